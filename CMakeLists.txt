@@ -1,0 +1,75 @@
+cmake_minimum_required(VERSION 3.26)
+project(ibfast LANGUAGES CXX)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+
+option(IBFAST_WERROR "Treat compiler warnings as errors" OFF)
+option(IBFAST_EMULATE_512 "Give the baseline target 512-bit vectors, in software, for testing" OFF)
+
+find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
+find_package(pybind11 CONFIG REQUIRED)
+find_package(Threads REQUIRED)
+
+# xsimd has no wheel of its own, so without a system copy take the headers in pythran's.
+find_package(xsimd 14 CONFIG QUIET)
+if(NOT xsimd_FOUND)
+  execute_process(
+    COMMAND "${Python_EXECUTABLE}" -c
+            "import importlib.util as u; print(u.find_spec('pythran').submodule_search_locations[0])"
+    OUTPUT_VARIABLE pythran_folder OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
+  add_library(xsimd INTERFACE)
+  target_include_directories(xsimd SYSTEM INTERFACE "${pythran_folder}")
+endif()
+
+include_directories(cpp)
+# Fused multiply-adds are written out, so that a value does not depend on how a loop was unrolled.
+add_compile_options(-Wall -Wextra -Wno-psabi -ffp-contract=off -fno-math-errno
+                    $<$<BOOL:${IBFAST_WERROR}>:-Werror>)
+
+file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS cpp/*.cpp)
+list(FILTER core_sources EXCLUDE REGEX "/cpp/bindings/[^/]*$")
+file(GLOB binding_sources CONFIGURE_DEPENDS cpp/bindings/*.cpp)
+list(FILTER binding_sources EXCLUDE REGEX "/(cpu|module)\\.cpp$")
+
+add_library(bindings OBJECT ${binding_sources})
+target_link_libraries(bindings PUBLIC pybind11::module)
+
+# A module exports only its entry point. Otherwise the loader could merge inline functions across
+# targets, and baseline code would end up running AVX.
+function(add_extension name)
+  pybind11_add_module(${name} MODULE NO_EXTRAS ${ARGN})
+  if(APPLE)
+    target_link_options(${name} PRIVATE "LINKER:-exported_symbol,_PyInit_${name}")
+  else()
+    set(script "${CMAKE_CURRENT_BINARY_DIR}/${name}.map")
+    file(CONFIGURE OUTPUT "${script}" CONTENT "{ global: PyInit_${name}; local: *; };\n")
+    target_link_options(${name} PRIVATE "LINKER:--version-script=${script}")
+  endif()
+  install(TARGETS ${name} DESTINATION ibfast/_native)
+endfunction()
+
+function(add_simd_target name)
+  add_library(core_${name} OBJECT ${core_sources})
+  target_compile_options(core_${name} PRIVATE ${ARGN})
+  target_link_libraries(core_${name} PRIVATE xsimd)
+  add_extension(_${name} cpp/bindings/module.cpp)
+  target_compile_definitions(_${name} PRIVATE IBFAST_MODULE=_${name})
+  target_link_libraries(_${name} PRIVATE bindings core_${name} Threads::Threads)
+endfunction()
+
+add_extension(_cpu cpp/bindings/cpu.cpp)
+if(IBFAST_EMULATE_512)
+  add_simd_target(baseline -DXSIMD_WITH_EMULATED=1 "-DXSIMD_DEFAULT_ARCH=xsimd::emulated<512>")
+else()
+  add_simd_target(baseline) # SSE2 on x86-64, NEON on Arm
+endif()
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|amd64|AMD64)$")
+  add_simd_target(avx2 -mavx2 -mfma)
+  add_simd_target(avx512 -mavx2 -mfma -mavx512f -mavx512cd -mavx512dq -mavx512bw -mavx512vl)
+endif()

@@ -1,0 +1,53 @@
+# Every command sets up what it needs in .venv, given Python 3.11 or later and a C++20 compiler.
+PYTHON ?= python3
+DATA ?= data
+WERROR ?= OFF
+BIN := .venv/bin
+PIP := $(BIN)/python -m pip install --quiet
+NATIVE := CMakeLists.txt pyproject.toml $(shell find cpp -type f)
+REQUIREMENTS := $(BIN)/python -c 'import sys, tomllib; \
+	settings = tomllib.load(open("pyproject.toml", "rb")); \
+	groups = settings["project"]["optional-dependencies"] | {"build": settings["build-system"]["requires"]}; \
+	print(*groups[sys.argv[1]], sep="\n")'
+
+.PHONY: demo test lint bench build clean
+.PRECIOUS: .venv/%.txt
+
+demo: build
+	$(BIN)/ibfast demo
+
+test: build .venv/test.txt
+	$(BIN)/python -m pytest
+
+lint: build .venv/lint.txt
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	find cpp -type f | xargs $(BIN)/clang-format --dry-run --Werror
+	$(BIN)/python tools/tidy.py build/dev
+
+bench: build .venv/test.txt .venv/bench.txt
+	$(BIN)/python -m pytest bench --data $(DATA) $(ARGS)
+
+build: .venv/installed
+
+clean:
+	rm -rf .venv build
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+# Installs one group of requirements from pyproject.toml.
+.venv/%.txt: pyproject.toml | $(BIN)/python
+	$(REQUIREMENTS) $* > $@.new
+	$(PIP) --requirement $@.new
+	mv $@.new $@
+
+# Without build isolation the include paths stay put, so a rebuild compiles only what changed.
+.venv/installed: $(NATIVE) .venv/build.txt
+	@echo "Building ibfast. The first build takes a few minutes."
+	$(PIP) cmake ninja
+	$(PIP) --no-build-isolation --editable . --config-settings=build-dir=build/dev \
+		--config-settings=cmake.define.IBFAST_WERROR=$(WERROR)
+	touch $@

@@ -1,0 +1,109 @@
+"""Races ibfast against its peers on one core, and prints the table of ratios."""
+
+import os
+import statistics
+import time
+from collections import defaultdict
+from pathlib import Path
+
+# Set before any library starts its threads. Pinning covers JAX, which has no reliable setting.
+for variable in ("OMP", "OPENBLAS", "MKL", "IBFAST", "RAYON"):
+    os.environ[f"{variable}_NUM_THREADS"] = "1"
+if hasattr(os, "sched_setaffinity"):
+    os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
+
+import numpy as np  # noqa: E402
+import pytest  # noqa: E402
+
+import ibfast as ib  # noqa: E402
+
+TURN_SECONDS = 0.01
+RESULTS = defaultdict(list)
+
+
+def pytest_addoption(parser):
+    parser.addoption("--data", type=Path, default="data", help="folder of .npz data sets")
+    parser.addoption("--long", action="store_true", help="include peers that take minutes")
+
+
+@pytest.fixture(scope="session")
+def dataset(request):
+    """Load training examples from the data folder, or skip if the file is not there."""
+
+    def load(name, classes=None, limit=None):
+        path = request.config.getoption("--data") / f"{name}.npz"
+        if not path.exists():
+            pytest.skip(f"{path} is missing; see docs/performance.md")
+        X, y = ib.datasets.load(path, classes=classes)
+        return (X / 255 if X.dtype == np.uint8 else X)[:limit], y[:limit]
+
+    return load
+
+
+def repeated(work):
+    """Warm `work` up, and return it repeated often enough to time, with the count."""
+    start = time.perf_counter()
+    work()
+    if time.perf_counter() - start > 2:
+        return work, 1
+    start = time.perf_counter()
+    work()
+    count = max(1, int(TURN_SECONDS / (time.perf_counter() - start)))
+
+    def turn():
+        for _ in range(count):
+            work()
+
+    return turn, count
+
+
+@pytest.fixture
+def race(benchmark):
+    """Time `ours` and each of `peers` in turn, round after round, and record the medians.
+
+    `target` is the ratio wanted of this row, and `mean_target` that of its table's geometric
+    mean. Times are divided by `per`, the number of steps in one call.
+    """
+
+    def run(table, row, ours, peers, *, target, mean_target=None, rounds=15, per=1):
+        turns = {name: repeated(work) for name, work in peers.items()}
+        times = defaultdict(list)
+
+        def time_peers():
+            for name, (turn, count) in turns.items():
+                start = time.perf_counter()
+                turn()
+                times[name].append((time.perf_counter() - start) / count / per)
+
+        turn, count = repeated(ours)
+        benchmark.pedantic(turn, setup=time_peers, rounds=rounds)
+        medians = {name: statistics.median(values) for name, values in times.items()}
+        seconds = benchmark.stats["median"] / count / per
+        benchmark.extra_info.update(medians, ibfast=seconds)
+        RESULTS[table, mean_target].append((row, seconds, medians, target))
+
+    return run
+
+
+def duration(seconds):
+    unit, scale = ("s", 1) if seconds >= 1 else ("ms", 1e3) if seconds >= 1e-3 else ("us", 1e6)
+    return f"{seconds * scale:.3g} {unit}"
+
+
+def verdict(ratio, target):
+    return f"{ratio:6.2f}x  target {target:g}x {'met' if ratio >= target else 'MISSED'}"
+
+
+def pytest_terminal_summary(terminalreporter):
+    write = terminalreporter.write_line
+    for (table, mean_target), rows in RESULTS.items():
+        terminalreporter.section(f"{table}: one core, {ib.info()['simd']}")
+        write(f"{'':36}{'ibfast':>10}  {'fastest peer':24}")
+        ratios = []
+        for row, seconds, peers, target in rows:
+            best = min(peers, key=peers.get)
+            ratios.append(peers[best] / seconds)
+            peer = f"{best:14}{duration(peers[best]):>10}"
+            write(f"{row:36}{duration(seconds):>10}  {peer}{verdict(ratios[-1], target)}")
+        if mean_target:
+            write(f"{'geometric mean':72}{verdict(statistics.geometric_mean(ratios), mean_target)}")

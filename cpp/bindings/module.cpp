@@ -1,0 +1,6 @@
+// The entry point of one target's module. IBFAST_MODULE is its name.
+#include "bindings/bindings.hpp"
+
+PYBIND11_MODULE(IBFAST_MODULE, module) {
+    ibfast::bindings::bind_conv(module);
+}

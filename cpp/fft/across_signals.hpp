@@ -1,0 +1,140 @@
+// The real FFT with one signal in each vector lane. Best for batches of small signals.
+#pragma once
+
+#include "fft/mirror.hpp"
+#include "fft/real_fft.hpp"
+#include "simd/transpose.hpp"
+
+namespace ibfast::fft {
+
+template <class T> class AcrossSignals final : public RealFft<T> {
+    static constexpr std::size_t width = lanes<T>;
+
+  public:
+    explicit AcrossSignals(const Layout& layout)
+        : half_(layout.rows / 2), columns_(layout.columns), down_(half_), along_(columns_),
+          per_piece_(std::max<std::size_t>(1, 4096 / (columns_ * sizeof(Complex<T>)))) {
+        for (std::size_t k = 0; k < mirror_count(half_); ++k) {
+            mirrors_.emplace_back(down_, half_, k);
+        }
+        for (std::size_t row = 0; row < layout.rows; ++row) {
+            for (std::size_t column = 0; column < columns_; ++column) {
+                slots_.push_back(2 * (row / 2 * columns_ + column) + row % 2);
+            }
+        }
+    }
+
+    static double cost(const Layout& layout) {
+        const std::size_t size = layout.rows / 2 * layout.columns;
+        const auto bytes = static_cast<double>(size * sizeof(Complex<T>));
+        const double cache = bytes <= 16e3 ? 1.0 : bytes <= 70e3 ? 1.2 : 2.0;
+        const double passes = passes_cost(layout.rows / 2) + passes_cost(layout.columns);
+        return 60 + static_cast<double>(size) * (passes + 8) * cache;
+    }
+
+    [[nodiscard]] std::size_t signals_per_tile() const override { return width; }
+    [[nodiscard]] std::size_t work_size() const override { return half_ * columns_; }
+    [[nodiscard]] std::size_t pieces() const override {
+        return ceil_div(mirrors_.size(), per_piece_);
+    }
+    [[nodiscard]] std::size_t piece_size(std::size_t piece) const override {
+        return 2 * mirrors_in(piece) * columns_;
+    }
+
+    void begin(const T* const* signals, Complex<T>* work) const override {
+        auto* samples = reinterpret_cast<Vec<T>*>(work);
+        const std::size_t size = slots_.size();
+        if (size < width) {
+            for (std::size_t i = 0; i < size * width; ++i) {
+                reinterpret_cast<T*>(samples + slots_[i / width])[i % width] =
+                    signals[i % width][i / width];
+            }
+        }
+        for (std::size_t i = 0, count = vectors_per_signal(); i < count; ++i) {
+            const std::size_t start = vector_start<T>(i, size);
+            const std::size_t* slot = slots_.data() + start;
+            Vec<T> tile[width];
+            unroll<width>(IBFAST_UNROLLED(j) { tile[j] = load(signals[j] + start); });
+            transpose(tile);
+            unroll<width>(IBFAST_UNROLLED(j) { samples[slot[j]] = tile[j]; });
+        }
+        down_.forward(work, 1, columns_);
+    }
+
+    void analyse(const Complex<T>* work, std::size_t piece, Complex<T>* spectrum) const override {
+        for_each_pair(piece, [&](const Mirror<T>& mirror, auto low, auto high, auto first,
+                                 auto second) {
+            Complex<T> a = work[low], b = work[high];
+            mirror.template apply<false>(a, b);
+            spectrum[first] = a;
+            spectrum[second] = b;
+        });
+        along_.forward(spectrum, 2 * mirrors_in(piece), 1);
+    }
+
+    void synthesise(Complex<T>* spectrum, std::size_t piece, Complex<T>* work) const override {
+        along_.inverse(spectrum, 2 * mirrors_in(piece), 1);
+        for_each_pair(piece, [&](const Mirror<T>& mirror, auto low, auto high, auto first,
+                                 auto second) {
+            Complex<T> a = spectrum[first], b = spectrum[second];
+            mirror.template apply<true>(a, b);
+            work[high] = b;
+            work[low] = a;
+        });
+    }
+
+    void finish(Complex<T>* work, T* const* signals) const override {
+        down_.inverse(work, 1, columns_);
+        const auto* samples = reinterpret_cast<const Vec<T>*>(work);
+        const std::size_t size = slots_.size();
+        if (size < width) {
+            for (std::size_t i = 0; i < size * width; ++i) {
+                signals[i % width][i / width] = samples[slots_[i / width]].get(i % width);
+            }
+        }
+        for (std::size_t i = 0, count = vectors_per_signal(); i < count; ++i) {
+            const std::size_t start = vector_start<T>(i, size);
+            const std::size_t* slot = slots_.data() + start;
+            Vec<T> tile[width];
+            unroll<width>(IBFAST_UNROLLED(j) { tile[j] = samples[slot[j]]; });
+            transpose(tile);
+            unroll<width>(IBFAST_UNROLLED(j) { store(signals[j] + start, tile[j]); });
+        }
+    }
+
+  private:
+    // Signals shorter than a vector are copied sample by sample instead.
+    [[nodiscard]] std::size_t vectors_per_signal() const {
+        return slots_.size() < width ? 0 : ceil_div(slots_.size(), width);
+    }
+    [[nodiscard]] std::size_t mirrors_in(std::size_t piece) const {
+        return std::min(per_piece_, mirrors_.size() - piece * per_piece_);
+    }
+
+    // Calls body(mirror, its two places in the work, its two places in the piece).
+    template <class Body> IBFAST_INLINE void for_each_pair(std::size_t piece, Body body) const {
+        const Mirror<T>* mirrors = mirrors_.data() + piece * per_piece_;
+        const std::size_t count = mirrors_in(piece), columns = columns_;
+        if (columns == 1) {
+            for (std::size_t i = 0; i < count; ++i) {
+                body(mirrors[i], mirrors[i].low, mirrors[i].high, 2 * i, 2 * i + 1);
+            }
+            return;
+        }
+        for (std::size_t i = 0; i < count; ++i) {
+            const Mirror<T> mirror = mirrors[i];
+            for (std::size_t c = 0; c < columns; ++c) {
+                body(mirror, mirror.low * columns + c, mirror.high * columns + c,
+                     2 * i * columns + c, (2 * i + 1) * columns + c);
+            }
+        }
+    }
+
+    std::size_t half_, columns_;
+    ComplexFft<T> down_, along_;
+    std::size_t per_piece_;
+    std::vector<Mirror<T>> mirrors_;
+    std::vector<std::size_t> slots_; // for each sample, which vector of the work holds it
+};
+
+} // namespace ibfast::fft

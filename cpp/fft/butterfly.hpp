@@ -1,0 +1,89 @@
+// Forward DFTs of a few points held in registers: a[k] <- sum over j of a[j] exp(-2 pi i jk / P).
+#pragma once
+
+#include <numbers>
+
+#include "simd/complex.hpp"
+
+namespace ibfast::fft {
+
+// cos and sin of 2 pi k / p by Taylor series, since std::cos is not constexpr.
+constexpr long double circle(std::size_t k, std::size_t p, bool sine) {
+    const long double turn = static_cast<long double>(k % p) / static_cast<long double>(p);
+    const long double x = 2 * std::numbers::pi_v<long double> * (turn > 0.5L ? turn - 1 : turn);
+    long double term = sine ? x : 1, sum = 0;
+    for (int n = sine ? 1 : 0; n < 40; n += 2) {
+        sum += term;
+        term *= -x * x / ((n + 1) * (n + 2));
+    }
+    return sum;
+}
+
+template <class T>
+IBFAST_INLINE void dft4(Complex<T>& a, Complex<T>& b, Complex<T>& c, Complex<T>& d) {
+    const Complex<T> sum_even = a + c, difference_even = a - c;
+    const Complex<T> sum_odd = b + d, difference_odd = b - d;
+    a = sum_even + sum_odd;
+    b = minus_i(difference_even, difference_odd);
+    c = sum_even - sum_odd;
+    d = plus_i(difference_even, difference_odd);
+}
+
+template <class T, class Emit> IBFAST_INLINE void dft8(Complex<T>* a, Emit emit) {
+    dft4(a[0], a[2], a[4], a[6]);
+    dft4(a[1], a[3], a[5], a[7]);
+    emit(0, a[0] + a[1]);
+    emit(4, a[0] - a[1]);
+    emit(2, minus_i(a[4], a[5]));
+    emit(6, plus_i(a[4], a[5]));
+    // The eighth roots are (1 - i) / sqrt 2 and -(1 + i) / sqrt 2; the scale joins the additions.
+    const Vec<T> root(std::numbers::sqrt2_v<T> / 2);
+    const Complex<T> first = minus_i(a[3], a[3]), third = plus_i(a[7], a[7]);
+    emit(1, multiply_add(first, root, a[2]));
+    emit(5, Complex<T>{fnma(first.re, root, a[2].re), fnma(first.im, root, a[2].im)});
+    emit(3, Complex<T>{fnma(third.re, root, a[6].re), fnma(third.im, root, a[6].im)});
+    emit(7, multiply_add(third, root, a[6]));
+}
+
+// Outputs k and P - k share their cosine sum and have opposite sine sums.
+template <std::size_t P, class T, class Emit> IBFAST_INLINE void dft_odd(Complex<T>* a, Emit emit) {
+    constexpr std::size_t half = P / 2;
+    Complex<T> sums[half], differences[half], total = a[0];
+    unroll<half>(IBFAST_UNROLLED(j) {
+        sums[j] = a[j + 1] + a[P - 1 - j];
+        differences[j] = a[j + 1] - a[P - 1 - j];
+        total = total + sums[j];
+    });
+    emit(0, total);
+    unroll<half>(IBFAST_UNROLLED(k) {
+        Complex<T> even = a[0], odd;
+        unroll<half>(IBFAST_UNROLLED(j) {
+            constexpr std::size_t angle = (decltype(j)::value + 1) * (decltype(k)::value + 1);
+            constexpr T cosine = T(circle(angle, P, false)), sine = T(circle(angle, P, true));
+            even = multiply_add(sums[j], Vec<T>(cosine), even);
+            odd = j == 0 ? differences[j] * Vec<T>(sine)
+                         : multiply_add(differences[j], Vec<T>(sine), odd);
+        });
+        emit(k + 1, minus_i(even, odd));
+        emit(P - 1 - k, plus_i(even, odd));
+    });
+}
+
+// Calls emit(k, output k) as soon as each is ready, which frees its registers. Overwrites `a`.
+template <std::size_t P, class T, class Emit> IBFAST_INLINE void dft(Complex<T>* a, Emit emit) {
+    if constexpr (P == 1) {
+        emit(0, a[0]);
+    } else if constexpr (P == 2) {
+        emit(0, a[0] + a[1]);
+        emit(1, a[0] - a[1]);
+    } else if constexpr (P == 4) {
+        dft4(a[0], a[1], a[2], a[3]);
+        unroll<4>(IBFAST_UNROLLED(k) { emit(k, a[k]); });
+    } else if constexpr (P == 8) {
+        dft8(a, emit);
+    } else {
+        dft_odd<P>(a, emit);
+    }
+}
+
+} // namespace ibfast::fft

@@ -1,0 +1,168 @@
+#include "fft/complex_fft.hpp"
+
+#include "fft/butterfly.hpp"
+#include "fft/radices.hpp"
+
+namespace ibfast::fft {
+namespace {
+
+// Transforms up to this size run pass by pass; larger ones recurse until they fit the L1 cache.
+constexpr std::size_t cached_bytes = std::size_t{16} << 10;
+
+// Forward: decimation in frequency, twiddles after the butterfly. Inverse: its mirror image.
+// Swapping real and imaginary parts on the way in and out conjugates every constant.
+template <std::size_t P, bool Inverse, bool Twiddled, class T, class Read, class Write>
+IBFAST_INLINE void butterfly(const T* twiddles, Read read, Write write) {
+    const auto twiddle = [&](std::size_t q, Complex<T> value) __attribute__((always_inline)) {
+        return Twiddled && q > 0 ? value * Complex<T>::broadcast(twiddles + 2 * (q - 1)) : value;
+    };
+    Complex<T> a[P];
+    unroll<P>(IBFAST_UNROLLED(q) { a[q] = Inverse ? twiddle(q, swap_parts(read(q))) : read(q); });
+    dft<P>(a, [&](std::size_t q, Complex<T> value) __attribute__((always_inline)) {
+        write(q, Inverse ? swap_parts(value) : twiddle(q, value));
+    });
+}
+
+template <std::size_t P, bool Inverse, bool Twiddled, class T>
+[[gnu::noinline]] void pass_in_place(Complex<T>* data, std::size_t count, std::size_t span,
+                                     std::size_t width, const T* twiddles) {
+    const std::size_t stride = span * width;
+    for (std::size_t block = 0; block < count; ++block, data += (P - 1) * stride) {
+        const T* twiddle = twiddles;
+        // One flat loop: nested ones would spill the twiddles to the stack when width is 1.
+        for (std::size_t i = 0, column = 0; i < stride; ++i, ++data) {
+            butterfly<P, Inverse, Twiddled>(
+                twiddle, IBFAST_UNROLLED(q) { return data[q * stride]; },
+                [&](std::size_t q, Complex<T> value) { data[q * stride] = value; });
+            if (Twiddled && ++column == width) {
+                column = 0;
+                twiddle += 2 * (P - 1);
+            }
+        }
+    }
+}
+
+// The outermost pass, between a real matrix and `data`. It writes the matrix if that is not const.
+template <std::size_t P, class Real, class T>
+[[gnu::noinline]] void pass_with_matrix(Real* matrix, std::size_t columns, Complex<T>* data,
+                                        std::size_t span, const T* twiddles) {
+    const std::size_t width = ceil_div(columns, lanes<T>);
+    const std::size_t stride = span * width, pitch = 2 * span * columns;
+    for (std::size_t i = 0, column = 0; i < stride; ++i, ++data) {
+        Real* at = matrix + vector_start<T>(column, columns);
+        if constexpr (std::is_const_v<Real>) {
+            butterfly<P, false, true>(
+                twiddles,
+                IBFAST_UNROLLED(q) {
+                    return Complex<T>{load(at + q * pitch), load(at + q * pitch + columns)};
+                },
+                [&](std::size_t q, Complex<T> value) { data[q * stride] = value; });
+        } else {
+            butterfly<P, true, true>(
+                twiddles, IBFAST_UNROLLED(q) { return data[q * stride]; },
+                [&](std::size_t q, Complex<T> value) {
+                    store(at + q * pitch, value.re);
+                    store(at + q * pitch + columns, value.im);
+                });
+        }
+        if (++column == width) {
+            column = 0;
+            matrix += 2 * columns;
+            twiddles += 2 * (P - 1);
+        }
+    }
+}
+
+template <class Body> IBFAST_INLINE void with_radix(std::size_t radix, Body body) {
+    [&]<std::size_t... P>(std::index_sequence<P...>) __attribute__((always_inline)) {
+        (void)((radix == P && (body(std::integral_constant<std::size_t, P>{}), true)) || ...);
+    }(std::index_sequence<8, 4, 2, 7, 5, 3, 11, 13, 1>{});
+}
+
+} // namespace
+
+template <class T> ComplexFft<T>::ComplexFft(std::size_t length) {
+    for (const std::size_t radix : length > 1 ? radices(length) : std::vector<std::size_t>{1}) {
+        Pass pass{radix, length / radix, {}};
+        pass.twiddles.reserve(2 * pass.span * (radix - 1));
+        for (std::size_t j = 0; j < pass.span; ++j) {
+            for (std::size_t q = 1; q < radix; ++q) {
+                const auto root = unit_root(j * q, length);
+                pass.twiddles.insert(pass.twiddles.end(), {T(root.real()), T(root.imag())});
+            }
+        }
+        length = pass.span;
+        passes_.push_back(std::move(pass));
+    }
+}
+
+template <class T> std::size_t ComplexFft<T>::position(std::size_t k) const {
+    std::size_t result = 0;
+    for (const Pass& pass : passes_) {
+        result += k % pass.radix * pass.span;
+        k /= pass.radix;
+    }
+    return result;
+}
+
+template <class T>
+template <bool Inverse>
+void ComplexFft<T>::run(std::size_t first, Complex<T>* data, std::size_t count,
+                        std::size_t width) const {
+    if (first == passes_.size() || passes_[first].radix == 1) {
+        return;
+    }
+    const Pass& pass = passes_[first];
+    const std::size_t size = pass.radix * pass.span * width;
+    const bool cached = pass.span == 1 || count * size * sizeof(Complex<T>) <= cached_bytes;
+    const std::size_t together = cached ? count : 1;
+    for (std::size_t done = 0; done < count; done += together, data += together * size) {
+        if (Inverse) {
+            run<Inverse>(first + 1, data, together * pass.radix, width);
+        }
+        with_radix(
+            pass.radix, IBFAST_UNROLLED(radix) {
+                const auto kernel = pass.span > 1 ? pass_in_place<radix, Inverse, true, T>
+                                                  : pass_in_place<radix, Inverse, false, T>;
+                kernel(data, together, pass.span, width, pass.twiddles.data());
+            });
+        if (!Inverse) {
+            run<Inverse>(first + 1, data, together * pass.radix, width);
+        }
+    }
+}
+
+template <class T>
+void ComplexFft<T>::forward(Complex<T>* data, std::size_t count, std::size_t width) const {
+    run<false>(0, data, count, width);
+}
+
+template <class T>
+void ComplexFft<T>::inverse(Complex<T>* data, std::size_t count, std::size_t width) const {
+    run<true>(0, data, count, width);
+}
+
+template <class T>
+void ComplexFft<T>::forward_from(const T* matrix, std::size_t columns, Complex<T>* data) const {
+    const Pass& pass = passes_.front();
+    with_radix(
+        pass.radix, IBFAST_UNROLLED(radix) {
+            pass_with_matrix<radix>(matrix, columns, data, pass.span, pass.twiddles.data());
+        });
+    run<false>(1, data, pass.radix, ceil_div(columns, lanes<T>));
+}
+
+template <class T>
+void ComplexFft<T>::inverse_to(Complex<T>* data, std::size_t columns, T* matrix) const {
+    const Pass& pass = passes_.front();
+    run<true>(1, data, pass.radix, ceil_div(columns, lanes<T>));
+    with_radix(
+        pass.radix, IBFAST_UNROLLED(radix) {
+            pass_with_matrix<radix>(matrix, columns, data, pass.span, pass.twiddles.data());
+        });
+}
+
+template class ComplexFft<float>;
+template class ComplexFft<double>;
+
+} // namespace ibfast::fft

@@ -1,0 +1,49 @@
+// In-place complex FFT of a smooth length, with an independent transform in every vector lane.
+#pragma once
+
+#include <algorithm>
+#include <vector>
+
+#include "simd/complex.hpp"
+
+namespace ibfast::fft {
+
+// A row of `columns` >= lanes<T> values is covered by whole vectors, the last one overlapping its
+// neighbour. This is where vector `i` starts.
+template <class T> constexpr std::size_t vector_start(std::size_t i, std::size_t columns) {
+    return std::min(i * lanes<T>, columns - lanes<T>);
+}
+
+// The forward transform leaves frequencies in digit-reversed order and the inverse expects them so.
+// Convolution does not care, which saves the reordering. Neither direction is normalised.
+template <class T> class ComplexFft {
+  public:
+    explicit ComplexFft(std::size_t length);
+
+    // Where the forward transform leaves frequency k.
+    [[nodiscard]] std::size_t position(std::size_t k) const;
+
+    // Transforms the middle axis of data[count][length][width].
+    void forward(Complex<T>* data, std::size_t count, std::size_t width) const;
+    void inverse(Complex<T>* data, std::size_t count, std::size_t width) const;
+
+    // The same for the columns of a real matrix[2 * length][columns], whose even rows are real
+    // parts and odd rows imaginary parts. `data` is [length][ceil(columns / lanes)]; the inverse
+    // overwrites it. The copy is part of the outermost pass.
+    void forward_from(const T* matrix, std::size_t columns, Complex<T>* data) const;
+    void inverse_to(Complex<T>* data, std::size_t columns, T* matrix) const;
+
+  private:
+    struct Pass {
+        std::size_t radix;
+        std::size_t span;        // length of each transform that this pass leaves to later ones
+        std::vector<T> twiddles; // [span][radix - 1] pairs
+    };
+
+    template <bool Inverse>
+    void run(std::size_t first, Complex<T>* data, std::size_t count, std::size_t width) const;
+
+    std::vector<Pass> passes_;
+};
+
+} // namespace ibfast::fft

@@ -1,0 +1,40 @@
+// Vector types for the target being compiled. The only header that includes xsimd.
+#pragma once
+
+#include <cstddef>
+#include <utility>
+
+// GCC 12 reports false uninitialised values inside its own AVX-512 header.
+#pragma GCC diagnostic push
+#ifndef __clang__
+#pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
+#pragma GCC diagnostic ignored "-Wuninitialized"
+#endif
+#include <xsimd/xsimd.hpp>
+#pragma GCC diagnostic pop
+
+#define IBFAST_INLINE inline __attribute__((always_inline))
+
+namespace ibfast {
+
+template <class T> using Vec = xsimd::batch<T>;
+template <class T> inline constexpr std::size_t lanes = Vec<T>::size;
+
+template <class T> IBFAST_INLINE Vec<T> load(const T* from) { return Vec<T>::load_unaligned(from); }
+template <class T> IBFAST_INLINE void store(T* to, Vec<T> value) { value.store_unaligned(to); }
+
+constexpr std::size_t ceil_div(std::size_t a, std::size_t b) { return (a + b - 1) / b; }
+template <class T> constexpr std::size_t whole_vectors(std::size_t n) {
+    return ceil_div(n, lanes<T>) * lanes<T>;
+}
+
+// Calls body(i) for i = 0..N-1 with i a compile-time constant, so that small arrays of vectors
+// stay in registers.
+template <std::size_t N, class Body> IBFAST_INLINE void unroll(Body&& body) {
+    [&]<std::size_t... I>(std::index_sequence<I...>) __attribute__((always_inline)) {
+        (body(std::integral_constant<std::size_t, I>{}), ...);
+    }(std::make_index_sequence<N>{});
+}
+#define IBFAST_UNROLLED(i) [&](auto i) __attribute__((always_inline))
+
+} // namespace ibfast

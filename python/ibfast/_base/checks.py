@@ -1,0 +1,98 @@
+"""Checks of arguments, with messages that say what was given and what is expected."""
+
+import math
+import numbers
+import os
+from collections.abc import Collection
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+Floats = NDArray[np.float64]
+Shape = tuple[int, ...]
+_T = TypeVar("_T")
+
+
+def integer(name: str, value: object, *, least: int) -> int:
+    """Return `value` as an int. A whole float such as 1e6 is accepted."""
+    if type(value) is int and value >= least:
+        return value
+    if isinstance(value, bool) or not isinstance(value, numbers.Real):
+        raise TypeError(f"{name} is {value!r}; expected an integer")
+    if not float(value).is_integer() or value < least:
+        raise ValueError(f"{name} is {value}; expected an integer of at least {least}")
+    return math.floor(value)
+
+
+def finite(name: str, value: object) -> float:
+    if isinstance(value, bool) or not isinstance(value, numbers.Real):
+        raise TypeError(f"{name} is {value!r}; expected a number")
+    if not math.isfinite(value):
+        raise ValueError(f"{name} is {value}; expected a finite number")
+    return float(value)
+
+
+def positive(name: str, value: object) -> float:
+    number = finite(name, value)
+    if number <= 0:
+        raise ValueError(f"{name} is {value}; expected a positive number")
+    return number
+
+
+def one_of(name: str, value: _T, choices: Collection[_T]) -> _T:
+    if not isinstance(value, str | numbers.Integral | None) or value not in choices:
+        raise ValueError(f"{name} is {value!r}; expected {' or '.join(map(repr, choices))}")
+    return value
+
+
+def instance(name: str, value: object, kind: type[_T], example: str) -> _T:
+    if not isinstance(value, kind):
+        raise TypeError(f"{name} is {value!r:.60}; expected {example}")
+    return value
+
+
+def real_array(name: str, value: ArrayLike) -> NDArray[Any]:
+    """Return `value` as an array of a real dtype, without a copy where it already is one."""
+    try:
+        array = np.asarray(value)
+    except ValueError as error:
+        raise ValueError(f"{name} is not a rectangular array: {error}") from None
+    if array.dtype == object and all(isinstance(v, numbers.Real | np.bool_) for v in array.flat):
+        return array.astype(np.float64)
+    if array.dtype.kind not in "biuf":
+        raise TypeError(f"{name} has dtype {array.dtype}; expected real numbers")
+    return array
+
+
+def finite_array(name: str, value: ArrayLike) -> Floats:
+    array = real_array(name, value).astype(np.float64, copy=False)
+    if not np.isfinite(array).all():
+        raise ValueError(f"{name} holds NaN or infinity; expected finite numbers")
+    return array
+
+
+def examples(X: ArrayLike, *, shape: Shape | None = None) -> NDArray[Any]:
+    """Check a batch of finite examples: of one `shape` if given, else any signals or images."""
+    array = real_array("X", X)
+    if shape is None and (array.ndim not in (2, 3) or array.size == 0):
+        raise ValueError(
+            f"X has shape {array.shape}; expected (N, D) signals or (N, H, W) images, not empty"
+        )
+    if shape is not None and array.shape[1:] != shape:
+        raise ValueError(f"X has shape {array.shape}; expected examples of shape {shape}")
+    # The extremes show any NaN or infinity without a mask as large as the data.
+    if array.dtype.kind == "f" and array.size and not np.isfinite([array.min(), array.max()]).all():
+        row = next(i for i, example in enumerate(array) if not np.isfinite(example).all())
+        raise ValueError(f"X holds NaN or infinity in row {row}; expected finite numbers")
+    return array
+
+
+def require_memory(job: str, floats: float) -> None:
+    """Refuse a job that needs room for more float64 values than the machine has."""
+    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    if 8 * floats > memory:
+        raise ValueError(
+            f"{job} needs about {8 * floats / 1e9:.3g} GB, "
+            f"and this machine has {memory / 1e9:.3g} GB"
+        )

@@ -1,0 +1,141 @@
+"""Circular convolution and its gradients."""
+
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from ibfast._base.checks import one_of, real_array
+from ibfast._base.threads import resolve_threads
+from ibfast._native import core
+
+_OPTIONS: dict[tuple[object, object, object], tuple[int, bool, bool]] = {
+    (ndim, norm, origin): (ndim, norm == "ortho", origin == "center")
+    for ndim in (1, 2)
+    for norm in ("ortho", None)
+    for origin in ("first", "center")
+}
+# Below this many elements, reading the environment for a thread count costs more than it can gain.
+_SMALL = 4096
+
+
+def circular_conv(
+    x: ArrayLike,
+    w: ArrayLike,
+    *,
+    ndim: int = 1,
+    norm: Literal["ortho"] | None = "ortho",
+    origin: Literal["first", "center"] = "first",
+    out: NDArray[Any] | None = None,
+    threads: int | None = None,
+) -> NDArray[Any]:
+    """Correlate signals with filters, wrapping round at the ends, as neural networks do.
+
+    ``y[d] = sum(w[k] * x[(d + k) % D] for k in range(K)) / sqrt(D)``
+
+    Parameters
+    ----------
+    x : array_like, shape (..., D) or (..., H, W)
+        Signals or images.
+    w : array_like, shape (..., K) or (..., KH, KW)
+        Filters of any length. Leading axes broadcast against those of `x`.
+    ndim : {1, 2}
+        How many of the last axes to convolve.
+    norm : {"ortho", None}
+        None drops the division by the square root of the number of positions.
+    origin : {"first", "center"}
+        The tap that lies over ``x[d]``: the first, or tap ``(K - 1) // 2`` as in PyTorch's
+        circular ``padding="same"``.
+    out : ndarray, optional
+        Where to write the result. It has the result's shape and dtype, and may be `x`.
+    threads : int, optional
+        The most threads to use. The result does not depend on it.
+
+    Returns
+    -------
+    y : ndarray, shape (..., D) or (..., H, W)
+        float32 if both inputs are, else float64.
+
+    Examples
+    --------
+    >>> ib.circular_conv([1, 2, 3], [1, 10], norm=None)
+    array([21., 32., 13.])
+    """
+    options = _options(ndim, norm, origin)
+    threads = _threads(threads, x, w)
+    y = core.conv(x, w, *options, out, threads)
+    if y is None:
+        x, w = _plain(x=x, w=w)
+        y = core.conv(x, w, *options, out, threads)
+        assert y is not None
+    return y
+
+
+def circular_conv_backward(
+    x: ArrayLike,
+    w: ArrayLike,
+    grad: ArrayLike,
+    *,
+    ndim: int = 1,
+    norm: Literal["ortho"] | None = "ortho",
+    origin: Literal["first", "center"] = "first",
+    threads: int | None = None,
+) -> tuple[NDArray[Any], NDArray[Any]]:
+    """Return the gradients of ``sum(grad * circular_conv(x, w))`` with respect to `x` and `w`.
+
+    Parameters
+    ----------
+    x, w, ndim, norm, origin, threads
+        As for `circular_conv`.
+    grad : array_like
+        Of the shape of that function's result.
+
+    Returns
+    -------
+    grad_x, grad_w : ndarray
+        Each has its operand's shape, summed over any axes along which that was broadcast.
+
+    Examples
+    --------
+    >>> ib.circular_conv_backward([1, 2, 3], [1, 10], [1, 0, 0], norm=None)
+    (array([ 1., 10.,  0.]), array([1., 2.]))
+    """
+    options = _options(ndim, norm, origin)
+    threads = _threads(threads, x, w)
+    gradients = core.conv_backward(x, w, grad, *options, threads)
+    if gradients is None:
+        x, w, grad = _plain(x=x, w=w, grad=grad)
+        gradients = core.conv_backward(x, w, grad, *options, threads)
+        assert gradients is not None
+    grad_x, grad_w = gradients
+    shape = np.asarray(x).shape
+    if grad_x.shape != shape:
+        aligned = (1,) * (grad_x.ndim - len(shape)) + shape
+        spread = tuple(axis for axis, size in enumerate(aligned) if size != grad_x.shape[axis])
+        grad_x = grad_x.sum(spread, dtype=np.float64).astype(grad_x.dtype).reshape(shape)
+    return grad_x, grad_w
+
+
+def _options(ndim: object, norm: object, origin: object) -> tuple[int, bool, bool]:
+    try:
+        return _OPTIONS[ndim, norm, origin]
+    except (KeyError, TypeError):
+        pass
+    return _OPTIONS[
+        one_of("ndim", ndim, (1, 2)),
+        one_of("norm", norm, ("ortho", None)),
+        one_of("origin", origin, ("first", "center")),
+    ]
+
+
+def _threads(threads: int | None, x: ArrayLike, w: ArrayLike) -> int:
+    if threads is None and type(x) is type(w) is np.ndarray and x.size + w.size < _SMALL:  # type: ignore[union-attr]
+        return 1
+    return resolve_threads(threads)
+
+
+def _plain(**values: ArrayLike) -> list[NDArray[Any]]:
+    """Convert to contiguous arrays of the one dtype that the kernel will compute in."""
+    arrays = [real_array(name, value) for name, value in values.items()]
+    single = all(array.dtype.type is np.float32 for array in arrays)
+    return [np.require(array, np.float32 if single else np.float64, "CA") for array in arrays]

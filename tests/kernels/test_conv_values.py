@@ -1,0 +1,137 @@
+"""Convolution against direct sums. test_targets.py repeats this file on every SIMD target."""
+
+import numpy as np
+import pytest
+import reference
+
+import ibfast as ib
+
+DTYPES = [np.float32, np.float64]
+
+
+def normal(rng, shape):
+    """Values that both dtypes hold exactly, so one reference serves both."""
+    return rng.standard_normal(shape, np.float32)
+
+
+def assert_near(actual, expected, dtype, size=0.0):
+    """Within a few roundings of the largest entry, or of `size` where a sum may cancel."""
+    assert actual.dtype == dtype
+    assert actual.shape == expected.shape
+    # In float64 the reference's own rounding is the larger part.
+    roundings = 6 if dtype == np.float32 else 24
+    tolerance = roundings * np.finfo(dtype).eps * max(np.abs(expected).max(), size)
+    np.testing.assert_allclose(actual, expected, rtol=0, atol=tolerance)
+
+
+def check(x_shape, w_shape, **options):
+    rng = np.random.default_rng([*x_shape, *w_shape])
+    x, w = normal(rng, x_shape), normal(rng, w_shape)
+    y = reference.conv(x, w, **options)
+    grad = normal(rng, y.shape)
+    grad_x, grad_w = reference.conv_backward(x, w, grad, **options)
+    for dtype in DTYPES:
+        operands = x.astype(dtype), w.astype(dtype)
+        assert_near(ib.circular_conv(*operands, **options), y, dtype, size=1)
+        actual = ib.circular_conv_backward(*operands, grad.astype(dtype), **options)
+        assert_near(actual[0], grad_x, dtype, size=1)
+        assert_near(actual[1], grad_w, dtype, size=np.sqrt(y.size / x.shape[-1]))
+
+
+@pytest.mark.parametrize("length", range(1, 257))
+def test_every_length(length):
+    check((length,), (length,))
+    check((19, length), (length,))
+    check((2, length), (3,), origin="center")
+
+
+@pytest.mark.parametrize("length", [509, 784, 1000, 1009, 1024, 1080, 1536, 2002, 2187])
+@pytest.mark.parametrize("batch", [1, 17])
+def test_long_signals(length, batch):
+    check((batch, length), (length,))
+    check((batch, length), (101,), origin="center")
+
+
+@pytest.mark.parametrize("length", [4096, 10007, 65536, 65537, 100_000, 2**20])
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_very_long_signals_at_sampled_positions(length, dtype):
+    rng = np.random.default_rng(length)
+    x, w, grad = normal(rng, (3, length)).astype(dtype)
+    results = ib.circular_conv(x, w), *ib.circular_conv_backward(x, w, grad)
+    x, w, grad = np.array([x, w, grad], float)
+    positions = [0, length - 1, *rng.integers(length, size=8)]
+    for result, a, b, sign in zip(results, (x, w, x), (w, grad, grad), (1, -1, 1), strict=True):
+        indices = ((d + sign * np.arange(length)) % length for d in positions)
+        sums = np.array([(a[index] * b).sum() for index in indices]) / np.sqrt(length)
+        assert_near(result[positions], sums, dtype, size=4)
+
+
+@pytest.mark.parametrize("rows", [1, 2, 3, 4, 7, 12, 17, 28])
+@pytest.mark.parametrize("columns", [1, 2, 5, 8, 19, 28, 32])
+def test_images(rows, columns):
+    check((rows, columns), (rows, columns), ndim=2)
+    check((19, rows, columns), (rows, columns), ndim=2, origin="center")
+    check((2, rows, columns), (3, 2), ndim=2, origin="center")
+
+
+@pytest.mark.parametrize("shape", [(64, 96), (101, 67), (300, 6), (6, 300)])
+def test_large_images(shape):
+    check((2, *shape), (13, 12), ndim=2, origin="center")
+
+
+@pytest.mark.parametrize("length", [7, 64, 67, 600])
+@pytest.mark.parametrize("taps", [1, 2, 8, 12, 21, 40, 150])
+@pytest.mark.parametrize("origin", ["first", "center"])
+def test_filter_lengths(length, taps, origin):
+    check((length,), (taps,), origin=origin)
+    check((33, length), (taps,), origin=origin)
+
+
+@pytest.mark.parametrize(
+    ("x_lead", "w_lead"),
+    [
+        ((), (21,)),
+        ((21,), (21,)),
+        ((5, 1), (19,)),
+        ((19, 3), (3,)),
+        ((3, 19), (3, 1)),
+        ((2, 1, 4), (2, 5, 1)),
+        ((1,), (1, 1)),
+        ((3000,), ()),
+        ((900, 2), (2,)),
+    ],
+)
+@pytest.mark.parametrize(("length", "taps"), [(32, 32), (37, 37), (40, 3)])
+def test_broadcasting(x_lead, w_lead, length, taps):
+    check((*x_lead, length), (*w_lead, taps))
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("poison", [np.nan, np.inf, 1e30])
+@pytest.mark.parametrize(("length", "taps"), [(64, 64), (67, 67), (2048, 2048), (61, 3)])
+def test_one_bad_row_leaves_the_others_alone(dtype, poison, length, taps):
+    rng = np.random.default_rng(0)
+    x, w = normal(rng, (35, length)).astype(dtype), normal(rng, taps).astype(dtype)
+    clean = ib.circular_conv(x, w), ib.circular_conv_backward(x, w, x)[0]
+    x[4, 5] = poison
+    dirty = ib.circular_conv(x, w), ib.circular_conv_backward(x, w, x)[0]
+    for before, after in zip(clean, dirty, strict=True):
+        np.testing.assert_array_equal(np.delete(after, 4, 0), np.delete(before, 4, 0))
+        assert not np.abs(after[4]).max() < 1e20
+
+
+@pytest.mark.parametrize(
+    ("x_shape", "w_shape"),
+    [((700, 256), (256,)), ((9, 20011), (20011,)), ((300, 999), (5,)), ((50, 7, 500), (7, 500))],
+)
+def test_same_bits_at_any_thread_count(x_shape, w_shape):
+    rng = np.random.default_rng(0)
+    x, w, grad = normal(rng, x_shape), normal(rng, w_shape), normal(rng, x_shape)
+
+    def results(threads):
+        y = ib.circular_conv(x, w, threads=threads)
+        return y, *ib.circular_conv_backward(x, w, grad, threads=threads)
+
+    for threads in (2, 3, 8):
+        for one, many in zip(results(1), results(threads), strict=True):
+            np.testing.assert_array_equal(many, one)
