@@ -19,6 +19,7 @@ import ibfast as ib  # noqa: E402
 
 TURN_SECONDS = 0.01
 RESULTS = defaultdict(list)
+REPORTS = defaultdict(list)
 
 
 def pytest_addoption(parser):
@@ -85,6 +86,12 @@ def race(benchmark):
     return run
 
 
+@pytest.fixture
+def report():
+    """Record a line of figures that are not a race."""
+    return lambda table, row, text: REPORTS[table].append(f"{row:44}{text}")
+
+
 def duration(seconds):
     unit, scale = ("s", 1) if seconds >= 1 else ("ms", 1e3) if seconds >= 1e-3 else ("us", 1e6)
     return f"{seconds * scale:.3g} {unit}"
@@ -107,3 +114,6 @@ def pytest_terminal_summary(terminalreporter):
             write(f"{row:36}{duration(seconds):>10}  {peer}{verdict(ratios[-1], target)}")
         if mean_target:
             write(f"{'geometric mean':72}{verdict(statistics.geometric_mean(ratios), mean_target)}")
+    for table, lines in REPORTS.items():
+        terminalreporter.section(table)
+        write("\n".join(lines))

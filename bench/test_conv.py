@@ -141,7 +141,9 @@ PEERS = {
 @pytest.mark.parametrize("shape", SHAPES + NEIGHBOURS, ids=lambda shape: "x".join(map(str, shape)))
 def test_conv(race, shape, dtype, backward):
     rng = np.random.default_rng(0)
-    arrays = [rng.standard_normal(size, dtype) for size in (shape, shape[1:], shape)][: 2 + backward]
+    arrays = [rng.standard_normal(size, dtype) for size in (shape, shape[1:], shape)][
+        : 2 + backward
+    ]
     function, ndim = ib.circular_conv_backward if backward else ib.circular_conv, len(shape) - 1
 
     def ours():

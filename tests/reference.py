@@ -36,3 +36,61 @@ def conv_backward(x, w, grad, ndim=1, norm="ortho", origin="first"):
         grad_x += w[tap][spread] * np.roll(grad, reach, axes)
         grad_w[tap] = (grad * np.roll(x, -reach, axes)).sum(axes)
     return _sum_to(grad_x, x.shape), _sum_to(grad_w, w.shape)
+
+
+def _kind(net):
+    return type(net).__name__
+
+
+def activations(net, weights, X):
+    """What enters each layer, one layer at a time."""
+    values = [X.reshape(len(X), -1) if _kind(net) == "FullyConnected" else X]
+    for layer in weights[:-1]:
+        if _kind(net) == "FullyConnected":
+            values.append(values[-1] @ layer)
+        elif _kind(net) == "Diagonal":
+            values.append(values[-1] * layer)
+        else:
+            values.append(conv(values[-1], layer, layer.ndim))
+    return values
+
+
+def outputs(net, weights, X):
+    return activations(net, weights, X)[-1].reshape(len(X), -1) @ weights[-1].ravel()
+
+
+def backpropagate(net, weights, X, grad_outputs):
+    *values, last = activations(net, weights, X)
+    gradients = [np.tensordot(grad_outputs, last, 1)]
+    grad = np.multiply.outer(grad_outputs, weights[-1])
+    for value, layer in zip(values[::-1], weights[-2::-1], strict=True):
+        if _kind(net) == "FullyConnected":
+            grad, own = grad @ layer.T, value.T @ grad
+        elif _kind(net) == "Diagonal":
+            grad, own = grad * layer, (grad * value).sum(0)
+        else:
+            grad, own = conv_backward(value, layer, grad, layer.ndim)
+        gradients.insert(0, own)
+    return gradients
+
+
+def loss_and_slopes(margins, loss):
+    if loss == "exponential":
+        return np.exp(-margins).sum(), -np.exp(-margins)
+    return np.logaddexp(0, -margins).sum(), -np.exp(-np.logaddexp(0, margins))
+
+
+def loss_gradient(net, weights, X, y, loss):
+    total, slopes = loss_and_slopes(y * outputs(net, weights, X), loss)
+    return total, backpropagate(net, weights, X, y * slopes)
+
+
+def descend(net, weights, X, y, loss, step_sizes, normalized):
+    """The final weights, and the sum of the effective step sizes."""
+    time = 0
+    for step_size in step_sizes:
+        total, gradients = loss_gradient(net, weights, X, y, loss)
+        rate = step_size / total if normalized else step_size
+        weights = [w - rate * g for w, g in zip(weights, gradients, strict=True)]
+        time += rate
+    return weights, time

@@ -17,6 +17,18 @@ inline void require(bool condition, const char* message) {
     }
 }
 
+// The array's values, once it is known to hold `size` of them.
+inline const double* sized(const Array<double>& array, std::size_t size) {
+    require(static_cast<std::size_t>(array.size()) == size, "an array has the wrong size");
+    return array.data();
+}
+
+inline Array<double> copy(const double* values, std::size_t size) {
+    return Array<double>(static_cast<py::ssize_t>(size), values);
+}
+
 void bind_conv(py::module_& module);
+void bind_models(py::module_& module);
+void bind_descent(py::module_& module);
 
 } // namespace ibfast::bindings

@@ -105,8 +105,8 @@ struct Call {
         require(ndim == 1 || ndim == 2, "ndim must be 1 or 2");
         job.signal = signal_extent("x", shape_of(x), ndim);
         job.taps = signal_extent("w", shape_of(w), ndim);
-        job.origin = centered ? Extent{(job.taps.rows - 1) / 2, (job.taps.columns - 1) / 2}
-                              : Extent{0, 0};
+        job.origin =
+            centered ? Extent{(job.taps.rows - 1) / 2, (job.taps.columns - 1) / 2} : Extent{0, 0};
         job.scale = ortho ? 1 / std::sqrt(job.signal.size()) : 1;
         shape = result_shape(shape_of(x), shape_of(w), ndim);
         empty = x.size() == 0 || w.size() == 0;
@@ -127,7 +127,8 @@ template <class T> bool is_plain(py::handle object) {
 }
 
 bool overlap(const py::array& a, const py::array& b) {
-    const auto *first = static_cast<const char*>(a.data()), *second = static_cast<const char*>(b.data());
+    const auto *first = static_cast<const char*>(a.data()),
+               *second = static_cast<const char*>(b.data());
     return std::less()(first, second + b.nbytes()) && std::less()(second, first + a.nbytes());
 }
 
@@ -141,8 +142,9 @@ py::object forward(const py::array& x, const py::array& w, const Call& call, con
     bool direct = false;
     if (!out.is_none()) {
         if (!py::array_t<T>::check_(out)) {
-            throw py::type_error("out is " + std::string(py::str(py::getattr(out, "dtype", py::type::of(out)))) +
-                                 "; expected a NumPy array of " + std::string(py::str(x.dtype())));
+            throw py::type_error(
+                "out is " + std::string(py::str(py::getattr(out, "dtype", py::type::of(out)))) +
+                "; expected a NumPy array of " + std::string(py::str(x.dtype())));
         }
         const auto array = py::reinterpret_borrow<py::array>(out);
         require_shape("out", array, call.shape);
@@ -180,7 +182,8 @@ py::object backward(const py::array& x, const py::array& w, const py::array& gra
 
 // Calls body(T()) if all the objects are plain arrays of float or of double. Otherwise None asks
 // the caller to convert them.
-template <class Body, class... Objects> py::object with_dtype(Body body, const Objects&... objects) {
+template <class Body, class... Objects>
+py::object with_dtype(Body body, const Objects&... objects) {
     if ((is_plain<double>(objects) && ...)) {
         return body(double());
     }

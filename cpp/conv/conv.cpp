@@ -59,7 +59,8 @@ template <class T> class Schedule {
     };
     [[nodiscard]] Task task(std::size_t index) const {
         const std::size_t chunk = index % chunks_;
-        return {index / chunks_ * filter_step_, chunk, member_tiles_ * chunk / chunks_ * member_step_,
+        return {index / chunks_ * filter_step_, chunk,
+                member_tiles_ * chunk / chunks_ * member_step_,
                 member_tiles_ * (chunk + 1) / chunks_ * member_step_};
     }
     [[nodiscard]] std::size_t member_step() const { return member_step_; }
@@ -156,7 +157,8 @@ void convolve_backward(const Convolution& job, const T* x, const T* w, const T* 
     const Schedule<T> schedule(job, true);
     const Placements& placements = schedule.placements;
     const std::size_t all_taps = job.pairing.filters.size() * job.taps.size();
-    const auto later_chunks = std::make_unique_for_overwrite<T[]>((schedule.chunks() - 1) * all_taps);
+    const auto later_chunks =
+        std::make_unique_for_overwrite<T[]>((schedule.chunks() - 1) * all_taps);
 
     schedule.run(threads, [&](auto& kernel, Scratch& scratch, Tasks& tasks) {
         Grids<T> x_grids(placements.signal, schedule.tile, scratch);

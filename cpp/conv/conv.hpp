@@ -33,7 +33,8 @@ struct Convolution {
 template <class T>
 void convolve(const Convolution& job, const T* x, const T* w, T* y, std::size_t threads);
 
-// grad_x has one signal for each output, so the caller sums over any axes that x was broadcast along.
+// grad_x has one signal for each output, so the caller sums over any axes that x was broadcast
+// along.
 template <class T>
 void convolve_backward(const Convolution& job, const T* x, const T* w, const T* grad, T* grad_x,
                        T* grad_w, std::size_t threads);

@@ -36,13 +36,7 @@ template <class T> class FftKernel {
     void forward(const T* const* x, T* const* y) {
         plan_.begin(x, work_);
         for (std::size_t p = 0; p < pieces_; ++p) {
-            plan_.analyse(work_, p, piece_);
-            Complex<T>* piece = piece_;
-            const Complex<T>* filter = filter_ + p * pitch_;
-            for (std::size_t i = 0, size = plan_.piece_size(p); i < size; ++i) {
-                piece[i] = times_conj(piece[i], filter[i]);
-            }
-            plan_.synthesise(piece_, p, work_);
+            plan_.correlate(work_, p, filter_ + p * pitch_, piece_);
         }
         plan_.finish(work_, y);
     }

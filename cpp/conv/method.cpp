@@ -82,7 +82,8 @@ template <class T> Candidates find_candidates(Extent signal, Extent taps) {
 template <class T>
 Method choose_method(Extent signal, Extent taps, std::size_t filters, std::size_t members) {
     thread_local Recent<std::array<Extent, 2>, Candidates> cache(64, 0);
-    Candidates best = cache.get({signal, taps}, 0, [&] { return find_candidates<T>(signal, taps); });
+    Candidates best =
+        cache.get({signal, taps}, 0, [&] { return find_candidates<T>(signal, taps); });
 
     // Each tile of signals goes there and back, and each tile of filters one way.
     const auto transforms = [](std::size_t filter_tiles, std::size_t member_tiles) {

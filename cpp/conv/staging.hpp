@@ -43,10 +43,15 @@ struct Placements {
         const bool exact = method.layout && grid == size;
         const Extent filter_grid = method.layout ? grid : taps;
         signal = {{reach, grid.columns, size, size.columns, signal_shift},
-                  true, size.size(), grid.size(), exact};
+                  true,
+                  size.size(),
+                  grid.size(),
+                  exact};
         output = {{size, grid.columns, size, size.columns}, true, size.size(), grid.size(), exact};
         filter = {{job.taps, job.taps.columns, period, filter_grid.columns, filter_shift},
-                  false, job.taps.size(), filter_grid.size(),
+                  false,
+                  job.taps.size(),
+                  filter_grid.size(),
                   job.taps == filter_grid && filter_shift == Extent{0, 0}};
     }
 };

@@ -27,9 +27,9 @@ template <class T> class AcrossSignals final : public RealFft<T> {
     static double cost(const Layout& layout) {
         const std::size_t size = layout.rows / 2 * layout.columns;
         const auto bytes = static_cast<double>(size * sizeof(Complex<T>));
-        const double cache = bytes <= 16e3 ? 1.0 : bytes <= 70e3 ? 1.2 : 2.0;
+        const double cache = bytes <= 56e3 ? 1.0 : bytes <= 140e3 ? 1.35 : 2.0;
         const double passes = passes_cost(layout.rows / 2) + passes_cost(layout.columns);
-        return 60 + static_cast<double>(size) * (passes + 8) * cache;
+        return 60 + static_cast<double>(size) * (passes + (layout.one_dimensional ? 7 : 9)) * cache;
     }
 
     [[nodiscard]] std::size_t signals_per_tile() const override { return width; }
@@ -62,25 +62,44 @@ template <class T> class AcrossSignals final : public RealFft<T> {
     }
 
     void analyse(const Complex<T>* work, std::size_t piece, Complex<T>* spectrum) const override {
-        for_each_pair(piece, [&](const Mirror<T>& mirror, auto low, auto high, auto first,
-                                 auto second) {
-            Complex<T> a = work[low], b = work[high];
-            mirror.template apply<false>(a, b);
-            spectrum[first] = a;
-            spectrum[second] = b;
-        });
+        for_each_pair(piece,
+                      [&](const Mirror<T>& mirror, auto low, auto high, auto first, auto second) {
+                          Complex<T> a = work[low], b = work[high];
+                          mirror.template apply<false>(a, b);
+                          spectrum[first] = a;
+                          spectrum[second] = b;
+                      });
         along_.forward(spectrum, 2 * mirrors_in(piece), 1);
     }
 
     void synthesise(Complex<T>* spectrum, std::size_t piece, Complex<T>* work) const override {
         along_.inverse(spectrum, 2 * mirrors_in(piece), 1);
-        for_each_pair(piece, [&](const Mirror<T>& mirror, auto low, auto high, auto first,
-                                 auto second) {
-            Complex<T> a = spectrum[first], b = spectrum[second];
-            mirror.template apply<true>(a, b);
-            work[high] = b;
-            work[low] = a;
-        });
+        for_each_pair(piece,
+                      [&](const Mirror<T>& mirror, auto low, auto high, auto first, auto second) {
+                          Complex<T> a = spectrum[first], b = spectrum[second];
+                          mirror.template apply<true>(a, b);
+                          work[high] = b;
+                          work[low] = a;
+                      });
+    }
+
+    // With a single column there is no second transform, and a pair never leaves its registers.
+    void correlate(Complex<T>* work, std::size_t piece, const Complex<T>* filter,
+                   Complex<T>* spare) const override {
+        if (columns_ > 1) {
+            RealFft<T>::correlate(work, piece, filter, spare);
+            return;
+        }
+        for_each_pair(piece,
+                      [&](const Mirror<T>& mirror, auto low, auto high, auto first, auto second) {
+                          Complex<T> a = work[low], b = work[high];
+                          mirror.template apply<false>(a, b);
+                          a = times_conj(a, filter[first]);
+                          b = times_conj(b, filter[second]);
+                          mirror.template apply<true>(a, b);
+                          work[high] = b;
+                          work[low] = a;
+                      });
     }
 
     void finish(Complex<T>* work, T* const* signals) const override {

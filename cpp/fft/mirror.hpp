@@ -30,7 +30,8 @@ template <class T> struct Mirror {
     }
 };
 
-// k runs from 0 to H / 2. The first pair gives X[0] and X[H]; for even H the last gives X[H/2] twice.
+// k runs from 0 to H / 2. The first pair gives X[0] and X[H]; for even H the last gives X[H/2]
+// twice.
 constexpr std::size_t mirror_count(std::size_t half) { return half / 2 + 1; }
 
 } // namespace ibfast::fft

@@ -48,6 +48,16 @@ template <class T> class RealFft {
     // its own part of `work`, so it can go back there before the next is analysed.
     virtual void synthesise(Complex<T>* spectrum, std::size_t piece, Complex<T>* work) const = 0;
     virtual void finish(Complex<T>* work, T* const* signals) const = 0;
+
+    // Between begin and finish: multiplies one piece by the conjugate of `filter`.
+    virtual void correlate(Complex<T>* work, std::size_t piece, const Complex<T>* filter,
+                           Complex<T>* spare) const {
+        analyse(work, piece, spare);
+        for (std::size_t i = 0, size = piece_size(piece); i < size; ++i) {
+            spare[i] = times_conj(spare[i], filter[i]);
+        }
+        synthesise(spare, piece, work);
+    }
 };
 
 // A plan from this thread's bounded cache.

@@ -124,8 +124,8 @@ template <class T, bool Twisted> class WithinSignal final : public RealFft<T> {
         }
     }
 
-    // Calls body(the band's mirrors, the tile's twists, its vector in a row, its place in the piece)
-    // for each square tile.
+    // Calls body(the band's mirrors, the tile's twists, its vector in a row, its place in the
+    // piece) for each square tile.
     template <class Body> IBFAST_INLINE void for_each_tile(std::size_t piece, Body body) const {
         const std::size_t first = piece * per_piece_, count = bands_in(piece);
         const std::size_t vectors = vectors_, columns = columns_;

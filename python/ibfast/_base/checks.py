@@ -2,6 +2,7 @@
 
 import math
 import numbers
+import operator
 import os
 from collections.abc import Collection
 from typing import Any, TypeVar
@@ -22,7 +23,7 @@ def integer(name: str, value: object, *, least: int) -> int:
         raise TypeError(f"{name} is {value!r}; expected an integer")
     if not float(value).is_integer() or value < least:
         raise ValueError(f"{name} is {value}; expected an integer of at least {least}")
-    return math.floor(value)
+    return operator.index(math.floor(value))
 
 
 def finite(name: str, value: object) -> float:
@@ -41,7 +42,7 @@ def positive(name: str, value: object) -> float:
 
 
 def one_of(name: str, value: _T, choices: Collection[_T]) -> _T:
-    if not isinstance(value, str | numbers.Integral | None) or value not in choices:
+    if not isinstance(value, str | numbers.Integral | np.bool_ | None) or value not in choices:
         raise ValueError(f"{name} is {value!r}; expected {' or '.join(map(repr, choices))}")
     return value
 
@@ -50,6 +51,14 @@ def instance(name: str, value: object, kind: type[_T], example: str) -> _T:
     if not isinstance(value, kind):
         raise TypeError(f"{name} is {value!r:.60}; expected {example}")
     return value
+
+
+def example_shape(name: str, value: object) -> Shape:
+    """Return the shape of one signal or image, given as an int or as one or two of them."""
+    sizes = tuple(value) if isinstance(value, tuple | list | np.ndarray) else (value,)
+    if len(sizes) not in (1, 2):
+        raise ValueError(f"{name} is {value!r}; expected (D,) for signals or (H, W) for images")
+    return tuple(integer(name, size, least=1) for size in sizes)
 
 
 def real_array(name: str, value: ArrayLike) -> NDArray[Any]:
@@ -72,9 +81,18 @@ def finite_array(name: str, value: ArrayLike) -> Floats:
     return array
 
 
-def examples(X: ArrayLike, *, shape: Shape | None = None) -> NDArray[Any]:
+def one_example(name: str, value: ArrayLike) -> Floats:
+    """Check an array that has the shape of one signal or image, such as a predictor."""
+    array = finite_array(name, value)
+    example_shape(f"the shape of {name}", array.shape)
+    return array
+
+
+def examples(X: ArrayLike, *, shape: Shape | None = None, flatten: bool = False) -> NDArray[Any]:
     """Check a batch of finite examples: of one `shape` if given, else any signals or images."""
     array = real_array("X", X)
+    if flatten and array.ndim > 2 and (math.prod(array.shape[1:]),) == shape:
+        array = array.reshape(len(array), *shape)
     if shape is None and (array.ndim not in (2, 3) or array.size == 0):
         raise ValueError(
             f"X has shape {array.shape}; expected (N, D) signals or (N, H, W) images, not empty"

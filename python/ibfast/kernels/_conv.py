@@ -129,7 +129,7 @@ def _options(ndim: object, norm: object, origin: object) -> tuple[int, bool, boo
 
 
 def _threads(threads: int | None, x: ArrayLike, w: ArrayLike) -> int:
-    if threads is None and type(x) is type(w) is np.ndarray and x.size + w.size < _SMALL:  # type: ignore[union-attr]
+    if threads is None and type(x) is type(w) is np.ndarray and x.size + w.size < _SMALL:
         return 1
     return resolve_threads(threads)
 
@@ -138,4 +138,4 @@ def _plain(**values: ArrayLike) -> list[NDArray[Any]]:
     """Convert to contiguous arrays of the one dtype that the kernel will compute in."""
     arrays = [real_array(name, value) for name, value in values.items()]
     single = all(array.dtype.type is np.float32 for array in arrays)
-    return [np.require(array, np.float32 if single else np.float64, "CA") for array in arrays]
+    return [np.require(array, np.float32 if single else np.float64, ["C", "A"]) for array in arrays]

@@ -1,0 +1,82 @@
+// Maps from weights to predictors.
+#include <algorithm>
+
+#include <pybind11/stl.h>
+
+#include "bindings/bindings.hpp"
+#include "models/map.hpp"
+
+namespace ibfast::bindings {
+namespace {
+
+// Keeps products of sizes far from overflow.
+constexpr std::size_t largest_size = std::size_t{1} << 27, deepest = 512;
+
+// A user's network. The loops that call it do not hold the GIL.
+class CallbackMap final : public Map {
+  public:
+    CallbackMap(std::size_t weight_count, std::size_t predictor_size, py::function predict,
+                py::function pull_back)
+        : Map(weight_count, predictor_size), predict_(std::move(predict)),
+          pull_back_(std::move(pull_back)) {}
+
+    void predict(const double* weights, double* predictor) override {
+        const py::gil_scoped_acquire held;
+        receive(predict_(copy(weights, weight_count)), predictor, predictor_size);
+    }
+
+    void pull_back(const double* weights, const double* upstream, double* gradient) override {
+        const py::gil_scoped_acquire held;
+        receive(pull_back_(copy(weights, weight_count), copy(upstream, predictor_size)), gradient,
+                weight_count);
+    }
+
+  private:
+    static void receive(const py::object& result, double* to, std::size_t size) {
+        const auto array = py::cast<Array<double>>(result);
+        std::copy_n(sized(array, size), size, to);
+    }
+
+    py::function predict_, pull_back_;
+};
+
+} // namespace
+
+void bind_models(py::module_& module) {
+    py::class_<Map>(module, "Map", py::module_local())
+        .def("predict",
+             [](Map& map, const Array<double>& weights) {
+                 Array<double> predictor(static_cast<py::ssize_t>(map.predictor_size));
+                 map.predict(sized(weights, map.weight_count), predictor.mutable_data());
+                 return predictor;
+             })
+        .def("pull_back",
+             [](Map& map, const Array<double>& weights, const Array<double>& upstream) {
+                 std::vector<double> predictor(map.predictor_size);
+                 Array<double> gradient(static_cast<py::ssize_t>(map.weight_count));
+                 map.predict(sized(weights, map.weight_count), predictor.data());
+                 map.pull_back(weights.data(), sized(upstream, map.predictor_size),
+                               gradient.mutable_data());
+                 return gradient;
+             });
+
+    module.def("fully_connected_map", [](const std::vector<std::size_t>& widths) {
+        require(!widths.empty() && widths.size() <= deepest && std::ranges::min(widths) > 0 &&
+                    std::ranges::max(widths) <= largest_size,
+                "a network has at most 512 layers, each of 1 to 2**27 units");
+        return fully_connected_map(widths);
+    });
+    module.def("product_map", [](std::size_t depth, std::size_t pairs, std::size_t reals) {
+        require(depth > 0 && depth <= deepest && pairs + reals > 0 &&
+                    std::max(pairs, reals) <= largest_size,
+                "a network has at most 512 layers, each of 1 to 2**27 units");
+        return product_map(depth, pairs, reals);
+    });
+    module.def("callback_map", [](std::size_t weight_count, std::size_t predictor_size,
+                                  py::function predict, py::function pull_back) {
+        return std::unique_ptr<Map>(std::make_unique<CallbackMap>(
+            weight_count, predictor_size, std::move(predict), std::move(pull_back)));
+    });
+}
+
+} // namespace ibfast::bindings

@@ -1,0 +1,54 @@
+#include "models/dense.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "simd/vec.hpp"
+
+namespace ibfast {
+
+constexpr std::size_t width = lanes<double>;
+
+double dot(const double* a, const double* b, std::size_t size) {
+    Vec<double> sums[4] = {0.0, 0.0, 0.0, 0.0};
+    std::size_t i = 0;
+    for (; i + 4 * width <= size; i += 4 * width) {
+        unroll<4>(IBFAST_UNROLLED(v) {
+            sums[v] = fma(load(a + i + v * width), load(b + i + v * width), sums[v]);
+        });
+    }
+    for (; i + width <= size; i += width) {
+        sums[0] = fma(load(a + i), load(b + i), sums[0]);
+    }
+    double sum = reduce_add((sums[0] + sums[1]) + (sums[2] + sums[3]));
+    for (; i < size; ++i) {
+        sum += a[i] * b[i];
+    }
+    return sum;
+}
+
+double norm(const double* a, std::size_t size) {
+    const double square = dot(a, a, size);
+    if (std::isnan(square) || (square > 1e-280 && square < 1e280)) {
+        return std::sqrt(square);
+    }
+    double result = 0;
+    std::for_each_n(a, size, [&](double value) { result = std::hypot(result, value); });
+    return result;
+}
+
+void add_scaled(const double* a, double factor, const double* b, double* out, std::size_t size) {
+    std::size_t i = 0;
+    for (; i + width <= size; i += width) {
+        store(out + i, fma(Vec<double>(factor), load(b + i), load(a + i)));
+    }
+    for (; i < size; ++i) {
+        out[i] = a[i] + factor * b[i];
+    }
+}
+
+void scale(double factor, const double* a, double* out, std::size_t size) {
+    std::transform(a, a + size, out, [=](double value) { return factor * value; });
+}
+
+} // namespace ibfast

@@ -1,0 +1,19 @@
+// Vectorised operations on arrays of doubles, of any length and alignment.
+#pragma once
+
+#include <cstddef>
+
+namespace ibfast {
+
+double dot(const double* a, const double* b, std::size_t size);
+
+// The Euclidean norm, also where its square would overflow or underflow.
+double norm(const double* a, std::size_t size);
+
+// out = a + factor * b. `out` may be `a`.
+void add_scaled(const double* a, double factor, const double* b, double* out, std::size_t size);
+
+// out = factor * a. `out` may be `a`.
+void scale(double factor, const double* a, double* out, std::size_t size);
+
+} // namespace ibfast

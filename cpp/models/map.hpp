@@ -1,0 +1,33 @@
+// A network as a map from its weights, laid end to end, to its linear predictor.
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <vector>
+
+namespace ibfast {
+
+// A map keeps scratch between calls, so one serves a single thread.
+class Map {
+  public:
+    Map(std::size_t weight_count, std::size_t predictor_size)
+        : weight_count(weight_count), predictor_size(predictor_size) {}
+    virtual ~Map() = default;
+
+    virtual void predict(const double* weights, double* predictor) = 0;
+
+    // The gradient of <upstream, predictor> in the weights, which are those last given to predict.
+    virtual void pull_back(const double* weights, const double* upstream, double* gradient) = 0;
+
+    const std::size_t weight_count, predictor_size;
+};
+
+// Layers of shape (widths[0], widths[1]), (widths[1], widths[2]), ..., (widths.back()).
+std::unique_ptr<Map> fully_connected_map(std::vector<std::size_t> widths);
+
+// The product of `depth` layers, coordinate by coordinate. A layer holds the real parts of `pairs`
+// complex coordinates, then their imaginary parts, then `reals` real ones. A complex coordinate
+// stands for a frequency and its mirror image, so it is stored times sqrt 2.
+std::unique_ptr<Map> product_map(std::size_t depth, std::size_t pairs, std::size_t reals);
+
+} // namespace ibfast

@@ -1,0 +1,96 @@
+"""Orthonormal coordinates for examples, in which the models and penalties act entry by entry."""
+
+import functools
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ibfast._base.checks import Floats, Shape, require_memory
+
+_CHUNK = 1 << 16  # values transformed at a time
+_PADDING = 8  # of rows, as the native loops require
+
+
+class Basis:
+    """The standard basis for examples of one shape.
+
+    In any basis, coordinates are the real parts of `pairs` complex numbers, then their imaginary
+    parts, then `reals` real numbers. Each of those numbers is a *group*.
+    """
+
+    def __init__(self, shape: Shape) -> None:
+        self.shape = shape
+        self.size = math.prod(shape)
+        self.pairs = 0
+
+    @property
+    def reals(self) -> int:
+        return self.size - 2 * self.pairs
+
+    def encode(self, values: NDArray[Any]) -> Floats:
+        """(..., *shape) to (..., size)."""
+        lead = values.shape[: values.ndim - len(self.shape)]
+        return values.astype(np.float64).reshape(*lead, self.size)
+
+    def decode(self, coordinates: Floats) -> Floats:
+        """(..., size) to (..., *shape)."""
+        return coordinates.reshape(*coordinates.shape[:-1], *self.shape).copy()
+
+    def signed_rows(self, X: NDArray[Any], signs: Floats) -> Floats:
+        """Each example's coordinates times its sign, in aligned rows that are padded with zeros."""
+        pitch = -(-self.size // _PADDING) * _PADDING
+        require_memory("X in float64", len(X) * pitch)
+        memory = np.zeros(len(X) * pitch + _PADDING)
+        start = -memory.ctypes.data // 8 % _PADDING
+        rows = memory[start : start + len(X) * pitch].reshape(len(X), pitch)
+        count = max(1, _CHUNK // self.size)
+        for first in range(0, len(X), count):
+            chunk = slice(first, first + count)
+            np.multiply(self.encode(X[chunk]), signs[chunk, None], out=rows[chunk, : self.size])
+        return rows
+
+
+class FourierBasis(Basis):
+    """The unitary DFT of real examples, over every axis.
+
+    A frequency and its mirror image make one pair, stored times sqrt 2 to keep inner products.
+    A frequency that is its own mirror image is real.
+    """
+
+    def __init__(self, shape: Shape) -> None:
+        super().__init__(shape)
+        self._axes = tuple(range(-len(shape), 0))
+        self._half = (*shape[:-1], shape[-1] // 2 + 1)
+        # Positions in the half spectrum, which holds both images of a few frequencies.
+        bins = np.indices(self._half).reshape(len(shape), -1)
+        mirrored = -bins % np.array(shape)[:, None]
+        here = np.arange(bins.shape[1])
+        there = np.ravel_multi_index(tuple(mirrored), self._half, mode="clip")
+        inside = mirrored[-1] < self._half[-1]
+        paired, real = here[~inside | (here < there)], here[inside & (here == there)]
+        self._twins = here[inside & (here > there)], there[inside & (here > there)]
+        self.pairs = len(paired)
+        self._parts = np.concatenate([2 * paired, 2 * paired + 1, 2 * real])
+        self._gains = np.repeat([math.sqrt(2), 1], [2 * self.pairs, self.reals])
+
+    def encode(self, values: NDArray[Any]) -> Floats:
+        lead = values.shape[: values.ndim - len(self.shape)]
+        plain = np.ascontiguousarray(values, np.float64)
+        half = np.ascontiguousarray(np.fft.rfftn(plain, axes=self._axes, norm="ortho"))
+        parts = half.view(np.float64).reshape(*lead, 2 * math.prod(self._half))
+        coordinates: Floats = parts.take(self._parts, axis=-1) * self._gains
+        return coordinates
+
+    def decode(self, coordinates: Floats) -> Floats:
+        lead = coordinates.shape[:-1]
+        half = np.zeros((*lead, math.prod(self._half)), complex)
+        half.view(np.float64)[..., self._parts] = coordinates / self._gains
+        half[..., self._twins[0]] = half[..., self._twins[1]].conj()
+        return np.fft.irfftn(half.reshape(*lead, *self._half), self.shape, self._axes, "ortho")
+
+
+@functools.lru_cache(maxsize=4)
+def fourier_basis(shape: Shape) -> FourierBasis:
+    return FourierBasis(shape)

@@ -1,0 +1,23 @@
+"""Reads back any saved result."""
+
+from typing import Any
+
+from ibfast._base import storage
+from ibfast.networks import Network
+from ibfast.training._run import restore_run
+
+
+def load(path: storage.PathLike, *, net: Network | None = None) -> Any:
+    """Return the result that ``.save(path)`` wrote.
+
+    Parameters
+    ----------
+    path : str or path
+        The file. It holds no code, and none is run.
+    net : Network, optional
+        The network of a run, needed only if it is your own subclass.
+    """
+    with storage.opened(path) as (kind, fields):
+        if kind == "Run":
+            return restore_run(fields, net)
+        raise ValueError(f"it holds a {kind}, which this version of ibfast does not know")

@@ -1,0 +1,47 @@
+"""The command line."""
+
+import argparse
+import sys
+import warnings
+from collections.abc import Sequence
+from typing import NoReturn
+
+from ibfast._base.errors import DivergenceError
+from ibfast._base.version import __version__
+from ibfast.cli import _demo, _info, _train
+
+__all__ = ["main"]
+
+_COMMANDS = (_demo, _train, _info)
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise ValueError(f"{message}; see {self.prog} --help")
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run one command, and return its exit status: 2 for bad input, 1 for divergence."""
+    parser = _Parser(prog="ibfast", description="Which solution does the optimiser pick?")
+    parser.add_argument("--version", action="version", version=__version__)
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    for command in _COMMANDS:
+        command.register(commands)
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_: _tell("warning", message)
+            options = parser.parse_args(argv)
+            options.run(options)
+    except OSError as error:
+        _tell("error", f"{error.filename}: {error.strerror}" if error.filename else error)
+        return 2
+    except (ValueError, TypeError, DivergenceError) as error:
+        _tell("error", error)
+        return 1 if isinstance(error, DivergenceError) else 2
+    except KeyboardInterrupt:
+        return 130
+    return 0
+
+
+def _tell(kind: str, message: object) -> None:
+    print(f"ibfast: {kind}:", *str(message).split(), file=sys.stderr)

@@ -1,0 +1,58 @@
+"""What the commands print."""
+
+import json
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from ibfast import _native
+from ibfast.cli._options import Data
+from ibfast.training import Run
+
+Figures = dict[str, Any]
+
+
+def run_figures(run: Run, data: Data) -> Figures:
+    moduli = np.abs(np.fft.fftn(run.direction))
+    return {
+        "examples": len(data.X),
+        "steps": run.steps,
+        "log_loss": run.log_loss,
+        "margin": run.margin,
+        "accuracy": float(np.mean(run.predict(data.X) == data.y)),
+        "test_accuracy": data.test and float(np.mean(run.predict(data.test[0]) == data.test[1])),
+        "frequencies": int((moduli > 0.01 * moduli.max()).sum()),
+        "stop_reason": run.stop_reason,
+        "converged": run.converged,
+        "simd": _native.target,
+    }
+
+
+def print_figures(figures: Figures, as_json: bool) -> None:
+    if as_json:
+        finite = {
+            key: None if isinstance(value, float) and not math.isfinite(value) else value
+            for key, value in figures.items()
+        }
+        print(json.dumps(finite))
+        return
+    width = max(map(len, figures))
+    for key, value in figures.items():
+        if value is not None:
+            print(f"{key.replace('_', ' '):{width}}  {_text(key, value)}")
+
+
+def print_table(rows: Mapping[str, Figures], keys: Sequence[str]) -> None:
+    lines = [["network", *(key.replace("_", " ") for key in keys)]]
+    lines += [[name, *(_text(key, row[key]) for key in keys)] for name, row in rows.items()]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    for name, *cells in lines:
+        print(name.ljust(widths[0]), *map(str.rjust, cells, widths[1:]), sep="  ")
+
+
+def _text(key: str, value: Any) -> str:
+    if isinstance(value, float):
+        return f"{value:.1%}" if key.endswith("accuracy") else f"{value:.6g}"
+    return "-" if value is None else str(value)

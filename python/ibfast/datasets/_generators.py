@@ -1,0 +1,84 @@
+"""Gaussian examples, labelled by a planted predictor."""
+
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ibfast._base import checks
+from ibfast._base.basis import fourier_basis
+from ibfast._base.checks import Floats, Shape
+from ibfast._base.vectors import unit
+
+Labelled = tuple[Floats, NDArray[np.int64]]
+
+
+def make_separable(
+    n_examples: int = 32, shape: Shape | int = 64, *, margin: float = 0.1, seed: int = 0
+) -> Labelled:
+    """Return Gaussian examples and labels of +1 and -1 that a random direction separates.
+
+    Parameters
+    ----------
+    n_examples : int
+    shape : int or (int, int)
+        Of one signal or image.
+    margin : float
+        Each example is moved this far from the separating plane.
+    seed : int
+
+    Examples
+    --------
+    >>> X, y = ib.datasets.make_separable(10, (4, 6))
+    >>> X.shape, np.unique(y)
+    ((10, 4, 6), array([-1,  1]))
+    """
+    shape = checks.example_shape("shape", shape)
+    random = np.random.default_rng(checks.integer("seed", seed, least=0))
+    checks.require_memory("one example", math.prod(shape))
+    return _labelled(random, n_examples, random.standard_normal(shape), margin)
+
+
+def make_fourier_sparse(
+    n_examples: int = 32,
+    shape: Shape | int = 64,
+    *,
+    frequencies: int = 3,
+    margin: float = 0.1,
+    seed: int = 0,
+) -> Labelled:
+    """As `make_separable`, with a direction that is a sum of a few waves of equal strength.
+
+    Parameters
+    ----------
+    frequencies : int
+        The number of waves. A frequency and its mirror image count as one.
+    n_examples, shape, margin, seed
+        As for `make_separable`.
+    """
+    shape = checks.example_shape("shape", shape)
+    checks.require_memory("the spectrum", 8 * math.prod(shape))
+    basis = fourier_basis(shape)
+    frequencies = checks.integer("frequencies", frequencies, least=1)
+    if frequencies > basis.pairs:
+        raise ValueError(
+            f"frequencies is {frequencies}; expected at most {basis.pairs} for {shape}"
+        )
+    random = np.random.default_rng(checks.integer("seed", seed, least=0))
+    chosen = random.choice(basis.pairs, frequencies, replace=False)
+    phases = random.uniform(0, 2 * np.pi, frequencies)
+    coordinates = np.zeros(basis.size)
+    coordinates[chosen], coordinates[basis.pairs + chosen] = np.cos(phases), np.sin(phases)
+    return _labelled(random, n_examples, basis.decode(coordinates), margin)
+
+
+def _labelled(random: np.random.Generator, count: int, beta: Floats, margin: float) -> Labelled:
+    count = checks.integer("n_examples", count, least=1)
+    if checks.finite("margin", margin) < 0:
+        raise ValueError(f"margin is {margin}; expected at least 0")
+    checks.require_memory("the examples", 2 * count * beta.size)
+    direction = unit(beta.ravel())
+    X = random.standard_normal((count, beta.size))
+    y = np.where(np.einsum("nd,d->n", X, direction) > 0, 1, -1)
+    X += np.outer(margin * y, direction)
+    return X.reshape(count, *beta.shape), y

@@ -1,0 +1,66 @@
+"""What the built-in networks share: layers of known shapes, on a native map."""
+
+import abc
+import dataclasses
+import math
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ibfast._base import checks
+from ibfast._base.checks import Floats, Shape
+from ibfast.networks._model import Model, layer_arrays
+from ibfast.networks._network import Network, Weights
+
+_DEEPEST = 512
+
+
+@dataclasses.dataclass(frozen=True)
+class Layered(Network):
+    depth: int = 2
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "depth", checks.integer("depth", self.depth, least=1))
+        if self.depth > _DEEPEST:
+            raise ValueError(f"depth is {self.depth}; expected at most {_DEEPEST}")
+
+    @abc.abstractmethod
+    def _layer_shapes(self, shape: Shape) -> list[Shape]:
+        """The shapes of the layers, for examples of this shape."""
+
+    @abc.abstractmethod
+    def _predictor_shape(self, weights: Weights) -> Shape:
+        """The shape of the predictor, as far as the weights tell it."""
+
+    @abc.abstractmethod
+    def _model(self, shape: Shape) -> Model:
+        """The native form of this network, for examples of this shape."""
+
+    @property
+    def degree(self) -> int:
+        return self.depth
+
+    def init(self, shape: Shape | int, *, scale: float = 0.1, seed: int = 0) -> Weights:
+        shapes = self._layer_shapes(checks.example_shape("shape", shape))
+        checks.require_memory("the network", sum(map(math.prod, shapes)))
+        scale = checks.positive("scale", scale)
+        random = np.random.default_rng(checks.integer("seed", seed, least=0))
+        return [random.normal(0, scale, layer) for layer in shapes]
+
+    def predictor(self, weights: Sequence[ArrayLike]) -> Floats:
+        model, flat = self._bind(weights)
+        return model.basis.decode(model.map.predict(flat))
+
+    def backward(self, weights: Sequence[ArrayLike], grad_beta: ArrayLike) -> Weights:
+        model, flat = self._bind(weights)
+        upstream, shape = checks.finite_array("grad_beta", grad_beta), model.basis.shape
+        if upstream.shape != shape and not (self._flattens and (upstream.size,) == shape):
+            raise ValueError(f"grad_beta has shape {upstream.shape}; expected {shape}")
+        return model.unpack(model.map.pull_back(flat, model.basis.encode(upstream.reshape(shape))))
+
+    def _bind(self, weights: Sequence[ArrayLike]) -> tuple[Model, Floats]:
+        layers = layer_arrays("weights", weights)
+        shape = checks.example_shape("the shape of weights[0]", self._predictor_shape(layers))
+        model = self._model(shape)
+        return model, model.pack("weights", layers)

@@ -1,0 +1,66 @@
+"""A network in the form that the native loops take: flat weights, a map and a basis."""
+
+import itertools
+import math
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ibfast._base.basis import Basis
+from ibfast._base.checks import Floats, Shape, finite_array
+from ibfast._native import core
+from ibfast.networks._network import Weights
+
+
+def layer_arrays(name: str, weights: Sequence[ArrayLike]) -> Weights:
+    if not isinstance(weights, list | tuple) or not weights:
+        raise TypeError(f"{name} is {weights!r:.40}; expected a list with one array per layer")
+    return [finite_array(f"{name}[{i}]", layer) for i, layer in enumerate(weights)]
+
+
+class Model:
+    """`map` takes flat weights to the predictor's coordinates in `basis`. It serves one thread.
+
+    Flat weights are an orthogonal transform of the layers, so gradient descent is the same in both.
+    """
+
+    def __init__(self, map: "core.Map", basis: Basis, shapes: list[Shape], degree: float) -> None:
+        self.map = map
+        self.basis = basis
+        self.shapes = shapes
+        self.degree = degree
+        self._ends = [0, *itertools.accumulate(math.prod(shape) for shape in shapes)]
+        self.size = self._ends[-1]
+
+    def pack(self, name: str, layers: Weights) -> Floats:
+        shapes = [layer.shape for layer in layers]
+        if shapes != self.shapes:
+            raise ValueError(f"{name} has layers of shapes {shapes}; expected {self.shapes}")
+        return self._flatten(layers)
+
+    def unpack(self, flat: Floats) -> Weights:
+        """Split (..., size) into layers, each of shape (..., *its own)."""
+        spans = itertools.pairwise(self._ends)
+        return [
+            flat[..., start:end].reshape(flat.shape[:-1] + shape)
+            for (start, end), shape in zip(spans, self.shapes, strict=True)
+        ]
+
+    def _flatten(self, layers: Weights) -> Floats:
+        return np.concatenate([layer.ravel() for layer in layers])
+
+
+class ProductModel(Model):
+    """Layers that multiply group by group, once they are written in the basis."""
+
+    def __init__(self, basis: Basis, depth: int) -> None:
+        map = core.product_map(depth, basis.pairs, basis.reals)
+        super().__init__(map, basis, [basis.shape] * depth, depth)
+
+    def unpack(self, flat: Floats) -> Weights:
+        coordinates = np.split(flat, len(self.shapes), axis=-1)
+        return [self.basis.decode(layer) for layer in coordinates]
+
+    def _flatten(self, layers: Weights) -> Floats:
+        return self.basis.encode(np.stack(layers)).ravel()

@@ -1,0 +1,78 @@
+"""What every network can do."""
+
+import abc
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ibfast._base.checks import Floats, Shape, examples
+
+Weights = list[Floats]
+
+
+class Network(abc.ABC):
+    """Any homogeneous map from weights to a linear predictor.
+
+    A subclass gives `degree`, `init`, `predictor` and `backward`. Multiplying all weights by c > 0
+    must multiply the predictor by ``c ** degree``.
+
+    Examples
+    --------
+    >>> class Squares(ib.Network):
+    ...     degree = 2
+    ...
+    ...     def init(self, shape, *, scale=0.1, seed=0):
+    ...         return [np.full(shape, scale), np.full(shape, scale)]
+    ...
+    ...     def predictor(self, weights):
+    ...         return weights[0] ** 2 - weights[1] ** 2
+    ...
+    ...     def backward(self, weights, grad_beta):
+    ...         return [2 * weights[0] * grad_beta, -2 * weights[1] * grad_beta]
+    >>> ib.train(Squares(), [[1, 0], [0, 1]], [1, -1], steps=100).predict([[3, 1]])
+    array([1])
+    """
+
+    @property
+    @abc.abstractmethod
+    def degree(self) -> float:
+        """The degree of homogeneity. For the built-in networks it is the depth."""
+
+    @abc.abstractmethod
+    def init(self, shape: Shape | int, *, scale: float = 0.1, seed: int = 0) -> Weights:
+        """Return starting weights for examples of this shape, first layer first.
+
+        The built-in networks draw every weight from a normal distribution of deviation `scale`.
+        """
+
+    @abc.abstractmethod
+    def predictor(self, weights: Sequence[ArrayLike]) -> Floats:
+        """Return the beta for which the network's output is the inner product of x and beta."""
+
+    @abc.abstractmethod
+    def backward(self, weights: Sequence[ArrayLike], grad_beta: ArrayLike) -> Weights:
+        """Return the gradient of ``sum(grad_beta * predictor(weights))`` for each layer."""
+
+    def forward(self, weights: Sequence[ArrayLike], X: ArrayLike) -> Floats:
+        """Return the network's output, of shape (N,), for each example in `X`."""
+        beta = np.asarray(self.predictor(weights), np.float64)
+        return scores(X, beta, flatten=beta.ndim == 1 and self._flattens)
+
+    def cost(self, beta: ArrayLike) -> float:
+        """Return the least sum of squared weights whose predictor is `beta`."""
+        raise NotImplementedError(f"{type(self).__name__} does not define cost")
+
+    def factor(self, beta: ArrayLike) -> Weights:
+        """Return weights whose predictor is `beta` and whose squares sum to its cost."""
+        raise NotImplementedError(f"{type(self).__name__} does not define factor")
+
+    # Whether a predictor with one axis also serves images, row after row.
+    _flattens = True
+
+
+def scores(X: ArrayLike, beta: Floats, *, flatten: bool = False) -> Floats:
+    """The inner product of each example with `beta`."""
+    array = examples(X, shape=beta.shape, flatten=flatten)
+    result: Floats = np.einsum("nd,d->n", array.reshape(len(array), beta.size), beta.ravel())
+    return result

@@ -1,0 +1,5 @@
+"""Figures. Each function draws on `ax`, or on a new figure, and returns the axes unshown."""
+
+from ibfast.plot._predictors import predictor, spectrum
+
+__all__ = ["predictor", "spectrum"]

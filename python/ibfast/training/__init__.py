@@ -1,0 +1,7 @@
+"""Training linear networks."""
+
+from ibfast.training._optimizers import GD
+from ibfast.training._run import Run
+from ibfast.training._train import train
+
+__all__ = ["GD", "Run", "train"]

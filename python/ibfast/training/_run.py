@@ -1,0 +1,100 @@
+"""The result of training."""
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from ibfast._base import storage
+from ibfast._base.checks import Floats
+from ibfast._base.vectors import unit
+from ibfast.networks import BUILT_IN, Network
+from ibfast.networks._binding import checked_network
+from ibfast.networks._network import Weights, scores
+
+
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
+class Run:
+    """A trained network and the way it went.
+
+    Attributes
+    ----------
+    net : Network
+    weights : list of ndarray
+        One array per layer, first layer first.
+    predictor, direction : ndarray
+        The linear predictor, and the same at length 1. Both have the shape of one example.
+    margin : float
+        The smallest of ``y * decision_function(X)``, with labels as signs.
+    log_loss : float
+        The logarithm of the loss summed over examples.
+    steps : int
+        Steps taken, those of any run that this one continues included.
+    stop_reason : str
+        "steps" or "log_loss" for the limit that was reached, "stationary" where no step lowers the
+        loss, "precision" where float64 can no longer weigh the examples, or "diverged".
+    converged : bool
+        False if a requested target was missed.
+    classes : ndarray
+        The labels that stand for -1 and +1.
+    history : dict of ndarray
+        At log-spaced points from the start to the end: `step`; `log_time`, the log of the summed
+        effective step sizes; `log_loss`; `log_norm` of the weights; `normalized_margin`, which is
+        the margin over that norm to the network's degree; and `direction`. If kept, also `weights`,
+        with the layers laid end to end, and `gradient`, of the log loss in the predictor.
+    """
+
+    net: Network
+    weights: Weights
+    predictor: Floats
+    margin: float
+    log_loss: float
+    steps: int
+    stop_reason: str
+    converged: bool
+    classes: NDArray[Any]
+    history: dict[str, NDArray[Any]]
+    # What exact continuation needs beyond the fields above.
+    _resume: dict[str, Any] | None = None
+
+    @property
+    def direction(self) -> Floats:
+        return unit(self.predictor.ravel()).reshape(self.predictor.shape)
+
+    def decision_function(self, X: ArrayLike) -> Floats:
+        """Return the network's output for each example. It is positive for ``classes[1]``."""
+        return scores(X, self.predictor)
+
+    def predict(self, X: ArrayLike) -> NDArray[Any]:
+        """Return a label for each example."""
+        return self.classes[(self.decision_function(X) > 0).astype(np.intp)]
+
+    def save(self, path: storage.PathLike) -> None:
+        """Write the run to an .npz file, from which `ibfast.load` returns it."""
+        storage.save(path, "Run", stored_run(self))
+
+    def __repr__(self) -> str:
+        return (
+            f"Run({self.net!r}, steps={self.steps}, log_loss={self.log_loss:.6g}, "
+            f"margin={self.margin:.6g}, stop_reason={self.stop_reason!r})"
+        )
+
+
+def stored_run(run: Run) -> storage.Fields:
+    name = type(run.net).__name__
+    settings = vars(run.net) if BUILT_IN.get(name) is type(run.net) else None
+    return vars(run) | {"net": {"name": name, "settings": settings}}
+
+
+def restore_run(fields: storage.Fields, net: Network | None) -> Run:
+    name, settings = fields["net"]["name"], fields["net"]["settings"]
+    if settings is not None:
+        saved = BUILT_IN[name](**settings)
+        if net is not None and net != saved:
+            raise ValueError(f"net is {net!r}, but the run's network is {saved!r}")
+        net = saved
+    if net is None:
+        raise ValueError(f"its network is a custom {name}; pass one as net=")
+    fields["net"] = checked_network(net)
+    return Run(**fields)

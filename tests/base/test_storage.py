@@ -1,0 +1,68 @@
+"""Saving and loading."""
+
+import json
+import os
+
+import numpy as np
+import pytest
+from helpers import Squares, assert_same_run
+
+import ibfast as ib
+
+X, y = ib.datasets.make_separable(8, (3, 4))
+
+
+@pytest.fixture
+def saved(tmp_path):
+    ib.train(ib.Diagonal(2), X, y, steps=20).save(tmp_path / "run.npz")
+    return tmp_path / "run.npz"
+
+
+@pytest.mark.parametrize("net", [ib.FullyConnected(3, width=[2, 5]), ib.Convolutional(1)], ids=repr)
+def test_round_trip(net, tmp_path):
+    labels = np.where(y > 0, "ü", "a").astype(object)
+    run = ib.train(net, X, labels, steps=50, keep="weights")
+    run.save(tmp_path / "new" / "no suffix")
+    loaded = ib.load(str(tmp_path / "new" / "no suffix"))
+    assert_same_run(loaded, run)
+    assert repr(loaded) == repr(run)
+    np.testing.assert_equal(loaded.history, run.history)
+    np.testing.assert_array_equal(loaded.predict(X), labels)
+
+
+def test_a_custom_network_is_passed_again(tmp_path, saved):
+    ib.train(Squares(), X, y, steps=5).save(tmp_path / "own.npz")
+    with pytest.raises(ValueError, match="custom Squares; pass one as net="):
+        ib.load(tmp_path / "own.npz")
+    with pytest.raises(ValueError, match="the run's network is Diagonal"):
+        ib.load(saved, net=Squares())
+
+
+def test_a_failed_save_keeps_the_old_file(saved, monkeypatch):
+    def full_disk(descriptor):
+        raise OSError("no space left")
+
+    monkeypatch.setattr(os, "fsync", full_disk)
+    with pytest.raises(OSError, match="no space"):
+        ib.train(ib.Diagonal(2), X, y, steps=5).save(saved)
+    assert ib.load(saved).steps == 20
+    assert list(saved.parent.iterdir()) == [saved]
+
+
+@pytest.mark.parametrize("kept", [0, 0.01, 0.5, 0.999])
+def test_truncated(saved, kept):
+    saved.write_bytes(saved.read_bytes()[: int(kept * saved.stat().st_size)])
+    with pytest.raises(ValueError, match=r"run\.npz: it is damaged"):
+        ib.load(saved)
+
+
+def test_foreign_and_newer_files(saved):
+    np.savez(saved, x=X)
+    with pytest.raises(ValueError, match="not saved by ibfast"):
+        ib.load(saved)
+    np.savez(saved, header=json.dumps({"ibfast": 99}))
+    with pytest.raises(ValueError, match=r"format is 99.*upgrade"):
+        ib.load(saved)
+    np.savez(saved, header=np.array([{}], object))
+    with pytest.raises(ValueError, match="Object arrays cannot be loaded"):
+        ib.load(saved)

@@ -1,0 +1,89 @@
+"""The commands, as a user types them."""
+
+import json
+
+import numpy as np
+import pytest
+from helpers import python
+
+import ibfast as ib
+from ibfast.cli import main
+
+
+@pytest.fixture(autouse=True)
+def files(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    X, y = ib.datasets.make_separable(60, 16, margin=1)
+    np.savez("two.npz", x=X[:40], y=y[:40])
+    np.savez("more.npz", x=X[40:], y=y[40:])
+    np.savez("short.npz", x=X[40:, :9], y=y[40:])
+    three = np.where(np.arange(60) % 3 == 0, "other", np.where(y > 0, "yes", "no"))
+    np.savez("three.npz", x_train=X[:40], y_train=three[:40], x_test=X[40:], y_test=three[40:])
+    (tmp_path / "text.npz").write_text("not an archive")
+
+
+def figures(capsys, command):
+    assert main([*command.split(), "--json"]) == 0
+    return json.loads(capsys.readouterr().out, parse_constant=pytest.fail)
+
+
+def test_demo(tmp_path):
+    result = python("-m", "ibfast", "demo", "--out", "shown")
+    assert (result.returncode, result.stderr) == (0, "")
+    rows = [line.split() for line in result.stdout.splitlines() if ib.info()["simd"] in line]
+    dense, two, three, four = (int(row[-2]) for row in rows)
+    assert dense > 5 * two > 10 * max(three, four)
+    assert all(float(row[-3].rstrip("%")) > 85 for row in rows)
+    assert (tmp_path / "shown" / "demo.png").read_bytes().startswith(b"\x89PNG")
+
+
+@pytest.mark.parametrize("net", ["conv", "fc", "diag"])
+def test_train_matches_the_library(capsys, net):
+    shown = figures(capsys, f"train two.npz --net {net} --depth 3 --steps 3e2 --seed 4 --out o")
+    run = ib.load(shown["run"])
+    again = ib.train(run.net, *ib.datasets.load("two.npz"), steps=300, seed=4)
+    assert (shown["examples"], shown["accuracy"], shown["test_accuracy"]) == (40, 1, None)
+    assert shown["log_loss"] == run.log_loss == again.log_loss
+
+
+def test_data_options(capsys):
+    shown = figures(
+        capsys, "train three.npz --net fc --classes no yes --limit 20 --image-shape 4 4"
+    )
+    assert shown["examples"] == 20
+    assert shown["test_accuracy"] > 0.8
+    assert figures(capsys, "train two.npz --net fc --test more.npz")["test_accuracy"] > 0.8
+
+
+def test_info(capsys):
+    assert figures(capsys, "info") == ib.info()
+
+
+def test_a_missed_level_is_one_warning():
+    result = python("-m", "ibfast", "train", "two.npz", "--steps", 2, "--log-loss", -99)
+    assert result.returncode == 0
+    assert result.stderr.startswith("ibfast: warning: the log loss")
+
+
+@pytest.mark.parametrize(
+    ("command", "status", "message"),
+    [
+        ("", 2, "required"),
+        ("train missing.npz", 2, "missing.npz: No such file"),
+        ("train text.npz", 2, "not an .npz file"),
+        ("train three.npz", 2, "('no', 'other', 'yes'); pick two with --classes"),
+        ("train two.npz --depth 0", 2, "depth is 0"),
+        ("train two.npz --steps many", 2, "--steps"),
+        ("train two.npz --net rnn", 2, "invalid choice"),
+        ("train two.npz --limit 0", 2, "--limit is 0"),
+        ("train two.npz --test short.npz", 2, "have shape (9,); expected (16,)"),
+        ("train two.npz --test three.npz", 2, "expected -1, 1"),
+        ("train two.npz --out two.npz", 2, "two.npz: File exists"),
+        ("train two.npz --step-size 50", 1, "diverged at step"),
+    ],
+)
+def test_failure_is_one_line(capsys, command, status, message):
+    assert main(command.split()) == status
+    out, err = capsys.readouterr()
+    assert (out, err.count("\n")) == ("", 1)
+    assert message in err

@@ -1,0 +1,27 @@
+"""Figures show the numbers that they claim to."""
+
+import numpy as np
+from matplotlib.figure import Figure
+from numpy.testing import assert_allclose
+
+import ibfast as ib
+
+
+def test_spectrum_of_a_signal():
+    ax = Figure().subplots()
+    assert ib.plot.spectrum(7 * np.cos(2 * np.pi * 3 * np.arange(16) / 16), ax=ax) is ax
+    heights = [segment[1, 1] for segment in ax.collections[0].get_segments()]
+    assert_allclose(heights, np.sqrt(0.5) * (np.arange(9) == 3), atol=1e-15)
+
+
+def test_spectrum_of_an_image_has_zero_frequency_in_the_middle():
+    mesh = ib.plot.spectrum(np.ones((4, 7)), ax=Figure().subplots()).collections[0]
+    row, column = np.unravel_index(mesh.get_array().argmax(), (4, 7))
+    assert_allclose(mesh.get_coordinates()[row, column], [-0.5, -0.5])
+
+
+def test_predictor_of_a_run():
+    run = ib.train(ib.Diagonal(2), *ib.datasets.make_separable(5, 9), steps=20)
+    assert_allclose(
+        ib.plot.predictor(run, ax=Figure().subplots()).lines[0].get_ydata(), run.direction
+    )

@@ -1,0 +1,39 @@
+"""Runs the examples in the docstrings, the README and the manual."""
+
+import doctest
+import importlib
+import re
+from pathlib import Path
+
+import matplotlib
+import numpy as np
+import pytest
+
+import ibfast as ib
+
+matplotlib.use("Agg")
+ROOT = Path(__file__).parents[1]
+SOURCES = [path for path in sorted(ROOT.glob("python/**/*.py")) if ">>>" in path.read_text("utf-8")]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+@pytest.fixture(autouse=True)
+def in_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.mark.parametrize("path", SOURCES, ids=lambda path: f"{path.parent.name}/{path.stem}")
+def test_docstrings(path):
+    name = ".".join(path.relative_to(ROOT / "python").with_suffix("").parts)
+    module = importlib.import_module(name.removesuffix(".__init__"))
+    result = doctest.testmod(module, extraglobs={"ib": ib, "np": np})
+    assert result.attempted > 0
+    assert result.failed == 0
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda path: path.name)
+def test_page(page):
+    text = page.read_text("utf-8")
+    for target in re.findall(r"\]\((?!http|#)([^)#]+)", text):
+        assert (page.parent / target).exists(), target
+    exec("\n".join(re.findall(r"```python\n(.*?)```", text, re.DOTALL)), {"__name__": "page"})

@@ -1,0 +1,22 @@
+"""Repeats the tests of native code on the SIMD targets that this process is not using."""
+
+from pathlib import Path
+
+import pytest
+from helpers import python
+
+from ibfast import _native
+
+NATIVE = ["kernels/test_conv_values.py", "networks", "training/test_steps.py"]
+
+
+@pytest.mark.parametrize("target", [name for name in _native.targets if name != _native.target])
+def test_other_target(target):
+    assert target in python("-m", "ibfast", "info", IBFAST_SIMD=target).stdout
+    paths = [Path(__file__).parent / name for name in NATIVE]
+    result = python("-m", "pytest", "-qx", "-p", "no:cacheprovider", *paths, IBFAST_SIMD=target)
+    assert result.returncode == 0, result.stdout + result.stderr
+
+
+def test_unknown_target_is_refused():
+    assert "IBFAST_SIMD is 'mmx'" in python("-c", "import ibfast", IBFAST_SIMD="mmx").stderr
