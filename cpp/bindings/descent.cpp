@@ -65,7 +65,6 @@ void bind_descent(py::module_& module) {
              py::keep_alive<1, 3>(), py::keep_alive<1, 9>())
         .def("advance", &advance)
         .def("finish_records", &Descent::finish_records)
-        .def_property_readonly("rows_read", &Descent::rows_read)
         .def_property_readonly("log_loss",
                                [](const Descent& self) { return self.point().log_loss; })
         .def_property_readonly("weights",

@@ -42,7 +42,6 @@ class Descent {
 
     [[nodiscard]] const Point& point() const { return now_; }
     [[nodiscard]] const DescentState& state() const { return state_; }
-    [[nodiscard]] std::size_t rows_read() const { return objective_.rows_read(); }
 
   private:
     void add_time(const Move& move);

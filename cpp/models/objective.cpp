@@ -1,6 +1,7 @@
 #include "models/objective.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <limits>
 
@@ -13,23 +14,54 @@ namespace {
 
 constexpr double infinity = std::numeric_limits<double>::infinity();
 constexpr std::size_t most_tile_rows = 64, most_stripes = 32;
-// In values: a tile fits the L1 cache, and a stripe is worth a thread of its own.
-constexpr std::size_t tile_values = 3200, stripe_values = 25000;
+// In values: a tile fits the L2 cache, and a stripe is worth a thread of its own.
+constexpr std::size_t tile_values = 32000, stripe_values = 25000;
+
+using V = Vec<double>;
+
+bool none_above(const double* group, double threshold) {
+    auto above = load(group) > threshold;
+    for (std::size_t i = V::size; i < Rows::group; i += V::size) {
+        above = above || load(group + i) > threshold;
+    }
+    return none(above);
+}
+
+// `values` is padded with infinity. NaN is passed over.
+double smallest(const double* values, std::size_t size) {
+    V least(infinity);
+    for (std::size_t i = 0; i < size; i += V::size) {
+        least = select(load(values + i) < least, load(values + i), least);
+    }
+    return reduce_min(least);
+}
+
+// `value` must be there.
+std::size_t position(const double* values, double value) {
+    for (std::size_t i = 0;; i += V::size) {
+        if (const auto mask = (load(values + i) == value).mask()) {
+            return i + static_cast<std::size_t>(std::countr_zero(mask));
+        }
+    }
+}
 
 } // namespace
 
 // Rows that count, waiting to be weighed and added up together.
 struct Objective::Tile {
     std::size_t size = 0;
-    std::size_t rows[most_tile_rows];
-    alignas(cache_line) double margins[most_tile_rows];
+    std::size_t rows[most_tile_rows + Rows::group];
+    alignas(cache_line) double margins[most_tile_rows + Rows::group];
 };
 
 Objective::Objective(Map& map, const Rows& rows, const Loss& loss, std::size_t threads)
     : map_(map), rows_(rows), loss_(loss), screen_(rows),
       cutoff_(38 + std::log(static_cast<double>(rows.count) * screen_.spread())), threads_(threads),
-      tile_rows_(std::clamp<std::size_t>(tile_values / rows.pitch / 4 * 4, 4, most_tile_rows)),
-      last_read_(rows.count) {
+      tile_rows_(std::clamp<std::size_t>(tile_values / rows.pitch / 8 * 8, 8, most_tile_rows)),
+      all_rows_(rows.count + Rows::group), last_read_(rows.count), last_counted_(rows.count) {
+    for (std::size_t i = 0; i < all_rows_.size(); ++i) {
+        all_rows_[i] = std::min(i, rows.count - 1);
+    }
     const std::size_t groups = ceil_div(rows.count, Rows::padding);
     const std::size_t count = std::clamp<std::size_t>(rows.count * rows.pitch / stripe_values, 1,
                                                       std::min(groups, most_stripes));
@@ -51,12 +83,12 @@ Point Objective::new_point() const {
 void Objective::evaluate(Point& point) {
     double* predictor = point.predictor.data();
     map_.predict(point.weights.data(), predictor);
-    screen_.move_to(predictor);
-
-    const std::size_t pivots[4] = {point.pivot, point.pivot, point.pivot, point.pivot};
-    double margins[4];
-    rows_.four_margins(pivots, predictor, margins);
-    const double threshold = loss_.shift(margins[0]) + cutoff_;
+    // The screen costs more than it saves while most rows count.
+    screening_ = 4 * last_counted_ < 3 * rows_.count;
+    if (screening_) {
+        screen_.move_to(predictor);
+    }
+    const double threshold = loss_.shift(dot(rows_[point.pivot], predictor, rows_.pitch)) + cutoff_;
 
     if (stripes_.size() == 1) {
         scan(stripes_.front(), predictor, threshold);
@@ -76,47 +108,63 @@ void Objective::evaluate(Point& point) {
 }
 
 void Objective::scan(Stripe& stripe, const double* predictor, double threshold) {
-    std::size_t* doubtful = stripe.doubtful.data();
-    const std::size_t count = screen_.doubtful(stripe.first, stripe.end, threshold, doubtful);
-    std::fill_n(doubtful + count, 3, count > 0 ? doubtful[count - 1] : 0);
+    const std::size_t* rows = all_rows_.data() + stripe.first;
+    std::size_t count = stripe.end - stripe.first;
+    if (screening_) {
+        std::size_t* doubtful = stripe.doubtful.data();
+        count = screen_.doubtful(stripe.first, stripe.end, threshold, doubtful);
+        std::fill_n(doubtful + count, Rows::group - 1, count > 0 ? doubtful[count - 1] : 0);
+        rows = doubtful;
+    }
     stripe.read = count;
-    stripe.counts = false;
+    stripe.counted = 0;
     stripe.margin = infinity;
     Tile tile;
-    for (std::size_t i = 0; i < count; i += 4) {
-        double margins[4];
-        rows_.four_margins(doubtful + i, predictor, margins);
-        for (std::size_t j = 0; j < std::min<std::size_t>(4, count - i); ++j) {
-            screen_.observe(doubtful[i + j], margins[j]);
-            tile.rows[tile.size] = doubtful[i + j];
-            tile.margins[tile.size] = margins[j];
-            tile.size += margins[j] > threshold ? 0 : 1; // NaN counts, and so reaches the loss
-            if (tile.size == tile_rows_) {
-                add(stripe, tile);
+    for (std::size_t i = 0; i < count; i += Rows::group) {
+        const std::size_t size = std::min(Rows::group, count - i);
+        double* margins = tile.margins + tile.size;
+        rows_.margins(rows + i, predictor, margins);
+        if (screening_) {
+            screen_.observe(rows + i, margins, size);
+        }
+        if (size == Rows::group && none_above(margins, threshold)) {
+            std::memcpy(tile.rows + tile.size, rows + i, Rows::group * sizeof(std::size_t));
+            tile.size += Rows::group;
+        } else {
+            for (std::size_t j = 0; j < size; ++j) {
+                const double margin = margins[j];
+                tile.rows[tile.size] = rows[i + j];
+                tile.margins[tile.size] = margin;
+                tile.size += margin > threshold ? 0 : 1; // NaN counts, and so reaches the loss
             }
+        }
+        if (tile.size >= tile_rows_) {
+            add(stripe, tile, tile_rows_);
         }
     }
     if (tile.size > 0) {
-        add(stripe, tile);
+        std::fill(tile.margins + tile.size, tile.margins + ceil_div(tile.size, 8) * 8, infinity);
+        add(stripe, tile, tile.size);
     }
 }
 
-void Objective::add(Stripe& stripe, Tile& tile) const {
-    const std::size_t size = std::exchange(tile.size, 0);
-    const double* least = std::min_element(tile.margins, tile.margins + size);
-    if (*least < stripe.margin) {
-        stripe.margin = *least;
-        stripe.tightest = tile.rows[least - tile.margins];
+// Moves the first `size` rows from the tile to the stripe's sums.
+void Objective::add(Stripe& stripe, Tile& tile, std::size_t size) const {
+    const double least = smallest(tile.margins, size);
+    if (least < stripe.margin) {
+        stripe.margin = least;
+        stripe.tightest = tile.rows[position(tile.margins, least)];
     }
     const double shift = loss_.shift(stripe.margin);
-    const double keep = !stripe.counts          ? 0
-                        : shift == stripe.shift ? 1
-                                                : std::exp(shift - stripe.shift);
-    std::fill(tile.margins + size, tile.margins + ceil_div(size, 8) * 8, infinity);
-    stripe.loss = (stripe.counts ? keep * stripe.loss : 0) + loss_.weigh(tile.margins, size, shift);
+    const bool first = stripe.counted == 0;
+    const double keep = first ? 0 : shift == stripe.shift ? 1 : std::exp(shift - stripe.shift);
+    stripe.loss = (first ? 0 : keep * stripe.loss) + loss_.weigh(tile.margins, size, shift);
     rows_.combine(tile.rows, tile.margins, size, keep, stripe.pull.data());
     stripe.shift = shift;
-    stripe.counts = true;
+    stripe.counted += size;
+    tile.size -= size;
+    std::copy_n(tile.rows + size, tile.size, tile.rows);
+    std::copy_n(tile.margins + size, tile.size, tile.margins);
 }
 
 void Objective::merge(Point& point) {
@@ -126,22 +174,22 @@ void Objective::merge(Point& point) {
 
     const double shift = loss_.shift(point.margin);
     double factors[most_stripes], loss = 0;
-    last_read_ = 0;
+    last_read_ = last_counted_ = 0;
     for (std::size_t i = 0; i < stripes_.size(); ++i) {
         const Stripe& stripe = stripes_[i];
         last_read_ += stripe.read;
-        if (stripe.counts) {
+        last_counted_ += stripe.counted;
+        if (stripe.counted > 0) {
             factors[i] = stripe.shift == shift ? 1 : std::exp(shift - stripe.shift);
             loss += factors[i] * stripe.loss;
         }
     }
-    rows_read_ += last_read_;
     point.log_loss = std::log(loss) - shift;
 
     double* gradient = point.predictor_gradient.data();
     bool started = false;
     for (std::size_t i = 0; i < stripes_.size(); ++i) {
-        if (!stripes_[i].counts) {
+        if (stripes_[i].counted == 0) {
             continue;
         }
         if (std::exchange(started, true)) {

@@ -33,9 +33,6 @@ class Objective {
     [[nodiscard]] Point new_point() const;
     void evaluate(Point& point);
 
-    // How many rows all evaluations so far have read.
-    [[nodiscard]] std::size_t rows_read() const { return rows_read_; }
-
   private:
     // A fixed range of rows, and its sums times exp(shift).
     struct alignas(cache_line) Stripe {
@@ -43,13 +40,12 @@ class Objective {
         std::vector<std::size_t> doubtful;
         Buffer<double> pull; // the rows, weighted by minus the loss's slope
         double loss = 0, shift = 0, margin = 0;
-        std::size_t tightest = 0, read = 0;
-        bool counts = false;
+        std::size_t tightest = 0, read = 0, counted = 0;
     };
     struct Tile;
 
     void scan(Stripe& stripe, const double* predictor, double threshold);
-    void add(Stripe& stripe, Tile& tile) const;
+    void add(Stripe& stripe, Tile& tile, std::size_t size) const;
     void merge(Point& point);
 
     Map& map_;
@@ -59,8 +55,9 @@ class Objective {
     double cutoff_;
     std::size_t threads_, tile_rows_;
     std::vector<Stripe> stripes_;
-    std::size_t rows_read_ = 0, last_read_;
-    bool backward_ = false;
+    std::vector<std::size_t> all_rows_;
+    std::size_t last_read_, last_counted_;
+    bool backward_ = false, screening_ = false;
 };
 
 } // namespace ibfast

@@ -1,6 +1,6 @@
 #include "models/rows.hpp"
 
-#include "simd/vec.hpp"
+#include "simd/transpose.hpp"
 
 namespace ibfast {
 namespace {
@@ -8,57 +8,66 @@ namespace {
 using V = Vec<double>;
 static_assert(Rows::padding % V::size == 0);
 
+// Rows that are read side by side. More streams than this come slower out of the L2 cache.
+constexpr std::size_t abreast = 4;
+
 template <std::size_t N>
-IBFAST_INLINE void combine_vectors(const double* values, std::size_t pitch, const std::size_t* rows,
-                                   const double* weights, std::size_t size, double keep,
-                                   double* sum) {
-    V sums[N];
-    if (keep == 0) {
-        unroll<N>(IBFAST_UNROLLED(v) { sums[v] = V(0); });
-    } else {
-        unroll<N>(IBFAST_UNROLLED(v) { sums[v] = keep * load(sum + v * V::size); });
+IBFAST_INLINE void add_rows(const Rows& data, const std::size_t* rows, const double* weights,
+                            double* sum) {
+    const double* row[N];
+    V weight[N];
+    unroll<N>(IBFAST_UNROLLED(r) {
+        row[r] = data[rows[r]];
+        weight[r] = V(weights[r]);
+    });
+    for (std::size_t i = 0, end = data.pitch; i < end; i += V::size) {
+        V total = load(sum + i);
+        unroll<N>(IBFAST_UNROLLED(r) { total = fma(weight[r], load(row[r] + i), total); });
+        store(sum + i, total);
     }
-    for (std::size_t i = 0; i < size; ++i) {
-        const V weight(weights[i]);
-        const double* row = values + rows[i] * pitch;
-        unroll<N>(IBFAST_UNROLLED(v) { sums[v] = fma(weight, load(row + v * V::size), sums[v]); });
-    }
-    unroll<N>(IBFAST_UNROLLED(v) { store(sum + v * V::size, sums[v]); });
 }
 
 } // namespace
 
-void Rows::four_margins(const std::size_t* rows, const double* vector, double* margins) const {
-    const double* row[4];
-    V even[4], odd[4];
-    unroll<4>(IBFAST_UNROLLED(r) {
-        row[r] = (*this)[rows[r]];
-        even[r] = odd[r] = V(0);
-    });
-    std::size_t i = 0;
-    for (; i + 2 * V::size <= pitch; i += 2 * V::size) {
-        const V first = load(vector + i), second = load(vector + i + V::size);
-        unroll<4>(IBFAST_UNROLLED(r) {
-            even[r] = fma(first, load(row[r] + i), even[r]);
-            odd[r] = fma(second, load(row[r] + i + V::size), odd[r]);
+void Rows::margins(const std::size_t* rows, const double* vector, double* margins) const {
+    V sums[group];
+    unroll<group / abreast>(IBFAST_UNROLLED(part) {
+        const double* row[abreast];
+        V even[abreast], odd[abreast];
+        unroll<abreast>(IBFAST_UNROLLED(r) {
+            row[r] = (*this)[rows[part * abreast + r]];
+            even[r] = odd[r] = V(0);
         });
-    }
-    if (i < pitch) {
-        unroll<4>(
-            IBFAST_UNROLLED(r) { even[r] = fma(load(vector + i), load(row[r] + i), even[r]); });
-    }
-    unroll<4>(IBFAST_UNROLLED(r) { margins[r] = reduce_add(even[r] + odd[r]); });
+        const auto add = [&](V* to, std::size_t i) __attribute__((always_inline)) {
+            const V factor = load(vector + i);
+            unroll<abreast>(IBFAST_UNROLLED(r) { to[r] = fma(factor, load(row[r] + i), to[r]); });
+        };
+        std::size_t i = 0;
+        for (; i + 2 * V::size <= pitch; i += 2 * V::size) {
+            add(even, i);
+            add(odd, i + V::size);
+        }
+        if (i < pitch) {
+            add(even, i);
+        }
+        unroll<abreast>(IBFAST_UNROLLED(r) { sums[part * abreast + r] = even[r] + odd[r]; });
+    });
+    unroll<group / V::size>(IBFAST_UNROLLED(block) {
+        store(margins + block * V::size, lane_sums(sums + block * V::size));
+    });
 }
 
 void Rows::combine(const std::size_t* rows, const double* weights, std::size_t size, double keep,
                    double* sum) const {
-    const std::size_t end = pitch;
-    std::size_t i = 0;
-    for (; i + 8 * V::size <= end; i += 8 * V::size) {
-        combine_vectors<8>(values + i, end, rows, weights, size, keep, sum + i);
+    for (std::size_t i = 0; i < pitch && keep != 1; i += V::size) {
+        store(sum + i, keep == 0 ? V(0) : keep * load(sum + i));
     }
-    for (; i < end; i += padding) {
-        combine_vectors<padding / V::size>(values + i, end, rows, weights, size, keep, sum + i);
+    std::size_t done = 0;
+    for (; done + abreast <= size; done += abreast) {
+        add_rows<abreast>(*this, rows + done, weights + done, sum);
+    }
+    for (; done < size; ++done) {
+        add_rows<1>(*this, rows + done, weights + done, sum);
     }
 }
 

@@ -7,15 +7,16 @@ namespace ibfast {
 
 // Each example times its label, padded with zeros to a pitch that is a multiple of `padding`.
 struct Rows {
-    static constexpr std::size_t padding = 8;
+    static constexpr std::size_t padding = 8, group = 8;
 
     const double* values;
     std::size_t count, pitch;
 
     const double* operator[](std::size_t row) const { return values + row * pitch; }
 
-    // The inner products of four rows with `vector`. Each one's bits depend on its own row alone.
-    void four_margins(const std::size_t* rows, const double* vector, double* margins) const;
+    // The inner products of `group` rows with `vector`. Each one's bits depend on its own row
+    // alone.
+    void margins(const std::size_t* rows, const double* vector, double* margins) const;
 
     // sum = keep * sum + the rows times their weights. If `keep` is 0, `sum` is not read.
     void combine(const std::size_t* rows, const double* weights, std::size_t size, double keep,

@@ -27,9 +27,9 @@ class Screen {
     std::size_t doubtful(std::size_t first, std::size_t end, double threshold,
                          std::size_t* rows) const;
 
-    void observe(std::size_t row, double margin) {
-        if (inverse_norm_ > 0) {
-            credit_[row] = margin * inverse_norm_ + norms_[row] * travelled_;
+    void observe(const std::size_t* rows, const double* margins, std::size_t count) {
+        for (std::size_t i = 0; i < count && inverse_norm_ > 0; ++i) {
+            credit_[rows[i]] = margins[i] * inverse_norm_ + norms_[rows[i]] * travelled_;
         }
     }
 

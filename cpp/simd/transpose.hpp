@@ -1,6 +1,7 @@
 // Transposition of a square tile of vectors, at any width. xsimd's goes through memory on AVX-512.
 #pragma once
 
+#include <bit>
 #include <cstdint>
 #include <type_traits>
 
@@ -60,6 +61,16 @@ template <class T> IBFAST_INLINE void transpose(Vec<T>* tile) {
     if constexpr (lanes<T> >= 4 * block) {
         detail::zip_rows<2 * block, 4 * block, 2 * block>(tile);
     }
+}
+
+// Lane i of the result is the sum of the lanes of tile[i]. Overwrites the tile.
+template <class T> IBFAST_INLINE Vec<T> lane_sums(Vec<T>* tile) {
+    transpose(tile);
+    unroll<lanes<T> - 1>(IBFAST_UNROLLED(step) {
+        constexpr std::size_t i = lanes<T> - 1 - step; // a tree, which keeps the chain short
+        tile[i - std::bit_floor(i)] += tile[i];
+    });
+    return tile[0];
 }
 
 } // namespace ibfast
