@@ -10,7 +10,6 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
 option(IBFAST_WERROR "Treat compiler warnings as errors" OFF)
-option(IBFAST_EMULATE_512 "Give the baseline target 512-bit vectors, in software, for testing" OFF)
 
 find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
 find_package(pybind11 CONFIG REQUIRED)
@@ -64,11 +63,7 @@ function(add_simd_target name)
 endfunction()
 
 add_extension(_cpu cpp/bindings/cpu.cpp)
-if(IBFAST_EMULATE_512)
-  add_simd_target(baseline -DXSIMD_WITH_EMULATED=1 "-DXSIMD_DEFAULT_ARCH=xsimd::emulated<512>")
-else()
-  add_simd_target(baseline) # SSE2 on x86-64, NEON on Arm
-endif()
+add_simd_target(baseline) # SSE2 on x86-64, NEON on Arm
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|amd64|AMD64)$")
   add_simd_target(avx2 -mavx2 -mfma)
   add_simd_target(avx512 -mavx2 -mfma -mavx512f -mavx512cd -mavx512dq -mavx512bw -mavx512vl)

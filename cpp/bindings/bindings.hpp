@@ -5,6 +5,8 @@
 #include <pybind11/numpy.h>
 #include <pybind11/pybind11.h>
 
+#include "models/rows.hpp"
+
 namespace ibfast::bindings {
 
 namespace py = pybind11;
@@ -23,11 +25,21 @@ inline const double* sized(const Array<double>& array, std::size_t size) {
     return array.data();
 }
 
+inline Rows rows_of(const Array<double>& data, std::size_t columns) {
+    require(data.ndim() == 2 && data.size() > 0, "the data must be a matrix");
+    const Rows rows{data.data(), static_cast<std::size_t>(data.shape(0)),
+                    static_cast<std::size_t>(data.shape(1))};
+    require(rows.pitch % Rows::padding == 0 && rows.pitch >= columns,
+            "the data's rows must be padded");
+    return rows;
+}
+
 inline Array<double> copy(const double* values, std::size_t size) {
     return Array<double>(static_cast<py::ssize_t>(size), values);
 }
 
 void bind_conv(py::module_& module);
+void bind_rows(py::module_& module);
 void bind_models(py::module_& module);
 void bind_descent(py::module_& module);
 

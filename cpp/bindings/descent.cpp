@@ -13,15 +13,6 @@ namespace {
 
 using StateTuple = std::tuple<std::uint64_t, std::size_t, double, double, double>;
 
-Rows rows_of(const Array<double>& data, const Map& map) {
-    require(data.ndim() == 2 && data.size() > 0, "the data must be a matrix");
-    const Rows rows{data.data(), static_cast<std::size_t>(data.shape(0)),
-                    static_cast<std::size_t>(data.shape(1))};
-    require(rows.pitch % Rows::padding == 0 && rows.pitch >= map.predictor_size,
-            "the data's rows must be padded");
-    return rows;
-}
-
 Records records_of(std::vector<std::uint64_t> steps, Array<double>& rows, const Map& map) {
     require(rows.ndim() == 2 && static_cast<std::size_t>(rows.shape(0)) > steps.size(),
             "the records have too few rows");
@@ -36,7 +27,7 @@ std::unique_ptr<Descent> start(Map& map, const Array<double>& data, const std::s
                                const std::string& optimizer, const Array<double>& weights,
                                const StateTuple& state, std::vector<std::uint64_t> record_steps,
                                Array<double>& record_rows, std::size_t threads) {
-    const Rows rows = rows_of(data, map);
+    const Rows rows = rows_of(data, map.predictor_size);
     Records records = records_of(std::move(record_steps), record_rows, map);
     const double* values = sized(weights, map.weight_count);
     const auto [step, pivot, memory, time, time_exponent] = state;

@@ -5,6 +5,7 @@
 
 #include "bindings/bindings.hpp"
 #include "models/map.hpp"
+#include "models/product_curvature.hpp"
 
 namespace ibfast::bindings {
 namespace {
@@ -52,13 +53,35 @@ void bind_models(py::module_& module) {
              })
         .def("pull_back",
              [](Map& map, const Array<double>& weights, const Array<double>& upstream) {
-                 std::vector<double> predictor(map.predictor_size);
                  Array<double> gradient(static_cast<py::ssize_t>(map.weight_count));
-                 map.predict(sized(weights, map.weight_count), predictor.data());
+                 map.prepare(sized(weights, map.weight_count));
                  map.pull_back(weights.data(), sized(upstream, map.predictor_size),
                                gradient.mutable_data());
                  return gradient;
-             });
+             })
+        .def("push_forward", [](Map& map, const Array<double>& weights, const Array<double>& move) {
+            Array<double> change(static_cast<py::ssize_t>(map.predictor_size));
+            map.prepare(sized(weights, map.weight_count));
+            map.push_forward(weights.data(), sized(move, map.weight_count), change.mutable_data());
+            return change;
+        });
+
+    py::class_<ProductCurvature>(module, "ProductCurvature", py::module_local())
+        .def(py::init(
+            [](std::size_t pairs, const Array<double>& weights, const Array<double>& upstream) {
+                const auto size = static_cast<std::size_t>(upstream.size());
+                require(size > 0 && pairs <= size / 2, "the pairs do not fit the predictor");
+                const std::size_t depth = static_cast<std::size_t>(weights.size()) / size;
+                require(depth > 0 && depth <= deepest, "a network has 1 to 512 layers");
+                return ProductCurvature(depth, pairs, size, sized(weights, depth * size),
+                                        upstream.data());
+            }))
+        .def_property_readonly("negatives", &ProductCurvature::negatives)
+        .def("solve", [](const ProductCurvature& curvature, const Array<double>& values) {
+            Array<double> result = copy(sized(values, curvature.size()), curvature.size());
+            curvature.solve(result.mutable_data());
+            return result;
+        });
 
     module.def("fully_connected_map", [](const std::vector<std::size_t>& widths) {
         require(!widths.empty() && widths.size() <= deepest && std::ranges::min(widths) > 0 &&

@@ -3,6 +3,7 @@
 
 PYBIND11_MODULE(IBFAST_MODULE, module) {
     ibfast::bindings::bind_conv(module);
+    ibfast::bindings::bind_rows(module);
     ibfast::bindings::bind_models(module);
     ibfast::bindings::bind_descent(module);
 }

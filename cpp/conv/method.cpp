@@ -31,7 +31,8 @@ std::vector<std::size_t> axis_lengths(std::size_t size, std::size_t reach, std::
 template <class T> Candidates find_candidates(Extent signal, Extent taps) {
     const Extent reach{signal.rows + taps.rows - 1, signal.columns + taps.columns - 1};
     const auto copy_cost = [](Extent grid) {
-        return static_cast<double>(grid.rows * (12 + ceil_div(grid.columns, lanes<T>) * 3 / 2));
+        const std::size_t per_row = 12 + ceil_div(grid.columns, lanes<T>) * 3 / 2;
+        return static_cast<double>(grid.rows * per_row);
     };
     const auto vectors = static_cast<double>(ceil_div(signal.rows * reach.columns, lanes<T>));
     const Method unusable{{}, {}, std::numeric_limits<double>::infinity()};

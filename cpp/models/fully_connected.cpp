@@ -27,6 +27,11 @@ class FullyConnected final : public Map {
     }
 
     void predict(const double* weights, double* predictor) override {
+        prepare(weights);
+        std::ranges::copy(tails_.front(), predictor);
+    }
+
+    void prepare(const double* weights) override {
         const double* layer = weights + weight_count - tails_.back().size();
         std::copy_n(layer, tails_.back().size(), tails_.back().data());
         for (std::size_t l = tails_.size() - 1; l-- > 0;) {
@@ -36,7 +41,6 @@ class FullyConnected final : public Map {
                 tails_[l][row] = dot(layer + row * next.size(), next.data(), next.size());
             }
         }
-        std::ranges::copy(tails_.front(), predictor);
     }
 
     void pull_back(const double* weights, const double* upstream, double* gradient) override {
@@ -54,9 +58,23 @@ class FullyConnected final : public Map {
         std::ranges::copy(heads_.back(), gradient);
     }
 
+    void push_forward(const double* weights, const double* move, double* change) override {
+        std::size_t at = weight_count - tails_.back().size();
+        std::copy_n(move + at, tails_.back().size(), heads_.back().data());
+        for (std::size_t l = tails_.size() - 1; l-- > 0;) {
+            const std::size_t size = tails_[l + 1].size();
+            for (std::size_t row = tails_[l].size(); row-- > 0;) {
+                at -= size;
+                heads_[l][row] = dot(weights + at, heads_[l + 1].data(), size) +
+                                 dot(move + at, tails_[l + 1].data(), size);
+            }
+        }
+        std::ranges::copy(heads_.front(), change);
+    }
+
   private:
     std::vector<std::vector<double>> tails_; // tails_[l]: the product of layer l and all later ones
-    std::vector<std::vector<double>> heads_; // heads_[l]: upstream times all layers before l
+    std::vector<std::vector<double>> heads_; // heads_[l]: what a derivative brings to layer l
 };
 
 } // namespace

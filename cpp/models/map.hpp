@@ -16,8 +16,14 @@ class Map {
 
     virtual void predict(const double* weights, double* predictor) = 0;
 
-    // The gradient of <upstream, predictor> in the weights, which are those last given to predict.
+    // Derivatives are taken at the weights last given to predict, or to this.
+    virtual void prepare(const double* /*weights*/) {}
+
+    // The gradient of <upstream, predictor> in the weights.
     virtual void pull_back(const double* weights, const double* upstream, double* gradient) = 0;
+
+    // The predictor's derivative along `move`: by default a central difference, good to ten digits.
+    virtual void push_forward(const double* weights, const double* move, double* change);
 
     const std::size_t weight_count, predictor_size;
 };

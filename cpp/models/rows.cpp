@@ -1,5 +1,8 @@
 #include "models/rows.hpp"
 
+#include <algorithm>
+
+#include "runtime/parallel.hpp"
 #include "simd/transpose.hpp"
 
 namespace ibfast {
@@ -10,6 +13,7 @@ static_assert(Rows::padding % V::size == 0);
 
 // Rows that are read side by side. More streams than this come slower out of the L2 cache.
 constexpr std::size_t abreast = 4;
+constexpr std::size_t task_values = 200000; // worth waking a thread for
 
 template <std::size_t N>
 IBFAST_INLINE void add_rows(const Rows& data, const std::size_t* rows, const double* weights,
@@ -54,6 +58,22 @@ void Rows::margins(const std::size_t* rows, const double* vector, double* margin
     });
     unroll<group / V::size>(IBFAST_UNROLLED(block) {
         store(margins + block * V::size, lane_sums(sums + block * V::size));
+    });
+}
+
+void Rows::all_margins(const double* vector, double* all, std::size_t threads) const {
+    const std::size_t block = ceil_div(task_values, pitch * group) * group;
+    run_tasks(ceil_div(count, block), threads, [&](Tasks& tasks) {
+        while (const auto task = tasks.next()) {
+            const std::size_t end = std::min(count, (*task + 1) * block);
+            for (std::size_t first = *task * block; first < end; first += group) {
+                std::size_t rows[group];
+                double values[group];
+                unroll<group>(IBFAST_UNROLLED(r) { rows[r] = std::min(first + r, end - 1); });
+                margins(rows, vector, values);
+                std::copy_n(values, std::min(group, end - first), all + first);
+            }
+        }
     });
 }
 

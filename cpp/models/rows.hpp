@@ -21,6 +21,9 @@ struct Rows {
     // sum = keep * sum + the rows times their weights. If `keep` is 0, `sum` is not read.
     void combine(const std::size_t* rows, const double* weights, std::size_t size, double keep,
                  double* sum) const;
+
+    // The inner product of every row with `vector`.
+    void all_margins(const double* vector, double* margins, std::size_t threads) const;
 };
 
 } // namespace ibfast

@@ -105,8 +105,9 @@ class Pool {
 // Never destroyed: its workers outlive static destructors, and a forked child has neither them nor
 // usable locks, so it starts a new one.
 Pool* pool = nullptr;
+// NOLINTNEXTLINE(bugprone-throwing-static-initialization): nothing in it throws
 [[maybe_unused]] const int pool_started = []() noexcept {
-    const auto start = [] { pool = new (std::nothrow) Pool; };
+    const auto start = []() noexcept { pool = new (std::nothrow) Pool; };
     start();
     return pthread_atfork(nullptr, nullptr, start);
 }();

@@ -35,6 +35,7 @@ template <std::size_t N, class Body> IBFAST_INLINE void unroll(Body&& body) {
         (body(std::integral_constant<std::size_t, I>{}), ...);
     }(std::make_index_sequence<N>{});
 }
+// NOLINTNEXTLINE(bugprone-macro-parentheses): `i` is a parameter's name
 #define IBFAST_UNROLLED(i) [&](auto i) __attribute__((always_inline))
 
 } // namespace ibfast

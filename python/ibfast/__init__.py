@@ -5,41 +5,79 @@ from typing import TYPE_CHECKING, Any
 
 from ibfast import _native
 from ibfast._base import threads as _threads
-from ibfast._base.errors import ConvergenceWarning, DivergenceError
+from ibfast._base.errors import ConvergenceWarning, DivergenceError, NotSeparableError
 from ibfast._base.version import __version__
 from ibfast.kernels import circular_conv, circular_conv_backward
 
 if TYPE_CHECKING:
     from ibfast import datasets, plot
+    from ibfast._comparison import Comparison, compare
     from ibfast._load import load
-    from ibfast.networks import Convolutional, Diagonal, FullyConnected, Network
-    from ibfast.training import GD, Run, train
+    from ibfast.networks import (
+        Convolutional,
+        Diagonal,
+        FullyConnected,
+        Network,
+        weight_stationarity,
+    )
+    from ibfast.solvers import (
+        Certificate,
+        FourierLp,
+        Lp,
+        Solution,
+        max_margin,
+        regularization_path,
+        stationarity,
+    )
+    from ibfast.training import GD, Run, flow, train
 
 __all__ = [
     "GD",
+    "Certificate",
+    "Comparison",
     "ConvergenceWarning",
     "Convolutional",
     "Diagonal",
     "DivergenceError",
+    "FourierLp",
     "FullyConnected",
+    "Lp",
     "Network",
+    "NotSeparableError",
     "Run",
+    "Solution",
     "__version__",
     "circular_conv",
     "circular_conv_backward",
+    "compare",
     "datasets",
+    "flow",
     "info",
     "load",
+    "max_margin",
     "plot",
+    "regularization_path",
+    "stationarity",
     "train",
+    "weight_stationarity",
 ]
 
 # These load on first use, which keeps `import ibfast` about as quick as `import numpy`.
 _SUBMODULES = ("datasets", "plot")
 _HOMES = {
+    "_comparison": ("Comparison", "compare"),
     "_load": ("load",),
-    "networks": ("Convolutional", "Diagonal", "FullyConnected", "Network"),
-    "training": ("GD", "Run", "train"),
+    "networks": ("Convolutional", "Diagonal", "FullyConnected", "Network", "weight_stationarity"),
+    "solvers": (
+        "Certificate",
+        "FourierLp",
+        "Lp",
+        "Solution",
+        "max_margin",
+        "regularization_path",
+        "stationarity",
+    ),
+    "training": ("GD", "Run", "flow", "train"),
 }
 
 

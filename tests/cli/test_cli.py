@@ -34,7 +34,25 @@ def test_demo(tmp_path):
     dense, two, three, four = (int(row[-2]) for row in rows)
     assert dense > 5 * two > 10 * max(three, four)
     assert all(float(row[-3].rstrip("%")) > 85 for row in rows)
+    assert result.stdout.count("  Shown: ") == 4
     assert (tmp_path / "shown" / "demo.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_compare(capsys):
+    shown = figures(capsys, "compare two.npz --net diag --depth 2 --out o")
+    expected = ib.max_margin(*ib.datasets.load("two.npz"), ib.Lp(1)).value
+    assert shown["value"] == pytest.approx(expected, rel=1e-9)
+    assert (shown["examples"], shown["converged"]) == (40, True)
+    assert max(shown["margin_gap"], shown["residual"], shown["distance"] / 100) < 1e-6
+    assert ib.load(shown["comparison"]).distance == shown["distance"]
+    assert main(["compare", "two.npz"]) == 0
+    assert "Shown: the predictor has the least FourierLp(1)" in capsys.readouterr().out
+
+
+def test_compare_refuses_overlapping_classes(capsys):
+    np.savez("mixed.npz", x=[[1.0], [3.0]], y=[0, 1])
+    assert main(["compare", "mixed.npz"]) == 2
+    assert "not separable" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("net", ["conv", "fc", "diag"])

@@ -25,3 +25,23 @@ def test_predictor_of_a_run():
     assert_allclose(
         ib.plot.predictor(run, ax=Figure().subplots()).lines[0].get_ydata(), run.direction
     )
+
+
+def test_spectrum_of_a_comparison_rings_the_solution():
+    X, y = ib.datasets.make_separable(8, 12)
+    run = ib.train(ib.Convolutional(2), X, y, steps=50)
+    result = ib.compare(run.net, X, y, run=run)
+    stems, rings = ib.plot.spectrum(result, ax=Figure().subplots()).collections
+    trained, solved = run.direction, result.solution.predictor
+    assert_allclose([s[1, 1] for s in stems.get_segments()], abs(np.fft.rfft(trained)) / 12**0.5)
+    expected = abs(np.fft.rfft(solved, norm="ortho")) / np.linalg.norm(solved)
+    assert_allclose(rings.get_offsets()[:, 1], expected, atol=1e-12)
+
+
+def test_convergence_shows_that_only_the_flow_arrives():
+    X, y = ib.datasets.make_separable(32, 64)
+    net, rules = ib.Convolutional(2), (ib.GD(0.01), ib.GD(0.01, normalized=True))
+    result, runs = ib.compare(net, X, y), [ib.train(net, X, y, optimizer=rule) for rule in rules]
+    flow, plain, normalised = ib.plot.convergence(result, runs=runs, ax=Figure().subplots()).lines
+    assert_allclose(flow.get_ydata(), result.history["distance"])
+    assert plain.get_ydata()[-1] > normalised.get_ydata()[-1] > 1e3 * flow.get_ydata()[-1]

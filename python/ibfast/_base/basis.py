@@ -8,17 +8,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ibfast._base.checks import Floats, Shape, require_memory
+from ibfast._base.groups import Groups
 
 _CHUNK = 1 << 16  # values transformed at a time
 _PADDING = 8  # of rows, as the native loops require
 
 
 class Basis:
-    """The standard basis for examples of one shape.
-
-    In any basis, coordinates are the real parts of `pairs` complex numbers, then their imaginary
-    parts, then `reals` real numbers. Each of those numbers is a *group*.
-    """
+    """The standard basis for examples of one shape. Any basis lays coordinates out as `Groups`."""
 
     def __init__(self, shape: Shape) -> None:
         self.shape = shape
@@ -28,6 +25,10 @@ class Basis:
     @property
     def reals(self) -> int:
         return self.size - 2 * self.pairs
+
+    @property
+    def groups(self) -> Groups:
+        return Groups(self.pairs, self.reals)
 
     def encode(self, values: NDArray[Any]) -> Floats:
         """(..., *shape) to (..., size)."""

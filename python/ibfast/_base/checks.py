@@ -41,6 +41,12 @@ def positive(name: str, value: object) -> float:
     return number
 
 
+def tolerance(tol: object) -> float:
+    if not 0 < (number := finite("tol", tol)) < 1:
+        raise ValueError(f"tol is {tol}; expected a number between 0 and 1")
+    return number
+
+
 def one_of(name: str, value: _T, choices: Collection[_T]) -> _T:
     if not isinstance(value, str | numbers.Integral | np.bool_ | None) or value not in choices:
         raise ValueError(f"{name} is {value!r}; expected {' or '.join(map(repr, choices))}")

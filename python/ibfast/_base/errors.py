@@ -13,6 +13,24 @@ class ConvergenceWarning(UserWarning):
     """A requested tolerance or target was missed. The result has ``converged=False``."""
 
 
+class NotSeparableError(ValueError):
+    """No linear predictor gives every example a positive margin.
+
+    Attributes
+    ----------
+    weights : ndarray, shape (N,)
+        The proof: weights q >= 0 that sum to 1, with ``sum(q[n] * y[n] * X[n])`` zero to rounding.
+        Any predictor's margins then average to zero under q.
+    """
+
+    def __init__(self, message: str, weights: Any) -> None:
+        super().__init__(message)
+        self.weights = weights
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (str(self), self.weights)
+
+
 class DivergenceError(ArithmeticError):
     """An iteration left the finite numbers.
 

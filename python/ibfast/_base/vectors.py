@@ -1,5 +1,7 @@
 """Lengths and directions of arrays whose squares may overflow or underflow."""
 
+import math
+
 import numpy as np
 
 from ibfast._base.checks import Floats
@@ -17,3 +19,17 @@ def unit(values: Floats) -> Floats:
     scaled = values / np.where(largest > 0, largest, 1)
     result: Floats = scaled / np.maximum(np.linalg.norm(scaled, axis=-1, keepdims=True), 1)
     return result
+
+
+def power_norm(moduli: Floats, p: float, counts: Floats | float = 1.0) -> float:
+    """The p-norm of numbers that are not negative, each of which occurs `counts` times."""
+    largest = float(moduli.max())
+    if largest == 0 or p == math.inf:
+        return largest
+    with np.errstate(over="ignore"):
+        return float(largest * (counts * (moduli / largest) ** p).sum() ** (1 / p))
+
+
+def conjugate(p: float) -> float:
+    """The exponent of the norm that is dual to the p-norm."""
+    return math.inf if p == 1 else 1 / (1 - 1 / p)

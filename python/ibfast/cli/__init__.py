@@ -8,11 +8,11 @@ from typing import NoReturn
 
 from ibfast._base.errors import DivergenceError
 from ibfast._base.version import __version__
-from ibfast.cli import _demo, _info, _train
+from ibfast.cli import _compare, _demo, _info, _train
 
 __all__ = ["main"]
 
-_COMMANDS = (_demo, _train, _info)
+_COMMANDS = (_demo, _train, _compare, _info)
 
 
 class _Parser(argparse.ArgumentParser):

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ibfast import _native
+from ibfast._comparison import Comparison
 from ibfast.cli._options import Data
 from ibfast.training import Run
 
@@ -27,6 +28,18 @@ def run_figures(run: Run, data: Data) -> Figures:
         "stop_reason": run.stop_reason,
         "converged": run.converged,
         "simd": _native.target,
+    }
+
+
+def comparison_figures(comparison: Comparison, data: Data) -> Figures:
+    solution = comparison.solution
+    return run_figures(comparison.run, data) | {
+        "value": solution and solution.value,
+        "lower_bound": solution and solution.lower_bound,
+        "distance": comparison.distance,
+        "margin_gap": comparison.margin_gap,
+        "residual": comparison.certificate.residual,
+        "converged": comparison.converged,
     }
 
 
@@ -54,5 +67,7 @@ def print_table(rows: Mapping[str, Figures], keys: Sequence[str]) -> None:
 
 def _text(key: str, value: Any) -> str:
     if isinstance(value, float):
+        if key in ("distance", "margin_gap", "residual"):
+            return f"{value:.1e}"
         return f"{value:.1%}" if key.endswith("accuracy") else f"{value:.6g}"
     return "-" if value is None else str(value)

@@ -10,6 +10,8 @@ from ibfast._base.checks import Shape, one_example
 from ibfast.networks._layered import Layered
 from ibfast.networks._model import Model, ProductModel
 from ibfast.networks._network import Weights
+from ibfast.solvers import FourierLp
+from ibfast.solvers._penalty import Penalty
 
 
 @dataclasses.dataclass(frozen=True)
@@ -34,6 +36,9 @@ class Convolutional(Layered):
     """
 
     _flattens = False
+
+    def penalty(self, shape: Shape | int) -> Penalty | None:
+        return FourierLp(2 / self.depth)
 
     def cost(self, beta: ArrayLike) -> float:
         return self.depth * float((np.abs(self._spectrum(beta)) ** (2 / self.depth)).sum())

@@ -10,6 +10,8 @@ from ibfast._base.checks import Shape, one_example
 from ibfast.networks._layered import Layered
 from ibfast.networks._model import Model, ProductModel
 from ibfast.networks._network import Weights
+from ibfast.solvers import Lp
+from ibfast.solvers._penalty import Penalty
 
 
 @dataclasses.dataclass(frozen=True)
@@ -30,6 +32,9 @@ class Diagonal(Layered):
     """
 
     _flattens = False
+
+    def penalty(self, shape: Shape | int) -> Penalty | None:
+        return Lp(2 / self.depth)
 
     def cost(self, beta: ArrayLike) -> float:
         return self.depth * float((np.abs(one_example("beta", beta)) ** (2 / self.depth)).sum())

@@ -10,12 +10,15 @@ from numpy.typing import ArrayLike
 
 from ibfast._base import checks
 from ibfast._base.basis import Basis
-from ibfast._base.checks import Shape
+from ibfast._base.checks import Floats, Shape
 from ibfast._base.vectors import length, unit
 from ibfast._native import core
+from ibfast.networks._curvature import Curvature, GaussNewton
 from ibfast.networks._layered import Layered
 from ibfast.networks._model import Model
 from ibfast.networks._network import Weights
+from ibfast.solvers import Lp
+from ibfast.solvers._penalty import Penalty
 
 
 @dataclasses.dataclass(frozen=True)
@@ -53,6 +56,9 @@ class FullyConnected(Layered):
             width = checks.integer("width", width, least=1)
         object.__setattr__(self, "width", width)
 
+    def penalty(self, shape: Shape | int) -> Penalty | None:
+        return Lp(2)
+
     def cost(self, beta: ArrayLike) -> float:
         return self.depth * math.pow(length(checks.one_example("beta", beta)), 2 / self.depth)
 
@@ -81,4 +87,44 @@ class FullyConnected(Layered):
 
     def _model(self, shape: Shape) -> Model:
         map = core.fully_connected_map(self._widths(shape))
-        return Model(map, Basis(shape), self._layer_shapes(shape), self.depth)
+        return _Matrices(map, Basis(shape), self._layer_shapes(shape), self.depth)
+
+
+class _Matrices(Model):
+    """A layer's gradient is what reaches it from the input, times the product of the later layers.
+
+    All examples share that product, so one vector per layer describes each example's gradient.
+    """
+
+    exact_curvature = False
+
+    def images(self, weights: Floats, rows: Floats) -> Floats:
+        layers = self.unpack(weights)
+        heads = itertools.accumulate(layers[:-1], np.matmul, initial=rows)
+        sizes = map(length, self._tails(layers)[1:])
+        parts = [head * size for head, size in zip(heads, sizes, strict=True)]
+        return np.hstack([*parts, np.zeros((len(rows), 1))])
+
+    def image_of_weights(self, weights: Floats) -> Floats:
+        layers = self.unpack(weights)
+        directions = [unit(tail) for tail in self._tails(layers)[1:]]
+        along = [
+            layer.reshape(len(layer), -1) @ u for layer, u in zip(layers, directions, strict=True)
+        ]
+        # What no gradient reaches counts as one more coordinate.
+        rest = [
+            length(layer.reshape(len(layer), -1) - np.outer(part, u))
+            for layer, part, u in zip(layers, along, directions, strict=True)
+        ]
+        return np.concatenate([*along, [math.hypot(*rest)]])
+
+    def curvature(self, weights: Floats, upstream: Floats) -> Curvature:
+        return GaussNewton(lambda rows: self.images(weights, rows))
+
+    @staticmethod
+    def _tails(layers: Weights) -> Weights:
+        """The product of each layer with all later ones, and then 1."""
+        tails = [np.ones(1), layers[-1]]
+        for layer in layers[-2::-1]:
+            tails.append(layer @ tails[-1])
+        return tails[::-1]

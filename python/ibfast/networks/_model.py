@@ -8,8 +8,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ibfast._base.basis import Basis
-from ibfast._base.checks import Floats, Shape, finite_array
+from ibfast._base.checks import Floats, Shape, finite_array, require_memory
 from ibfast._native import core
+from ibfast.networks._curvature import Blocks, Curvature, Differenced
 from ibfast.networks._network import Weights
 
 
@@ -24,6 +25,8 @@ class Model:
 
     Flat weights are an orthogonal transform of the layers, so gradient descent is the same in both.
     """
+
+    exact_curvature = True  # else Newton's method converges only linearly, and only for short steps
 
     def __init__(self, map: "core.Map", basis: Basis, shapes: list[Shape], degree: float) -> None:
         self.map = map
@@ -47,6 +50,23 @@ class Model:
             for (start, end), shape in zip(spans, self.shapes, strict=True)
         ]
 
+    def images(self, weights: Floats, rows: Floats) -> Floats:
+        """Each row's gradient in the weights, in some orthonormal coordinates."""
+        require_memory("the examples' gradients", 4 * len(rows) * self.size)
+        return np.array([self.map.pull_back(weights, row) for row in rows])
+
+    def image_of_weights(self, weights: Floats) -> Floats:
+        """The weights themselves, in the coordinates of `images`."""
+        return weights
+
+    def curvature(self, weights: Floats, upstream: Floats) -> Curvature:
+        if self.size > Differenced.MOST_WEIGHTS:
+            raise ValueError(
+                f"net has {self.size} weights; flow takes at most {Differenced.MOST_WEIGHTS} for "
+                "this kind of network, and train has no limit"
+            )
+        return Differenced(self.map, weights, upstream)
+
     def _flatten(self, layers: Weights) -> Floats:
         return np.concatenate([layer.ravel() for layer in layers])
 
@@ -61,6 +81,10 @@ class ProductModel(Model):
     def unpack(self, flat: Floats) -> Weights:
         coordinates = np.split(flat, len(self.shapes), axis=-1)
         return [self.basis.decode(layer) for layer in coordinates]
+
+    def curvature(self, weights: Floats, upstream: Floats) -> Curvature:
+        require_memory("the flow", 2 * self.size * self.degree)
+        return Blocks(self.map, self.basis.pairs, weights, upstream)
 
     def _flatten(self, layers: Weights) -> Floats:
         return self.basis.encode(np.stack(layers)).ravel()

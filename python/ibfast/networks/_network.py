@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ibfast._base.checks import Floats, Shape, examples
+from ibfast.solvers._penalty import Penalty
 
 Weights = list[Floats]
 
@@ -58,6 +59,10 @@ class Network(abc.ABC):
         """Return the network's output, of shape (N,), for each example in `X`."""
         beta = np.asarray(self.predictor(weights), np.float64)
         return scores(X, beta, flatten=beta.ndim == 1 and self._flattens)
+
+    def penalty(self, shape: Shape | int) -> Penalty | None:
+        """Return the penalty that training minimises, on examples of this shape, if it is known."""
+        return None
 
     def cost(self, beta: ArrayLike) -> float:
         """Return the least sum of squared weights whose predictor is `beta`."""

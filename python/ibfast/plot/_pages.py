@@ -1,22 +1,32 @@
 """The whole figures that the command line writes."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from matplotlib.figure import Figure
 
 from ibfast._base.storage import PathLike, replacing
+from ibfast.plot._convergence import convergence
 from ibfast.plot._predictors import predictor, spectrum
+from ibfast.training import Run
 
 
-def write_predictors(path: PathLike, results: Mapping[str, Any]) -> None:
-    """One titled column per result: its predictor above its spectrum."""
-    figure = Figure(figsize=(max(2.7 * len(results), 4.5), 5.6), layout="constrained")
-    grid = figure.subplots(2, len(results), squeeze=False)
-    for (title, result), (top, bottom) in zip(results.items(), grid.T, strict=True):
-        predictor(result, ax=top).set_title(title, fontsize=10)
-        spectrum(result, ax=bottom)
+def write_predictors(
+    path: PathLike, results: Mapping[str, Any], descents: Sequence[Sequence[Run]] = ()
+) -> None:
+    """One titled column per result: its predictor above its spectrum.
+
+    Comparisons come with the descents to draw beside their flows, in a third row.
+    """
+    count = 3 if descents else 2
+    figure = Figure(figsize=(max(2.9 * len(results), 4.5), 2.8 * count), layout="constrained")
+    grid = figure.subplots(count, len(results), squeeze=False)
+    for i, (title, result) in enumerate(results.items()):
+        predictor(result, ax=grid[0, i]).set_title(title, fontsize=10)
+        spectrum(result, ax=grid[1, i])
+        if descents:
+            convergence(result, runs=descents[i], ax=grid[2, i])
     for ax in grid[:, 1:].flat:
         ax.set_ylabel("")
     with replacing(path) as file:
-        figure.savefig(file, format="png", dpi=110)
+        figure.savefig(file, format="png", dpi=100)

@@ -10,14 +10,13 @@ from numpy.typing import ArrayLike, NDArray
 from ibfast._base import checks
 from ibfast._base.checks import Floats
 from ibfast._base.labels import two_classes
+from ibfast._base.losses import loss_named
 from ibfast.networks import Network
 from ibfast.networks._binding import bind, checked_network
 from ibfast.networks._model import Model, layer_arrays
 from ibfast.training._run import Run
 
 Init = float | Sequence[ArrayLike] | Run
-
-LOSSES = ("exponential", "logistic")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -40,7 +39,7 @@ def pose(
 ) -> Problem:
     """Check the arguments and transform the data. The job holds `copies` of the weights."""
     net = checked_network(net)
-    checks.one_of("loss", loss, LOSSES)
+    loss_named(loss)
     seed = checks.integer("seed", seed, least=0)
     examples = checks.examples(X)
     signs, classes = two_classes(y, len(examples))

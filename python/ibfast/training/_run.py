@@ -28,12 +28,12 @@ class Run:
     margin : float
         The smallest of ``y * decision_function(X)``, with labels as signs.
     log_loss : float
-        The logarithm of the loss summed over examples.
+        The logarithm of the loss summed over examples, at `weights`.
     steps : int
         Steps taken, those of any run that this one continues included.
     stop_reason : str
-        "steps" or "log_loss" for the limit that was reached, "stationary" where no step lowers the
-        loss, "precision" where float64 can no longer weigh the examples, or "diverged".
+        "steps", "time", "log_loss" or "limit" for what was reached, "stationary" where no step
+        lowers the loss, "precision" where rounding errors hide any progress, or "diverged".
     converged : bool
         False if a requested target was missed.
     classes : ndarray
@@ -42,7 +42,8 @@ class Run:
         At log-spaced points from the start to the end: `step`; `log_time`, the log of the summed
         effective step sizes; `log_loss`; `log_norm` of the weights; `normalized_margin`, which is
         the margin over that norm to the network's degree; and `direction`. If kept, also `weights`,
-        with the layers laid end to end, and `gradient`, of the log loss in the predictor.
+        with the layers laid end to end, and `gradient`, of the log loss in the predictor. On the
+        way to a flow's limit, `log_time` and `log_loss` may overflow, and `weights` stop growing.
     """
 
     net: Network

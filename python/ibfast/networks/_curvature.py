@@ -1,0 +1,100 @@
+"""Second derivatives of a network, in the form that an implicit step of the flow needs.
+
+With J the predictor's Jacobian and C the Hessian of ``<upstream, predictor>``, each class here
+stands for B = I - C at given weights.
+"""
+
+import abc
+from collections.abc import Callable
+
+import numpy as np
+
+from ibfast._base.checks import Floats
+from ibfast._base.dense import Symmetric
+from ibfast._native import core
+
+
+class Curvature(abc.ABC):
+    negatives = 0  # among the eigenvalues of B
+
+    @abc.abstractmethod
+    def solve(self, values: Floats) -> Floats:
+        """``inv(B) @ values``."""
+
+    @abc.abstractmethod
+    def gram(self, rows: Floats) -> Floats:
+        """``rows @ J @ inv(B) @ J.T @ rows.T``."""
+
+
+class Blocks(Curvature):
+    """For layers that multiply group by group."""
+
+    def __init__(self, map: "core.Map", pairs: int, weights: Floats, upstream: Floats) -> None:
+        self._map, self._pairs, self._weights = map, pairs, weights
+        self._factors = core.ProductCurvature(pairs, weights, upstream)
+        self.negatives = self._factors.negatives
+
+    def solve(self, values: Floats) -> Floats:
+        return self._factors.solve(values)
+
+    def gram(self, rows: Floats) -> Floats:
+        # The middle factor has blocks of 2 x 2 at most, so two products reveal it.
+        real, imaginary = slice(self._pairs), slice(self._pairs, 2 * self._pairs)
+        probe = np.ones(rows.shape[1])
+        probe[imaginary] = 0
+        diagonal = self._middle(probe)
+        if not self._pairs:
+            return (rows * diagonal) @ rows.T
+        across = diagonal[imaginary].copy()
+        diagonal[imaginary] = self._middle(1 - probe)[imaginary]
+        product = rows * diagonal
+        product[:, real] += rows[:, imaginary] * across
+        product[:, imaginary] += rows[:, real] * across
+        return product @ rows.T
+
+    def _middle(self, vector: Floats) -> Floats:
+        move = self.solve(self._map.pull_back(self._weights, vector))
+        return self._map.push_forward(self._weights, move)
+
+
+class GaussNewton(Curvature):
+    """Leaves C out. That serves where no direction bends much faster than the weights move."""
+
+    def __init__(self, images: Callable[[Floats], Floats]) -> None:
+        self._images = images
+
+    def solve(self, values: Floats) -> Floats:
+        return values
+
+    def gram(self, rows: Floats) -> Floats:
+        images = self._images(rows)
+        return images @ images.T
+
+
+class Differenced(Curvature):
+    """For any network: C as a dense matrix, from one gradient per weight."""
+
+    MOST_WEIGHTS = 4096
+
+    def __init__(self, map: "core.Map", weights: Floats, upstream: Floats) -> None:
+        self._map, self._weights = map, weights
+        sizes = np.abs(weights)
+        steps = 3e-8 * np.maximum(sizes, 1e-4 * sizes.max() or 1)
+        matrix, moved = np.empty((len(weights),) * 2), weights.copy()
+        for i, step in enumerate(steps):
+            moved[i] += step
+            matrix[i] = map.pull_back(moved, upstream)
+            moved[i] = weights[i]
+        matrix -= map.pull_back(weights, upstream)
+        # Of the two estimates of each entry, the one with the longer step has less rounding.
+        matrix = (matrix + matrix.T) / -np.add.outer(steps, steps)
+        matrix.flat[:: len(weights) + 1] += 1
+        self._factors = Symmetric(matrix)
+        self.negatives = self._factors.negatives
+
+    def solve(self, values: Floats) -> Floats:
+        return self._factors.solve(values)
+
+    def gram(self, rows: Floats) -> Floats:
+        images = np.array([self._map.pull_back(self._weights, row) for row in rows])
+        return images @ self.solve(images.T)

@@ -1,0 +1,92 @@
+"""Whether weights are a stationary point of the least squared norm with margins of 1."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ibfast._base import checks
+from ibfast._base.blas import serial_blas
+from ibfast._base.checks import Floats
+from ibfast._base.labels import two_classes
+from ibfast._base.rows import Rows
+from ibfast._base.threads import resolve_threads
+from ibfast._base.vectors import length, unit
+from ibfast.networks._binding import bind, checked_network
+from ibfast.networks._model import Model, layer_arrays
+from ibfast.networks._network import Network
+from ibfast.solvers._fit import fit_multipliers
+from ibfast.solvers._results import Certificate
+
+
+def weight_stationarity(
+    net: Network, weights: Sequence[ArrayLike], X: ArrayLike, y: ArrayLike
+) -> Certificate:
+    """Check `weights` against the least sum of squares with all margins at least 1.
+
+    This holds for any homogeneous network, whether or not a penalty on its predictor is known.
+    Scale the weights w to a smallest margin of 1, and let m be the margins. The residual is the
+    least norm of ``(sum(a grad m) - w, sum(a (m - 1)) degree / |w|)`` over multipliers a >= 0,
+    divided by ``|w|``. Zero means stationary, which a saddle point is too.
+
+    Parameters
+    ----------
+    net : Network
+    weights : list of array_like
+    X : array_like, shape (N, D) or (N, H, W)
+    y : array_like, shape (N,)
+
+    Returns
+    -------
+    Certificate
+        Its residual is infinite if the weights leave any margin at or below zero.
+
+    Examples
+    --------
+    >>> net = ib.Diagonal(2)
+    >>> ib.weight_stationarity(net, [[1, 0], [1, 0]], [[2, 1]], [1]).residual < 1e-12
+    True
+    >>> round(ib.weight_stationarity(net, [[2, 0], [1, 0]], [[2, 1]], [1]).residual, 6)
+    0.6
+    """
+    net, layers = checked_network(net), layer_arrays("weights", weights)
+    examples = checks.examples(X)
+    signs, _ = two_classes(y, len(examples))
+    model = bind(net, examples.shape[1:], layers)
+    flat = unit(model.pack("weights", layers))
+    rows = Rows(model.basis.signed_rows(examples, signs), model.basis.size, resolve_threads(None))
+    with serial_blas():
+        found = _certify(model, rows, flat)
+    return Certificate(found.residual, found.dual / rows.scale ** (2 / model.degree))
+
+
+def _certify(model: Model, rows: Rows, weights: Floats) -> Certificate:
+    weights = weights * math.sqrt(len(weights))  # entries of order 1, whose products stay in range
+    margins = rows.margins(model.map.predict(weights))
+    if not margins.min() > 0:
+        return Certificate(math.inf, np.zeros(len(rows)))
+    weights = weights / margins.min() ** (1 / model.degree)
+
+    def correlations(dual: Floats) -> Floats:
+        misfit = weights - model.map.pull_back(weights, rows.combine(dual))
+        return rows.margins(model.map.push_forward(weights, misfit))
+
+    return fit_multipliers(
+        lambda chosen: model.images(weights, rows.values[chosen]),
+        correlations,
+        model.image_of_weights(weights),
+        (margins / margins.min() - 1) * model.degree / length(weights),
+    )
+
+
+def weight_residual(model: Model, rows: Rows, weights: Floats, shares: Floats) -> float:
+    """The same residual, with multipliers in proportion to `shares`."""
+    margins = rows.margins(model.map.predict(weights))
+    if not margins.min() > 0:
+        return math.inf
+    size = length(weights)
+    pull = model.map.pull_back(weights, rows.combine(shares))
+    slack = shares @ (margins - margins.min()) * model.degree / size
+    factor = (pull @ weights) / (pull @ pull + slack**2)
+    return math.hypot(length(factor * pull - weights), factor * slack) / size

@@ -1,0 +1,50 @@
+"""How training approaches its limit."""
+
+from collections.abc import Iterable
+
+from matplotlib.axes import Axes
+
+from ibfast._base.checks import instance
+from ibfast._comparison import Comparison, distances
+from ibfast.plot._axes import axes
+from ibfast.training import Run
+
+_RULES = {"textbook": "plain descent", "normalized": "normalised descent", "automatic": "descent"}
+
+
+def convergence(result: Comparison, *, runs: Iterable[Run] = (), ax: Axes | None = None) -> Axes:
+    """Draw the distance to the predicted direction, against the growth of the weights.
+
+    That growth is the one measure of progress that steps of any kind and the flow share.
+
+    Parameters
+    ----------
+    result : Comparison
+        Where it has no solution, the distance is to the end of its own run.
+    runs : iterable of Run
+        More runs on the same data, such as plain and normalised descent. A dot marks each end.
+    ax : matplotlib axes, optional
+
+    Examples
+    --------
+    >>> X, y = ib.datasets.make_separable(16, 32)
+    >>> net, rules = ib.Convolutional(2), (ib.GD(0.01), ib.GD(0.01, normalized=True))
+    >>> runs = [ib.train(net, X, y, optimizer=rule) for rule in rules]
+    >>> ib.plot.convergence(ib.compare(net, X, y), runs=runs).get_legend_handles_labels()[1]
+    ['flow', 'plain descent', 'normalised descent']
+    """
+    result = instance("result", result, Comparison, "what ib.compare returns")
+    others = [instance("an item of runs", run, Run, "a Run") for run in runs]
+    goal, ax = (result.solution or result.run).predictor, axes(ax)
+    for run in (result.run, *others):
+        if run.predictor.shape != goal.shape:
+            raise ValueError(f"a run has shape {run.predictor.shape}; expected {goal.shape}")
+        label = "flow" if run._resume is None else _RULES.get(run._resume["rule"], "descent")
+        growth = run.history["log_norm"] - run.history["log_norm"][0]
+        ax.plot(
+            growth, distances(run.history["direction"], goal), "o-", markevery=[-1], label=label
+        )
+    ax.set_xscale("symlog", linthresh=1, linscale=0.5)
+    ax.set(xlabel="log of the weights' growth", ylabel="distance to the limit", yscale="log")
+    ax.legend(fontsize="x-small", loc="lower left")
+    return ax

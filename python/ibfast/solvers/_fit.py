@@ -1,0 +1,54 @@
+"""The multipliers that come closest to making a point stationary."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from ibfast._base.checks import Floats
+from ibfast._base.groups import Indices
+from ibfast._base.vectors import length
+from ibfast.solvers._euclidean import nonnegative_fit, triangular
+from ibfast.solvers._results import Certificate
+from ibfast.solvers._working_set import BATCH, lowest
+
+
+def fit_multipliers(
+    images: Callable[[Indices], Floats],
+    correlations: Callable[[Floats], Floats],
+    target: Floats,
+    slacks: Floats,
+) -> Certificate:
+    """Minimise |(a @ images - target, a @ slacks)| / |target| over a >= 0.
+
+    `images` gives the chosen examples' rows of that matrix, and `correlations` the product of all
+    its rows with the misfit of given multipliers. The matrix is never formed whole.
+    """
+    size = length(target)
+    goal = np.append(target / size, 0)
+    best = Certificate(1.0, np.zeros(len(slacks)))
+    chosen, tried = lowest(slacks, max(2 * BATCH, int((slacks < 1e-4).sum())))[: 4 * BATCH], 0
+    seen = np.zeros(len(slacks), bool)
+    while len(chosen):
+        columns = np.column_stack([images(chosen), slacks[chosen]])
+        norms = np.linalg.norm(columns, axis=1)
+        norms[norms == 0] = 1
+        triangle = triangular(np.vstack([columns / norms[:, None], goal]))
+        fit = nonnegative_fit(triangle[:, :-1], triangle[:, -1]) / norms
+        residual = length(fit @ columns - goal)
+        tried = len(chosen)
+        if residual < best.residual * (1 - 1e-9):
+            dual = np.zeros(len(slacks))
+            dual[chosen] = size * fit
+            best = Certificate(residual, dual)
+            seen[:] = False
+        if residual < 1e-14:
+            break
+        seen[chosen] = True
+        gains = correlations(best.dual) - slacks * (best.dual @ slacks)
+        wanted = np.flatnonzero((gains > 0) & ~seen)
+        if not len(wanted):
+            break
+        # Near a stationary point only rows with little slack can help, however large their gain.
+        order = lowest(-gains[wanted] / (slacks[wanted] + residual), max(BATCH, tried // 2))
+        chosen = np.concatenate([best.support, wanted[order]])
+    return best

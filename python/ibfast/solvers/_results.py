@@ -1,0 +1,78 @@
+"""What solvers and checks return."""
+
+import dataclasses
+
+import numpy as np
+
+from ibfast._base import storage
+from ibfast._base.checks import Floats
+from ibfast._base.groups import Indices
+
+
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
+class Solution:
+    """A predictor of least penalty, with the means to check it.
+
+    Attributes
+    ----------
+    predictor : ndarray
+        It has the shape of one example, and satisfies the constraints.
+    value : float
+        Its penalty.
+    lower_bound : float or None
+        No predictor that satisfies the constraints has a smaller penalty. It is None for p < 1.
+    dual : ndarray, shape (N,)
+        One multiplier per example. From `max_margin` with a norm, ``sum(dual[n] * y[n] * X[n])``
+        has dual norm 1, so that ``dual.sum()`` is the lower bound.
+    support : ndarray of int
+        The examples whose multipliers are not zero.
+    converged : bool
+        Whether the tolerance was met.
+    """
+
+    predictor: Floats
+    value: float
+    lower_bound: float | None
+    dual: Floats
+    converged: bool
+
+    @property
+    def support(self) -> Indices:
+        return np.flatnonzero(self.dual)
+
+    def save(self, path: storage.PathLike) -> None:
+        """Write the solution to an .npz file, from which `ibfast.load` returns it."""
+        storage.save(path, "Solution", vars(self))
+
+    def __repr__(self) -> str:
+        bound = "None" if self.lower_bound is None else f"{self.lower_bound:.10g}"
+        return (
+            f"Solution(value={self.value:.10g}, lower_bound={bound}, "
+            f"{len(self.support)} examples in the support, converged={self.converged})"
+        )
+
+
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
+class Certificate:
+    """How far a predictor, or a set of weights, is from stationary.
+
+    Attributes
+    ----------
+    residual : float
+        From 0, for stationary, to 1. It is infinite unless every margin is positive.
+    dual : ndarray, shape (N,)
+        The multipliers that reach this residual, one per example, at a smallest margin of 1.
+    support : ndarray of int
+        The examples whose multipliers are not zero.
+    """
+
+    residual: float
+    dual: Floats
+
+    @property
+    def support(self) -> Indices:
+        return np.flatnonzero(self.dual)
+
+    def __repr__(self) -> str:
+        count = len(self.support)
+        return f"Certificate(residual={self.residual:.3g}, {count} examples in the support)"

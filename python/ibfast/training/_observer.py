@@ -1,0 +1,98 @@
+"""Turns moments of a flow into figures in the user's units."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from ibfast._base.checks import Floats
+from ibfast._base.losses import Loss
+from ibfast._base.rows import Rows
+from ibfast._base.vectors import length, unit
+from ibfast.networks._model import Model
+from ibfast.training._history import History, history_of
+from ibfast.training._implicit import Point
+from ibfast.training._problem import Problem
+from ibfast.training._run import Run
+from ibfast.training._trajectory import Moment
+
+
+class Observer:
+    """The flow works on scaled rows. Its weights are the user's times `unit`, to keep margins."""
+
+    def __init__(self, model: Model, rows: Rows, loss: Loss, records: int, kept: set[str]) -> None:
+        self._model, self._rows, self._loss = model, rows, loss
+        self._most, self._kept = records, kept
+        self.unit = math.pow(rows.scale, 1 / model.degree)
+        # The integrator's steps are about log-spaced already, so every `stride`-th one is kept.
+        self._stride = 1
+        self._records: list[dict[str, Any]] = []
+
+    def log_time(self, now: Moment) -> float:
+        return now.log_time - 2 * math.log(self.unit)
+
+    def log_loss(self, now: Moment, point: Point | None = None) -> float:
+        if point is not None:
+            return self._log_loss(now, point.margins)
+        return self._log_loss(now, self._rows.margins(self._model.map.predict(now.weights)))
+
+    def at_rest(self, point: Point) -> bool:
+        """Whether the loss has its least value over all predictors, to rounding."""
+        noise = 1e-13 * float(point.shares @ self._rows.norms)
+        return length(self._rows.combine(point.shares)) <= noise
+
+    def record(self, step: int, now: Moment, point: Point | None, last: bool = False) -> None:
+        if last and self._records and self._records[-1]["step"] == step:
+            self._records.pop()
+        if last or (self._most > 1 and step % self._stride == 0):
+            self._records.append(self._figures(step, now, point))
+        if not last and len(self._records) > 2 * self._most:
+            self._records, self._stride = self._records[::2], 2 * self._stride
+
+    def run(self, problem: Problem, end: Moment, steps: int, reason: str, converged: bool) -> Run:
+        margins = self._rows.margins(self._model.map.predict(end.weights))
+        return problem.run(
+            end.weights * (math.exp(end.log_scale) / self.unit),
+            margin=float(margins.min() * np.exp(self._model.degree * end.log_scale)),
+            log_loss=self._log_loss(end, margins),
+            steps=steps,
+            stop_reason=reason,
+            converged=converged,
+            history=self._history(),
+        )
+
+    def _log_loss(self, now: Moment, margins: Floats) -> float:
+        if now.log_scale == 0:
+            return self._loss.log_total(margins)
+        return float(-margins.min() * np.exp(self._model.degree * now.log_scale))
+
+    def _figures(self, step: int, now: Moment, point: Point | None) -> dict[str, Any]:
+        predictor = self._model.map.predict(now.weights) if point is None else point.predictor
+        margins = self._rows.margins(predictor) if point is None else point.margins
+        log_norm = np.log(length(now.weights) / self.unit)
+        log_ratio = np.log(abs(margins.min())) - self._model.degree * log_norm
+        figures = {
+            "step": step,
+            "log_time": self.log_time(now),
+            "log_loss": self._log_loss(now, margins),
+            "log_norm": log_norm + now.log_scale,
+            "normalized_margin": np.sign(margins.min()) * np.exp(log_ratio) if margins.any() else 0,
+            "direction": unit(predictor),
+        }
+        if "weights" in self._kept:
+            figures["weights"] = now.weights / self.unit
+        if "gradient" in self._kept:
+            slopes = np.exp(self._loss.log_slopes(margins) - self._loss.log_total(margins))
+            shares = slopes if point is None else point.shares * (slopes.sum() / point.shares.sum())
+            figures["gradient"] = -self._rows.scale * self._rows.combine(shares)
+        return figures
+
+    def _history(self) -> History:
+        count = len(self._records)
+        picks = np.linspace(count - 1, 0, min(count, max(self._most, 1)))[::-1].round().astype(int)
+        columns = {
+            key: np.array([self._records[i][key] for i in picks]) for key in self._records[0]
+        }
+        vectors = [columns.pop(key, None) for key in ("gradient", "weights")]
+        directions = columns.pop("direction")
+        return history_of(self._model, columns, directions, *vectors)

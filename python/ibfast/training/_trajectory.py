@@ -1,0 +1,170 @@
+"""Gradient flow, followed on a clock on which it never slows down.
+
+At first the clock is the one on which the examples' weights q sum to 1, so dt = exp(level) ds.
+
+Once the margin reaches `cap`, weight decay holds it there and the scale grows on as a logarithm.
+By homogeneity that is the same flow, except that the loss sharpens no further, which turns the
+direction by about 1 / cap.
+"""
+
+import dataclasses
+import math
+
+import numpy as np
+
+from ibfast._base.checks import Floats
+from ibfast._base.losses import Loss, log_sum_exp
+from ibfast._base.rows import Rows
+from ibfast._base.vectors import length, unit
+from ibfast.networks._model import Model
+from ibfast.training._bdf import Bdf
+from ibfast.training._implicit import Implicit, Point
+
+# Under the cap, the starting weights fade only to this share of the norm. A coordinate that is out
+# of favour for a long while would otherwise sink to zero, and could never return.
+_ANCHOR = 1e-10
+_LONGEST = 1e6  # step under the cap, in units of the decay time; rounding grows with it
+_MOST_FAILURES = 100
+_PATIENCE = 1000  # steps that go nowhere, as happens when rounding errors limit their length
+_NODES, _NODE_WEIGHTS = np.polynomial.legendre.leggauss(24)
+
+
+@dataclasses.dataclass(frozen=True)
+class Moment:
+    """The true weights are `weights` times exp(log_scale)."""
+
+    weights: Floats
+    log_scale: float
+    log_time: float
+
+
+class Trajectory:
+    """`tol` is each step's relative error: in every weight if `entrywise`, else in the norm."""
+
+    def __init__(
+        self,
+        model: Model,
+        rows: Rows,
+        loss: Loss,
+        start: Floats,
+        *,
+        tol: float,
+        entrywise: bool,
+        cap: float,
+    ) -> None:
+        self._model, self._rows, self._loss = model, rows, loss
+        self._tol, self._entrywise, self._cap = tol, entrywise, cap
+        self._implicit = Implicit(model, rows, loss, tol)
+        self._start_direction = unit(start)
+        self._floor = length(start) / math.sqrt(len(start)) or 1.0
+        self._decay, self._landmark = 0.0, start
+        self.steps = 0
+        self.now = self._earlier = Moment(start, 0.0, -math.inf)
+        self.point = self._evaluate(start)
+        self._restart()
+
+    @property
+    def capped(self) -> bool:
+        return self._decay > 0
+
+    @property
+    def stable(self) -> bool:
+        """Whether the last step was so long that it would have exposed any growing direction."""
+        return self._bdf.last_step * self._decay >= _LONGEST / 10
+
+    def advance(self) -> bool:
+        """Take one step, or return False if none can be taken."""
+        if not self.capped and self.point.margins.min() >= self._cap:
+            self._hold()
+        bdf, point = self._bdf, self.point
+        self._weigh_errors()
+        if self.steps % _PATIENCE == _PATIENCE - 1:
+            if np.abs((point.weights - self._landmark) / self._allowed).max() < 0.02:
+                return False
+            self._landmark = point.weights
+        anchor = _ANCHOR * length(point.weights) * self._start_direction if self.capped else 0
+        for _ in range(_MOST_FAILURES):
+            if self.capped:
+                longest = _LONGEST if self._model.exact_curvature else 0.7
+                bdf.step = min(bdf.step, longest / self._decay)
+            if not 0 < bdf.step < 1e300:
+                break
+            guess, base, gamma = bdf.propose()
+            base, damping = base[:-1], 1 + gamma * self._decay
+            if self.capped:
+                base = (base + gamma * self._decay * anchor) / damping
+            start = guess[:-1], point.shares, point.level if self.capped else guess[-1]
+            found = self._implicit.solve(start, base, gamma / damping, gamma, self._size)
+            if found is None:
+                bdf.fail()
+            elif bdf.judge(np.append(found.weights, found.level), lambda x: self._size(x[:-1])):
+                self.point, self._earlier, self.steps = found, self.now, self.steps + 1
+                self.now = Moment(found.weights, *self._clocks(1.0))
+                return True
+        return False
+
+    def within(self, fraction: float) -> Moment:
+        """The moment at this fraction of the last step."""
+        weights = self._bdf.before((1 - fraction) * self._bdf.last_step)[:-1]
+        return Moment(weights, *self._clocks(fraction))
+
+    def _clocks(self, fraction: float) -> tuple[float, float]:
+        """The log scale and log time."""
+        earlier, step = self._earlier, self._bdf.last_step
+        if self.capped:
+            # Time is the inverse of the loss, up to factors that vanish beside exp(cap).
+            log_scale = earlier.log_scale + self._decay * step * fraction
+            return log_scale, self.point.level * float(np.exp(self._model.degree * log_scale))
+        if fraction == 0:
+            return 0.0, earlier.log_time
+        end = (1 - fraction) * step
+        last, first = self._bdf.before(np.array([end, step]), slice(-1, None))[:, 0]
+        span = fraction * step * 40 / max(last - first, 40)  # what comes before adds nothing
+        levels = self._bdf.before(end + span * (_NODES + 1) / 2, slice(-1, None))[:, 0]
+        elapsed = log_sum_exp(levels + np.log(_NODE_WEIGHTS * span / 2))
+        return 0.0, float(np.logaddexp(earlier.log_time, elapsed))
+
+    def _evaluate(self, weights: Floats) -> Point:
+        predictor = self._model.map.predict(weights)
+        margins = self._rows.margins(predictor)
+        if not np.isfinite(margins).all():
+            raise ValueError(
+                "the starting weights give outputs that overflow; lower init, or scale X"
+            )
+        slopes = self._loss.log_slopes(margins)
+        shares = np.exp(slopes - slopes.max())
+        return Point(weights, predictor, margins, shares / shares.sum(), -log_sum_exp(slopes))
+
+    def _hold(self) -> None:
+        point, degree = self.point, self._model.degree
+        excess = (point.margins.min() / self._cap) ** (1 / degree)
+        self.point = dataclasses.replace(
+            self._evaluate(point.weights / excess), shares=point.shares
+        )
+        level = self._cap + float(np.log(point.shares.max()))
+        self.point = point = dataclasses.replace(self.point, level=level)
+        self.now = Moment(point.weights, math.log(excess), self.now.log_time)
+        self._decay = degree * self._cap / float(point.weights @ point.weights)
+        self._implicit.normalized = False
+        self._restart()
+
+    def _restart(self) -> None:
+        point = self.point
+        self._weigh_errors()
+        slope = self._model.map.pull_back(point.weights, self._rows.combine(point.shares))
+        speed = self._size(slope) + self._decay * self._size(point.weights)
+        self._bdf = Bdf(np.append(point.weights, point.level), 0.5 / speed if speed else math.inf)
+
+    def _weigh_errors(self) -> None:
+        weights = self.point.weights
+        typical = math.sqrt(weights @ weights / len(weights))
+        floor = self._floor * math.exp(-self.now.log_scale)
+        self._allowed: Floats | float
+        if self._entrywise:
+            self._allowed = np.abs(weights) + max(floor, 1e-4 * typical * self.capped)
+        else:
+            self._allowed = max(floor, typical)
+
+    def _size(self, move: Floats) -> float:
+        relative = move / self._allowed
+        return math.sqrt(relative @ relative / len(move)) / self._tol
