@@ -98,7 +98,7 @@ def duration(seconds):
 
 
 def verdict(ratio, target):
-    return f"{ratio:6.2f}x  target {target:g}x {'met' if ratio >= target else 'MISSED'}"
+    return f"{ratio:7.2f}x  target {target:g}x {'met' if ratio >= target else 'MISSED'}"
 
 
 def pytest_terminal_summary(terminalreporter):

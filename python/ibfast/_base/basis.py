@@ -33,7 +33,7 @@ class Basis:
     def encode(self, values: NDArray[Any]) -> Floats:
         """(..., *shape) to (..., size)."""
         lead = values.shape[: values.ndim - len(self.shape)]
-        return values.astype(np.float64).reshape(*lead, self.size)
+        return values.astype(np.float64, copy=False).reshape(*lead, self.size)
 
     def decode(self, coordinates: Floats) -> Floats:
         """(..., size) to (..., *shape)."""

@@ -54,16 +54,23 @@ def shortest(rows: Floats) -> tuple[Floats, Floats]:
         if distance >= 1e-3 * margin * (bounds @ fit):
             break
         margin = distance / (bounds @ fit)
-    # Summing the rows would square the condition number, so solve for the active margins instead.
-    active = np.flatnonzero(fit)
-    predictor = linalg.lstsq(units[active], bounds[active], lapack_driver="gelsy")[0]
+    if distance > 0.03 * fit.sum():
+        predictor = fit @ units * (bounds @ fit / distance**2)
+    else:
+        # The sum would lose twice the digits that solving for the active margins does.
+        active = np.flatnonzero(fit)
+        predictor = linalg.lstsq(units[active], bounds[active], lapack_driver="gelsy")[0]
     if not (units @ predictor).min() > 0:
         raise _Surrounded(fit / norms)
     return predictor / norms.min(), fit / norms
 
 
 def triangular(rows: Floats) -> Floats:
-    """A small matrix whose columns have the same inner products as these rows."""
+    """A small matrix whose columns have the same inner products as these unit rows."""
+    if len(rows) <= rows.shape[1]:
+        factor, failed = linalg.lapack.dpotrf(rows @ rows.T)
+        if not failed and linalg.lapack.dtrcon(factor)[0] > 1e-3:
+            return np.asarray(factor)  # four times as quick, and here as good
     return np.asarray(np.linalg.qr(rows.T, mode="r"))
 
 
