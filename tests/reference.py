@@ -94,3 +94,28 @@ def descend(net, weights, X, y, loss, step_sizes, normalized):
         weights = [w - rate * g for w, g in zip(weights, gradients, strict=True)]
         time += rate
     return weights, time
+
+
+def philox(counter, seed):
+    """Philox4x32-10 on arrays of counters."""
+    a, b, c, d = (np.array(word, np.uint64) for word in np.broadcast_arrays(*counter))
+    keys, low = [seed % 2**32, seed >> 32], 2**32 - 1
+    for _ in range(10):
+        first, second = 0xD2511F53 * a, 0xCD9E8D57 * c
+        a, b, c, d = (
+            (second >> 32) ^ b ^ keys[0],
+            second & low,
+            (first >> 32) ^ d ^ keys[1],
+            first & low,
+        )
+        keys = [(keys[0] + 0x9E3779B9) & low, (keys[1] + 0xBB67AE85) & low]
+    return np.stack([a, b, c, d], axis=-1)
+
+
+def noise(size, seed, chain, step):
+    words = philox([np.arange(size // 4 + 1), chain, step % 2**32, step >> 32], seed).reshape(-1, 2)
+    radii = np.sqrt(-2 * np.log((words[:, 0] + 0.5) / 2**32))
+    angles = np.pi / 2 * ((words[:, 1] % 2**30 + 0.5) / 2**30 - 0.5)
+    pairs = np.column_stack([np.cos(angles), np.sin(angles)])
+    pairs = np.where(words[:, 1:] >> 30 & 1, pairs[:, ::-1], pairs)
+    return (pairs * np.where(words[:, 1] >> 31, -radii, radii)[:, None]).ravel()[:size]

@@ -26,7 +26,7 @@ def in_empty_folder(tmp_path, monkeypatch):
 def test_docstrings(path):
     name = ".".join(path.relative_to(ROOT / "python").with_suffix("").parts)
     module = importlib.import_module(name.removesuffix(".__init__"))
-    result = doctest.testmod(module, extraglobs={"ib": ib, "np": np})
+    result = doctest.testmod(module, extraglobs={"ib": ib, "lv": ib.langevin, "np": np})
     assert result.attempted > 0
     assert result.failed == 0
 

@@ -7,7 +7,14 @@ from helpers import python
 
 from ibfast import _native
 
-NATIVE = ["kernels/test_conv_values.py", "networks", "training/test_steps.py"]
+NATIVE = [
+    "kernels/test_conv_values.py",
+    "networks",
+    "training/test_steps.py",
+    "kernels/test_sgld_step.py",
+    "langevin/test_potentials.py",
+    "langevin/test_runs.py",
+]
 
 
 @pytest.mark.parametrize("target", [name for name in _native.targets if name != _native.target])

@@ -2,6 +2,9 @@
 // target's module, so they must include no header that includes xsimd.
 #pragma once
 
+#include <span>
+#include <vector>
+
 #include <pybind11/numpy.h>
 #include <pybind11/pybind11.h>
 
@@ -25,6 +28,14 @@ inline const double* sized(const Array<double>& array, std::size_t size) {
     return array.data();
 }
 
+template <class T> std::span<const T> span_of(const Array<T>& array) {
+    return {array.data(), static_cast<std::size_t>(array.size())};
+}
+
+inline std::vector<double> values_of(const Array<double>& array) {
+    return {array.data(), array.data() + array.size()};
+}
+
 inline Rows rows_of(const Array<double>& data, std::size_t columns) {
     require(data.ndim() == 2 && data.size() > 0, "the data must be a matrix");
     const Rows rows{data.data(), static_cast<std::size_t>(data.shape(0)),
@@ -42,5 +53,7 @@ void bind_conv(py::module_& module);
 void bind_rows(py::module_& module);
 void bind_models(py::module_& module);
 void bind_descent(py::module_& module);
+void bind_potentials(py::module_& module);
+void bind_chains(py::module_& module);
 
 } // namespace ibfast::bindings

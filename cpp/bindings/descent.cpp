@@ -39,7 +39,7 @@ std::unique_ptr<Descent> start(Map& map, const Array<double>& data, const std::s
 
 const char* advance(Descent& descent, std::uint64_t count, const Array<double>& step_sizes,
                     double log_loss) {
-    const std::span sizes(step_sizes.data(), static_cast<std::size_t>(step_sizes.size()));
+    const auto sizes = span_of(step_sizes);
     require(sizes.size() == 1 || sizes.size() >= count, "too few step sizes");
     constexpr std::array names{"", "log_loss", "stationary", "precision", "diverged"};
     const py::gil_scoped_release released;

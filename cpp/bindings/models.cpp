@@ -95,6 +95,19 @@ void bind_models(py::module_& module) {
                 "a network has at most 512 layers, each of 1 to 2**27 units");
         return product_map(depth, pairs, reals);
     });
+    module.def("convolutional_map", [](std::array<std::size_t, 2> signal,
+                                       std::array<std::size_t, 2> taps,
+                                       const std::vector<std::size_t>& channels, bool circular) {
+        require(!channels.empty() && channels.size() <= deepest && std::ranges::min(channels) > 0 &&
+                    std::min({signal[0], signal[1], taps[0], taps[1]}) > 0,
+                "a network has at most 512 layers, none of them empty");
+        const auto widest = static_cast<double>(std::ranges::max(channels));
+        require(widest * widest * (double(signal[0]) + double(taps[0])) *
+                        (double(signal[1]) + double(taps[1])) <
+                    0x1p40,
+                "the network is too large");
+        return convolutional_map({{signal[0], signal[1]}, {taps[0], taps[1]}, channels, circular});
+    });
     module.def("callback_map", [](std::size_t weight_count, std::size_t predictor_size,
                                   py::function predict, py::function pull_back) {
         return std::unique_ptr<Map>(std::make_unique<CallbackMap>(

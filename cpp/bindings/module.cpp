@@ -6,4 +6,6 @@ PYBIND11_MODULE(IBFAST_MODULE, module) {
     ibfast::bindings::bind_rows(module);
     ibfast::bindings::bind_models(module);
     ibfast::bindings::bind_descent(module);
+    ibfast::bindings::bind_potentials(module);
+    ibfast::bindings::bind_chains(module);
 }

@@ -10,9 +10,6 @@
 namespace ibfast {
 namespace {
 
-// A task is worth handing to another thread from about this many cycles.
-constexpr double task_cycles = 4e4;
-
 // Cuts a job into tasks, each one tile of filters with one chunk of their members. The cuts depend
 // on the job alone.
 template <class T> class Schedule {
@@ -39,7 +36,7 @@ template <class T> class Schedule {
     // Calls work(kernel, scratch, tasks) on each thread.
     template <class Work> void run(std::size_t threads, Work work) const {
         const double cycles = 2 * method_.cost * static_cast<double>(filter_tiles_ * member_tiles_);
-        threads = std::min(threads, static_cast<std::size_t>(cycles / task_cycles / 2) + 1);
+        threads = useful_threads(cycles, threads);
         const auto each = [&](Tasks& tasks) {
             Scratch scratch;
             if (plan_) {

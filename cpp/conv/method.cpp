@@ -78,13 +78,16 @@ template <class T> Candidates find_candidates(Extent signal, Extent taps) {
     return best;
 }
 
+template <class T> Candidates candidates(Extent signal, Extent taps) {
+    thread_local Recent<std::array<Extent, 2>, Candidates> cache(64, 0);
+    return cache.get({signal, taps}, 0, [&] { return find_candidates<T>(signal, taps); });
+}
+
 } // namespace
 
 template <class T>
 Method choose_method(Extent signal, Extent taps, std::size_t filters, std::size_t members) {
-    thread_local Recent<std::array<Extent, 2>, Candidates> cache(64, 0);
-    Candidates best =
-        cache.get({signal, taps}, 0, [&] { return find_candidates<T>(signal, taps); });
+    Candidates best = candidates<T>(signal, taps);
 
     // Each tile of signals goes there and back, and each tile of filters one way.
     const auto transforms = [](std::size_t filter_tiles, std::size_t member_tiles) {
@@ -103,6 +106,15 @@ Method choose_method(Extent signal, Extent taps, std::size_t filters, std::size_
     return within <= across ? best.within : best.across;
 }
 
+template <class T> Method choose_transform(Extent signal, Extent taps, std::size_t count) {
+    const Candidates best = candidates<T>(signal, taps);
+    // Spectra that come across the lanes have to be transposed, which adds about a quarter.
+    const double across = 1.25 * best.across.cost * static_cast<double>(ceil_div(count, lanes<T>));
+    return best.within.cost * static_cast<double>(count) <= across ? best.within : best.across;
+}
+
+template Method choose_transform<float>(Extent, Extent, std::size_t);
+template Method choose_transform<double>(Extent, Extent, std::size_t);
 template Method choose_method<float>(Extent, Extent, std::size_t, std::size_t);
 template Method choose_method<double>(Extent, Extent, std::size_t, std::size_t);
 

@@ -1,6 +1,8 @@
 #include "models/loss.hpp"
 
 #include <algorithm>
+#include <cmath>
+#include <numbers>
 #include <stdexcept>
 
 #include "simd/vec.hpp"
@@ -45,6 +47,45 @@ class Logistic final : public Loss {
         }
         return reduce_add(sum);
     }
+
+    void slopes(double* margins, std::size_t count) const override {
+        for (std::size_t i = 0; i < count; i += V::size) {
+            store(margins + i, 1.0 / (1.0 + exp(load(margins + i))));
+        }
+    }
+};
+
+// Half the square. Its margins are the residuals.
+class Squared final : public Loss {
+    double weigh(double* margins, std::size_t count, double /*shift*/) const override {
+        std::fill(margins + count, margins + whole_vectors<double>(count), 0);
+        V sum(0);
+        for (std::size_t i = 0; i < count; i += V::size) {
+            const V residual = load(margins + i);
+            store(margins + i, -residual);
+            sum = fma(residual, residual, sum);
+        }
+        return reduce_add(sum) / 2;
+    }
+};
+
+// The chance that standard normal noise makes the margin negative.
+class SmoothedZeroOne final : public Loss {
+    double weigh(double* margins, std::size_t count, double /*shift*/) const override {
+        double sum = 0;
+        std::for_each_n(margins, count,
+                        [&](double m) { sum += std::erfc(m / std::numbers::sqrt2); });
+        slopes(margins, count);
+        return sum / 2;
+    }
+
+    void slopes(double* margins, std::size_t count) const override {
+        for (std::size_t i = 0; i < count; i += V::size) {
+            const V margin = load(margins + i);
+            store(margins + i,
+                  exp(-0.5 * margin * margin) * (std::numbers::inv_sqrtpi / std::numbers::sqrt2));
+        }
+    }
 };
 
 } // namespace
@@ -52,11 +93,16 @@ class Logistic final : public Loss {
 const Loss& loss_named(std::string_view name) {
     static const Exponential exponential;
     static const Logistic logistic;
-    if (name == "exponential") {
-        return exponential;
-    }
-    if (name == "logistic") {
-        return logistic;
+    static const Squared squared;
+    static const SmoothedZeroOne zero_one;
+    const std::pair<std::string_view, const Loss*> losses[] = {{"exponential", &exponential},
+                                                               {"logistic", &logistic},
+                                                               {"squared", &squared},
+                                                               {"zero-one", &zero_one}};
+    for (const auto& [known, loss] : losses) {
+        if (name == known) {
+            return *loss;
+        }
     }
     throw std::invalid_argument("unknown loss");
 }

@@ -5,6 +5,8 @@
 #include <memory>
 #include <vector>
 
+#include "conv/conv.hpp"
+
 namespace ibfast {
 
 // A map keeps scratch between calls, so one serves a single thread.
@@ -35,5 +37,14 @@ std::unique_ptr<Map> fully_connected_map(std::vector<std::size_t> widths);
 // complex coordinates, then their imaginary parts, then `reals` real ones. A complex coordinate
 // stands for a frequency and its mirror image, so it is stored times sqrt 2.
 std::unique_ptr<Map> product_map(std::size_t depth, std::size_t pairs, std::size_t reals);
+
+// Filters of shape (channels[l + 1], channels[l], taps), then a last layer (channels.back(),
+// signal).
+struct ConvolutionalShape {
+    Extent signal, taps;
+    std::vector<std::size_t> channels;
+    bool circular; // else signals are zero beyond their ends
+};
+std::unique_ptr<Map> convolutional_map(const ConvolutionalShape& shape);
 
 } // namespace ibfast

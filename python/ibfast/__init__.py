@@ -7,10 +7,10 @@ from ibfast import _native
 from ibfast._base import threads as _threads
 from ibfast._base.errors import ConvergenceWarning, DivergenceError, NotSeparableError
 from ibfast._base.version import __version__
-from ibfast.kernels import circular_conv, circular_conv_backward
+from ibfast.kernels import circular_conv, circular_conv_backward, sgld_step
 
 if TYPE_CHECKING:
-    from ibfast import datasets, plot
+    from ibfast import datasets, langevin, plot
     from ibfast._comparison import Comparison, compare
     from ibfast._load import load
     from ibfast.networks import (
@@ -53,17 +53,19 @@ __all__ = [
     "datasets",
     "flow",
     "info",
+    "langevin",
     "load",
     "max_margin",
     "plot",
     "regularization_path",
+    "sgld_step",
     "stationarity",
     "train",
     "weight_stationarity",
 ]
 
 # These load on first use, which keeps `import ibfast` about as quick as `import numpy`.
-_SUBMODULES = ("datasets", "plot")
+_SUBMODULES = ("datasets", "langevin", "plot")
 _HOMES = {
     "_comparison": ("Comparison", "compare"),
     "_load": ("load",),

@@ -4,9 +4,12 @@ from typing import Any
 
 from ibfast._base import storage
 from ibfast._comparison import restore_comparison
+from ibfast.langevin import Chains, HittingTimes, Minimum
 from ibfast.networks import Network
 from ibfast.solvers import Solution
 from ibfast.training._run import restore_run
+
+_PLAIN = {kind.__name__: kind for kind in (Solution, Chains, Minimum, HittingTimes)}
 
 
 def load(path: storage.PathLike, *, net: Network | None = None) -> Any:
@@ -22,8 +25,8 @@ def load(path: storage.PathLike, *, net: Network | None = None) -> Any:
     with storage.opened(path) as (kind, fields):
         if kind == "Run":
             return restore_run(fields, net)
-        if kind == "Solution":
-            return Solution(**fields)
+        if kind in _PLAIN:
+            return _PLAIN[kind](**fields)
         if kind == "Comparison":
             return restore_comparison(fields, net)
         raise ValueError(f"it holds a {kind}, which this version of ibfast does not know")

@@ -21,9 +21,9 @@ def integer(name: str, value: object, *, least: int) -> int:
         return value
     if isinstance(value, bool) or not isinstance(value, numbers.Real):
         raise TypeError(f"{name} is {value!r}; expected an integer")
-    if not float(value).is_integer() or value < least:
+    if not (isinstance(value, numbers.Integral) or float(value).is_integer()) or value < least:
         raise ValueError(f"{name} is {value}; expected an integer of at least {least}")
-    return operator.index(math.floor(value))
+    return operator.index(value if isinstance(value, numbers.Integral) else math.floor(value))
 
 
 def finite(name: str, value: object) -> float:
@@ -38,6 +38,21 @@ def positive(name: str, value: object) -> float:
     number = finite(name, value)
     if number <= 0:
         raise ValueError(f"{name} is {value}; expected a positive number")
+    return number
+
+
+def nonnegative(name: str, value: object) -> float:
+    if type(value) is float and 0 <= value < math.inf:
+        return value
+    if (number := finite(name, value)) < 0:
+        raise ValueError(f"{name} is {value}; expected at least 0")
+    return number
+
+
+def counter(name: str, value: object, *, bits: int) -> int:
+    """An integer that is not negative, and that the native code can hold."""
+    if (number := integer(name, value, least=0)) >> bits:
+        raise ValueError(f"{name} is {value}; expected an integer below 2**{bits}")
     return number
 
 

@@ -30,6 +30,10 @@ def label_array(y: ArrayLike, count: int) -> NDArray[Any]:
     return labels
 
 
+def real_targets(y: ArrayLike, count: int) -> Floats:
+    return real_array("y", label_array(y, count)).astype(np.float64)
+
+
 def listing(classes: NDArray[Any]) -> str:
     return ", ".join(map(repr, classes[:12].tolist())) + (", ..." if len(classes) > 12 else "")
 

@@ -5,27 +5,36 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from ibfast._base.checks import Floats, finite, positive
+from ibfast._base.checks import Floats, nonnegative, positive
 
 Schedule = float | Callable[[int], float]
+
+
+class Vectorized:
+    """A schedule of ours, which also takes an array of steps."""
 
 
 def checked_schedule(name: str, value: Schedule) -> Schedule:
     return value if callable(value) else positive(name, value)
 
 
+def value_at(name: str, schedule: Schedule, step: int) -> float:
+    if not callable(schedule):
+        return nonnegative(name, schedule)
+    value: object = schedule(step)
+    if type(value) is float and 0 <= value < math.inf:
+        return value
+    number = value.item() if isinstance(value, np.ndarray) and value.size == 1 else value
+    return nonnegative(f"{name}({step})", number)
+
+
 def scheduled(name: str, schedule: Schedule, first: int, end: int) -> Floats:
     """The values at steps `first` to `end`, or a single one that holds for all."""
     if not callable(schedule):
         return np.array([schedule], np.float64)
-    values = [schedule(step) for step in range(first, end)]
-    for step, value in enumerate(values, first):
-        if not (type(value) is float and 0 <= value < math.inf):
-            number = value.item() if isinstance(value, np.ndarray) and value.size == 1 else value
-            values[step - first] = finite(f"{name}({step})", number)
-            if number < 0:
-                raise ValueError(f"{name}({step}) is {number}; expected at least 0")
-    return np.array(values, np.float64)
+    if isinstance(schedule, Vectorized):
+        return np.asarray(schedule(np.arange(first, end)), np.float64)
+    return np.array([value_at(name, schedule, step) for step in range(first, end)], np.float64)
 
 
 def stretches(first: int, end: int, *schedules: Schedule) -> Iterator[tuple[int, int]]:

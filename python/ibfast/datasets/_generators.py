@@ -74,11 +74,39 @@ def make_fourier_sparse(
 
 def _labelled(random: np.random.Generator, count: int, beta: Floats, margin: float) -> Labelled:
     count = checks.integer("n_examples", count, least=1)
-    if checks.finite("margin", margin) < 0:
-        raise ValueError(f"margin is {margin}; expected at least 0")
+    margin = checks.nonnegative("margin", margin)
     checks.require_memory("the examples", 2 * count * beta.size)
     direction = unit(beta.ravel())
     X = random.standard_normal((count, beta.size))
     y = np.where(np.einsum("nd,d->n", X, direction) > 0, 1, -1)
     X += np.outer(margin * y, direction)
     return X.reshape(count, *beta.shape), y
+
+
+def make_massart(
+    n_examples: int = 1000, dim: int = 10, *, noise: float = 0.3, seed: int = 0
+) -> Labelled:
+    """Return points on the unit sphere, labelled by the sign of the first coordinate, with noise.
+
+    The noise is Massart's: each label is flipped with its own chance, of at most `noise`. Here the
+    chance is `noise` where the first two coordinates have the same sign and 0 elsewhere, which
+    pulls the minimum of a convex loss away from the first axis.
+
+    Parameters
+    ----------
+    n_examples, dim : int
+    noise : float
+        From 0 to below a half.
+    seed : int
+    """
+    count, dim = (
+        checks.integer("n_examples", n_examples, least=1),
+        checks.integer("dim", dim, least=2),
+    )
+    if not checks.nonnegative("noise", noise) < 0.5:
+        raise ValueError(f"noise is {noise}; expected less than 0.5")
+    checks.require_memory("the examples", 3 * count * dim)
+    random = np.random.default_rng(checks.integer("seed", seed, least=0))
+    X = unit(random.standard_normal((count, dim)))
+    flipped = (random.random(count) < noise) & (X[:, 0] * X[:, 1] > 0)
+    return X, np.where((X[:, 0] > 0) != flipped, 1, -1)

@@ -1,5 +1,6 @@
 """Checked wrappers of the native kernels."""
 
 from ibfast.kernels._conv import circular_conv, circular_conv_backward
+from ibfast.kernels._sgld import sgld_step
 
-__all__ = ["circular_conv", "circular_conv_backward"]
+__all__ = ["circular_conv", "circular_conv_backward", "sgld_step"]

@@ -32,6 +32,13 @@ def bind(net: Network, shape: Shape, layers: Weights) -> Model:
     return _CallbackModel(net, shape, [layer.shape for layer in layers])
 
 
+def bind_plainly(net: Network, shape: Shape, layers: Weights) -> Model:
+    """The same in the standard basis, for methods that treat each weight on its own."""
+    if isinstance(net, Layered) and is_native(net):
+        return net._plain_model(shape)
+    return bind(net, shape, layers)
+
+
 class _CallbackModel(Model):
     def __init__(self, net: Network, shape: Shape, shapes: list[Shape]) -> None:
         name, size = type(net).__name__, math.prod(shape)

@@ -5,8 +5,9 @@ import dataclasses
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ibfast._base.basis import fourier_basis
+from ibfast._base.basis import Basis, fourier_basis
 from ibfast._base.checks import Shape, one_example
+from ibfast._native import core
 from ibfast.networks._layered import Layered
 from ibfast.networks._model import Model, ProductModel
 from ibfast.networks._network import Weights
@@ -64,3 +65,8 @@ class Convolutional(Layered):
 
     def _model(self, shape: Shape) -> Model:
         return ProductModel(fourier_basis(shape), self.depth)
+
+    def _plain_model(self, shape: Shape) -> Model:
+        extent = (1, *shape)[-2:]
+        map = core.convolutional_map(extent, extent, [1] * self.depth, True)
+        return Model(map, Basis(shape), self._layer_shapes(shape), self.depth)

@@ -37,6 +37,10 @@ class Layered(Network):
     def _model(self, shape: Shape) -> Model:
         """The native form of this network, for examples of this shape."""
 
+    def _plain_model(self, shape: Shape) -> Model:
+        """The same, with flat weights that are the layers' own entries."""
+        return self._model(shape)
+
     @property
     def degree(self) -> int:
         return self.depth

@@ -89,8 +89,7 @@ def flow(
     >>> run.stop_reason, ib.stationarity(X, y, run.predictor, ib.Lp(1)).residual < 1e-6
     ('limit', True)
     """
-    if time is not None and checks.finite("time", time) < 0:
-        raise ValueError(f"time is {time}; expected at least 0, or None for the limit")
+    time = None if time is None else checks.nonnegative("time", time)
     level = None if log_loss is None else checks.finite("log_loss", log_loss)
     tol, records = checks.tolerance(tol), checks.integer("records", records, least=0)
     kept, threads = checked_keep(keep), resolve_threads(threads)

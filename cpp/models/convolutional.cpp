@@ -1,0 +1,106 @@
+#include <algorithm>
+#include <cmath>
+
+#include "conv/layer.hpp"
+#include "conv/window.hpp"
+#include "models/map.hpp"
+
+namespace ibfast {
+namespace {
+
+std::size_t count_weights(const ConvolutionalShape& shape) {
+    std::size_t count = shape.channels.back() * shape.signal.size();
+    for (std::size_t l = 0; l + 1 < shape.channels.size(); ++l) {
+        count += shape.channels[l] * shape.channels[l + 1] * shape.taps.size();
+    }
+    return count;
+}
+
+// The predictor is the last layer sent back through the others. With zero padding, all this happens
+// on a grid that has room for the filter's reach, and that room is cleared after each layer.
+class Convolutional final : public Map {
+  public:
+    explicit Convolutional(const ConvolutionalShape& shape)
+        : Map(count_weights(shape), shape.channels.front() * shape.signal.size()),
+          signal_(shape.signal), grid_(shape.signal) {
+        if (!shape.circular) {
+            grid_ = {signal_.rows + shape.taps.rows - 1, signal_.columns + shape.taps.columns - 1};
+        }
+        const Convolution each{grid_, shape.taps, {0, 0}, 1 / std::sqrt(signal_.size()), {}};
+        starts_.push_back(0);
+        for (std::size_t l = 0; l < shape.channels.size(); ++l) {
+            tails_.emplace_back(shape.channels[l] * grid_.size());
+            if (l > 0) {
+                layers_.push_back({each, 1, shape.channels[l - 1], shape.channels[l]});
+                starts_.push_back(starts_.back() +
+                                  shape.channels[l - 1] * shape.channels[l] * shape.taps.size());
+            }
+        }
+        heads_ = tails_;
+    }
+
+    void predict(const double* weights, double* predictor) override {
+        prepare(weights);
+        crop(tails_.front(), predictor);
+    }
+
+    void prepare(const double* weights) override {
+        embed(weights + starts_.back(), tails_.back());
+        for (std::size_t l = layers_.size(); l-- > 0;) {
+            apply_layer_backward<double>(layers_[l], nullptr, weights + starts_[l],
+                                         tails_[l + 1].data(), tails_[l].data(), nullptr, 1);
+            clear_room(tails_[l]);
+        }
+    }
+
+    void pull_back(const double* weights, const double* upstream, double* gradient) override {
+        embed(upstream, heads_.front());
+        for (std::size_t l = 0; l < layers_.size(); ++l) {
+            apply_layer_backward<double>(layers_[l], heads_[l].data(), nullptr,
+                                         tails_[l + 1].data(), nullptr, gradient + starts_[l], 1);
+            apply_layer(layers_[l], heads_[l].data(), weights + starts_[l], heads_[l + 1].data(),
+                        1);
+            clear_room(heads_[l + 1]);
+        }
+        crop(heads_.back(), gradient + starts_.back());
+    }
+
+  private:
+    using Grids = std::vector<double>;
+
+    void embed(const double* values, Grids& grids) const {
+        const Window window{signal_, grid_.columns, signal_, signal_.columns};
+        for (std::size_t c = 0; c < grids.size() / grid_.size(); ++c) {
+            window.unroll(values + c * signal_.size(), grids.data() + c * grid_.size());
+        }
+        clear_room(grids);
+    }
+
+    void crop(const Grids& grids, double* values) const {
+        const Window window{signal_, signal_.columns, signal_, grid_.columns};
+        for (std::size_t c = 0; c < grids.size() / grid_.size(); ++c) {
+            window.unroll(grids.data() + c * grid_.size(), values + c * signal_.size());
+        }
+    }
+
+    void clear_room(Grids& grids) const {
+        for (std::size_t row = 0; grid_ != signal_ && row < grids.size() / grid_.columns; ++row) {
+            const std::size_t kept = row % grid_.rows < signal_.rows ? signal_.columns : 0;
+            std::fill_n(grids.data() + row * grid_.columns + kept, grid_.columns - kept, 0);
+        }
+    }
+
+    Extent signal_, grid_;
+    std::vector<Layer> layers_;
+    std::vector<std::size_t> starts_; // of each layer's weights
+    std::vector<Grids> tails_;        // tails_[l]: the predictor of layer l and all later ones
+    std::vector<Grids> heads_;        // heads_[l]: upstream after all layers before l
+};
+
+} // namespace
+
+std::unique_ptr<Map> convolutional_map(const ConvolutionalShape& shape) {
+    return std::make_unique<Convolutional>(shape);
+}
+
+} // namespace ibfast

@@ -1,0 +1,130 @@
+"""The restricted Cheeger constant, and how it is found on a line."""
+
+import dataclasses
+import math
+
+import numpy as np
+
+from ibfast._base import checks
+from ibfast._base.checks import Floats
+from ibfast.langevin._cuts import best_patch
+from ibfast.langevin._landscape import Landscape
+from ibfast.langevin._potentials import Potential
+from ibfast.langevin._sets import Box, Set, checked_set
+
+_COARSE = 1024  # starting points that are tried against every end
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Cheeger:
+    """A restricted Cheeger constant.
+
+    Attributes
+    ----------
+    value : float
+    subset : a set
+        The one that attains it: a `Box` on a line, and a patch of grid cells in a plane.
+    """
+
+    value: float
+    subset: Set
+
+    def __float__(self) -> float:
+        return self.value
+
+
+def cheeger_constant(
+    potential: Potential,
+    region: Set,
+    domain: Set,
+    *,
+    temperature: float = 1.0,
+    resolution: int | None = None,
+) -> Cheeger:
+    """Find the least ratio of boundary to mass among subsets of `region`, in one or two dimensions.
+
+    Both are measured by the Gibbs distribution, and the domain's own edge is not boundary. A small
+    constant means that some part of the region is slow to leave.
+
+    Parameters
+    ----------
+    potential : a potential
+    region : a set
+        For the time to reach a target, it is ``~target``.
+    domain : a bounded set
+    temperature : float
+    resolution : int, optional
+        Cells along each axis: by default 65,536 on a line and 192 in a plane. The error is below
+        0.1% and 2% where the density changes little from one cell to the next.
+
+    Returns
+    -------
+    Cheeger
+
+    Examples
+    --------
+    >>> found = lv.cheeger_constant(lv.Quadratic(1), lv.Box(-np.inf, 0), lv.Box(-8, 8))
+    >>> round(found.value, 5)  # the root of 2 / pi
+    0.79788
+    """
+    landscape = Landscape(potential, domain, temperature, checked_set("region", region)._dim)
+    landscape.require_grid()
+    count = (65536, 192)[landscape.dim - 1] if resolution is None else resolution
+    count = checks.integer("resolution", count, least=8)
+    checks.require_memory("the grid", 100 * count**landscape.dim)
+    search = best_patch if landscape.dim == 2 else _best_interval
+    log_ratio, subset = search(landscape, region & domain, count)
+    if subset is None:
+        raise ValueError(f"region is {region!r}; expected one with some mass in the domain")
+    return Cheeger(math.exp(log_ratio), subset)
+
+
+def _best_interval(landscape: Landscape, region: Set, count: int) -> tuple[float, Set | None]:
+    (low,), (high,) = region._bounds(1)
+    if not low < high:
+        return math.inf, None
+    # One more point at each end, so that every stretch of the region has neighbours outside it.
+    grid = np.pad(np.linspace(low, high, count + 1), 1)
+    grid[[0, -1]] = low - (high - low) / count, high + (high - low) / count
+    switches = np.flatnonzero(np.diff(landscape.inside(region, grid[:, None])))
+    best: tuple[float, Set | None] = math.inf, None
+    for before, last in switches.reshape(-1, 2):
+        outer = grid[[before, last + 1], None]
+        ends = landscape.edge(region, grid[[before + 1, last], None], outer, 40)
+        nodes = np.unique(np.append(grid[before + 1 : last + 1], ends))
+        logs = landscape.log_density(nodes[:, None])
+        with np.errstate(divide="ignore"):
+            cells = np.logaddexp(logs[:-1], logs[1:]) + np.log(np.diff(nodes) / 2)
+        beyond = ends + 1e-6 * (high - low) / count * np.array([[-1], [1]])
+        logs[[0, -1]] = np.where(landscape.inside(landscape.domain, beyond), logs[[0, -1]], -np.inf)
+        if len(cells) and (found := _search(logs, cells))[0] < best[0]:
+            best = found[0], Box(nodes[found[1]], nodes[found[2]])
+    return best
+
+
+def _best_end(edges: Floats, cells: Floats, start: int) -> tuple[float, int]:
+    """The least log ratio of intervals from `start`. Summing logarithms keeps faint wells exact."""
+    masses = np.logaddexp.accumulate(cells[start:])
+    with np.errstate(invalid="ignore"):
+        ratios = np.nan_to_num(
+            np.logaddexp(edges[start], edges[start + 1 :]) - masses,
+            nan=np.inf,
+            posinf=np.inf,
+            neginf=-np.inf,
+        )
+    return float(ratios.min()), start + 1 + int(ratios.argmin())
+
+
+def _search(edges: Floats, cells: Floats) -> tuple[float, int, int]:
+    """Try all pairs of a coarse grid, then move each end in turn over the fine one."""
+    size = len(cells)
+    coarse = np.unique(np.linspace(0, size, _COARSE + 1).round().astype(int))
+    lumps = np.logaddexp.reduceat(cells, coarse[:-1])
+    start = int(
+        coarse[np.argmin([_best_end(edges[coarse], lumps, i)[0] for i in range(len(lumps))])]
+    )
+    for _ in range(4):
+        _, end = _best_end(edges, cells, start)
+        ratio, back = _best_end(edges[::-1], cells[::-1], size - end)
+        start = size - back
+    return ratio, start, end

@@ -1,0 +1,118 @@
+"""The state of a set of chains, and the driver of the native loop."""
+
+import time
+from typing import TypeVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ibfast._base import checks
+from ibfast._base.checks import Floats
+from ibfast._base.errors import DivergenceError, warn_unconverged
+from ibfast._base.labels import listing
+from ibfast._base.progress import Progress
+from ibfast._base.schedules import scheduled
+from ibfast._base.threads import resolve_threads
+from ibfast._native import core
+from ibfast.langevin._points import points
+from ibfast.langevin._potentials import Potential, checked_potential
+from ibfast.langevin._results import Chains
+from ibfast.langevin._samplers import Sampler
+from ibfast.langevin._sets import Set, checked_set
+
+_Result = TypeVar("_Result")
+_SLICE = 0.04  # seconds between returns to Python
+
+
+class Ensemble:
+    """The native loop reads and writes these attributes by name; see cpp/langevin/chains.hpp."""
+
+    def __init__(
+        self,
+        potential: Potential,
+        x0: ArrayLike | Chains,
+        sampler: Sampler,
+        *,
+        chains: int,
+        domain: Set | None,
+        target: Set | None,
+        seed: int,
+        threads: int | None,
+    ) -> None:
+        potential = checked_potential(potential)
+        self.sampler = checks.instance("sampler", sampler, Sampler, "one such as lv.SGLD(0.01)")
+        self.seed, self.step = checks.counter("seed", seed, bits=64), 0
+        self.x = _starts(x0.last if isinstance(x0, Chains) else x0, potential.dim, chains)
+        count, dim = self.x.shape
+        if domain is not None:
+            inside = checked_set("domain", domain)._mask(self.x, potential)
+            if not inside.all():
+                raise ValueError(f"x0 of chain {inside.argmin()} is outside the domain {domain!r}")
+        threads = min(resolve_threads(threads), count)
+        self._walkers = [sampler._walker(potential, dim, domain, target) for _ in range(threads)]
+        self.memory = np.zeros((count, self._walkers[0].memory, dim))
+        self.accepted = np.zeros(count, np.int64)
+        self.diverged_at, self.hit_at = np.full((2, count), -1, np.int64)
+        if isinstance(x0, Chains):
+            self.step, self.seed = x0.steps, self.seed or x0._resume["seed"]
+            self.diverged_at[:] = x0.diverged_at
+            if tuple(x0._resume["rule"]) == sampler._rule:
+                self.memory[:] = x0._resume["memory"]
+        self.start = self.step
+        self.draws: Floats = np.zeros((count, 0, dim))
+        self.first_draw, self.thin = 2**62, 1
+        self.best_x: Floats | None = None
+        self.best_value: Floats | None = None
+        self._stride = 1
+
+    def advance(self, steps: int, bar: Progress) -> None:
+        """Take this many steps, or fewer if no chain is left."""
+        end, sampler = self.step + steps, self.sampler
+        while self.step < end:
+            live = np.flatnonzero((self.diverged_at < 0) & (self.hit_at < 0)).astype(np.uint64)
+            if not len(live):
+                return
+            count, began = min(self._stride, end - self.step), time.perf_counter()
+            sizes = scheduled("step_size", sampler.step_size, self.step, self.step + count)
+            heats = scheduled("temperature", sampler.temperature, self.step, self.step + count)
+            core.advance_chains(self._walkers, self, live, count, sizes, heats)
+            self.step += count
+            # How the steps are sliced changes no result.
+            factor = min(_SLICE / (time.perf_counter() - began + 1e-9), 16)
+            if count == self._stride or factor < 1:
+                self._stride = max(int(count * factor), 1)
+            bar.update(self.step - self.start)
+
+    def checked(self, result: _Result) -> _Result:
+        """Return `result`, with a warning if some chains diverged, or an error if all did."""
+        lost = np.flatnonzero(self.diverged_at > self.start)
+        advice = "lower step_size, or precondition"
+        if self.diverged_at.min() >= 0:
+            chain = int(self.diverged_at.argmin())
+            step = int(self.diverged_at[chain])
+            message = f"every chain diverged, first chain {chain} at step {step}; {advice}"
+            raise DivergenceError(message, step, result)
+        if len(lost):
+            where = (
+                f"chains {listing(lost)} at steps" if len(lost) > 1 else f"chain {lost[0]} at step"
+            )
+            warn_unconverged(
+                f"{len(lost)} of {len(self.x)} chains diverged: {where} "
+                f"{listing(self.diverged_at[lost])}; {advice}"
+            )
+        return result
+
+
+def _starts(x0: ArrayLike, dim: int | None, chains: int) -> Floats:
+    chains = checks.integer("chains", chains, least=1)
+    rows, shape = points("x0", x0, dim)
+    if (np.ndim(x0) == 1 and len(shape) == 1) or len(shape) > 1 or not len(rows):
+        size = dim or "dim"
+        raise ValueError(f"x0 has shape {np.shape(x0)}; expected ({size},) or (chains, {size})")
+    if len(rows) > 1 and chains not in (1, len(rows)):
+        raise ValueError(f"chains is {chains}, but x0 holds {len(rows)}")
+    if np.abs(rows).max() > 1e30:
+        raise ValueError("x0 holds a value beyond 1e30, where a chain counts as diverged")
+    chains = max(chains, len(rows))
+    checks.require_memory(f"{chains} chains", 8 * chains * (rows.shape[1] + 1))
+    return np.broadcast_to(rows, (chains, rows.shape[1])).copy()

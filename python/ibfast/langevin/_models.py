@@ -1,0 +1,288 @@
+"""Potentials that sum a loss over examples."""
+
+import abc
+import math
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ibfast._base import checks
+from ibfast._base.basis import Basis
+from ibfast._base.checks import Floats
+from ibfast._base.labels import real_targets, two_classes
+from ibfast._base.vectors import unit
+from ibfast._native import core
+from ibfast.langevin._points import fitted, vector
+from ibfast.langevin._potentials import Minibatch, Potential
+from ibfast.networks import Network
+from ibfast.networks._binding import bind_plainly, checked_network
+from ibfast.networks._model import layer_arrays
+from ibfast.networks._network import Weights
+
+
+class _OnData(Potential):
+    """`weight` times the summed or mean loss, plus a Gaussian prior."""
+
+    dim: int
+
+    def __init__(
+        self, count: int, dim: int, prior_scale: ArrayLike | None, reduction: str, weight: float = 1
+    ) -> None:
+        self.dim, self._count = dim, count
+        mean = checks.one_of("reduction", reduction, ("sum", "mean")) == "mean"
+        self._weight = weight / count if mean else weight
+        self._prior = np.zeros(dim)
+        if prior_scale is not None:
+            scales = fitted("prior_scale", vector("prior_scale", prior_scale), dim)
+            if not scales.min() > 0:
+                raise ValueError(
+                    f"prior_scale is {prior_scale}; expected positive, or None for flat"
+                )
+            self._prior = scales**-2
+
+    @abc.abstractmethod
+    def _terms(self) -> "core.Terms": ...
+
+    def _native(self, dim: int) -> "core.Potential":
+        return core.data_potential(self._terms(), self._weight, self._prior, 0, np.zeros(0))
+
+    def _estimated(self, dim: int, minibatch: Minibatch) -> "core.Potential":
+        if minibatch.size > self._count:
+            raise ValueError(
+                f"batch_size is {minibatch.size}; expected at most the {self._count} examples"
+            )
+        if minibatch.size == self._count:
+            return self._native(dim)
+        centre = minibatch.centre
+        centre = np.zeros(0) if centre is None else fitted("control_variate", centre, dim)
+        return core.data_potential(self._terms(), self._weight, self._prior, minibatch.size, centre)
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self._count} examples, dim={self.dim})"
+
+
+class _Linear(_OnData):
+    """A loss of the inner products of x with fixed rows."""
+
+    _loss: str
+    _rows: Floats
+    _targets: Floats | None = None
+
+    def _terms(self) -> "core.Terms":
+        identity = core.product_map(1, 0, self.dim)
+        return core.linear_terms(identity, self._rows, self._targets, self._loss)
+
+
+class LogisticRegression(_Linear):
+    """The sum of ``log(1 + exp(-y[n] * X[n] @ x))``, plus a prior.
+
+    Parameters
+    ----------
+    X : array_like, shape (N, dim)
+        Images are flattened. There is no intercept; a column of ones adds one.
+    y : array_like, shape (N,)
+        Labels of two classes. The larger is +1.
+    prior_scale : float or array_like of shape (dim,), optional
+        The deviation of a centred Gaussian prior. By default the prior is flat.
+    reduction : {"sum", "mean"}
+        The sum gives the posterior. The mean leaves the prior as it is.
+
+    Examples
+    --------
+    >>> print(lv.LogisticRegression([[1], [-2]], [1, 0]).value([0]).round(4))  # 2 log 2
+    1.3863
+    """
+
+    _loss = "logistic"
+
+    def __init__(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        *,
+        prior_scale: ArrayLike | None = None,
+        reduction: str = "sum",
+    ) -> None:
+        examples = checks.examples(X)
+        super().__init__(len(examples), examples[0].size, prior_scale, reduction)
+        signs, _ = two_classes(y, len(examples))
+        self._rows = Basis(examples.shape[1:]).signed_rows(examples, signs)
+
+
+class LinearRegression(_Linear):
+    """The sum of ``(X[n] @ x - y[n])**2 / (2 * noise_scale**2)``, plus a prior.
+
+    Parameters
+    ----------
+    y : array_like, shape (N,)
+        Real targets.
+    noise_scale : float
+        The known deviation of the noise.
+    X, prior_scale, reduction
+        As for `LogisticRegression`.
+    """
+
+    _loss = "squared"
+
+    def __init__(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        *,
+        noise_scale: float,
+        prior_scale: ArrayLike | None = None,
+        reduction: str = "sum",
+    ) -> None:
+        examples, weight = checks.examples(X), checks.positive("noise_scale", noise_scale) ** -2
+        super().__init__(len(examples), examples[0].size, prior_scale, reduction, weight)
+        self._targets = real_targets(y, len(examples))
+        self._rows = Basis(examples.shape[1:]).signed_rows(examples, np.ones(len(examples)))
+
+
+class ZeroOneLoss(_Linear):
+    """The share of examples that ``x + noise`` misclassifies, averaged over Gaussian noise.
+
+    That average has a closed form, so neither values nor gradients need any noise to be drawn.
+    The loss ignores the length of x and the smoothing does not: use ``domain=Shell(0.5, 1)``.
+
+    Parameters
+    ----------
+    smoothing : float
+        The deviation of the noise.
+    reduction : {"mean", "sum"}
+    X, y
+        As for `LogisticRegression`.
+
+    Examples
+    --------
+    >>> loss = lv.ZeroOneLoss([[1, 0], [2, 1], [5, 0]], [1, 1, -1], smoothing=0.01)
+    >>> print(loss.value([1, 0]).round(4))
+    0.3333
+    """
+
+    _loss = "zero-one"
+
+    def __init__(
+        self, X: ArrayLike, y: ArrayLike, *, smoothing: float, reduction: str = "mean"
+    ) -> None:
+        examples, smoothing = checks.examples(X), checks.positive("smoothing", smoothing)
+        super().__init__(len(examples), examples[0].size, None, reduction)
+        signs, _ = two_classes(y, len(examples))
+        directions = unit(examples.reshape(len(examples), -1).astype(np.float64))
+        self._rows = Basis((self.dim,)).signed_rows(directions, signs / smoothing)
+
+
+class GaussianMixture(_OnData):
+    """The posterior of the means of equally likely Gaussians on a line (Welling and Teh, 2011).
+
+    The means are ``x[0]``, ``x[0] + x[1]``, ``x[0] + x[2]`` and so on. Constants are left out.
+
+    Parameters
+    ----------
+    data : array_like, shape (N,)
+    components : int
+        The number of Gaussians, which is the dimension.
+    noise_scale : float
+        The deviation of each.
+    prior_scale, reduction
+        As for `LogisticRegression`.
+    """
+
+    def __init__(
+        self,
+        data: ArrayLike,
+        *,
+        components: int = 2,
+        noise_scale: float = 1.0,
+        prior_scale: ArrayLike | None = None,
+        reduction: str = "sum",
+    ) -> None:
+        values = checks.finite_array("data", data)
+        if values.ndim == 0 or values.size == 0 or values.size != len(values):
+            raise ValueError(f"data has shape {values.shape}; expected (N,), not empty")
+        dim = checks.integer("components", components, least=1)
+        super().__init__(len(values), dim, prior_scale, reduction)
+        self._scale = checks.positive("noise_scale", noise_scale)
+        self._points = values.ravel() / self._scale
+
+    def _terms(self) -> "core.Terms":
+        return core.mixture_terms(self._points, self.dim, self._scale)
+
+
+class ICA(_OnData):
+    """The posterior of a matrix W that unmixes the data into independent logistic sources.
+
+    x is W, row after row. The loss of an example is ``2 sum(log(2 cosh(W @ X[n] / 2)))`` less
+    ``log |det W|``, so start from an invertible matrix.
+
+    Parameters
+    ----------
+    X : array_like, shape (N, sources)
+        Centred observations.
+    prior_scale, reduction
+        As for `LogisticRegression`.
+    """
+
+    def __init__(
+        self, X: ArrayLike, *, prior_scale: ArrayLike | None = None, reduction: str = "sum"
+    ) -> None:
+        examples = checks.examples(X)
+        checks.require_memory("the unmixing matrix", 16 * examples[0].size ** 2)
+        super().__init__(len(examples), examples[0].size ** 2, prior_scale, reduction)
+        self._rows = Basis(examples.shape[1:]).signed_rows(examples, np.ones(len(examples)))
+
+    def _terms(self) -> "core.Terms":
+        return core.unmixing_terms(self._rows, math.isqrt(self.dim))
+
+
+class NetworkLoss(_OnData):
+    """A linear network's training loss. x holds its layers, flattened and laid end to end.
+
+    Parameters
+    ----------
+    net : Network
+    loss : {"exponential", "logistic"}
+    X, y, prior_scale, reduction
+        As for `LogisticRegression`.
+
+    Examples
+    --------
+    >>> X, y = ib.datasets.make_separable(10, 6)
+    >>> net = ib.Convolutional(2)
+    >>> loss = lv.NetworkLoss(net, X, y, prior_scale=1)
+    >>> chains = lv.sample(loss, loss.flatten(net.init(6)), lv.SGLD(0.01), steps=100)
+    >>> net.predictor(loss.weights(chains.last[0])).shape
+    (6,)
+    """
+
+    def __init__(
+        self,
+        net: Network,
+        X: ArrayLike,
+        y: ArrayLike,
+        *,
+        loss: str = "exponential",
+        prior_scale: ArrayLike | None = None,
+        reduction: str = "sum",
+    ) -> None:
+        self._net, examples = checked_network(net), checks.examples(X)
+        self._loss = checks.one_of("loss", loss, ("exponential", "logistic"))
+        self._shape = examples.shape[1:]
+        self._layers = layer_arrays(f"{type(net).__name__}.init()", net.init(self._shape))
+        model = bind_plainly(net, self._shape, self._layers)
+        super().__init__(len(examples), model.size, prior_scale, reduction)
+        self._rows = model.basis.signed_rows(examples, two_classes(y, len(examples))[0])
+
+    def flatten(self, weights: Weights) -> Floats:
+        """Return the point x that holds these layers."""
+        model = bind_plainly(self._net, self._shape, self._layers)
+        return model.pack("weights", layer_arrays("weights", weights))
+
+    def weights(self, x: ArrayLike) -> Weights:
+        """Return the layers that one point x holds."""
+        flat = fitted("x", vector("x", x), self.dim)
+        return bind_plainly(self._net, self._shape, self._layers).unpack(flat)
+
+    def _terms(self) -> "core.Terms":
+        model = bind_plainly(self._net, self._shape, self._layers)
+        return core.linear_terms(model.map, self._rows, None, self._loss)

@@ -1,0 +1,28 @@
+"""The paths of Langevin chains."""
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from ibfast._base.checks import instance, integer
+from ibfast.langevin import Chains
+from ibfast.plot._axes import axes
+
+_MOST = 8
+
+
+def chains(result: Chains, *, coordinate: int = 0, ax: Axes | None = None) -> Axes:
+    """Draw one coordinate of the first eight chains against the draw's number.
+
+    Parameters
+    ----------
+    result : Chains
+    coordinate : int
+    ax : matplotlib axes, optional
+    """
+    draws = instance("result", result, Chains, "what lv.sample returns").draws
+    if (coordinate := integer("coordinate", coordinate, least=0)) >= draws.shape[2]:
+        raise ValueError(f"coordinate is {coordinate}; expected one below {draws.shape[2]}")
+    ax = axes(ax)
+    ax.plot(np.arange(draws.shape[1]), draws[:_MOST, :, coordinate].T, linewidth=0.6, alpha=0.8)
+    ax.set(xlabel="draw", ylabel=f"x[{coordinate}]")
+    return ax
