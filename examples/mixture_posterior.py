@@ -6,12 +6,15 @@ import numpy as np
 from ibfast import langevin as lv
 
 random = np.random.default_rng(0)
-data = random.integers(2, size=100) + random.normal(0, np.sqrt(2), 100)  # means 0 and 0 + 1
+# The means are 0 and 0 + 1. With their 100 points, the two modes merge in many samples.
+data = random.integers(2, size=1000) + random.normal(0, np.sqrt(2), 1000)
 posterior = lv.GaussianMixture(data, noise_scale=np.sqrt(2), prior_scale=[np.sqrt(10), 1])
 
-sampler = lv.SGLD(lv.PolynomialDecay(0.002, delay=20_000), batch_size=10)
-chains = lv.sample(posterior, [0, 1], sampler, steps=400_000, burn_in=10_000, thin=50, chains=4)
-exact = lv.gibbs(posterior, lv.Box([-3, -4], [4, 4]))
+# The data fix x[0] + x[1] / 2 closely, so the modes lie along a narrow ridge.
+ridge = [[0.027, -0.05], [-0.05, 0.1]]
+sampler = lv.SGLD(lv.PolynomialDecay(0.04, delay=100_000), batch_size=200, preconditioner=ridge)
+chains = lv.sample(posterior, [0, 1], sampler, steps=300_000, burn_in=1000, thin=30, chains=4)
+exact = lv.gibbs(posterior, lv.Box([-1, -2.5], [2, 2.5]))
 upper = lv.Box([-np.inf, 0], np.inf)
 shares, distance = upper.contains(chains.draws).mean(axis=1), exact.distance(chains)
 print(f"mass of the upper mode: {exact.mass(upper):.3f}; in each chain:", *shares.round(3))

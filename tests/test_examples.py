@@ -51,5 +51,7 @@ def test_rugged_risk(example):
 
 def test_mixture_posterior(example):
     found = example("mixture_posterior")
+    marginal = found["exact"].density.sum(axis=0)
+    assert marginal[256] < min(marginal[:256].max(), marginal[256:].max()) / 2
     assert abs(found["shares"] - found["exact"].mass(found["upper"])).max() < 0.15
     assert found["distance"] < 0.06
