@@ -28,14 +28,23 @@ def pytest_addoption(parser):
 
 
 @pytest.fixture(scope="session")
-def dataset(request):
-    """Load training examples from the data folder, or skip if the file is not there."""
+def data_path(request):
+    """Find a data set in the data folder, or skip if it is not there."""
 
-    def load(name, classes=None, limit=None):
-        path = request.config.getoption("--data") / f"{name}.npz"
+    def find(name):
+        folder = request.config.getoption("--data")
+        path = folder / name if (folder / name).exists() else folder / f"{name}.npz"
         if not path.exists():
             pytest.skip(f"{path} is missing; see docs/performance.md")
-        X, y = ib.datasets.load(path, classes=classes)
+        return path
+
+    return find
+
+
+@pytest.fixture(scope="session")
+def dataset(data_path):
+    def load(name, classes=None, limit=None):
+        X, y = ib.datasets.load(data_path(name), classes=classes)
         return (X / 255 if X.dtype == np.uint8 else X)[:limit], y[:limit]
 
     return load

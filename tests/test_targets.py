@@ -14,6 +14,7 @@ NATIVE = [
     "kernels/test_sgld_step.py",
     "langevin/test_potentials.py",
     "langevin/test_runs.py",
+    "ccnn/test_features.py",
 ]
 
 

@@ -54,6 +54,7 @@ void bind_rows(py::module_& module);
 void bind_models(py::module_& module);
 void bind_descent(py::module_& module);
 void bind_potentials(py::module_& module);
+void bind_patches(py::module_& module);
 void bind_chains(py::module_& module);
 
 } // namespace ibfast::bindings

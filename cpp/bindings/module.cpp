@@ -8,4 +8,5 @@ PYBIND11_MODULE(IBFAST_MODULE, module) {
     ibfast::bindings::bind_descent(module);
     ibfast::bindings::bind_potentials(module);
     ibfast::bindings::bind_chains(module);
+    ibfast::bindings::bind_patches(module);
 }

@@ -10,7 +10,7 @@ from ibfast._base.version import __version__
 from ibfast.kernels import circular_conv, circular_conv_backward, sgld_step
 
 if TYPE_CHECKING:
-    from ibfast import datasets, langevin, plot
+    from ibfast import ccnn, datasets, langevin, plot
     from ibfast._comparison import Comparison, compare
     from ibfast._load import load
     from ibfast.networks import (
@@ -29,6 +29,7 @@ if TYPE_CHECKING:
         regularization_path,
         stationarity,
     )
+    from ibfast.sweeps._sweep import sweep
     from ibfast.training import GD, Run, flow, train
 
 __all__ = [
@@ -47,6 +48,7 @@ __all__ = [
     "Run",
     "Solution",
     "__version__",
+    "ccnn",
     "circular_conv",
     "circular_conv_backward",
     "compare",
@@ -60,12 +62,13 @@ __all__ = [
     "regularization_path",
     "sgld_step",
     "stationarity",
+    "sweep",
     "train",
     "weight_stationarity",
 ]
 
 # These load on first use, which keeps `import ibfast` about as quick as `import numpy`.
-_SUBMODULES = ("datasets", "langevin", "plot")
+_SUBMODULES = ("ccnn", "datasets", "langevin", "plot")
 _HOMES = {
     "_comparison": ("Comparison", "compare"),
     "_load": ("load",),
@@ -79,6 +82,7 @@ _HOMES = {
         "regularization_path",
         "stationarity",
     ),
+    "sweeps._sweep": ("sweep",),
     "training": ("GD", "Run", "flow", "train"),
 }
 

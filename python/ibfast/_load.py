@@ -23,10 +23,15 @@ def load(path: storage.PathLike, *, net: Network | None = None) -> Any:
         The network of a run, needed only if it is your own subclass.
     """
     with storage.opened(path) as (kind, fields):
+        fields.pop("data", None)  # the command line's note of the columns
         if kind == "Run":
             return restore_run(fields, net)
         if kind in _PLAIN:
             return _PLAIN[kind](**fields)
         if kind == "Comparison":
             return restore_comparison(fields, net)
+        if kind == "CCNNClassifier":
+            from ibfast.ccnn._classifier import restore_classifier  # scikit-learn loads slowly
+
+            return restore_classifier(fields)
         raise ValueError(f"it holds a {kind}, which this version of ibfast does not know")

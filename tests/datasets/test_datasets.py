@@ -40,7 +40,7 @@ def test_options(write):
         ({"a": X, "b": y}, {}, "it holds a, b; expected x"),
         ({"x": X, "x_train": X, "y": y}, {}, "x and x_train; expected only one"),
         ({"x": X, "y": y[1:]}, {}, "expected 6 labels"),
-        ({"x": X, "y": y.astype(object)}, {}, "Object arrays cannot be loaded"),
+        ({"x": X, "y": y.astype(object)}, {}, "pickled objects"),
         ({"x": X, "y": y}, {"split": "test"}, "expected x_test"),
         ({"x": X, "y": y}, {"classes": [1, 5]}, "no example has class 5; there are 0, 1, 2"),
         ({"x": X, "y": y}, {"image_shape": (3, 3)}, r"image_shape is \(3, 3\)"),

@@ -74,10 +74,10 @@ def instance(name: str, value: object, kind: type[_T], example: str) -> _T:
     return value
 
 
-def example_shape(name: str, value: object) -> Shape:
-    """Return the shape of one signal or image, given as an int or as one or two of them."""
+def example_shape(name: str, value: object, *, most: int = 2) -> Shape:
+    """Return the shape of one example, given as an int or as at most `most` of them."""
     sizes = tuple(value) if isinstance(value, tuple | list | np.ndarray) else (value,)
-    if len(sizes) not in (1, 2):
+    if not 1 <= len(sizes) <= most:
         raise ValueError(f"{name} is {value!r}; expected (D,) for signals or (H, W) for images")
     return tuple(integer(name, size, least=1) for size in sizes)
 

@@ -53,11 +53,17 @@ def save(path: PathLike, kind: str, fields: Fields) -> None:
             return {key: set_aside(item, f"{prefix}{key}") for key, item in value.items()}
         if isinstance(value, list | tuple):
             return [set_aside(item, f"{prefix}{i}") for i, item in enumerate(value)]
-        return value
+        return value.item() if isinstance(value, np.generic) else value
 
     header = json.dumps({"ibfast": FORMAT, "kind": kind, "fields": set_aside(fields, "")})
     with replacing(path) as file:
         np.savez(file, allow_pickle=False, header=np.array(header), **arrays)
+
+
+def amend(path: PathLike, more: Fields) -> None:
+    with opened(path) as (kind, fields):
+        pass
+    save(path, kind, fields | more)
 
 
 @contextlib.contextmanager

@@ -19,6 +19,10 @@ def resolve_threads(threads: int | None) -> int:
     shared = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
     if shared.isdecimal() and int(shared) > 0:
         return min(int(shared), _MOST)
+    return usable_cores()
+
+
+def usable_cores() -> int:
     if hasattr(os, "sched_getaffinity"):
         return len(os.sched_getaffinity(0))
     return os.cpu_count() or 1

@@ -127,3 +127,37 @@ def advance_chains(
     /,
 ) -> None: ...
 def min_cut(offsets: Sequence[int], weights: _Floats, gains: _Floats, /) -> NDArray[np.bool_]: ...
+
+class Patches:
+    def __init__(
+        self,
+        image: Sequence[int],
+        channels: int,
+        size: Sequence[int],
+        stride: Sequence[int],
+        padding: Sequence[int],
+        normalize: bool,
+        /,
+    ) -> None: ...
+    def extract(
+        self, images: NDArray[np.float32], chosen: NDArray[np.uint64], /
+    ) -> NDArray[np.float32]: ...
+
+class Features:
+    def __init__(
+        self,
+        patches: Patches,
+        size: Sequence[int],
+        stride: Sequence[int],
+        weights: NDArray[np.float32],
+        waves: bool,
+        /,
+    ) -> None: ...
+    def compute(
+        self, images: NDArray[np.float32], out: NDArray[Any], threads: int
+    ) -> tuple[_Floats, _Floats]: ...
+
+def score_rows(rows: NDArray[Any], weights: NDArray[Any], threads: int) -> _Floats: ...
+def add_rows(
+    rows: NDArray[Any], factors: NDArray[Any], sums: NDArray[Any], threads: int
+) -> None: ...

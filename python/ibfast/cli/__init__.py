@@ -1,28 +1,22 @@
 """The command line."""
 
-import argparse
 import sys
 import warnings
 from collections.abc import Sequence
-from typing import NoReturn
+from typing import Any
 
 from ibfast._base.errors import DivergenceError
 from ibfast._base.version import __version__
-from ibfast.cli import _compare, _demo, _info, _train
+from ibfast.cli import _demo, _info, _options, _predict, _spec, _sweep
 
 __all__ = ["main"]
 
-_COMMANDS = (_demo, _train, _compare, _info)
-
-
-class _Parser(argparse.ArgumentParser):
-    def error(self, message: str) -> NoReturn:
-        raise ValueError(f"{message}; see {self.prog} --help")
+_COMMANDS: list[Any] = [_demo, *_spec.TASKS.values(), _predict, _sweep, _info]
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run one command, and return its exit status: 2 for bad input, 1 for divergence."""
-    parser = _Parser(prog="ibfast", description="Which solution does the optimiser pick?")
+    parser = _options.Parser(prog="ibfast", description="Which solution does the optimiser pick?")
     parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     for command in _COMMANDS:

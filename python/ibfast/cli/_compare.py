@@ -1,34 +1,33 @@
 """ibfast compare"""
 
 import argparse
+from pathlib import Path
 
-from ibfast._comparison import compare
+from ibfast._comparison import Comparison, compare
 from ibfast.cli import _options
-from ibfast.cli._report import comparison_figures, print_figures
+from ibfast.cli._data import Data
+from ibfast.cli._report import Figures, comparison_figures
+from ibfast.cli._task import Task
 
 
-def register(commands: _options.Commands) -> None:
-    parser = commands.add_parser("compare", help="check a network's limit against the theory")
-    _options.add_data(parser)
+def _add_options(parser: argparse.ArgumentParser) -> None:
     _options.add_network(parser)
     parser.add_argument("--tol", type=float, default=1e-6, help="of the certificate (default 1e-6)")
-    parser.set_defaults(run=run)
 
 
-def run(options: argparse.Namespace) -> None:
-    net, data = _options.network(options), _options.two_class_data(options)
-    if options.out:
-        options.out.mkdir(parents=True, exist_ok=True)
+def _fit(options: argparse.Namespace, data: Data) -> tuple[Comparison, Figures]:
     settings = {name: getattr(options, name) for name in ("loss", "init", "seed", "tol")}
-    result = compare(net, data.X, data.y, **settings)
-    figures = comparison_figures(result, data)
-    if options.out:
-        from ibfast.plot._pages import write_predictors
+    result = compare(_options.network(options, data), data.X, data.y, **settings)
+    return result, comparison_figures(result, data)
 
-        stem = options.out / "comparison"
-        figures |= {"comparison": f"{stem}.npz", "figure": f"{stem}.png"}
-        result.save(figures["comparison"])
-        write_predictors(figures["figure"], {f"{options.net}, depth {options.depth}": result}, [()])
-    print_figures(figures, options.json)
-    if not options.json:
-        print(f"\n{result}")
+
+def _draw(options: argparse.Namespace, result: Comparison, path: Path) -> None:
+    from ibfast.plot._pages import write_predictors
+
+    write_predictors(path, {f"{options.net}, depth {options.depth}": result}, [()])
+
+
+_SUMMARY = "check a network's limit against the theory"
+TASK = Task(
+    "compare", _SUMMARY, "comparison", _add_options, _options.network, _fit, _draw, explains=True
+)

@@ -6,6 +6,7 @@ from pathlib import Path
 from ibfast import datasets
 from ibfast._comparison import compare
 from ibfast.cli import _options
+from ibfast.cli._data import Data
 from ibfast.cli._report import comparison_figures, print_table, run_figures
 from ibfast.networks import Convolutional, FullyConnected
 from ibfast.training import GD, train
@@ -32,7 +33,7 @@ def run(options: argparse.Namespace) -> None:
     from ibfast.plot._pages import write_predictors
 
     options.out.mkdir(parents=True, exist_ok=True)
-    data = _options.Data(*datasets.demo(), test=datasets.demo("test"))
+    data = Data(*datasets.demo(), test=datasets.demo("test"))
     print(f"Gradient descent on {len(data.X)} Fashion-MNIST images of trousers and dresses\n")
     trained = {
         name: train(net, data.X, data.y, steps=30_000, seed=_SEED)

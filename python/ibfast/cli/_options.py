@@ -1,18 +1,12 @@
 """Options that several commands share."""
 
 import argparse
-import dataclasses
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias
 
-import numpy as np
-from numpy.typing import NDArray
-
-from ibfast import datasets
 from ibfast._base.checks import integer
-from ibfast._base.labels import listing
-from ibfast.datasets._load import Arrays, NoSuchSplit
+from ibfast.cli._data import Data, require_two_classes
 from ibfast.networks import Convolutional, Diagonal, FullyConnected, Network
 
 if TYPE_CHECKING:
@@ -27,6 +21,15 @@ _NETWORKS: dict[str, Callable[[int], Network]] = {
 }
 
 
+class Parser(argparse.ArgumentParser):
+    def __init__(self, **settings: Any) -> None:
+        # An abbreviation would stop working as soon as a new option shared it.
+        super().__init__(allow_abbrev=False, **settings)
+
+    def error(self, message: str) -> NoReturn:
+        raise ValueError(f"{message}; see {self.prog} --help")
+
+
 def count(text: str) -> int:
     """A whole number, which may be written as 1e6."""
     return int(text) if text.isdecimal() else integer("count", float(text), least=0)
@@ -38,15 +41,25 @@ def add_json(parser: argparse.ArgumentParser) -> None:
 
 def add_data(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("data", type=Path, metavar="DATA", help="an .npz file of examples and labels")
-    add("--label", metavar="NAME", help="the name of the labels in the file")
+    add("data", type=Path, metavar="DATA", help="an .npz, .npy, IDX, Parquet or CSV file")
+    add("--label", metavar="NAME", help="the labels' name, or their column's position from 0")
+    add("--labels", type=Path, metavar="FILE", help="a second file, with the labels")
     add("--classes", nargs="+", metavar="CLASS", help="keep only these classes")
     add("--image-shape", nargs="+", metavar="SIZE", help="reshape each example, as in 28 28")
-    add("--limit", type=count, metavar="N", help="keep only the first N training examples")
+    add("--limit", type=count, metavar="N", help="keep only the first N examples")
     add("--test", type=Path, metavar="FILE", help="test examples, if DATA holds none")
-    add("--seed", type=count, default=0, help="for the starting weights (default 0)")
-    add("--out", type=Path, metavar="DIR", help="save the result and a figure here")
+    add("--test-labels", type=Path, metavar="FILE", help="their labels, if in a second file")
+    add("--seed", type=count, default=0, help="for whatever is random (default 0)")
+    add("--out", type=Path, metavar="DIR", help="save the result here")
     add_json(parser)
+    add = parser.add_argument_group(
+        "tables", "Needed only where a table is ambiguous."
+    ).add_argument
+    add("--header", action=argparse.BooleanOptionalAction, help="a row names the columns")
+    add("--index", action=argparse.BooleanOptionalAction, help="the first column identifies rows")
+    add("--ignore", nargs="+", default=(), metavar="COLUMN", help="leave these out")
+    add("--decimal", metavar="MARK", help="a point or a comma")
+    add("--encoding", metavar="NAME", help="if neither Unicode nor Windows-1252")
 
 
 def add_network(parser: argparse.ArgumentParser) -> None:
@@ -57,52 +70,6 @@ def add_network(parser: argparse.ArgumentParser) -> None:
     add("--init", type=float, default=0.1, metavar="SCALE", help="of the weights (default 0.1)")
 
 
-def network(options: argparse.Namespace) -> Network:
+def network(options: argparse.Namespace, data: Data) -> Network:
+    require_two_classes(data)
     return _NETWORKS[options.net](options.depth)
-
-
-@dataclasses.dataclass(frozen=True)
-class Data:
-    X: NDArray[Any]
-    y: NDArray[Any]
-    test: Arrays | None
-
-
-def two_class_data(options: argparse.Namespace) -> Data:
-    sizes = " ".join(options.image_shape or ()).replace("x", " ").replace(",", " ").split()
-    if not all(size.isdecimal() for size in sizes):
-        raise ValueError(f"--image-shape is {' '.join(sizes)}; expected sizes, as in 28 28")
-    shared: dict[str, Any] = {"label": options.label, "image_shape": tuple(map(int, sizes)) or None}
-    X, y = datasets.load(options.data, classes=options.classes, **shared)
-    if options.limit is not None:
-        limit = integer("--limit", options.limit, least=1)
-        X, y = X[:limit], y[:limit]
-    classes = np.unique(y)
-    if len(classes) > 2:
-        raise ValueError(
-            f"{options.data} has {len(classes)} classes ({listing(classes)}); "
-            "pick two with --classes A B"
-        )
-    test: Arrays | None
-    try:
-        test = datasets.load(options.test or options.data, split="test", **shared)
-    except NoSuchSplit:
-        test = datasets.load(options.test, **shared) if options.test else None
-    return Data(X, y, test and _comparable(test, X, classes, options))
-
-
-def _comparable(
-    test: Arrays, X: NDArray[Any], classes: NDArray[Any], options: argparse.Namespace
-) -> Arrays:
-    """The test examples of the training classes. Only --classes may drop any."""
-    source, known = options.test or options.data, np.isin(test[1], classes)
-    if test[0].shape[1:] != X.shape[1:]:
-        raise ValueError(
-            f"the test examples in {source} have shape {test[0].shape[1:]}; expected {X.shape[1:]}"
-        )
-    if not known.any() or not (options.classes or known.all() or len(classes) == 1):
-        raise ValueError(
-            f"the test examples in {source} have classes {listing(np.unique(test[1]))}; "
-            f"expected {listing(classes)}"
-        )
-    return (test[0][known], test[1][known]) if options.classes else test

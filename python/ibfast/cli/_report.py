@@ -6,13 +6,27 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ibfast import _native
 from ibfast._comparison import Comparison
-from ibfast.cli._options import Data
+from ibfast.cli._data import Data
 from ibfast.training import Run
 
 Figures = dict[str, Any]
+
+
+def accuracy(predicted: NDArray[Any], labels: NDArray[Any]) -> float:
+    if (predicted.dtype.kind == "U") != (labels.dtype.kind == "U"):
+        predicted, labels = predicted.astype(str), labels.astype(str)
+    return float(np.mean(predicted == labels))
+
+
+def accuracies(model: Any, data: Data) -> Figures:
+    return {
+        "accuracy": accuracy(model.predict(data.X), data.y),
+        "test_accuracy": data.test and accuracy(model.predict(data.test[0]), data.test[1]),
+    }
 
 
 def run_figures(run: Run, data: Data) -> Figures:
@@ -22,8 +36,7 @@ def run_figures(run: Run, data: Data) -> Figures:
         "steps": run.steps,
         "log_loss": run.log_loss,
         "margin": run.margin,
-        "accuracy": float(np.mean(run.predict(data.X) == data.y)),
-        "test_accuracy": data.test and float(np.mean(run.predict(data.test[0]) == data.test[1])),
+        **accuracies(run, data),
         "frequencies": int((moduli > 0.01 * moduli.max()).sum()),
         "stop_reason": run.stop_reason,
         "converged": run.converged,

@@ -1,45 +1,49 @@
 """ibfast train"""
 
 import argparse
+from pathlib import Path
 
 from ibfast.cli import _options
-from ibfast.cli._report import print_figures, run_figures
-from ibfast.training import GD, train
+from ibfast.cli._data import Data
+from ibfast.cli._report import Figures, run_figures
+from ibfast.cli._task import Task
+from ibfast.training import GD, Run, train
 
 
-def register(commands: _options.Commands) -> None:
-    parser = commands.add_parser("train", help="train a linear network on two classes")
-    _options.add_data(parser)
+def _add_options(parser: argparse.ArgumentParser) -> None:
     _options.add_network(parser)
     add = parser.add_argument
     add("--steps", type=_options.count, default=10_000, metavar="N", help="(default 10000)")
     add("--log-loss", type=float, metavar="LEVEL", help="stop once the log loss is this low")
     add("--step-size", type=float, metavar="SIZE", help="a fixed step (default: chosen each step)")
     add("--normalized", action="store_true", help="divide the fixed step by the loss")
-    parser.set_defaults(run=run)
 
 
-def run(options: argparse.Namespace) -> None:
-    net, optimizer = _options.network(options), GD(options.step_size, normalized=options.normalized)
-    data = _options.two_class_data(options)
-    if options.out:
-        options.out.mkdir(parents=True, exist_ok=True)
+def _optimizer(options: argparse.Namespace) -> GD:
+    return GD(options.step_size, normalized=options.normalized)
+
+
+def _check(options: argparse.Namespace, data: Data) -> None:
+    _options.network(options, data)
+    _optimizer(options)
+
+
+def _fit(options: argparse.Namespace, data: Data) -> tuple[Run, Figures]:
+    settings = {
+        name: getattr(options, name) for name in ("loss", "steps", "log_loss", "init", "seed")
+    }
     result = train(
-        net,
-        data.X,
-        data.y,
-        loss=options.loss,
-        optimizer=optimizer,
-        steps=options.steps,
-        log_loss=options.log_loss,
-        init=options.init,
-        seed=options.seed,
+        _options.network(options, data), data.X, data.y, optimizer=_optimizer(options), **settings
     )
-    figures = run_figures(result, data)
-    if options.out:
-        from ibfast.plot._pages import write_predictors
+    return result, run_figures(result, data)
 
-        figures |= {"run": str(options.out / "run.npz"), "figure": str(options.out / "run.png")}
-        result.save(figures["run"])
-        write_predictors(figures["figure"], {f"{options.net}, depth {options.depth}": result})
-    print_figures(figures, options.json)
+
+def _draw(options: argparse.Namespace, result: Run, path: Path) -> None:
+    from ibfast.plot._pages import write_predictors
+
+    write_predictors(path, {f"{options.net}, depth {options.depth}": result})
+
+
+TASK = Task(
+    "train", "train a linear network on two classes", "run", _add_options, _check, _fit, _draw
+)

@@ -1,116 +1,127 @@
 """Reads examples and labels from a file."""
 
+import codecs
 import math
+import numbers
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.lib.npyio import NpzFile
 from numpy.typing import NDArray
 
 from ibfast._base import checks
 from ibfast._base.checks import Shape
 from ibfast._base.labels import label_array, listing
-from ibfast._base.storage import DAMAGE, PathLike
+from ibfast._base.storage import PathLike
+from ibfast.datasets._files import naming, read_examples
+from ibfast.datasets._request import Examples, Request
 
 Arrays = tuple[NDArray[Any], NDArray[Any]]
-
-_EXAMPLES = ("x", "images", "data", "features")
-_LABELS = ("y", "label", "labels", "class", "target")
-
-
-class NoSuchSplit(ValueError):
-    """The file is sound, but has no test examples."""
 
 
 def load(
     path: PathLike,
     *,
-    label: str | None = None,
+    label: str | int | None = None,
+    labels: PathLike | None = None,
     classes: Sequence[Any] | None = None,
     split: str = "train",
     image_shape: Shape | None = None,
+    header: bool | None = None,
+    index: bool | None = None,
+    ignore: Sequence[str | int] = (),
+    decimal: str | None = None,
+    encoding: str | None = None,
 ) -> Arrays:
-    """Read examples and labels from an .npz file. Values are not rescaled.
+    """Read examples and labels from .npz, .npy, IDX, Parquet or delimited text, unscaled.
+
+    Where a file can be read in two ways, the error names the option that settles it.
 
     Parameters
     ----------
     path : str or path
-        It holds `x` and `y`, or `x_train`, `y_train`, `x_test` and `y_test`, in any letter case.
-    label : str, optional
-        The name of the labels, if it is not `y`, `label`, `labels`, `class` or `target`.
+        A file, gzipped or not, or the folder of an IDX or UCR data set.
+    label : str or int, optional
+        The labels' name, or their column's position from 0. By default they are called `label`,
+        `class`, `target` or `y`.
+    labels : str or path, optional
+        A second file, which holds the labels.
     classes : sequence, optional
         Keep only the examples with these labels.
     split : {"train", "test"}
-    image_shape : (int, int), optional
+        Of an .npz file, or of IDX and UCR files that have their usual names.
+    image_shape : tuple of int, optional
         Give each example this shape.
+    header, index : bool, optional
+        Whether a table has a row of names, and a first column that only identifies its rows.
+    ignore : sequence of str or int
+        Columns to leave out.
+    decimal : {".", ","}, optional
+    encoding : str, optional
+        Of text that is neither Unicode nor Windows-1252.
 
     Returns
     -------
     X : ndarray, shape (N, ...)
     y : ndarray, shape (N,)
     """
-    checks.one_of("split", split, ("train", "test"))
-    try:
-        X, y = _read_npz(path, label, split)
-        X = checks.real_array("X", X)
-        if X.ndim < 2:
+    request = Request(label, split, header, index, ignore, decimal, encoding)
+    found = load_examples(path, labels, request, image_shape)
+    assert found.y is not None
+    return (found.X, found.y) if classes is None else only(classes, found.X, found.y)
+
+
+def load_examples(
+    path: PathLike, labels: PathLike | None, request: Request, image_shape: Shape | None
+) -> Examples:
+    _check(request)
+    found = read_examples(Path(path), None if labels is None else Path(labels), request)
+    with naming(Path(path)):
+        X = checks.real_array("X", found.X)
+        if X.ndim < 2 or X.size == 0:
             raise ValueError(f"X has shape {X.shape}; expected one example per row")
-        y = label_array(y, len(X))
-    except NoSuchSplit:
-        raise
-    except (TypeError, ValueError) as error:
-        raise ValueError(f"cannot read {path}: {error}") from error
-    if classes is not None:
-        X, y = _only(classes, X, y)
+        y = None if found.y is None else label_array(found.y, len(X))
     if image_shape is not None:
-        shape = checks.example_shape("image_shape", image_shape)
+        shape = checks.example_shape("image_shape", image_shape, most=3)
         if math.prod(shape) != math.prod(X.shape[1:]):
             raise ValueError(f"image_shape is {shape}, but the examples have shape {X.shape[1:]}")
         X = X.reshape(len(X), *shape)
-    return X, y
+    return Examples(X, y, found.columns)
 
 
-def _read_npz(path: PathLike, label: str | None, split: str) -> Arrays:
+def _check(request: Request) -> None:
+    checks.one_of("split", request.split, ("train", "test"))
+    checks.one_of("header", request.header, (None, True, False))
+    checks.one_of("index", request.index, (None, True, False))
+    checks.one_of("decimal", request.decimal, (None, ".", ","))
+    if isinstance(request.ignore, str) or np.ndim(request.ignore) != 1:
+        raise TypeError(f"ignore is {request.ignore!r}; expected a list of columns")
+    if not isinstance(request.label, str | numbers.Integral | None):
+        raise TypeError(f"label is {request.label!r:.60}; expected a name or a position")
     try:
-        with open(path, "rb") as file, NpzFile(file) as archive:
-            wanted = _EXAMPLES, _LABELS if label is None else (label,)
-            X, y = (_entry(archive.files, names, split) for names in wanted)
-            return archive[X], archive[y]
-    except DAMAGE as error:
-        raise ValueError(f"it is damaged, or not an .npz file ({error})") from error
+        codecs.lookup(request.encoding or "ascii")
+    except LookupError:
+        raise ValueError(
+            f"encoding is {request.encoding!r}; expected one such as 'cp1250'"
+        ) from None
 
 
-def _entry(entries: list[str], names: Sequence[str], split: str) -> str:
-    """The one entry that has one of these names, for this split."""
-    forms = [f"{{}}_{split}", f"{split}_{{}}"] + ["{}"] * (split == "train")
-    wanted = {form.format(name.lower()) for form in forms for name in names}
-    found = [entry for entry in entries if entry.lower() in wanted]
-    if len(found) == 1:
-        return found[0]
-    if found:
-        raise ValueError(f"it holds {' and '.join(found)}; expected only one of them")
-    if split == "test":
-        raise NoSuchSplit(f"the file holds {', '.join(entries)}; expected {names[0]}_test too")
-    raise ValueError(f"it holds {', '.join(entries)}; expected {names[0]} or {names[0]}_train")
-
-
-def _only(classes: Sequence[Any], X: NDArray[Any], y: NDArray[Any]) -> Arrays:
+def only(classes: Sequence[Any], X: NDArray[Any], y: NDArray[Any]) -> Arrays:
     if isinstance(classes, str) or np.ndim(classes) != 1 or len(classes) == 0:
         raise TypeError(f"classes is {classes!r}; expected a list of labels")
     chosen = np.zeros(len(y), bool)
     for name in classes:
-        members = _members(name, y)
-        if not members.any():
+        found = members(name, y)
+        if not found.any():
             raise ValueError(f"no example has class {name!r}; there are {listing(np.unique(y))}")
-        chosen |= members
+        chosen |= found
     return X[chosen], y[chosen]
 
 
-def _members(name: Any, y: NDArray[Any]) -> NDArray[np.bool_]:
+def members(name: Any, y: NDArray[Any]) -> NDArray[np.bool_]:
     """Which labels are `name`, which a command line gives as text whatever their type."""
     try:
-        members: NDArray[np.bool_] = y == (str(name) if y.dtype.kind == "U" else float(name))
+        return np.asarray(y == (str(name) if y.dtype.kind == "U" else float(name)))
     except ValueError:
-        members = y.astype(str) == name
-    return members
+        return np.asarray(np.strings.lower(y.astype(str)) == name.lower())

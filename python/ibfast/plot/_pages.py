@@ -7,6 +7,7 @@ from matplotlib.figure import Figure
 
 from ibfast._base.storage import PathLike, replacing
 from ibfast.plot._convergence import convergence
+from ibfast.plot._filters import filters
 from ibfast.plot._predictors import predictor, spectrum
 from ibfast.training import Run
 
@@ -28,5 +29,15 @@ def write_predictors(
             convergence(result, runs=descents[i], ax=grid[2, i])
     for ax in grid[:, 1:].flat:
         ax.set_ylabel("")
+    _write(path, figure)
+
+
+def write_filters(path: PathLike, model: Any) -> None:
+    figure = Figure(figsize=(4.5, 4.8), layout="constrained")
+    filters(model, ax=figure.subplots()).set_title("Filters of the first layer", fontsize=10)
+    _write(path, figure)
+
+
+def _write(path: PathLike, figure: Figure) -> None:
     with replacing(path) as file:
         figure.savefig(file, format="png", dpi=100)

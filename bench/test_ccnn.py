@@ -1,0 +1,95 @@
+"""Convexified CNNs with default settings, beside a plain CNN of the same depth.
+
+Each model trains in a process of its own, so that its peak memory is its own.
+"""
+
+import json
+import resource
+import subprocess
+import sys
+import time
+
+import numpy as np
+import pytest
+
+import ibfast as ib
+
+EPOCHS, BATCH = 25, 64
+# The data, the number of training images, the layers, and the test accuracy that is wanted.
+CASES = [
+    ("mnist", 10_000, 1, 0.979),
+    ("mnist", 10_000, 2, 0.988),
+    ("fashion", 10_000, 1, 0.9),
+    ("fashion", 10_000, 2, 0.9),
+    ("cifar10_part", 8_000, 1, None),
+    ("cifar10_part", 8_000, 2, None),
+    ("mnist", 60_000, 2, 0.992),
+    ("fashion", 60_000, 2, 0.916),
+]
+
+
+def train_ccnn(X, y, layers):
+    return ib.ccnn.CCNNClassifier(layers, random_state=0).fit(X, y).predict
+
+
+def train_cnn(X, y, layers):
+    import torch
+    from torch import nn
+
+    def tensor(images):
+        images = (images if images.ndim == 4 else images[..., None]) / np.float32(255)
+        return torch.from_numpy(images).permute(0, 3, 1, 2)
+
+    torch.manual_seed(0)
+    images, labels = tensor(X), torch.from_numpy(y.astype(np.int64))
+    net, channels = nn.Sequential(), images.shape[1]
+    for width in (16, 32)[:layers]:
+        net.extend([nn.Conv2d(channels, width, 5), nn.ReLU(), nn.MaxPool2d(2)])
+        channels = width
+    net.extend([nn.Flatten(), nn.Linear(net(images[:1]).numel(), 10)])
+    net.to(memory_format=torch.channels_last)  # its quicker layout on a CPU
+    optimizer = torch.optim.AdamW(net.parameters(), fused=True)
+    schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, 3e-3, EPOCHS * -(-len(X) // BATCH))
+    for _ in range(EPOCHS):
+        for batch in torch.randperm(len(X)).split(BATCH):
+            optimizer.zero_grad()
+            nn.functional.cross_entropy(net(images[batch]), labels[batch]).backward()
+            optimizer.step()
+            schedule.step()
+    net.requires_grad_(False)
+    return lambda X: torch.cat([net(part) for part in tensor(X).split(500)]).argmax(1).numpy()
+
+
+def measure(model, path, count, layers):
+    X, y = ib.datasets.load(path)
+    train = {"ccnn": train_ccnn, "cnn": train_cnn}[model]
+    train(X[:BATCH], y[:BATCH], 1)  # loads the libraries
+    start = time.perf_counter()
+    predict = train(X[:count], y[:count], layers)
+    seconds = time.perf_counter() - start
+    X, y = ib.datasets.load(path, split="test")
+    accuracy = np.mean(predict(X) == y)
+    return accuracy, seconds, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
+
+
+@pytest.mark.parametrize(("name", "count", "layers", "wanted"), CASES)
+def test_ccnn(request, data_path, report, name, count, layers, wanted):
+    if count > 10_000 and not request.config.getoption("--long"):
+        pytest.skip("needs --long")
+    arguments = json.dumps([str(data_path(name)), count, layers])
+    (ours, seconds, memory), (theirs, peer_seconds, _) = (
+        json.loads(subprocess.check_output([sys.executable, __file__, model, arguments]))
+        for model in ("ccnn", "cnn")
+    )
+    wanted = wanted or theirs
+    report(
+        "CCNN and CNN: test accuracy, time on one core, peak memory",
+        f"{name}, {count} images, depth {layers}",
+        f"{ours:.2%} ({wanted:.1%} {'met' if ours >= wanted else 'MISSED'})  {seconds:.0f} s  "
+        f"{memory / 1e9:.1f} GB  |  CNN {theirs:.2%}  {peer_seconds:.0f} s  |  "
+        f"{peer_seconds / seconds:.2f}x as fast",
+    )
+
+
+if __name__ == "__main__":
+    print(json.dumps(measure(sys.argv[1], *json.loads(sys.argv[2]))))

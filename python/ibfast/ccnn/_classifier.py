@@ -1,0 +1,284 @@
+"""The scikit-learn estimator."""
+
+import math
+import numbers
+from collections.abc import Callable, Sequence
+from typing import Any, Self, TypeAlias, TypeVar
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from scipy import special
+from sklearn.base import (
+    BaseEstimator,
+    ClassifierMixin,
+    ClassNamePrefixFeaturesOutMixin,
+    TransformerMixin,
+)
+from sklearn.utils import check_array, check_random_state
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from ibfast._base import checks, storage
+from ibfast._base.blas import serial_blas
+from ibfast._base.checks import Floats, Shape
+from ibfast._base.labels import label_array, listing
+from ibfast._base.threads import resolve_threads
+from ibfast.ccnn import _layer
+from ibfast.ccnn._features import Images
+from ibfast.ccnn._fit import fit_layers, in_chunks
+from ibfast.ccnn._plan import Plan, plan_layers
+from ibfast.ccnn._store import memory_size
+
+_T = TypeVar("_T")
+PerLayer: TypeAlias = _T | Sequence[_T | None] | None
+_ARRAYS = {"allow_nd": True, "ensure_all_finite": False}
+
+
+class CCNNClassifier(
+    ClassNamePrefixFeaturesOutMixin, ClassifierMixin, TransformerMixin, BaseEstimator
+):  # type: ignore[misc]
+    """A convolutional network whose layers are each the solution of a convex problem.
+
+    A layer maps patches to kernel features, pools them, and minimises the softmax loss under a
+    bound on the coefficients' nuclear norm. Their leading singular vectors are its filters.
+
+    Each setting from `patch_size` to `max_iter` is one value, or a list with one per layer. None
+    picks a default that fits the layer's input.
+
+    Parameters
+    ----------
+    n_layers : int
+    patch_size, stride, padding : int, optional
+        Patches are square: 5 wide by default, or 9 in signals. Padding is zeros.
+    pool_size, pool_stride : int, optional
+        Of the average pooling. By default windows are 2 wide and do not overlap.
+    kernel : {"rbf", "linear"}
+        Random Fourier features of ``exp(-gamma |z - z'|**2)`` on whitened patches, or the patches.
+    gamma : float, optional
+    n_features : int, optional
+        Of the "rbf" kernel: 256 in a lone layer; else 128 in the first and 1024 in the others.
+    radius : float, optional
+        The bound on the nuclear norm: by default 0.6 sqrt(N) in the first layer, then 3 sqrt(N).
+    n_filters : int, optional
+        The channels that the next layer, or `transform`, receives: 16 by default.
+    normalize : bool, optional
+        Remove each patch's mean and contrast. By default for "rbf" on images.
+    tol : float
+        Stop once the duality gap is at most this share of the objective.
+    max_iter : int
+        The most passes over the features.
+    image_shape : tuple of int, optional
+        Of one example, if `X` holds flattened images. Otherwise its rows are signals.
+    channel_axis : int
+        Of `X`, where it has four axes: -1 or 3, or 1.
+    max_memory : str or int
+        The bytes that stored features may take. The rest go to a temporary file.
+    threads : int, optional
+    random_state : int, RandomState or Generator, optional
+    progress : bool, optional
+
+    Attributes
+    ----------
+    classes_ : ndarray
+    layers_ : list of Layer
+        Each has its `objective`, `duality_gap`, `coef`, `singular_values` and `filters`.
+    n_iter_ : int
+        Passes, summed over the layers.
+
+    Examples
+    --------
+    >>> model = ib.ccnn.CCNNClassifier(random_state=0).fit(*ib.datasets.demo())
+    >>> model.score(*ib.datasets.demo("test")) > 0.9, model.layers_[0].converged
+    (True, True)
+    """
+
+    def __init__(
+        self,
+        n_layers: int = 1,
+        *,
+        patch_size: PerLayer[int] = None,
+        stride: PerLayer[int] = None,
+        padding: PerLayer[int] = None,
+        pool_size: PerLayer[int] = None,
+        pool_stride: PerLayer[int] = None,
+        kernel: PerLayer[str] = "rbf",
+        gamma: PerLayer[float] = None,
+        n_features: PerLayer[int] = None,
+        radius: PerLayer[float] = None,
+        n_filters: PerLayer[int] = None,
+        normalize: PerLayer[bool] = None,
+        tol: PerLayer[float] = 0.1,
+        max_iter: PerLayer[int] = 1000,
+        image_shape: Shape | None = None,
+        channel_axis: int = -1,
+        max_memory: str | int = "4GB",
+        threads: int | None = None,
+        random_state: int | np.random.RandomState | np.random.Generator | None = None,
+        progress: bool | None = None,
+    ) -> None:
+        self.n_layers = n_layers
+        self.patch_size = patch_size
+        self.stride = stride
+        self.padding = padding
+        self.pool_size = pool_size
+        self.pool_stride = pool_stride
+        self.kernel = kernel
+        self.gamma = gamma
+        self.n_features = n_features
+        self.radius = radius
+        self.n_filters = n_filters
+        self.normalize = normalize
+        self.tol = tol
+        self.max_iter = max_iter
+        self.image_shape = image_shape
+        self.channel_axis = channel_axis
+        self.max_memory = max_memory
+        self.threads = threads
+        self.random_state = random_state
+        self.progress = progress
+
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        """Train on (N, D) signals, (N, H, W) images, or images with channels."""
+        # A fit that fails or is interrupted leaves the earlier one whole.
+        fitted = type(self)(**self.get_params())
+        examples, names = validate_data(fitted, X, y, **_ARRAYS)
+        check_classification_targets(names)
+        classes, labels = np.unique(label_array(names, len(names)), return_inverse=True)
+        if len(classes) < 2:
+            raise ValueError(f"y has 1 class ({listing(classes)}); expected at least two")
+        plans = fitted._plans(examples.shape[1:])
+        with serial_blas():
+            fitted.layers_ = fit_layers(
+                plans,
+                fitted._images(examples),
+                labels,
+                budget=memory_size(self.max_memory),
+                threads=resolve_threads(self.threads),
+                random=_generator(self.random_state),
+                progress=self.progress,
+            )
+        fitted.classes_ = classes
+        self.__dict__.pop("feature_names_in_", None)
+        self.__dict__.update(vars(fitted))
+        return self
+
+    def decision_function(self, X: ArrayLike) -> Floats:
+        """Return scores of shape (N, classes) or, of two classes, the second's lead."""
+        scores = self._through(X, -1, _layer.scores)
+        return scores[:, 1] - scores[:, 0] if scores.shape[1] == 2 else scores
+
+    def predict_proba(self, X: ArrayLike) -> Floats:
+        """Return the softmax of the scores, of shape (N, classes)."""
+        return np.asarray(special.softmax(self._through(X, -1, _layer.scores), axis=1))
+
+    def predict(self, X: ArrayLike) -> NDArray[Any]:
+        """Return a label for each example."""
+        best = self._through(X, -1, _layer.scores).argmax(axis=1)
+        return np.asarray(self.classes_[best])
+
+    def transform(self, X: ArrayLike) -> Floats:
+        """Return the last filters' responses, of shape (N, positions * n_filters)."""
+        responses = self._through(X, -1, _layer.responses)
+        return responses.reshape(len(responses), -1)
+
+    def kernel_features(self, X: ArrayLike, layer: int = -1) -> Floats:
+        """Return a layer's features, of shape (N, positions, features), to check its solution.
+
+        With ``theta = coef.reshape(features, classes, positions)``, its scores are
+        ``einsum("npf,fkp->nk", features, theta)``.
+        """
+        check_is_fitted(self)
+        checks.one_of("layer", layer, range(-len(self.layers_), len(self.layers_)))
+        return self._through(X, layer, _layer.kernel_features)
+
+    def save(self, path: storage.PathLike) -> None:
+        """Write the model to an .npz file, from which `ibfast.load` returns it."""
+        check_is_fitted(self)
+        settings = self.get_params()
+        if not isinstance(self.random_state, numbers.Integral):
+            settings["random_state"] = None
+        names = getattr(self, "feature_names_in_", None)
+        fields = {
+            "settings": settings,
+            "classes": self.classes_,
+            "layers": [_layer.stored_layer(layer) for layer in self.layers_],
+            "example": self._example,
+            "channels_first": self._channels_first,
+            "columns": self.n_features_in_,
+            "names": None if names is None else list(names),
+        }
+        storage.save(path, "CCNNClassifier", fields)
+
+    @property
+    def n_iter_(self) -> int:
+        return sum(layer.n_iter for layer in self.layers_)
+
+    @property
+    def _n_features_out(self) -> int:
+        return int(len(self.layers_[-1]._mean) * self.layers_[-1].filters.shape[1])
+
+    def _plans(self, found: Shape) -> list[Plan]:
+        """Check the settings against examples of this shape, and remember the shape."""
+        self._example = _example_shape(self.image_shape, found)
+        self._channels_first = checks.one_of("channel_axis", self.channel_axis, (-1, 3, 1)) == 1
+        memory_size(self.max_memory)
+        _, *image, channels = self._images(np.zeros((1, *found))).shape
+        return plan_layers(self.get_params(), tuple(image), channels)
+
+    def _images(self, X: NDArray[Any]) -> Images:
+        shape = self._example
+        flat = X.shape[1:] == (math.prod(shape),)
+        X = checks.examples(X.reshape(len(X), *shape) if flat else X, shape=shape)
+        if X.ndim == 4:
+            return np.moveaxis(X, 1, -1) if self._channels_first else X
+        return X[:, None, :, None] if X.ndim == 2 else X[..., None]
+
+    def _through(self, X: ArrayLike, depth: int, finish: Callable[..., Floats]) -> Floats:
+        """Pass chunks of `X` through the layers before `depth`, and then to `finish`."""
+        check_is_fitted(self)
+        # An image may come flat or whole, which scikit-learn's count of columns would refuse.
+        if len(self._example) == 1 or hasattr(self, "feature_names_in_"):
+            images = self._images(validate_data(self, X, reset=False, **_ARRAYS))
+        else:
+            images = self._images(check_array(X, **_ARRAYS))
+        threads, plans = resolve_threads(self.threads), [one._map.plan for one in self.layers_]
+        parts = []
+        with serial_blas():
+            for chunk in in_chunks(images, plans):
+                for layer in self.layers_[:depth]:
+                    chunk = _layer.responses(layer, chunk, threads)
+                parts.append(finish(self.layers_[depth], chunk, threads))
+                checks.require_memory("the result", 2 * len(images) * parts[0][0].size)
+        return np.concatenate(parts)
+
+
+def _example_shape(given: Shape | None, found: Shape) -> Shape:
+    if given is None:
+        if len(found) > 3 or 0 in found:
+            raise ValueError(f"X has examples of shape {found}; expected signals or images")
+        return found
+    if np.ndim(given) != 1 or len(given) not in (2, 3):
+        raise ValueError(f"image_shape is {given!r}; expected (H, W), or three sizes with channels")
+    shape = tuple(checks.integer("image_shape", size, least=1) for size in given)
+    if found not in (shape, (math.prod(shape),)):
+        raise ValueError(f"image_shape is {shape}, but X has examples of shape {found}")
+    return shape
+
+
+def _generator(state: object) -> np.random.Generator:
+    if isinstance(state, np.random.Generator):
+        return state
+    if state is None or isinstance(state, np.random.RandomState):
+        state = check_random_state(state).randint(2**31)
+    return np.random.default_rng(checks.integer("random_state", state, least=0))
+
+
+def restore_classifier(fields: storage.Fields) -> CCNNClassifier:
+    model = CCNNClassifier(**fields["settings"])
+    model.image_shape = None if model.image_shape is None else tuple(model.image_shape)
+    model.classes_, model.n_features_in_ = fields["classes"], fields["columns"]
+    model.layers_ = [_layer.restore_layer(layer) for layer in fields["layers"]]
+    model._example, model._channels_first = tuple(fields["example"]), fields["channels_first"]
+    if fields["names"] is not None:
+        model.feature_names_in_ = np.array(fields["names"], object)
+    return model

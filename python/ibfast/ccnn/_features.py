@@ -1,0 +1,136 @@
+"""The map from images to pooled kernel features, and how it is fitted."""
+
+import dataclasses
+import math
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ibfast._base.checks import Floats
+from ibfast._native import core
+from ibfast.ccnn._plan import Plan
+
+Images = NDArray[Any]  # (N, rows, columns, channels)
+
+_SPREAD = 0.3  # of pixels once they are scaled, as in photographs from 0 to 1
+_RIDGE = 0.1  # added to the eigenvalues that whitening divides by
+_SHARPNESS = 1.0  # the default gamma, times the mean squared norm of a whitened patch
+_SAMPLE = 40_000  # patches from which the whitening is estimated
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class FeatureMap:
+    plan: Plan
+    gain: float  # for the pixels
+    weights: NDArray[np.float32]  # whitening and projection in one, with the offsets last
+    gamma: float | None
+
+    @property
+    def columns(self) -> NDArray[np.intp]:
+        """Where the features lie among the native code's, which are padded."""
+        count, half = self.plan.n_features, self.plan.pitch // 2
+        if self.plan.kernel == "linear":
+            return np.arange(count)
+        return np.r_[: (count + 1) // 2, half : half + count // 2]
+
+    def compute(
+        self, images: Images, dtype: type[Any], threads: int
+    ) -> tuple[NDArray[Any], Floats, Floats]:
+        """Features (N, positions * pitch), each row's unit, and each row's sum of squares."""
+        plan = self.plan
+        native = core.Features(
+            _patches(plan), plan.pool_size, plan.pool_stride, self.weights, plan.kernel == "rbf"
+        )
+        out = np.empty((len(images), plan.positions * plan.pitch), dtype)
+        return out, *native.compute(_scaled(images, self.gain), out, threads)
+
+
+def _patches(plan: Plan) -> "core.Patches":
+    return core.Patches(
+        plan.image, plan.channels, plan.patch_size, plan.stride, plan.padding, plan.normalize
+    )
+
+
+def _scaled(images: Images, gain: float) -> NDArray[np.float32]:
+    # The bound keeps squares finite, should new images be on a wildly different scale.
+    return np.clip(images * np.float64(gain), -1e15, 1e15).astype(np.float32, order="C")
+
+
+def fit_features(
+    plan: Plan, chunks: Iterable[Images], count: int, random: np.random.Generator
+) -> FeatureMap:
+    gain = _gain(chunks)
+    mean, covariance = _patch_moments(plan, chunks, count, gain, random)
+    size = plan.patch_values
+    if plan.kernel == "linear":
+        weights = np.vstack([np.eye(size, plan.pitch), -mean @ np.eye(size, plan.pitch)])
+        return FeatureMap(plan, gain, weights.astype(np.float32), None)
+
+    variances, axes = np.linalg.eigh(covariance)
+    variances = np.maximum(variances, 0)
+    stretch = 1 / np.sqrt((variances + _RIDGE) * plan.channels)
+    gamma = plan.gamma or _SHARPNESS / (float(variances @ stretch**2) or 1)
+    used = (plan.n_features + 1) // 2
+    projection = (axes * stretch) @ axes.T @ _orthogonal_normals(size, used, random)
+    projection *= math.sqrt(2 * gamma) / (2 * math.pi)
+    weights = np.zeros((size + 1, plan.pitch // 2))
+    weights[:, :used] = np.vstack([projection, random.random(used) - mean @ projection])
+    return FeatureMap(plan, gain, weights.astype(np.float32), gamma)
+
+
+def _gain(chunks: Iterable[Images]) -> float:
+    largest = max(max(float(chunk.max()), -float(chunk.min())) for chunk in chunks) or 1.0
+    scaled = (chunk / np.float64(largest) for chunk in chunks)
+    sizes, means, variances = np.array([(part.size, part.mean(), part.var()) for part in scaled]).T
+    centre = np.average(means, weights=sizes)
+    spread = math.sqrt(np.average(variances + (means - centre) ** 2, weights=sizes))
+    return _SPREAD / (spread if spread > 1e-12 else 1) / largest
+
+
+def _patch_moments(
+    plan: Plan, chunks: Iterable[Images], count: int, gain: float, random: np.random.Generator
+) -> tuple[Floats, Floats]:
+    per_image, size = math.prod(plan.grid), plan.patch_values
+    total, patches = count * per_image, _patches(plan)
+    chosen = np.sort(random.choice(total, min(total, _SAMPLE), replace=False)).astype(np.uint64)
+    sums, products, first = np.zeros(size), np.zeros((size, size)), 0
+    for chunk in chunks:
+        end = first + len(chunk) * per_image
+        own, pixels = (
+            chosen[(chosen >= first) & (chosen < end)] - np.uint64(first),
+            _scaled(chunk, gain),
+        )
+        for part in np.array_split(own, len(own) // 1024 + 1):
+            values = patches.extract(pixels, part).astype(np.float64)
+            sums += values.sum(axis=0)
+            products += values.T @ values
+        first = end
+    mean = sums / len(chosen)
+    return mean, products / len(chosen) - np.outer(mean, mean)
+
+
+def _orthogonal_normals(size: int, count: int, random: np.random.Generator) -> Floats:
+    """Standard normal columns that are orthogonal in sets, which lowers the kernel's variance."""
+    sets = random.standard_normal((-(-count // size), size, min(size, count)))
+    directions = np.hstack(list(np.linalg.qr(sets).Q))[:, :count]
+    return np.asarray(directions * np.sqrt(random.chisquare(size, count)))
+
+
+def exciting_patches(features: FeatureMap, filters: Floats, images: Images) -> Floats:
+    """The mean of the patches to which each filter responds most. A linear filter is its own."""
+    plan, patterns = features.plan, filters.T
+    if plan.kernel == "rbf":
+        total = len(images) * math.prod(plan.grid)
+        chosen = np.linspace(0, total - 1, min(total, 2048)).astype(np.uint64)
+        patches = _patches(plan).extract(_scaled(images, features.gain), chosen)
+        angles = np.float32(2 * math.pi) * (patches @ features.weights[:-1] + features.weights[-1])
+        responses = np.hstack([np.cos(angles), np.sin(angles)])[:, features.columns] @ filters
+        # A filter's sign is arbitrary, so either extreme counts.
+        responses -= np.median(responses, axis=0)
+        responses *= np.where((responses**3).sum(axis=0) < 0, 1, -1)
+        patterns = patches[responses.argsort(axis=0)[-(len(patches) // 50 + 1) :]].mean(
+            axis=0, dtype=float
+        )
+    return patterns.reshape(-1, *plan.patch_size, plan.channels)

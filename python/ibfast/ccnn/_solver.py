@@ -1,0 +1,181 @@
+"""Minimises a convex loss over a ball of the nuclear norm, and stops on the duality gap.
+
+The ball of radius R is the set of products V U' with |U|^2 + |V|^2 + s^2 = 2 R, where s takes up
+any slack. So L-BFGS on that sphere needs no projection. The sphere has saddle points, and U may
+have too few columns; a step along the convex problem's own gradient leaves both kinds of trap.
+"""
+
+import collections
+import dataclasses
+import math
+
+import numpy as np
+from scipy import linalg
+
+from ibfast._base.checks import Floats
+from ibfast._base.progress import Progress
+from ibfast.ccnn._preconditioner import Preconditioner
+from ibfast.ccnn._softmax import Evaluation, Softmax
+
+_MEMORY = 20  # steps that L-BFGS remembers
+_PATIENCE = 40  # passes in which the gap must fall, or else the factors start afresh
+_RANK = 32  # columns of the first factors
+
+
+@dataclasses.dataclass(frozen=True)
+class Iterate:
+    coefficients: Floats
+    evaluation: Evaluation
+    steepest: float  # the gradient's largest singular value
+    multiplier: float  # of the constraint, as estimated here
+    gap: float
+
+    @property
+    def loss(self) -> float:
+        return self.evaluation.loss
+
+
+def solve(
+    loss: Softmax, radius: float, tol: float, max_passes: int, bar: Progress
+) -> tuple[Iterate, int]:
+    """Return the iterate with the least gap, and the number of passes."""
+    search = _Search(loss, radius, tol, max_passes, bar)
+    latest, failures = search.best, 0
+    while not search.done and failures < 3:
+        before = search.best.gap, latest.loss
+        latest = search.descend(_factors(latest, radius, len(loss.design.mean)))
+        stuck = search.best.gap > 0.9 * before[0] and latest.loss > before[1] * (1 - tol / 100)
+        failures = failures + 1 if stuck else 0
+    return search.best, search.passes
+
+
+def leading_filters(found: Iterate, count: int) -> Floats:
+    """Singular vectors on the feature side. Beyond the rank, the gradient's take their place."""
+    weight = 1e-6 * (np.linalg.norm(found.coefficients) or 1) / (found.steepest or 1)
+    moved = found.coefficients - weight * found.evaluation.gradient
+    return np.asarray(linalg.svd(moved, full_matrices=count > len(moved))[2][:count].T)
+
+
+def _factors(at: Iterate, radius: float, positions: int) -> Floats:
+    """A short gradient step from `at`, as a point of the sphere: U over V, flat, and then s."""
+    excess = at.gap / radius
+    step = min(1 / (positions * max(at.evaluation.curvature, 1e-12)), radius / at.steepest)
+    left, values, right = linalg.svd(
+        at.coefficients - step * at.evaluation.gradient, full_matrices=False
+    )
+    values -= step * max(at.multiplier, 0)
+    rank = (
+        max(_RANK, 2 * int((values > 1e-3 * radius / _RANK).sum()))
+        if at.coefficients.any()
+        else _RANK
+    )
+    # A column of zeros, or no slack at all, would stay so for ever.
+    floor = 0.01 * step * excess
+    values = np.maximum(values[:rank], floor)
+    factors = np.vstack([right[:rank].T, left[:, :rank]]) * np.sqrt(values)
+    point = np.append(factors, math.sqrt(2 * max(radius - values.sum(), floor)))
+    return np.asarray(point * math.sqrt(2 * radius / (point @ point)))
+
+
+class _Search:
+    def __init__(
+        self, loss: Softmax, radius: float, tol: float, max_passes: int, bar: Progress
+    ) -> None:
+        self._loss, self._radius, self._tol = loss, radius, tol
+        self._max_passes, self._bar = max_passes, bar
+        self._preconditioner = Preconditioner(loss.design.sample())
+        self._split = loss.shape[1]
+        self.passes = 0
+        self.best = self._evaluate(np.zeros(loss.shape))
+
+    @property
+    def done(self) -> bool:
+        return self.best.gap <= self._tol * self.best.loss or self.passes >= self._max_passes
+
+    def descend(self, point: Floats) -> Iterate:
+        """L-BFGS from `point`, for as long as it makes progress."""
+        here, slope = self._visit(point)
+        history: collections.deque[tuple[Floats, Floats]] = collections.deque(maxlen=_MEMORY)
+        mark, marked = here, self.passes
+        while not self.done and self.passes < marked + _PATIENCE:
+            direction = -self._inverse_hessian(point, here, history, slope)
+            decrease = direction @ slope
+            if not decrease < 0:
+                break
+            step = min(1, 0.5 * math.sqrt(2 * self._radius / (direction @ direction)))
+            for _ in range(10):
+                trial = point + step * direction
+                trial *= math.sqrt(2 * self._radius / (trial @ trial))
+                there, new_slope = self._visit(trial)
+                if self.done or there.loss <= here.loss + 1e-4 * step * decrease:
+                    break
+                step *= 0.4
+            else:
+                break
+            move, change = trial - point, new_slope - slope
+            if move @ change > 0:
+                history.append((move, change))
+            point, here, slope = trial, there, new_slope
+            if here.gap < 0.7 * mark.gap or here.loss < mark.loss - 0.1 * min(here.gap, here.loss):
+                mark, marked = here, self.passes
+        return here
+
+    def _inverse_hessian(
+        self,
+        point: Floats,
+        here: Iterate,
+        history: collections.deque[tuple[Floats, Floats]],
+        slope: Floats,
+    ) -> Floats:
+        def first_guess(values: Floats) -> Floats:
+            damping = max(here.multiplier, here.steepest / 2)
+            parts = self._matrix(point), self._matrix(values)
+            found = self._preconditioner.solve(
+                *parts, self._split, here.evaluation.curvature, damping
+            )
+            return np.append(found, values[-1] / damping)
+
+        # Moving along the preconditioned normal, and not the plain one, keeps the metric's shape.
+        normal = first_guess(point)
+
+        def tangent_guess(values: Floats) -> Floats:
+            return np.asarray(first_guess(values) - normal * (normal @ values) / (normal @ point))
+
+        result, shares = slope.copy(), []
+        for move, change in reversed(history):
+            shares.append(move @ result / (move @ change))
+            result -= shares[-1] * change
+        result = tangent_guess(result)
+        if history:
+            move, change = history[-1]
+            result *= move @ change / (change @ tangent_guess(change))
+        for move, change in history:
+            result += (shares.pop() - change @ result / (move @ change)) * move
+        return np.asarray(result - point * (result @ point) / (point @ point))
+
+    def _matrix(self, point: Floats) -> Floats:
+        return point[:-1].reshape(sum(self._loss.shape), -1)
+
+    def _visit(self, point: Floats) -> tuple[Iterate, Floats]:
+        """The iterate at a point of the sphere, and the loss's slope along the sphere."""
+        filters, readout = np.split(self._matrix(point), [self._split])
+        found = self._evaluate(readout @ filters.T)
+        if (
+            found.gap * self.best.loss < self.best.gap * found.loss
+            or found.loss < self.best.loss - self.best.gap / 2
+        ):
+            self.best = found
+        gradient = found.evaluation.gradient
+        slope = np.append(np.vstack([gradient.T @ readout, gradient @ filters]), 0)
+        return found, slope + found.multiplier * point
+
+    def _evaluate(self, coefficients: Floats) -> Iterate:
+        evaluation = self._loss(coefficients)
+        gradient = evaluation.gradient
+        gram = gradient.T @ gradient if len(gradient) > self._split else gradient @ gradient.T
+        steepest = math.sqrt(max(np.linalg.eigvalsh(gram)[-1], 0))
+        multiplier = -float(np.vdot(gradient, coefficients)) / self._radius
+        gap = max(self._radius * (steepest - multiplier), 0)
+        self.passes += 1
+        self._bar.update(self.passes, loss=evaluation.loss, gap=gap)
+        return Iterate(coefficients, evaluation, steepest, multiplier, gap)

@@ -1,0 +1,116 @@
+"""The data that a command works on."""
+
+import argparse
+import dataclasses
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ibfast._base.checks import Shape, integer
+from ibfast._base.labels import listing
+from ibfast.datasets._load import Arrays, load_examples, members, only
+from ibfast.datasets._request import Examples, NoSuchSplit, Request, plain
+
+
+@dataclasses.dataclass(frozen=True)
+class Data:
+    X: NDArray[Any]
+    y: NDArray[Any]
+    test: Arrays | None
+    columns: list[str] | None = None
+
+
+def read(options: argparse.Namespace) -> Data:
+    """All of DATA and its test examples, before --classes and --limit."""
+    train = read_file(options, options.data, options.labels)
+    assert train.y is not None
+    return Data(
+        train.X, train.y, read_test(options, train.X.shape[1:], train.columns), train.columns
+    )
+
+
+def read_file(
+    options: argparse.Namespace, path: Path, labels: Path | None, **changes: Any
+) -> Examples:
+    sizes = " ".join(options.image_shape or ()).replace("x", " ").replace(",", " ").split()
+    if not all(size.isdecimal() for size in sizes):
+        raise ValueError(f"--image-shape is {' '.join(sizes)}; expected sizes, as in 28 28")
+    names = ("label", "header", "index", "ignore", "decimal", "encoding")
+    request = Request(**{name: getattr(options, name) for name in names} | changes)
+    return load_examples(path, labels, request, tuple(map(int, sizes)) or None)
+
+
+def read_test(
+    options: argparse.Namespace, shape: Shape, columns: list[str] | None
+) -> Arrays | None:
+    if options.test_labels and not options.test:
+        raise ValueError("--test-labels needs --test")
+    source = options.test or options.data
+    if not options.test and (options.labels or not _may_have_split(source)):
+        return None
+    try:
+        test = read_file(options, source, options.test_labels, split="test")
+    except NoSuchSplit:
+        if not options.test:
+            return None
+        test = read_file(options, source, options.test_labels)
+    assert test.y is not None
+    return aligned(test, shape, columns, source), test.y
+
+
+def _may_have_split(path: Path) -> bool:
+    """Spares a second reading of a table, or of a pipe."""
+    return (
+        path.is_dir()
+        or path.suffix.lower() == ".npz"
+        or "-images" in path.name
+        or "_TRAIN" in path.name
+    )
+
+
+def aligned(found: Examples, shape: Shape, columns: list[str] | None, source: Path) -> NDArray[Any]:
+    """The examples with the training data's shape, and with its order of columns."""
+    X = found.X
+    if columns and found.columns:
+        ours, theirs = list(map(plain, columns)), list(map(plain, found.columns))
+        if ours != theirs:
+            places = {name: i for i, name in enumerate(theirs)}
+            if len(places) < len(theirs) or len(set(ours)) < len(ours):
+                raise ValueError(
+                    f"{source} has other columns than the training data, and names that repeat"
+                )
+            if missing := [name for name in columns if plain(name) not in places]:
+                raise ValueError(
+                    f"{source} lacks the training data's columns {listing(np.array(missing))}"
+                )
+            X = X.reshape(len(X), -1)[:, [places[name] for name in ours]]
+    if X.shape[1:] != shape and (min(len(shape), X.ndim - 1) > 1 or X[0].size != np.prod(shape)):
+        raise ValueError(f"the examples in {source} have shape {X.shape[1:]}; expected {shape}")
+    return X.reshape(len(X), *shape)
+
+
+def select(data: Data, options: argparse.Namespace) -> Data:
+    """Apply --classes and --limit. Only --classes may drop test examples."""
+    X, y, test = data.X, data.y, data.test
+    if options.classes:
+        X, y = only(options.classes, X, y)
+    classes = np.unique(y)
+    if test is not None:
+        known = np.any([members(name, test[1]) for name in classes.tolist()], axis=0)
+        if not known.any() or not (options.classes or known.all() or len(classes) == 1):
+            raise ValueError(
+                f"the test examples have classes {listing(np.unique(test[1]))}; "
+                f"expected {listing(classes)}"
+            )
+        test = (test[0][known], test[1][known]) if options.classes else test
+    limit = None if options.limit is None else integer("--limit", options.limit, least=1)
+    return Data(X[:limit], y[:limit], test, data.columns)
+
+
+def require_two_classes(data: Data) -> None:
+    if len(classes := np.unique(data.y)) > 2:
+        raise ValueError(
+            f"the data has {len(classes)} classes ({listing(classes)}); pick two with --classes A B"
+        )

@@ -1,0 +1,87 @@
+"""ibfast predict"""
+
+import argparse
+import contextlib
+import csv
+import io
+import math
+import sys
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ibfast._base import storage
+from ibfast._base.checks import Shape, integer
+from ibfast._comparison import Comparison
+from ibfast._load import load
+from ibfast.cli import _data, _options
+from ibfast.cli._report import accuracy, print_figures
+from ibfast.datasets._load import only
+from ibfast.training import Run
+
+
+def register(commands: _options.Commands) -> None:
+    parser = commands.add_parser("predict", help="label examples with a saved model, as CSV")
+    parser.add_argument("model", type=Path, metavar="MODEL", help="saved by train, compare or ccnn")
+    _options.add_data(parser)
+    parser.set_defaults(run=run)
+
+
+def run(options: argparse.Namespace) -> None:
+    model, shape = _model(options.model)
+    with storage.opened(options.model) as (_, fields):
+        trained_on = fields.get("data", {})
+    options.label = trained_on.get("label") if options.label is None else options.label
+    columns = trained_on.get("columns")
+    found = _data.read_file(
+        options, options.data, options.labels, labelled=False, width=math.prod(shape)
+    )
+    X, y = _data.aligned(found, shape, columns, options.data), found.y
+    rows = np.arange(len(X))
+    test = None if y is None and not options.test else _data.read_test(options, shape, columns)
+    if options.classes:
+        if y is None:
+            raise ValueError(f"--classes is given, but {options.data} has no labels")
+        rows, test = only(options.classes, rows, y)[0], test and only(options.classes, *test)
+    rows = rows[: None if options.limit is None else integer("--limit", options.limit, least=1)]
+    predicted = model.predict(X[rows])
+    figures: dict[str, Any] = {
+        "examples": len(rows),
+        "accuracy": None if y is None else accuracy(predicted, y[rows]),
+        "test_accuracy": test and accuracy(model.predict(test[0]), test[1]),
+    }
+    table = _csv(rows, predicted)
+    if options.out:
+        figures["predictions"] = str(options.out / "predictions.csv")
+        with storage.replacing(figures["predictions"]) as file:
+            file.write(table.encode("utf-8-sig"))  # without the mark, Excel assumes a code page
+    shown = not (options.out or options.json)
+    if shown:
+        print(table, end="")
+    with contextlib.redirect_stdout(sys.stderr if shown else sys.stdout):
+        print_figures(figures, options.json)
+
+
+def _model(path: Path) -> tuple[Any, Shape]:
+    """Something with `predict`, and the shape of its examples."""
+    saved = load(path)
+    model = saved.run if isinstance(saved, Comparison) else saved
+    if not hasattr(model, "predict"):
+        raise ValueError(f"{path} holds a {type(model).__name__}; expected a run or a classifier")
+    return model, model.predictor.shape if isinstance(model, Run) else model._example
+
+
+def _csv(rows: NDArray[np.intp], labels: NDArray[Any]) -> str:
+    text = io.StringIO()
+    text.write("example,prediction\n")
+    writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")
+    writer.writerows(zip(rows.tolist(), map(_inert, labels.tolist()), strict=True))
+    return text.getvalue()
+
+
+def _inert(label: object) -> object:
+    """An apostrophe keeps a spreadsheet from running text as a formula."""
+    risky = isinstance(label, str) and label.lstrip(" \n").startswith(tuple("=+-@\t\r"))
+    return f"'{label}" if risky else label

@@ -1,0 +1,91 @@
+"""ibfast sweep"""
+
+import argparse
+import contextlib
+import re
+import warnings
+from pathlib import Path
+from typing import Any
+
+from ibfast._base.errors import ConvergenceWarning
+from ibfast.cli import _data, _options
+from ibfast.cli._report import Figures, print_figures
+from ibfast.cli._spec import SELECTIONS, TASKS, parsed, read_spec
+
+
+def register(commands: _options.Commands) -> None:
+    parser = commands.add_parser("sweep", help="run train, compare or ccnn over a grid")
+    add = parser.add_argument
+    add("spec", type=Path, metavar="SPEC.toml", help="the task, its data, and the grid")
+    add("--out", type=Path, required=True, metavar="DIR", help="keeps results; a rerun resumes")
+    add("--workers", type=_options.count, metavar="N", help="(default: one per core)")
+    add("--scheduler", metavar="ADDRESS", help="of a Dask cluster")
+    add("--shard", metavar="I/N", help="run every N-th point from the I-th, counted from 0")
+    _options.add_json(parser)
+    parser.set_defaults(run=run)
+
+
+def run(options: argparse.Namespace) -> None:
+    from ibfast.sweeps._sweep import sweep
+
+    spec, shard = read_spec(options.spec), _shard(options.shard)
+    shared = parsed(spec.task, spec.data | spec.fixed, spec.path)
+    data, fixed = _data.read(shared), spec.fixed
+    if not any(key in point for point in spec.points for key in SELECTIONS):
+        # Only the chosen examples need to travel.
+        data, fixed = (
+            _data.select(data, shared),
+            {key: fixed[key] for key in fixed if key not in SELECTIONS},
+        )
+    for point in spec.points:
+        own = parsed(spec.task, fixed | point)
+        TASKS[spec.task].check(own, _data.select(data, own))
+    arrays = {"X": data.X, "y": data.y, "test": data.test}
+    with _client(options.scheduler) as client:
+        table = sweep(
+            _run_point,
+            spec.points,
+            fixed={"task": spec.task, **arrays, **fixed},
+            out=options.out,
+            workers=options.workers,
+            executor=client,
+            shard=shard,
+        )
+    errors = table["_error"].dropna()
+    unconverged = int(table["converged"].eq(False).sum()) if "converged" in table else 0
+    if len(errors):
+        warnings.warn(f"{len(errors)} points failed; the first with {errors.iloc[0]}", stacklevel=1)
+    figures = {
+        "points": len(spec.points),
+        "finished": len(table) - len(errors),
+        "failed": len(errors),
+    }
+    print_figures(
+        figures | {"unconverged": unconverged, "results": str(options.out / "results.parquet")},
+        options.json,
+    )
+
+
+def _run_point(task: str, X: Any, y: Any, test: Any, **settings: Any) -> Figures:
+    options = parsed(task, settings)
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # the table has it
+        return TASKS[task].fit(options, _data.select(_data.Data(X, y, test), options))[1]
+
+
+def _shard(text: str | None) -> tuple[int, int] | None:
+    if text is None:
+        return None
+    if not (parts := re.fullmatch(r"(\d+)/(\d+)", text)):
+        raise ValueError(f"--shard is {text!r}; expected I/N, as in 0/8")
+    return int(parts[1]), int(parts[2])
+
+
+def _client(address: str | None) -> contextlib.AbstractContextManager[Any]:
+    if address is None:
+        return contextlib.nullcontext()
+    try:
+        from distributed import Client
+    except ImportError:
+        raise ValueError("--scheduler needs Dask: pip install 'ibfast[dask]'") from None
+    client: contextlib.AbstractContextManager[Any] = Client(address, set_as_default=False)
+    return client

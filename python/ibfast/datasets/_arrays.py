@@ -1,0 +1,83 @@
+"""Files of arrays: .npy, .npz and IDX. A header's claim is checked before anything is allocated."""
+
+import math
+import zipfile
+from collections.abc import Sequence
+from typing import IO, Any
+
+import numpy as np
+from numpy.lib import format as npy
+from numpy.typing import NDArray
+
+from ibfast._base.checks import Shape, require_memory
+from ibfast.datasets._request import NoSuchSplit, plain
+
+IDX_TYPES = {8: "u1", 9: "i1", 11: ">i2", 12: ">i4", 13: ">f4", 14: ">f8"}
+
+
+def _check_claim(shape: Shape, dtype: np.dtype[Any], most: int) -> None:
+    size = math.prod(shape) * dtype.itemsize
+    if size > most:
+        raise ValueError(
+            f"its header claims shape {shape}, more than the file holds; it is cut or damaged"
+        )
+    require_memory(f"its array of shape {shape}", size / 8)
+
+
+def read_npy(file: IO[bytes], most: int) -> NDArray[Any]:
+    """`most` bounds the bytes that the stream can give."""
+    old = npy.read_magic(file) == (1, 0)
+    shape, _, dtype = (npy.read_array_header_1_0 if old else npy.read_array_header_2_0)(file)
+    if dtype.hasobject:
+        raise ValueError("it holds pickled objects, which could run code; save numbers or strings")
+    _check_claim(shape, dtype, most)
+    file.seek(0)
+    return npy.read_array(file)
+
+
+def read_idx(file: IO[bytes], most: int) -> NDArray[Any]:
+    _, _, code, axes = file.read(4)
+    dtype, shape = (
+        np.dtype(IDX_TYPES[code]),
+        tuple(np.frombuffer(file.read(4 * axes), ">u4").tolist()),
+    )
+    _check_claim(shape, dtype, most)
+    size = math.prod(shape) * dtype.itemsize
+    data = file.read(size + 1)
+    if len(data) != size or len(shape) != axes:
+        raise ValueError(f"its header claims shape {shape}, which is not what the file holds")
+    return np.frombuffer(data, dtype).reshape(shape).astype(dtype.newbyteorder("="))
+
+
+class Archive:
+    def __init__(self, file: IO[bytes]) -> None:
+        self._zip = zipfile.ZipFile(file)
+        self.names = [
+            name.removesuffix(".npy") for name in self._zip.namelist() if name.endswith(".npy")
+        ]
+        if not self.names:
+            raise ValueError(
+                "it is an archive with no arrays; save a spreadsheet as CSV, or unzip it"
+            )
+
+    def read(self, name: str) -> NDArray[Any]:
+        entry = self._zip.getinfo(f"{name}.npy")
+        with self._zip.open(entry) as file:
+            return read_npy(file, entry.file_size)
+
+    def find(self, names: Sequence[str], split: str) -> str | None:
+        """The one entry that has one of these names, for this split."""
+        forms = [f"{{}}{split}", f"{split}{{}}"] + ["{}"] * (split == "train")
+        wanted = {form.format(name) for form in forms for name in names}
+        found = [entry for entry in self.names if plain(entry) in wanted]
+        if len(found) > 1:
+            raise ValueError(f"it holds {' and '.join(found)}; expected only one of them")
+        return found[0] if found else None
+
+    def require(self, names: Sequence[str], split: str) -> NDArray[Any]:
+        if found := self.find(names, split):
+            return self.read(found)
+        held = ", ".join(self.names)
+        if split == "test":
+            raise NoSuchSplit(f"it holds {held}; expected {names[0]}_test too")
+        raise ValueError(f"it holds {held}; expected {names[0]} or {names[0]}_train")

@@ -1,0 +1,98 @@
+"""Digests that tell whether two values are the same, in any process.
+
+Sweep folders store them, so the bytes fed to the hash must never change. A pickle's would, with
+an array's layout, a dict's order or a library's version.
+"""
+
+import copyreg
+import dataclasses
+import hashlib
+import os
+import pickle
+import sys
+import types
+from collections.abc import Mapping, Set
+from typing import Any
+
+import numpy as np
+
+_PLAIN = (type(None), bool, int, float, complex, str)
+
+
+def digest(value: object, within: tuple[int, ...] = ()) -> str:
+    if id(value) in within:
+        return f"cycle {within.index(id(value))}"
+    kind, parts = _parts(value)
+    state = hashlib.sha256(kind.encode())
+    for part in parts:
+        if isinstance(part, memoryview):
+            state.update(part)
+        elif type(part) in _PLAIN:
+            state.update(f" {part!a}".encode())
+        elif isinstance(part, np.generic):
+            state.update(f" {part.item()!a}".encode())
+        else:
+            state.update(f" #{digest(part, (*within, id(value)))}".encode())
+    return state.hexdigest()[:32]
+
+
+def _parts(value: Any) -> tuple[str, list[Any]]:
+    if type(value) in _PLAIN or isinstance(value, np.generic):
+        return "scalar", [value]
+    if isinstance(value, bytes | bytearray):
+        return "bytes", [memoryview(value)]
+    if isinstance(value, os.PathLike):
+        return "path", [os.fspath(value)]
+    if isinstance(value, list | tuple | range):
+        return "list", list(value)
+    if isinstance(value, Mapping):
+        return "dict", [part for key in sorted(value, key=_order) for part in (key, value[key])]
+    if isinstance(value, Set):
+        return "set", sorted(value, key=_order)
+    if isinstance(value, np.ma.MaskedArray):
+        return "masked", [value.data, value.mask]
+    if isinstance(value, np.ndarray):
+        if value.dtype.kind in "OTU":
+            return "objects", [value.shape, *value.flat]
+        values = np.ascontiguousarray(value, value.dtype.newbyteorder("<"))
+        return "array", [values.dtype.str, value.shape, values.reshape(-1).view(np.uint8).data]
+    return _object_parts(value)
+
+
+def _order(key: object) -> str:
+    return key if type(key) is str else digest(key)
+
+
+def _object_parts(value: Any) -> tuple[str, list[Any]]:
+    name = type(value).__qualname__
+    if isinstance(value, type | types.ModuleType):
+        return "name", [value.__name__]
+    if isinstance(value, types.FunctionType):
+        if value.__module__ != "__main__" and "<" not in value.__qualname__:
+            return "name", [value.__module__, value.__qualname__]
+        cells = [cell.cell_contents for cell in value.__closure__ or ()]
+        used = {key: value.__globals__.get(key) for key in value.__code__.co_names}
+        return "function", [value.__code__, value.__defaults__, value.__kwdefaults__, cells, used]
+    if isinstance(value, types.CodeType):
+        return "code", [value.co_code, value.co_consts, value.co_names]
+    if dataclasses.is_dataclass(value):
+        # Leaving defaults out lets a class gain an option without changing its old digests.
+        fields = ((field, getattr(value, field.name)) for field in dataclasses.fields(value))
+        given = {f.name: v for f, v in fields if not (type(v) in _PLAIN and v == f.default)}
+        return name, [given]
+    if hasattr(value, "__array__"):
+        pandas = sys.modules.get("pandas")
+        if pandas and isinstance(value, pandas.DataFrame):
+            return name, [part for item in value.items() for part in item]
+        labelled = pandas and isinstance(value, pandas.Series)
+        return name, [np.asarray(value), np.asarray(value.index) if labelled else None]
+    reducer = copyreg.dispatch_table.get(type(value))
+    try:
+        recipe = reducer(value) if reducer else value.__reduce_ex__(4)
+    except (TypeError, pickle.PicklingError) as error:
+        raise TypeError(
+            f"a sweep with out= cannot tell whether {value!r:.60} changes: {error}"
+        ) from None
+    if isinstance(recipe, str):
+        return name, [recipe]
+    return name, [*recipe[1:3], *(list(items or ()) for items in recipe[3:5])]

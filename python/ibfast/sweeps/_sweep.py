@@ -1,0 +1,133 @@
+"""The sweep itself."""
+
+import contextlib
+import pickle
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any
+
+from ibfast._base import checks
+from ibfast._base.progress import Progress
+from ibfast._base.storage import PathLike
+from ibfast.sweeps._dispatch import Dispatcher
+from ibfast.sweeps._folder import Folder
+from ibfast.sweeps._grid import Grid, Point, check_calls, expand, keys_of, share
+from ibfast.sweeps._outcome import Outcome
+from ibfast.sweeps._pools import pool_for
+from ibfast.sweeps._work import Job
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+
+def sweep(
+    function: Callable[..., Mapping[str, Any]],
+    grid: Grid,
+    *,
+    fixed: Mapping[str, Any] | None = None,
+    out: PathLike | None = None,
+    version: object = None,
+    workers: int | None = None,
+    executor: Any = None,
+    shard: tuple[int, int] | None = None,
+    progress: bool | None = None,
+) -> "DataFrame":
+    """Call ``function(**point, **fixed)`` at each point of a grid, in parallel.
+
+    Parameters
+    ----------
+    function : callable
+        Returns a dict of scalars or arrays. A lambda or a closure will do.
+    grid : dict of lists, or list of dicts
+        The product of the lists, with the last varying fastest, or the points themselves.
+    fixed : dict, optional
+        Arguments that all points share. They travel once per worker, and arrays are read-only.
+    out : str or path, optional
+        A folder that keeps each result as it comes, and the table as `results.parquet`. A later
+        call runs only what is missing or failed, and refuses other `fixed` values.
+    version : optional
+        A folder of another version is refused. Change it when the function's meaning changes,
+        since its code and the variables that it captures are not compared.
+    workers : int, optional
+        By default one per core, or as many as `executor` has.
+    executor : dask.distributed.Client or concurrent.futures.Executor, optional
+        It is left running.
+    shard : (int, int), optional
+        ``(i, n)`` runs every n-th point from the i-th, counted from 0. Shards can share `out`, and
+        the table then has the points that any of them has finished.
+    progress : bool, optional
+
+    Returns
+    -------
+    pandas.DataFrame
+        One row per point, in the grid's order: the point, the returned values, `_seconds`, and
+        `_error`, which is null where the point ran.
+
+    Examples
+    --------
+    >>> table = ib.sweep(lambda n, power: {"value": n**power}, {"n": [2, 3]}, fixed={"power": 2})
+    >>> table["value"].tolist()
+    [4, 9]
+    """
+    if not callable(function):
+        raise TypeError(f"function is {function!r:.60}; expected a function")
+    fixed = {} if fixed is None else dict(checks.instance("fixed", fixed, Mapping, "a dict"))  # type: ignore[type-abstract]
+    points, pool = expand(grid), pool_for(executor, workers)
+    check_calls(function, points, fixed)
+    own = share(len(points), shard)
+    bar = Progress(progress, "sweep", len(own), "point")
+    job = Job(function, fixed, executor is None)
+    if executor is None:
+        _check_travels(job)
+    folder = None if out is None else Folder(out, fixed, version)
+    keys = keys_of(points) if folder else list(map(str, range(len(points))))
+    outcomes = folder.read() if folder else {}
+    wanted = [i for i in own if keys[i] not in outcomes or outcomes[keys[i]].error is not None]
+    with contextlib.ExitStack() as stack:
+        record = (
+            stack.enter_context(folder.writing()) if folder and (wanted or not outcomes) else None
+        )
+        done = len(own) - len(wanted)
+        stack.enter_context(bar)
+        for found in stack.enter_context(Dispatcher(pool, job, points, wanted)):
+            named = {keys[i]: outcome for i, outcome in found.items()}
+            if record and named:
+                record(named.items())
+            outcomes |= named
+            bar.update(done := done + len(found))
+    return _tabulate(points, keys, outcomes, folder)
+
+
+def _check_travels(job: Job) -> None:
+    try:
+        job.parcel.__getstate__()
+    except (TypeError, AttributeError, pickle.PicklingError) as error:
+        raise TypeError(f"function or fixed cannot be sent to a worker: {error}") from error
+
+
+def _tabulate(
+    points: list[Point], keys: list[str], outcomes: dict[str, Outcome], folder: Folder | None
+) -> "DataFrame":
+    from ibfast.sweeps._table import Table  # workers import this package, and need no pandas
+
+    def table_of(known: dict[str, Outcome]) -> Table:
+        return Table(
+            [(point, known[key]) for point, key in zip(points, keys, strict=True) if key in known]
+        )
+
+    if folder is None:
+        return table_of(outcomes).frame()
+    # A shard may have finished meanwhile, and its whole table may just have been overwritten.
+    outcomes, written = folder.read(), None
+    while written is None or (
+        written != _states(keys, outcomes) and None not in _states(keys, outcomes)
+    ):
+        table, written = table_of(outcomes), _states(keys, outcomes)
+        table.write(folder.table)
+        if not all(written):
+            outcomes = folder.read()
+    return table.frame()
+
+
+def _states(keys: list[str], outcomes: dict[str, Outcome]) -> list[bool | None]:
+    """Whether each point succeeded, if it has run."""
+    return [outcomes[key].error is None if key in outcomes else None for key in keys]

@@ -1,0 +1,90 @@
+"""What runs in a worker."""
+
+import contextlib
+import pickle
+import secrets
+import time
+import traceback
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import cloudpickle
+import numpy as np
+
+from ibfast.sweeps._grid import Point
+from ibfast.sweeps._outcome import Outcome, encoded
+
+BATCH_SECONDS = 0.2
+
+
+class Parcel:
+    """Carries closures through any executor, and leaves a fault in unpacking to our own code."""
+
+    def __init__(self, content: Any) -> None:
+        self._content, self._packed = content, b""
+
+    def __getstate__(self) -> dict[str, Any]:
+        self._packed = self._packed or cloudpickle.dumps(self._content)
+        return {"_content": None, "_packed": self._packed}
+
+    def open(self) -> Any:
+        if self._content is None:
+            self._content, self._packed = pickle.loads(self._packed), b""
+        return self._content
+
+
+class Job:
+    """The function and its fixed arguments. A worker receives it once, and keeps it by `token`."""
+
+    def __init__(self, function: Callable[..., Any], fixed: Mapping[str, Any], own: bool) -> None:
+        self.token, self.parcel = secrets.token_hex(8), Parcel((function, fixed))
+        self.own = own  # whether the workers are ours, and so started with one thread
+
+
+JOBS: dict[str, Job] = {}
+_MOST_JOBS = 2  # a cluster's workers outlive a sweep, and may serve two at a time
+
+
+def run_batch(token: str, job: Job | None, points: Parcel) -> list[Outcome] | None:
+    """Run points until the batch's time is up. None asks for the job."""
+    if (job := JOBS.get(token, job)) is None:
+        return None
+    JOBS[token] = job
+    for old in list(JOBS)[:-_MOST_JOBS]:
+        JOBS.pop(old, None)
+    function, fixed = job.parcel.open()
+    fixed = {name: _read_only(value) for name, value in fixed.items()}
+    outcomes = []
+    with contextlib.ExitStack() as limits:
+        if not job.own:
+            from ibfast._base.blas import serial_blas
+
+            limits.enter_context(serial_blas())
+        deadline = time.monotonic() + BATCH_SECONDS
+        for point in points.open():
+            outcomes.append(_run(function, point, fixed))
+            if time.monotonic() > deadline:
+                break
+    return outcomes
+
+
+def _read_only(value: Any) -> Any:
+    """A point that changed shared data would make the table depend on the number of workers."""
+    if isinstance(value, np.ndarray):
+        value = value.view()
+        value.flags.writeable = False
+    return value
+
+
+def _run(function: Callable[..., Any], point: Point, fixed: Mapping[str, Any]) -> Outcome:
+    start = time.perf_counter()
+    try:
+        values = encoded(function(**point, **fixed))
+    except (Exception, SystemExit) as error:
+        return Outcome({}, time.perf_counter() - start, describe(error))
+    return Outcome(values, time.perf_counter() - start, None)
+
+
+def describe(error: BaseException) -> str:
+    text = "".join(traceback.format_exception_only(error)).strip()
+    return text.encode(errors="backslashreplace").decode()

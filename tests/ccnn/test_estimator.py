@@ -1,0 +1,144 @@
+"""The classifier as a user meets it."""
+
+import pickle
+import tempfile
+import tracemalloc
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pytest
+from helpers import assert_interruptible, python
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+import ibfast as ib
+from ibfast.ccnn import CCNNClassifier
+
+X, y = ib.datasets.demo()
+TEST = ib.datasets.demo("test")
+QUICK = {"n_features": 32, "random_state": 0}
+
+
+@pytest.fixture(scope="module")
+def model():
+    return CCNNClassifier(2, **QUICK).fit(X, y)
+
+
+def test_check_estimator():
+    # SciPy reads this variable on import, and without it one check is skipped.
+    code = (
+        "from sklearn.utils.estimator_checks import check_estimator; import ibfast as ib;"
+        "print({one['status'] for one in check_estimator(ib.ccnn.CCNNClassifier())})"
+    )
+    result = python("-c", code, SCIPY_ARRAY_API="1")
+    assert result.stdout == "{'passed'}\n", result.stderr
+
+
+def test_pipeline_and_grid_search():
+    steps = make_pipeline(StandardScaler(), CCNNClassifier(image_shape=(28, 28), **QUICK))
+    search = GridSearchCV(
+        steps, {"ccnnclassifier__radius": [1e-9, 5]}, scoring="neg_log_loss", cv=2
+    )
+    search.fit(X.reshape(len(X), -1), y)
+    assert search.best_params_ == {"ccnnclassifier__radius": 5}
+    assert np.mean(search.predict(TEST[0].reshape(len(TEST[0]), -1)) == TEST[1]) > 0.85
+
+
+def test_an_image_scores_the_same_in_any_batch(model):
+    scores = model.decision_function(TEST[0])
+    assert model.score(*TEST) > 0.85
+    assert_array_equal(model.decision_function(TEST[0][5:6]), scores[5:6])
+    assert_array_equal(model.decision_function(TEST[0][::-1].reshape(-1, 784)), scores[::-1])
+
+
+def test_pixel_scale_and_channel_axis_do_not_matter():
+    colour = np.stack([X, X**2, -X], axis=-1)[:, ::2, ::2]
+    first = CCNNClassifier(tol=1e-4, **QUICK).fit(colour, y).decision_function(colour)
+    moved = 255 * np.moveaxis(colour, -1, 1)
+    second = CCNNClassifier(tol=1e-4, channel_axis=1, **QUICK).fit(moved, y)
+    assert_allclose(second.decision_function(moved), first, atol=0.02)
+
+
+def test_blank_images_text_labels_and_a_lone_example():
+    labels = np.where(y == y.max(), "dress", "trouser")
+    labels[0] = "odd"
+    for images in (np.concatenate([0 * X[:3], X[3:]]), 0 * X):
+        fitted = CCNNClassifier(2, **QUICK).fit(images, labels)
+        assert fitted.classes_.tolist() == ["dress", "odd", "trouser"]
+        assert_allclose(fitted.predict_proba(0 * X[:2]).sum(1), 1)
+
+
+def test_memory_limit_and_threads_change_no_bit(tmp_path, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    monkeypatch.setattr("ibfast.ccnn._fit._CHUNK", 2**18)
+    monkeypatch.setattr("ibfast.ccnn._design._SAMPLE", 2**16)
+    images, labels = np.tile(X, (20, 1, 1)), np.tile(y, 20)
+
+    def fit(**settings):
+        tracemalloc.start()
+        fitted = CCNNClassifier(2, n_features=64, tol=0.9, radius=2, random_state=0, **settings)
+        fitted.fit(images, labels).predict(images)
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        return fitted.layers_[1].coef, peak
+
+    (free, large), (bounded, small) = fit(threads=1), fit(max_memory="2MB", threads=3)
+    assert_array_equal(free, bounded)
+    assert small < 20e6 < 45e6 < large
+    assert not list(tmp_path.iterdir())
+
+
+def test_pickle_and_save(model, tmp_path):
+    model.save(tmp_path / "model.npz")
+    for again in (pickle.loads(pickle.dumps(model)), ib.load(tmp_path / "model.npz")):
+        assert again.get_params() == model.get_params()
+        assert again.layers_[1].duality_gap == model.layers_[1].duality_gap
+        assert_array_equal(again.predict_proba(TEST[0]), model.predict_proba(TEST[0]))
+
+
+def test_ctrl_c_keeps_the_earlier_fit():
+    fitted = CCNNClassifier(**QUICK).fit(X, y)
+    before = fitted.decision_function(X)
+    fitted.set_params(n_features=1024, radius=1e3, tol=1e-14, max_iter=10**6)
+    assert_interruptible(lambda: fitted.fit(X, y))
+    assert_array_equal(fitted.decision_function(X), before)
+
+
+def test_progress(capsys):
+    CCNNClassifier(progress=True, **QUICK).fit(X, y)
+    assert "layer 1" in capsys.readouterr().err
+
+
+def test_plot(model):
+    plt.switch_backend("Agg")
+    assert ib.plot.filters(model).images[0].get_array().shape == (23, 23, 3)
+    plt.close("all")
+    assert len(ib.plot.filters(CCNNClassifier(**QUICK).fit(X[:, 14], y)).lines) == 16
+    plt.close("all")
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"patch_size": 29}, "patch_size is 29, but layer 1 has room for only"),
+        ({"n_layers": 2, "pool_size": [2, 9]}, "layer 2 has room for only"),
+        ({"n_layers": 2, "radius": [1, 2, 3]}, "one for each of 2 layers"),
+        ({"n_filters": 40, "n_features": 32}, "only 32 features"),
+        ({"kernel": "poly"}, "expected 'rbf' or 'linear'"),
+        ({"image_shape": (4, 4)}, "X has examples of shape"),
+        ({"max_memory": "lots"}, "such as '4GB'"),
+        ({"n_features": 10**10}, "GB"),
+    ],
+)
+def test_impossible_settings(settings, message):
+    with pytest.raises(ValueError, match=message):
+        CCNNClassifier(**settings).fit(X, y)
+
+
+def test_bad_images(model):
+    with pytest.raises(ValueError, match=r"expected examples of shape \(28, 28\)"):
+        model.predict(X[:, 1:])
+    with pytest.raises(ValueError, match="row 1"):
+        model.predict([X[0], X[1] + np.nan])

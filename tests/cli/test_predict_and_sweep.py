@@ -1,0 +1,93 @@
+"""The commands that work on a saved model or on a sweep file."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import ibfast as ib
+from ibfast.cli import main
+
+X, y = ib.datasets.make_separable(30, 6, margin=1)
+FRAME = pd.DataFrame(X, columns=list("abcdef"))
+
+
+@pytest.fixture(autouse=True)
+def files(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    FRAME.assign(kind=np.where(y > 0, "=1+1", "-minus")).to_csv("table.csv")
+    Path("specs").mkdir()
+    np.savez("specs/two.npz", x=X, y=y)
+
+
+def figures(capsys, command):
+    assert main([*command.split(), "--json"]) == 0
+    return json.loads(capsys.readouterr().out)
+
+
+@pytest.mark.parametrize(("task", "saved"), [("compare", "comparison"), ("train", "run")])
+def test_predict_matches_columns_by_name_and_writes_inert_text(capsys, task, saved):
+    model = figures(capsys, f"{task} table.csv --label kind --net fc --out o")[saved]
+    assert figures(capsys, f"predict {model} table.csv")["accuracy"] == 1
+    FRAME[list("fedcba")].rename(columns=str.upper).to_csv("new.csv", sep=";", decimal=",")
+    shown = figures(capsys, f"predict {model} new.csv --out p")
+    assert (shown["examples"], shown["accuracy"]) == (30, None)
+    written = pd.read_csv(shown["predictions"])["prediction"]
+    assert written.tolist() == np.where(y > 0, "'=1+1", "'-minus").tolist()
+    FRAME.drop(columns="c").to_csv("new.csv")
+    assert main(["predict", model, "new.csv"]) == 2
+    assert "lacks the training data's columns 'c'" in capsys.readouterr().err
+
+
+def test_ccnn_then_predict(capsys):
+    images, labels = ib.datasets.demo()
+    np.savez("images.npz", x=images.reshape(-1, 784), y=labels)
+    np.save("bare.npy", images)
+    options = "--image-shape 28 28 --layers 2 --n-features 32 64 --out o"
+    shown = figures(capsys, f"ccnn images.npz {options}")
+    model = ib.ccnn.CCNNClassifier(2, n_features=[32, 64], random_state=0).fit(images, labels)
+    assert (shown["objective"], shown["converged"]) == (model.layers_[1].objective, True)
+    assert main(["predict", shown["model"], "bare.npy"]) == 0
+    rows = capsys.readouterr().out.splitlines()[1:]
+    assert [row.split(",")[1].strip('"') for row in rows] == list(map(str, model.predict(images)))
+
+
+def spec(task="compare", fixed='net = "diag"', grid="depth = [1, 2], seed = [0, 1]"):
+    text = f'task = "{task}"\ndata = {{ path = "two.npz", limit = 20 }}\n'
+    Path("specs/s.toml").write_text(f"{text}fixed = {{ {fixed} }}\ngrid = {{ {grid} }}\n")
+    return "sweep specs/s.toml --out o --workers 1"
+
+
+def test_sweep_in_shards(capsys):
+    assert figures(capsys, f"{spec()} --shard 1/2")["finished"] == 2
+    shown = figures(capsys, f"{spec()} --shard 0/2")
+    values = [ib.max_margin(X[:20], y[:20], ib.Lp(p)).value for p in (2, 2, 1, 1)]
+    np.testing.assert_allclose(pd.read_parquet(shown["results"])["value"], values, rtol=1e-8)
+    assert main(spec(fixed='net = "conv"').split()) == 2
+    assert "a different fixed net" in capsys.readouterr().err
+
+
+def test_sweep_of_ccnn(capsys):
+    shown = figures(capsys, spec("ccnn", "n-features = 32", "radius = [0.1, 3]"))
+    tight, loose = pd.read_parquet(shown["results"])["objective"]
+    assert loose < tight
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"grid": "dept = [1]"}, "'dept' is unknown in grid; did you mean 'depth'?"),
+        ({"task": "comapre"}, "did you mean 'compare'?"),
+        ({"fixed": "steps = 3"}, "'steps' is unknown in fixed"),
+        ({"fixed": "depth = 2"}, "both fixed and in grid"),
+        ({"grid": "depth = [2, 0]"}, "depth is 0"),
+        ({"grid": "depth = 2"}, "expected a list"),
+        ({"grid": "depth = ["}, "s.toml"),
+    ],
+)
+def test_a_bad_sweep_file_is_refused_before_any_work(capsys, changes, message):
+    assert main(spec(**changes).split()) == 2
+    assert message in capsys.readouterr().err
+    assert not Path("o").exists()

@@ -1,0 +1,153 @@
+"""Tables and arrays as people save them give the clean file's values, or a message."""
+
+import gzip
+import io
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import ibfast as ib
+
+X = np.array([[1.5, -2.25], [0.125, 3], [1234.5, 0], [-7, 1e-3], [2.5, 8], [4.75, -1]])
+y = np.array([0, 1, 1, 0, 1, 0])
+FRAME = pd.DataFrame({"width": X[:, 0], "depth": X[:, 1], "label": y})
+CLEAN = FRAME.to_csv(index=False, lineterminator="\n")
+BODY = CLEAN.partition("\n")[2]
+GERMAN = FRAME.rename(columns={"width": "Größe"}).to_csv(index=False, sep=";", decimal=",")
+
+
+@pytest.fixture
+def write(tmp_path):
+    def write(content, name="data.csv"):
+        (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
+        return tmp_path / name
+
+    return write
+
+
+def npy(array):
+    np.save(file := io.BytesIO(), array)
+    return file.getvalue()
+
+
+def idx(array, shape=None):
+    shape = shape or array.shape
+    return bytes([0, 0, 8, len(shape)]) + np.array(shape, ">u4").tobytes() + array.tobytes()
+
+
+TABLES = {
+    "clean": CLEAN,
+    "tabs": CLEAN.replace(",", "\t"),
+    "spaces": CLEAN.replace(",", "   "),
+    "decimal commas": GERMAN,
+    "thousands": GERMAN.replace("1234,5", "1.234,5"),
+    "byte-order mark": CLEAN.encode("utf-8-sig"),
+    "Windows": GERMAN.replace("\n", "\r\n").encode("cp1252"),
+    "UTF-16": CLEAN.replace(",", "\t").encode("utf-16"),
+    "old Mac": CLEAN.replace("\n", "\r"),
+    "Excel's hint": "sep=;\n" + GERMAN,
+    "title": "Measurements, March 2024\n\n" + CLEAN,
+    "padded title": "Measurements,,\n,,\n" + CLEAN,
+    "empty rows": CLEAN.replace("\n", "\n\n,,\n"),
+    "empty columns": CLEAN.replace("\n", ",,\n"),
+    "no header": BODY,
+    "NumPy's header": "# " + CLEAN,
+    "index": FRAME.to_csv(),
+    "named index": FRAME.rename_axis("ID").to_csv(),
+    "R's row names": FRAME.to_csv(index_label=False),
+    "case and spaces": " Width , Depth , LABEL \n" + BODY,
+    "quoted": FRAME.to_csv(index=False, quoting=1),
+    "label first": FRAME[["label", "width", "depth"]].to_csv(index=False),
+    "gzip": gzip.compress(CLEAN.encode()),
+    "Parquet": FRAME.to_parquet(),
+    "Parquet with an index": FRAME.set_axis(list("abcdef")).to_parquet(),
+    "Parquet of lists": pd.DataFrame({"x": list(X), "Class": y}).to_parquet(),
+}
+
+
+@pytest.mark.parametrize("form", TABLES)
+def test_forms_of_one_table(write, form):
+    np.testing.assert_equal(ib.datasets.load(write(TABLES[form])), (X, y))
+
+
+@pytest.mark.parametrize("names", [["no", "sí"], ["n", "y"], ["None", "some"], [False, True]])
+@pytest.mark.parametrize("header", [True, False])
+def test_text_labels(write, names, header):
+    labels = np.array(names)[y]
+    text = FRAME.assign(label=labels).to_csv(index=False, header=header)
+    np.testing.assert_equal(ib.datasets.load(write(text.encode("cp1252"))), (X, labels))
+
+
+@pytest.mark.parametrize(
+    ("text", "message", "option", "first_row"),
+    [
+        ("a;b;y\n1,234;2;0\n5;6;1\n", "row 2, column 1.*decimal=", {"decimal": ","}, [1.234, 2]),
+        (
+            "0,1,2\n5.5,6,0\n7.5,8,1\n",
+            "header=True or False",
+            {"header": True, "label": 2},
+            [5.5, 6],
+        ),
+        ("1,0.5,0\n0,0.5,1\n1,2.5,1\n0,1,0\n", "label=", {"label": -1}, [1, 0.5]),
+        ("a,b,c\n1,2,0\n3,4,1\n", "columns are 'a', 'b', 'c'.*--label", {"label": "C"}, [1, 2]),
+        ("a,class,y\n1,2,0\n3,4,1\n", "may each hold", {"label": "y"}, [1, 2]),
+        ("a,note,y\n1,x,0\n3,z,1\n", "row 2, column 'note'.*ignore=", {"ignore": ["note"]}, [1]),
+        (FRAME.rename_axis("t").to_csv(), "counts the rows", {"index": True}, X[0]),
+    ],
+)
+def test_ambiguity_names_the_option_that_settles_it(write, text, message, option, first_row):
+    with pytest.raises(ValueError, match=message):
+        ib.datasets.load(write(text))
+    np.testing.assert_equal(ib.datasets.load(write(text), **option)[0][0], first_row)
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (CLEAN.replace("0.125", ""), "row 3, column 'width' is empty"),
+        (CLEAN.replace("8.0", "n/a"), "row 6, column 'depth' holds 'n/a'"),
+        (CLEAN.replace("8.0,1", "8.0,"), "row 6, column 'label' is empty"),
+        (CLEAN.replace("8.0", "8,0"), "row 6 has 4 cells"),
+        (GERMAN.replace("2,5", "2.5"), "mixes decimal marks"),
+        (FRAME.mask(FRAME == 8).to_parquet(), "row 5, column 'depth' is empty"),
+        ("", "empty"),
+        ("a,b,label\n", "no data"),
+        (pickle.dumps(X), "pickles are never loaded"),
+        (npy(X.astype(object)), "pickled objects"),
+        (npy(X)[:-9], "damaged|Failed to read"),
+        (npy(X).replace(b"(6, 2), }" + b" " * 12, b"(6000000000000, 2), }"), "header claims"),
+        (idx(y.astype("u1"), (2**31, 28, 28)), "header claims"),
+        (gzip.compress(CLEAN.encode())[:-12], "damaged"),
+        (FRAME.to_parquet()[:-20], "damaged"),
+    ],
+    ids=lambda value: value if len(value) < 40 and isinstance(value, str) else "",
+)
+def test_faults_are_named(write, content, message):
+    with pytest.raises(ValueError, match=rf"data\.csv.*({message})"):
+        ib.datasets.load(write(content))
+
+
+def test_labels_in_a_second_file(write):
+    for labels in (npy(y), "\n".join(map(str, y)), FRAME[["label"]].to_csv()):
+        for examples in (npy(X), FRAME.drop(columns="label").to_csv(index=False)):
+            found = ib.datasets.load(write(examples), labels=write(labels, "labels"))
+            np.testing.assert_equal(found, (X, y))
+
+
+@pytest.mark.parametrize(("ending", "pack"), [("", bytes), (".gz", gzip.compress)])
+def test_idx(write, tmp_path, ending, pack):
+    images = np.arange(72, dtype="u1").reshape(6, 3, 4)
+    for split, count in [("train", 6), ("t10k", 2)]:
+        path = write(pack(idx(images[:count])), f"{split}-images-idx3-ubyte{ending}")
+        write(pack(idx(y[:count].astype("u1"))), f"{split}-labels-idx1-ubyte{ending}")
+        np.testing.assert_equal(ib.datasets.load(path), (images[:count], y[:count]))
+    np.testing.assert_equal(ib.datasets.load(tmp_path, split="test"), (images[:2], y[:2]))
+
+
+@pytest.mark.parametrize("name", ["Waves_TRAIN.txt", "waves.txt"])
+def test_ucr(write, name):
+    rows = np.column_stack([y + 1, X[:, ::-1]])
+    text = "".join("".join(f"{value:16.7e}" for value in row) + "\n" for row in rows)
+    np.testing.assert_equal(ib.datasets.load(write(text, name)), (X[:, ::-1], y + 1))
