@@ -20,6 +20,9 @@ class Squares(ib.Network):
 
     degree = 2
 
+    def __repr__(self):
+        return "Squares()"
+
     def init(self, shape, *, scale=0.1, seed=0):
         return list(np.random.default_rng(seed).normal(0, scale, (2, *shape)))
 
@@ -28,6 +31,37 @@ class Squares(ib.Network):
 
     def backward(self, weights, grad_beta):
         return [2 * weights[0] * grad_beta, -2 * weights[1] * grad_beta]
+
+
+# Networks beyond the paper's, each with the shape of an example.
+VARIANTS = [
+    (ib.Convolutional(2, kernel_size=3), (10,)),
+    (ib.Convolutional(2, kernel_size=(2, 3), channels=3), (4, 5)),
+    (ib.Convolutional(2, channels=2), (9,)),
+    (ib.Convolutional(2, channel_axis=1), (2, 8)),
+    (ib.Convolutional(2, channels=2, channel_axis=-1), (3, 4, 2)),
+    (ib.Convolutional(1, channels=2, channel_axis=-1), (6, 3)),
+    (ib.Convolutional(2, padding="zeros"), (11,)),
+    (ib.Convolutional(2, kernel_size=2, channels=2, channel_axis=1, padding="zeros"), (2, 3, 4)),
+    (ib.Convolutional(3, kernel_size=4, channels=2), (12,)),
+    (ib.Convolutional(3, channels=2, channel_axis=1), (2, 6)),
+    (ib.Convolutional(3, kernel_size=2, padding="zeros"), (4, 4)),
+    (ib.Diagonal(1, tied=True), (11,)),
+    (ib.Diagonal(2, tied=True), (3, 5)),
+    (ib.Diagonal(3, tied=True), (17,)),
+    (ib.FullyConnected(1, outputs=3), (9,)),
+    (ib.FullyConnected(2, outputs=4), (3, 4)),
+    (ib.FullyConnected(3, width=[5, 4], outputs=3), (10,)),
+]
+
+
+def variant_data(net, shape, loss="exponential", count=8):
+    """Fewer examples than coordinates, so that any labels are separable and any targets fit."""
+    random, outputs = np.random.default_rng(0), getattr(net, "outputs", 1)
+    X = random.standard_normal((count, *shape))
+    if loss == "squared":
+        return X, random.standard_normal((count, outputs)[: 1 + (outputs > 1)])
+    return X, np.arange(count) % outputs if outputs > 1 else np.arange(count) % 2 * 2 - 1
 
 
 def flat(weights):

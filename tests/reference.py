@@ -38,38 +38,75 @@ def conv_backward(x, w, grad, ndim=1, norm="ortho", origin="first"):
     return _sum_to(grad_x, x.shape), _sum_to(grad_w, w.shape)
 
 
+def layer(x, w, norm="ortho", origin="first"):
+    return conv(np.asarray(x)[:, None], w, np.ndim(w) - 2, norm, origin).sum(2)
+
+
+def layer_backward(x, w, grad, norm="ortho", origin="first"):
+    spread = np.broadcast_to(grad[:, :, None], (len(x), len(w), *x.shape[1:]))
+    grad_x, grad_w = conv_backward(x[:, None], w, spread, w.ndim - 2, norm, origin)
+    return grad_x[:, 0], grad_w
+
+
 def _kind(net):
     return type(net).__name__
 
 
+def _convolve(net, x, w, grad=None):
+    """One layer, or its gradients. Zero padding is circular on a signal with room after it."""
+    bare = w.ndim == x.ndim - 1
+    x, w = (x[:, None], w[None, None]) if bare else (x, w)
+    room = [(0, 0)] * 2 + [(0, taps * (net.padding == "zeros")) for taps in w.shape[2:]]
+    inside, gain = (..., *map(slice, x.shape[2:])), 1 / np.sqrt(x[0, 0].size)
+    if grad is None:
+        y = gain * layer(np.pad(x, room), w, None)[inside]
+        return y[:, 0] if bare else y
+    grad = gain * np.pad(grad[:, None] if bare else grad, room)
+    grad_x, grad_w = layer_backward(np.pad(x, room), w, grad, None)
+    return (grad_x[inside][:, 0], grad_w[0, 0]) if bare else (grad_x[inside], grad_w)
+
+
 def activations(net, weights, X):
     """What enters each layer, one layer at a time."""
-    values = [X.reshape(len(X), -1) if _kind(net) == "FullyConnected" else X]
+    if _kind(net) == "FullyConnected":
+        X = X.reshape(len(X), -1)
+    elif getattr(net, "channel_axis", None) is not None:
+        X = np.moveaxis(X, net.channel_axis, 1)
+    elif getattr(net, "channels", 1) > 1:
+        X = X[:, None]
+    values = [X]
     for layer in weights[:-1]:
         if _kind(net) == "FullyConnected":
             values.append(values[-1] @ layer)
         elif _kind(net) == "Diagonal":
             values.append(values[-1] * layer)
         else:
-            values.append(conv(values[-1], layer, layer.ndim))
+            values.append(_convolve(net, values[-1], layer))
     return values
 
 
 def outputs(net, weights, X):
-    return activations(net, weights, X)[-1].reshape(len(X), -1) @ weights[-1].ravel()
+    if getattr(net, "tied", False):
+        return np.tensordot(X, weights[0] ** net.depth - weights[1] ** net.depth, X.ndim - 1)
+    last = activations(net, weights, X)[-1]
+    return np.tensordot(last, weights[-1], last.ndim - 1)
 
 
 def backpropagate(net, weights, X, grad_outputs):
+    if getattr(net, "tied", False):
+        pull = net.depth * np.tensordot(grad_outputs, X, 1)
+        return [pull * weights[0] ** (net.depth - 1), -pull * weights[1] ** (net.depth - 1)]
     *values, last = activations(net, weights, X)
-    gradients = [np.tensordot(grad_outputs, last, 1)]
-    grad = np.multiply.outer(grad_outputs, weights[-1])
+    gradients = [np.tensordot(last, grad_outputs, (0, 0))]
+    several = grad_outputs.ndim > 1
+    grad = grad_outputs @ weights[-1].T if several else np.multiply.outer(grad_outputs, weights[-1])
     for value, layer in zip(values[::-1], weights[-2::-1], strict=True):
         if _kind(net) == "FullyConnected":
             grad, own = grad @ layer.T, value.T @ grad
         elif _kind(net) == "Diagonal":
             grad, own = grad * layer, (grad * value).sum(0)
         else:
-            grad, own = conv_backward(value, layer, grad, layer.ndim)
+            grad, own = _convolve(net, value, layer, grad)
         gradients.insert(0, own)
     return gradients
 
@@ -80,9 +117,26 @@ def loss_and_slopes(margins, loss):
     return np.logaddexp(0, -margins).sum(), -np.exp(-np.logaddexp(0, margins))
 
 
+def _of_classes(scores, y, loss):
+    own = np.eye(scores.shape[1])[y]
+    terms = np.exp(scores - (scores * own).sum(1, keepdims=True)) * (1 - own)
+    sums = terms.sum(1, keepdims=True)
+    if loss == "exponential":
+        return sums.sum(), terms - own * sums
+    return np.log1p(sums).sum(), (terms - own * sums) / (1 + sums)
+
+
 def loss_gradient(net, weights, X, y, loss):
-    total, slopes = loss_and_slopes(y * outputs(net, weights, X), loss)
-    return total, backpropagate(net, weights, X, y * slopes)
+    """`y` holds signs, or classes counted from 0, or real targets."""
+    scores = outputs(net, weights, X)
+    if loss == "squared":
+        total, slopes = np.square(scores - y).sum() / 2, scores - y
+    elif scores.ndim > 1:
+        total, slopes = _of_classes(scores, y, loss)
+    else:
+        total, slopes = loss_and_slopes(y * scores, loss)
+        slopes = y * slopes
+    return total, backpropagate(net, weights, X, slopes)
 
 
 def descend(net, weights, X, y, loss, step_sizes, normalized):

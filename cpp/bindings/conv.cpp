@@ -1,38 +1,13 @@
 // Convolution. Shapes are checked and broadcast here, which keeps small calls quick.
 #include "conv/conv.hpp"
 
-#include <unistd.h>
-
-#include <algorithm>
 #include <cmath>
-#include <optional>
-#include <span>
-#include <string>
 
-#include <pybind11/stl.h>
-
-#include "bindings/bindings.hpp"
+#include "bindings/arrays.hpp"
+#include "conv/layer.hpp"
 
 namespace ibfast::bindings {
 namespace {
-
-using Shape = std::vector<py::ssize_t>;
-using ShapeView = std::span<const py::ssize_t>;
-
-ShapeView shape_of(const py::array& array) {
-    return {array.shape(), static_cast<std::size_t>(array.ndim())};
-}
-
-std::string text(ShapeView shape) {
-    return py::str(py::tuple(py::cast(Shape(shape.begin(), shape.end()))));
-}
-
-void require_shape(const char* name, const py::array& array, const Shape& expected) {
-    if (!std::ranges::equal(shape_of(array), expected)) {
-        throw py::value_error(std::string(name) + " has shape " + text(shape_of(array)) +
-                              "; expected the result's shape " + text(expected));
-    }
-}
 
 Extent signal_extent(const char* name, ShapeView shape, std::size_t ndim) {
     if (shape.size() < ndim || std::ranges::count(shape.last(ndim), 0) > 0) {
@@ -82,18 +57,12 @@ Pairing pair_up(ShapeView x, ShapeView w, ShapeView result, std::size_t ndim) {
     return pairing;
 }
 
-// Small inputs can broadcast to a result that the system would grant and then fail to back.
-void require_memory(const Shape& shape, std::size_t item) {
-    static const double memory =
-        static_cast<double>(sysconf(_SC_PHYS_PAGES)) * static_cast<double>(sysconf(_SC_PAGESIZE));
-    auto bytes = static_cast<double>(item);
-    for (const py::ssize_t size : shape) {
-        bytes *= static_cast<double>(size);
-    }
-    if (bytes > memory) {
-        throw py::value_error("x and w broadcast to a result of shape " + text(shape) +
-                              ", which is larger than this machine's memory");
-    }
+Convolution convolution(ShapeView x, ShapeView w, std::size_t ndim, bool ortho, bool centered) {
+    require(ndim == 1 || ndim == 2, "ndim must be 1 or 2");
+    const Extent signal = signal_extent("x", x, ndim), taps = signal_extent("w", w, ndim);
+    const Extent origin =
+        centered ? Extent{(taps.rows - 1) / 2, (taps.columns - 1) / 2} : Extent{0, 0};
+    return {signal, taps, origin, ortho ? 1 / std::sqrt(signal.size()) : 1, {}};
 }
 
 struct Call {
@@ -101,39 +70,21 @@ struct Call {
     Shape shape;
     bool empty;
 
-    Call(const py::array& x, const py::array& w, std::size_t ndim, bool ortho, bool centered) {
-        require(ndim == 1 || ndim == 2, "ndim must be 1 or 2");
-        job.signal = signal_extent("x", shape_of(x), ndim);
-        job.taps = signal_extent("w", shape_of(w), ndim);
-        job.origin =
-            centered ? Extent{(job.taps.rows - 1) / 2, (job.taps.columns - 1) / 2} : Extent{0, 0};
-        job.scale = ortho ? 1 / std::sqrt(job.signal.size()) : 1;
-        shape = result_shape(shape_of(x), shape_of(w), ndim);
-        empty = x.size() == 0 || w.size() == 0;
+    Call(const py::array& x, const py::array& w, std::size_t ndim, bool ortho, bool centered)
+        : job(convolution(shape_of(x), shape_of(w), ndim, ortho, centered)),
+          shape(result_shape(shape_of(x), shape_of(w), ndim)),
+          empty(x.size() == 0 || w.size() == 0) {
         if (!empty) {
-            require_memory(shape, static_cast<std::size_t>(x.itemsize()));
+            require_memory("a result", shape, static_cast<std::size_t>(x.itemsize()));
             job.pairing = pair_up(shape_of(x), shape_of(w), shape, ndim);
         }
     }
 };
 
-// Whether the kernels can read this array as it is.
-template <class T> bool is_plain(py::handle object) {
-    if (!Array<T>::check_(object)) {
-        return false;
-    }
-    const auto array = py::reinterpret_borrow<py::array>(object);
-    return reinterpret_cast<std::uintptr_t>(array.data()) % alignof(T) == 0;
-}
-
 bool overlap(const py::array& a, const py::array& b) {
     const auto *first = static_cast<const char*>(a.data()),
                *second = static_cast<const char*>(b.data());
     return std::less()(first, second + b.nbytes()) && std::less()(second, first + a.nbytes());
-}
-
-template <class T> const T* values(const py::array& array) {
-    return static_cast<const T*>(array.data());
 }
 
 template <class T>
@@ -180,20 +131,60 @@ py::object backward(const py::array& x, const py::array& w, const py::array& gra
     return py::make_tuple(grad_x, grad_w);
 }
 
-// Calls body(T()) if all the objects are plain arrays of float or of double. Otherwise None asks
-// the caller to convert them.
-template <class Body, class... Objects>
-py::object with_dtype(Body body, const Objects&... objects) {
-    if ((is_plain<double>(objects) && ...)) {
-        return body(double());
+struct LayerCall {
+    Layer layer;
+    Shape shape;
+    bool empty;
+
+    LayerCall(const py::array& x, const py::array& w, bool ortho, bool centered)
+        : shape(x.shape(), x.shape() + x.ndim()), empty(x.size() == 0 || w.size() == 0) {
+        if (x.ndim() < 3 || x.ndim() > 4 || w.ndim() != x.ndim() || w.shape(1) != x.shape(1)) {
+            throw py::value_error("x has shape " + text(shape_of(x)) + " and w has shape " +
+                                  text(shape_of(w)) +
+                                  "; expected (B, Cin, D) and (Cout, Cin, K), or (B, Cin, H, W) "
+                                  "and (Cout, Cin, KH, KW)");
+        }
+        const auto size = [](py::ssize_t value) { return static_cast<std::size_t>(value); };
+        layer = {convolution(shape_of(x), shape_of(w), shape.size() - 2, ortho, centered),
+                 size(x.shape(0)), size(x.shape(1)), size(w.shape(0))};
+        Shape spectra = shape;
+        spectra[0] = shape[1] = w.shape(0);
+        require_memory("a result", shape, size(x.itemsize()));
+        require_memory("a table of the filters' spectra", spectra, 4 * size(x.itemsize()));
     }
-    if ((is_plain<float>(objects) && ...)) {
-        return body(float());
+};
+
+template <class T>
+py::object layer_forward(const py::array& x, const py::array& w, const LayerCall& call,
+                         std::size_t threads) {
+    Array<T> y(call.shape);
+    T* result = y.mutable_data();
+    if (call.empty) {
+        std::fill_n(result, y.size(), T(0));
+    } else {
+        const py::gil_scoped_release released;
+        apply_layer(call.layer, values<T>(x), values<T>(w), result, threads);
     }
-    return py::none();
+    return y;
 }
 
-py::array borrow(py::handle object) { return py::reinterpret_borrow<py::array>(object); }
+template <class T>
+py::object layer_backward(const py::array& x, const py::array& w, const py::array& grad,
+                          const LayerCall& call, std::size_t threads) {
+    require_shape("grad", grad, call.shape);
+    Array<T> grad_x(Shape(x.shape(), x.shape() + x.ndim()));
+    Array<T> grad_w(Shape(w.shape(), w.shape() + w.ndim()));
+    T *for_x = grad_x.mutable_data(), *for_w = grad_w.mutable_data();
+    if (call.empty) {
+        std::fill_n(for_x, grad_x.size(), T(0));
+        std::fill_n(for_w, grad_w.size(), T(0));
+    } else {
+        const py::gil_scoped_release released;
+        apply_layer_backward(call.layer, values<T>(x), values<T>(w), values<T>(grad), for_x, for_w,
+                             threads);
+    }
+    return py::make_tuple(grad_x, grad_w);
+}
 
 } // namespace
 
@@ -211,6 +202,22 @@ void bind_conv(py::module_& module) {
         const auto body = [&]<class T>(T) {
             const Call call(borrow(x), borrow(w), ndim, ortho, centered);
             return backward<T>(borrow(x), borrow(w), borrow(grad), call, threads);
+        };
+        return with_dtype(body, x, w, grad);
+    });
+    module.def("layer",
+               [](py::handle x, py::handle w, bool ortho, bool centered, std::size_t threads) {
+                   const auto body = [&]<class T>(T) {
+                       const LayerCall call(borrow(x), borrow(w), ortho, centered);
+                       return layer_forward<T>(borrow(x), borrow(w), call, threads);
+                   };
+                   return with_dtype(body, x, w);
+               });
+    module.def("layer_backward", [](py::handle x, py::handle w, py::handle grad, bool ortho,
+                                    bool centered, std::size_t threads) {
+        const auto body = [&]<class T>(T) {
+            const LayerCall call(borrow(x), borrow(w), ortho, centered);
+            return layer_backward<T>(borrow(x), borrow(w), borrow(grad), call, threads);
         };
         return with_dtype(body, x, w, grad);
     });

@@ -1,7 +1,9 @@
 // The training loop.
 #include "descent/descent.hpp"
 
+#include <algorithm>
 #include <array>
+#include <optional>
 #include <tuple>
 
 #include <pybind11/stl.h>
@@ -11,7 +13,7 @@
 namespace ibfast::bindings {
 namespace {
 
-using StateTuple = std::tuple<std::uint64_t, std::size_t, double, double, double>;
+using StateTuple = std::tuple<std::uint64_t, std::size_t, double, double>;
 
 Records records_of(std::vector<std::uint64_t> steps, Array<double>& rows, const Map& map) {
     require(rows.ndim() == 2 && static_cast<std::size_t>(rows.shape(0)) > steps.size(),
@@ -23,18 +25,46 @@ Records records_of(std::vector<std::uint64_t> steps, Array<double>& rows, const 
     return {std::move(steps), rows.mutable_data(), pitch};
 }
 
-std::unique_ptr<Descent> start(Map& map, const Array<double>& data, const std::string& loss,
-                               const std::string& optimizer, const Array<double>& weights,
-                               const StateTuple& state, std::vector<std::uint64_t> record_steps,
-                               Array<double>& record_rows, std::size_t threads) {
-    const Rows rows = rows_of(data, map.predictor_size);
+Data data_of(const Map& map, const Array<double>& rows, std::size_t outputs,
+             const std::optional<Array<double>>& targets,
+             const std::optional<Array<std::uint64_t>>& labels) {
+    require(outputs > 0 && map.predictor_size % outputs == 0, "the outputs do not fit the map");
+    const std::size_t columns = map.predictor_size / outputs;
+    Data data{rows_of(rows, columns), outputs};
+    require(data.rows.pitch < columns + Rows::padding, "the data's rows are too long");
+    if (targets) {
+        data.targets = sized(*targets, data.rows.count * outputs);
+    } else if (outputs > 1) {
+        require(labels && span_of(*labels).size() == data.rows.count &&
+                    std::ranges::max(span_of(*labels)) < outputs,
+                "several outputs need a class for each row");
+        data.labels = labels->data();
+    }
+    return data;
+}
+
+std::unique_ptr<Descent>
+start(Map& map, const Array<double>& rows, const std::optional<Array<double>>& targets,
+      const std::optional<Array<std::uint64_t>>& labels, Array<double>& record_rows,
+      std::vector<std::uint64_t> record_steps, std::size_t outputs, const std::string& loss,
+      const Rule& rule, std::size_t batch_size, std::uint64_t seed, const Array<double>& weights,
+      const Array<double>& memory, const StateTuple& state, std::size_t threads) {
+    const Task task{
+        map,    data_of(map, rows, outputs, targets, labels), loss_named(loss), batch_size, seed,
+        threads};
+    require((loss == "squared") == targets.has_value(), "only the squared loss has targets");
     Records records = records_of(std::move(record_steps), record_rows, map);
+    auto optimizer = make_optimizer(rule, map.weight_count);
+    if (memory.size() > 0) {
+        std::copy_n(sized(memory, optimizer->memory.size()), memory.size(),
+                    optimizer->memory.data());
+    }
     const double* values = sized(weights, map.weight_count);
-    const auto [step, pivot, memory, time, time_exponent] = state;
+    const auto [step, pivot, time, time_exponent] = state;
     const py::gil_scoped_release released;
-    return std::make_unique<Descent>(map, rows, loss_named(loss), optimizer_named(optimizer),
-                                     values, DescentState{step, pivot, memory, time, time_exponent},
-                                     std::move(records), threads);
+    return std::make_unique<Descent>(task, std::move(optimizer), values,
+                                     DescentState{step, pivot, time, time_exponent},
+                                     std::move(records));
 }
 
 const char* advance(Descent& descent, std::uint64_t count, const Array<double>& step_sizes,
@@ -49,24 +79,31 @@ const char* advance(Descent& descent, std::uint64_t count, const Array<double>& 
 } // namespace
 
 void bind_descent(py::module_& module) {
+    using py::arg;
+    py::class_<Rule>(module, "Rule", py::module_local())
+        .def(py::init<std::string, bool, double, double, double, double, double>(), arg("name"),
+             arg("normalized") = false, arg("momentum") = 0.0, arg("weight_decay") = 0.0,
+             arg("square_momentum") = 0.0, arg("eps") = 0.0, arg("norm") = 2.0);
+
     py::class_<Descent>(module, "Descent", py::module_local())
-        .def(py::init(&start), py::arg("map"), py::arg("data").noconvert(), py::arg("loss"),
-             py::arg("optimizer"), py::arg("weights"), py::arg("state"), py::arg("record_steps"),
-             py::arg("record_rows").noconvert(), py::arg("threads"), py::keep_alive<1, 2>(),
-             py::keep_alive<1, 3>(), py::keep_alive<1, 9>())
+        .def(py::init(&start), arg("map"), arg("rows").noconvert(), arg("targets").noconvert(),
+             arg("labels").noconvert(), arg("record_rows").noconvert(), arg("record_steps"),
+             arg("outputs"), arg("loss"), arg("rule"), arg("batch_size"), arg("seed"),
+             arg("weights"), arg("memory"), arg("state"), arg("threads"), py::keep_alive<1, 2>(),
+             py::keep_alive<1, 3>(), py::keep_alive<1, 4>(), py::keep_alive<1, 5>(),
+             py::keep_alive<1, 6>())
         .def("advance", &advance)
         .def("finish_records", &Descent::finish_records)
-        .def_property_readonly("log_loss",
-                               [](const Descent& self) { return self.point().log_loss; })
-        .def_property_readonly("weights",
-                               [](const Descent& self) {
-                                   return copy(self.point().weights.data(),
-                                               self.point().weights.size());
-                               })
+        .def_property_readonly("log_loss", &Descent::log_loss)
+        .def_property_readonly(
+            "weights",
+            [](const Descent& self) { return copy(self.weights().data(), self.weights().size()); })
+        .def_property_readonly(
+            "memory",
+            [](const Descent& self) { return copy(self.memory().data(), self.memory().size()); })
         .def_property_readonly("state", [](const Descent& self) {
             const DescentState& state = self.state();
-            return StateTuple(state.step, state.pivot, state.memory, state.time,
-                              state.time_exponent);
+            return StateTuple(state.step, state.pivot, state.time, state.time_exponent);
         });
 }
 

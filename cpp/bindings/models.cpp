@@ -83,11 +83,17 @@ void bind_models(py::module_& module) {
             return result;
         });
 
-    module.def("fully_connected_map", [](const std::vector<std::size_t>& widths) {
-        require(!widths.empty() && widths.size() <= deepest && std::ranges::min(widths) > 0 &&
-                    std::ranges::max(widths) <= largest_size,
+    module.def(
+        "fully_connected_map", [](const std::vector<std::size_t>& widths, std::size_t outputs) {
+            require(!widths.empty() && widths.size() <= deepest && std::ranges::min(widths) > 0 &&
+                        outputs > 0 && std::max(std::ranges::max(widths), outputs) <= largest_size,
+                    "a network has at most 512 layers, each of 1 to 2**27 units");
+            return fully_connected_map(widths, outputs);
+        });
+    module.def("tied_map", [](std::size_t depth, std::size_t size) {
+        require(depth > 0 && depth <= deepest && size > 0 && size <= largest_size,
                 "a network has at most 512 layers, each of 1 to 2**27 units");
-        return fully_connected_map(widths);
+        return tied_map(depth, size);
     });
     module.def("product_map", [](std::size_t depth, std::size_t pairs, std::size_t reals) {
         require(depth > 0 && depth <= deepest && pairs + reals > 0 &&

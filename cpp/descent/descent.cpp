@@ -6,29 +6,60 @@
 #include <utility>
 
 #include "models/dense.hpp"
+#include "models/margin_objective.hpp"
+#include "models/score_objective.hpp"
 
 namespace ibfast {
 
-Descent::Descent(Map& map, const Rows& rows, const Loss& loss, const Optimizer& optimizer,
-                 const double* weights, DescentState state, Records records, std::size_t threads)
-    : objective_(map, rows, loss, threads), optimizer_(optimizer), state_(state),
-      records_(std::move(records)), now_(objective_.new_point()), next_(objective_.new_point()),
-      predictor_size_(map.predictor_size),
-      steps_between_clocks_(
-          std::clamp<std::size_t>(100000 / (rows.count * rows.pitch + map.weight_count), 1, 16)) {
+Descent::Descent(const Task& task, std::unique_ptr<Optimizer> optimizer, const double* weights,
+                 DescentState state, Records records)
+    : optimizer_(std::move(optimizer)), state_(state), records_(std::move(records)), now_(task.map),
+      next_(task.map), whole_(task.map), predictor_size_(task.map.predictor_size) {
+    const auto& [map, data, loss, batch_size, seed, threads] = task;
+    if (data.targets || data.labels || optimizer_->entrywise()) {
+        objective_ = std::make_unique<ScoreObjective>(map, data, loss, 0, seed, threads);
+    } else {
+        objective_ = std::make_unique<MarginObjective>(map, data.rows, loss, threads);
+    }
+    if (batch_size > 0 && batch_size < data.rows.count) {
+        batched_ = std::make_unique<ScoreObjective>(map, data, loss, batch_size, seed, threads);
+        epoch_ = data.rows.count / batch_size;
+    }
+    const std::size_t values = data.rows.count / epoch_ * predictor_size_ + map.weight_count;
+    steps_between_clocks_ = std::clamp<std::size_t>(100000 / values, 1, 16);
+
     std::copy_n(weights, map.weight_count, now_.weights.data());
-    now_.pivot = state_.pivot < rows.count ? state_.pivot : 0;
-    objective_.evaluate(now_);
+    now_.step = state_.step;
+    now_.pivot = state_.pivot < data.rows.count ? state_.pivot : 0;
+    (batched_ ? batched_ : objective_)->evaluate(now_);
+    whole_.step = state_.step + 1;
+    on_all_rows();
     record_if_due();
+}
+
+const Point& Descent::on_all_rows() {
+    if (batched_ && whole_.step != now_.step) {
+        std::copy_n(now_.weights.data(), now_.weights.size(), whole_.weights.data());
+        whole_.step = now_.step;
+        objective_->evaluate(whole_);
+    }
+    return batched_ ? whole_ : now_;
+}
+
+bool Descent::reached(double log_loss) {
+    return log_loss > -HUGE_VAL && state_.step % epoch_ == 0 && on_all_rows().log_loss <= log_loss;
 }
 
 Stop Descent::advance(std::uint64_t count, std::span<const double> step_sizes, double log_loss) {
     using Clock = std::chrono::steady_clock;
     const auto deadline = Clock::now() + std::chrono::milliseconds(50);
     std::size_t until_clock = steps_between_clocks_;
-    for (std::uint64_t i = 0; i < count && now_.log_loss > log_loss; ++i) {
+    for (std::uint64_t i = 0; i < count && !reached(log_loss); ++i) {
         const double step_size = step_sizes[step_sizes.size() == 1 ? 0 : i];
-        const Move move = optimizer_.step(objective_, now_, next_, step_size, state_.memory);
+        next_.step = now_.step + 1;
+        next_.pivot = now_.tightest;
+        const Move move =
+            optimizer_->step(batched_ ? *batched_ : *objective_, now_, next_, step_size);
         if (move.stop != Stop::none) {
             return move.stop;
         }
@@ -47,7 +78,7 @@ Stop Descent::advance(std::uint64_t count, std::span<const double> step_sizes, d
             until_clock = steps_between_clocks_;
         }
     }
-    return now_.log_loss <= log_loss ? Stop::log_loss : Stop::none;
+    return reached(log_loss) ? Stop::log_loss : Stop::none;
 }
 
 void Descent::add_time(const Move& move) {
@@ -63,17 +94,18 @@ void Descent::add_time(const Move& move) {
     }
 }
 
-void Descent::record(std::size_t row) const {
+void Descent::record(std::size_t row) {
+    const Point& point = on_all_rows();
     double* at = records_.rows + row * records_.pitch;
     const double* end = at + records_.pitch;
     *at++ = static_cast<double>(state_.step);
     *at++ = std::log(state_.time) + state_.time_exponent;
-    *at++ = now_.log_loss;
-    *at++ = now_.margin;
-    *at++ = norm(now_.weights.data(), now_.weights.size());
-    at = std::copy_n(now_.predictor.data(), predictor_size_, at);
-    at = std::copy_n(now_.predictor_gradient.data(), predictor_size_, at);
-    std::copy_n(now_.weights.data(), end - at, at);
+    *at++ = point.log_loss;
+    *at++ = point.margin;
+    *at++ = norm(point.weights.data(), point.weights.size());
+    at = std::copy_n(point.predictor.data(), predictor_size_, at);
+    at = std::copy_n(point.predictor_gradient.data(), predictor_size_, at);
+    std::copy_n(point.weights.data(), end - at, at);
 }
 
 void Descent::record_if_due() {

@@ -1,10 +1,10 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
-#include <stdexcept>
 
 #include "descent/optimizer.hpp"
 #include "models/dense.hpp"
+#include "simd/vec.hpp"
 
 namespace ibfast {
 namespace {
@@ -15,28 +15,41 @@ constexpr double epsilon = std::numeric_limits<double>::epsilon();
 void descend(Objective& objective, const Point& from, double rate, Point& to) {
     add_scaled(from.weights.data(), -rate, from.gradient.data(), to.weights.data(),
                to.weights.size());
-    to.pivot = from.tightest;
     objective.evaluate(to);
 }
 
-class Textbook final : public Optimizer {
-    Move step(Objective& objective, const Point& from, Point& to, double step_size,
-              double& /*memory*/) const override {
-        descend(objective, from, step_size * std::exp(from.log_loss), to);
-        return {Stop::none, step_size, 0};
+// Steps of a given size, with momentum and weight decay as in PyTorch.
+class Fixed final : public Optimizer {
+  public:
+    Fixed(const Rule& rule, std::size_t size)
+        : Optimizer(rule.momentum > 0 || rule.weight_decay > 0 ? size : 0), rule_(rule) {}
+
+    Move step(Objective& objective, const Point& from, Point& to, double step_size) override {
+        const double gain = rule_.normalized ? 1 : std::exp(from.log_loss);
+        if (memory.empty()) {
+            descend(objective, from, step_size * gain, to);
+        } else {
+            const double *weights = from.weights.data(), *gradient = from.gradient.data();
+            double *velocities = memory.data(), *moved = to.weights.data();
+            const double momentum = rule_.momentum, decay = rule_.weight_decay;
+            for_each_vector(memory.size(), [&](auto at) {
+                const auto pull = gain * at.load(gradient) + decay * at.load(weights);
+                const auto velocity = momentum * at.load(velocities) + pull;
+                at.store(velocities, select(abs(velocity) < faded, Vec<double>(0), velocity));
+                at.store(moved, at.load(weights) - step_size * velocity);
+            });
+            objective.evaluate(to);
+        }
+        return {Stop::none, step_size, rule_.normalized ? -from.log_loss : 0};
     }
+
+  private:
+    Rule rule_;
 };
 
-class Normalized final : public Optimizer {
-    Move step(Objective& objective, const Point& from, Point& to, double step_size,
-              double& /*memory*/) const override {
-        descend(objective, from, step_size, to);
-        return {Stop::none, step_size, -from.log_loss};
-    }
-};
-
-// Backtracking on the log loss. Asking for half the decrease that the slope promises keeps a step
-// below the inverse of the curvature along it, as the theorems assume.
+// Backtracking on the log loss, or on a loss without a tail itself. Asking for half the decrease
+// that the slope promises keeps a step below the inverse of the curvature along it, as the theorems
+// assume.
 //
 // Each trial aims at half the inverse of the curvature last seen. Steps that go all the way zigzag
 // across the steep directions for ever; shorter ones settle those, and then a long one passes.
@@ -46,8 +59,11 @@ class Automatic final : public Optimizer {
     // Beyond this, rounding in the margins visibly changes the examples' weights.
     static constexpr double lowest_log_loss = -1e12;
 
-    Move step(Objective& objective, const Point& from, Point& to, double /*step_size*/,
-              double& next_rate) const override {
+  public:
+    Automatic() : Optimizer(1) {}
+
+    Move step(Objective& objective, const Point& from, Point& to, double /*step_size*/) override {
+        double& next_rate = memory.front();
         if (from.log_loss < lowest_log_loss) {
             return {Stop::precision};
         }
@@ -62,14 +78,19 @@ class Automatic final : public Optimizer {
         rate = next_rate > 0 ? std::min(rate, next_rate) : rate;
         while (std::isfinite(rate) && rate * slope > epsilon * length) {
             descend(objective, from, rate, to);
-            const double promised = rate * slope * slope, gained = from.log_loss - to.log_loss;
+            const double rise = to.log_loss - from.log_loss;
+            const double promised = rate * slope * slope;
+            const double gained = objective.tailed() ? -rise : -std::expm1(rise);
+            const double shrink = objective.tailed() ? 1 : 1 - gained; // of the gradient's unit
             // The rate times the curvature. Where rounding hides the decrease, slopes show it.
-            const double bend =
-                promised > 1000 * noise || !(gained >= -noise)
-                    ? 2 * (1 - gained / promised)
-                    : 1 - dot(from.gradient.data(), to.gradient.data(), size) / slope / slope;
+            const double bend = promised > 1000 * noise || !(gained >= -noise)
+                                    ? 2 * (1 - gained / promised)
+                                    : 1 - shrink *
+                                              dot(from.gradient.data(), to.gradient.data(), size) /
+                                              slope / slope;
             if (bend <= 1) {
                 next_rate = rate * (bend * growth > shortfall ? shortfall / bend : growth);
+                next_rate *= shrink;
                 return {Stop::none, rate, -from.log_loss};
             }
             rate *= bend < 8 ? shortfall / bend : 0.1;
@@ -80,20 +101,12 @@ class Automatic final : public Optimizer {
 
 } // namespace
 
-const Optimizer& optimizer_named(std::string_view name) {
-    static const Textbook textbook;
-    static const Normalized normalized;
-    static const Automatic automatic;
-    if (name == "textbook") {
-        return textbook;
-    }
-    if (name == "normalized") {
-        return normalized;
-    }
-    if (name == "automatic") {
-        return automatic;
-    }
-    throw std::invalid_argument("unknown optimizer");
+std::unique_ptr<Optimizer> fixed_descent(const Rule& rule, std::size_t weight_count) {
+    return std::make_unique<Fixed>(rule, weight_count);
+}
+
+std::unique_ptr<Optimizer> automatic_descent(const Rule& /*rule*/, std::size_t /*weight_count*/) {
+    return std::make_unique<Automatic>();
 }
 
 } // namespace ibfast

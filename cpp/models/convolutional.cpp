@@ -3,6 +3,7 @@
 
 #include "conv/layer.hpp"
 #include "conv/window.hpp"
+#include "models/dense.hpp"
 #include "models/map.hpp"
 
 namespace ibfast {
@@ -65,6 +66,21 @@ class Convolutional final : public Map {
         crop(heads_.back(), gradient + starts_.back());
     }
 
+    void push_forward(const double* weights, const double* move, double* change) override {
+        embed(move + starts_.back(), heads_.back());
+        for (std::size_t l = layers_.size(); l-- > 0;) {
+            Grids& moved = heads_[l];
+            own_.resize(moved.size());
+            apply_layer_backward<double>(layers_[l], nullptr, weights + starts_[l],
+                                         heads_[l + 1].data(), moved.data(), nullptr, 1);
+            apply_layer_backward<double>(layers_[l], nullptr, move + starts_[l],
+                                         tails_[l + 1].data(), own_.data(), nullptr, 1);
+            add_scaled(moved.data(), 1, own_.data(), moved.data(), moved.size());
+            clear_room(moved);
+        }
+        crop(heads_.front(), change);
+    }
+
   private:
     using Grids = std::vector<double>;
 
@@ -95,6 +111,7 @@ class Convolutional final : public Map {
     std::vector<std::size_t> starts_; // of each layer's weights
     std::vector<Grids> tails_;        // tails_[l]: the predictor of layer l and all later ones
     std::vector<Grids> heads_;        // heads_[l]: upstream after all layers before l
+    Grids own_;                       // what one layer's move adds
 };
 
 } // namespace

@@ -10,7 +10,7 @@ double dot(const double* a, const double* b, std::size_t size);
 // The Euclidean norm, also where its square would overflow or underflow.
 double norm(const double* a, std::size_t size);
 
-// out = a + factor * b. `out` may be `a`.
+// out = a + factor * b. `out` may be `a` or `b`.
 void add_scaled(const double* a, double factor, const double* b, double* out, std::size_t size);
 
 // out = factor * a. `out` may be `a`.

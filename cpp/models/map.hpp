@@ -30,8 +30,13 @@ class Map {
     const std::size_t weight_count, predictor_size;
 };
 
-// Layers of shape (widths[0], widths[1]), (widths[1], widths[2]), ..., (widths.back()).
-std::unique_ptr<Map> fully_connected_map(std::vector<std::size_t> widths);
+// Layers of shape (widths[0], widths[1]), (widths[1], widths[2]), ..., (widths.back(), outputs).
+// The predictor is (outputs, widths[0]).
+std::unique_ptr<Map> fully_connected_map(const std::vector<std::size_t>& widths,
+                                         std::size_t outputs);
+
+// u ** depth - v ** depth, entry by entry, from u and then v.
+std::unique_ptr<Map> tied_map(std::size_t depth, std::size_t size);
 
 // The product of `depth` layers, coordinate by coordinate. A layer holds the real parts of `pairs`
 // complex coordinates, then their imaginary parts, then `reals` real ones. A complex coordinate

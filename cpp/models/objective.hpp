@@ -2,62 +2,47 @@
 #pragma once
 
 #include <cstddef>
-#include <vector>
+#include <cstdint>
 
-#include "models/loss.hpp"
 #include "models/map.hpp"
-#include "models/screen.hpp"
+#include "models/rows.hpp"
+#include "runtime/buffer.hpp"
 
 namespace ibfast {
 
+// With neither targets nor labels there is one output, and each row carries its label's sign.
+struct Data {
+    Rows rows;
+    std::size_t outputs = 1;
+    const double* targets = nullptr;       // (rows, outputs), for the squared loss
+    const std::uint64_t* labels = nullptr; // each row's class, below `outputs`
+};
+
 // Weights, and what the objective found there. Gradients are those of the log loss.
 struct Point {
+    explicit Point(const Map& map)
+        : weights(map.weight_count), gradient(map.weight_count),
+          predictor(map.predictor_size + Rows::padding),
+          predictor_gradient(map.predictor_size + Rows::padding) {}
+
     Buffer<double> weights, gradient;
     Buffer<double> predictor, predictor_gradient; // padded as the rows are
     double log_loss = 0, margin = 0;
+    std::uint64_t step = 0;   // input: picks the minibatch, if there are any
     std::size_t pivot = 0;    // input: a row that is expected to have a small margin
     std::size_t tightest = 0; // output: the row that has the smallest
 };
 
-// One pass over the data gives margins, example weights and gradient, while each row is in cache.
-//
-// A row counts only if its margin is within a cutoff of the pivot's; all others together weigh less
-// than a rounding error. The screen spares reading most of those. It decides nothing else, so the
-// bits of the result depend on the weights and the pivot alone: not on earlier calls, nor on the
-// number of threads.
+// An objective keeps references to its map and its data's values. The bits of a result depend on
+// the point's inputs alone: not on earlier calls, nor on the number of threads.
 class Objective {
   public:
-    // Keeps references to the map and the rows' values.
-    Objective(Map& map, const Rows& rows, const Loss& loss, std::size_t threads);
+    virtual ~Objective() = default;
 
-    [[nodiscard]] Point new_point() const;
-    void evaluate(Point& point);
+    virtual void evaluate(Point& point) = 0;
 
-  private:
-    // A fixed range of rows, and its sums times exp(shift).
-    struct alignas(cache_line) Stripe {
-        std::size_t first = 0, end = 0;
-        std::vector<std::size_t> doubtful;
-        Buffer<double> pull; // the rows, weighted by minus the loss's slope
-        double loss = 0, shift = 0, margin = 0;
-        std::size_t tightest = 0, read = 0, counted = 0;
-    };
-    struct Tile;
-
-    void scan(Stripe& stripe, const double* predictor, double threshold);
-    void add(Stripe& stripe, Tile& tile, std::size_t size) const;
-    void merge(Point& point);
-
-    Map& map_;
-    Rows rows_;
-    const Loss& loss_;
-    Screen screen_;
-    double cutoff_;
-    std::size_t threads_, tile_rows_;
-    std::vector<Stripe> stripes_;
-    std::vector<std::size_t> all_rows_;
-    std::size_t last_read_, last_counted_;
-    bool backward_ = false, screening_ = false;
+    // Whether the loss has an exponential tail, so that its logarithm is the smoother of the two.
+    [[nodiscard]] virtual bool tailed() const { return true; }
 };
 
 } // namespace ibfast

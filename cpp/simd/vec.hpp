@@ -1,6 +1,7 @@
 // Vector types for the target being compiled. The only header that includes xsimd.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <utility>
 
@@ -26,6 +27,37 @@ template <class T> IBFAST_INLINE void store(T* to, Vec<T> value) { value.store_u
 constexpr std::size_t ceil_div(std::size_t a, std::size_t b) { return (a + b - 1) / b; }
 template <class T> constexpr std::size_t whole_vectors(std::size_t n) {
     return ceil_div(n, lanes<T>) * lanes<T>;
+}
+
+// One vector's place in several arrays of doubles. In the last, lanes beyond the end read as zero.
+template <bool Whole> struct Place {
+    std::size_t first, count;
+
+    IBFAST_INLINE Vec<double> load(const double* array) const {
+        double padded[lanes<double>] = {};
+        if constexpr (!Whole) {
+            std::copy_n(array + first, count, padded);
+        }
+        return ibfast::load(Whole ? array + first : padded);
+    }
+    IBFAST_INLINE void store(double* array, Vec<double> value) const {
+        double padded[lanes<double>];
+        ibfast::store(Whole ? array + first : padded, value);
+        if constexpr (!Whole) {
+            std::copy_n(padded, count, array + first);
+        }
+    }
+};
+
+// Calls body(place) for each vector of arrays of this size.
+template <class Body> IBFAST_INLINE void for_each_vector(std::size_t size, Body body) {
+    const std::size_t rest = size % lanes<double>;
+    for (std::size_t first = 0; first < size - rest; first += lanes<double>) {
+        body(Place<true>{first, lanes<double>});
+    }
+    if (rest > 0) {
+        body(Place<false>{size - rest, rest});
+    }
 }
 
 // Calls body(i) for i = 0..N-1 with i a compile-time constant, so that small arrays of vectors

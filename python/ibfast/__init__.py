@@ -7,10 +7,17 @@ from ibfast import _native
 from ibfast._base import threads as _threads
 from ibfast._base.errors import ConvergenceWarning, DivergenceError, NotSeparableError
 from ibfast._base.version import __version__
-from ibfast.kernels import circular_conv, circular_conv_backward, sgld_step
+from ibfast.kernels import (
+    circular_conv,
+    circular_conv_backward,
+    conv_layer,
+    conv_layer_backward,
+    sgld_step,
+)
 
 if TYPE_CHECKING:
     from ibfast import ccnn, datasets, langevin, plot
+    from ibfast import torch as torch
     from ibfast._comparison import Comparison, compare
     from ibfast._load import load
     from ibfast.networks import (
@@ -23,17 +30,22 @@ if TYPE_CHECKING:
     from ibfast.solvers import (
         Certificate,
         FourierLp,
+        Hyperbolic,
+        KernelNorm,
         Lp,
+        Schatten,
         Solution,
+        interpolate,
         max_margin,
         regularization_path,
         stationarity,
     )
     from ibfast.sweeps._sweep import sweep
-    from ibfast.training import GD, Run, flow, train
+    from ibfast.training import GD, Adam, Run, Steepest, flow, train
 
 __all__ = [
     "GD",
+    "Adam",
     "Certificate",
     "Comparison",
     "ConvergenceWarning",
@@ -42,19 +54,26 @@ __all__ = [
     "DivergenceError",
     "FourierLp",
     "FullyConnected",
+    "Hyperbolic",
+    "KernelNorm",
     "Lp",
     "Network",
     "NotSeparableError",
     "Run",
+    "Schatten",
     "Solution",
+    "Steepest",
     "__version__",
     "ccnn",
     "circular_conv",
     "circular_conv_backward",
     "compare",
+    "conv_layer",
+    "conv_layer_backward",
     "datasets",
     "flow",
     "info",
+    "interpolate",
     "langevin",
     "load",
     "max_margin",
@@ -68,7 +87,13 @@ __all__ = [
 ]
 
 # These load on first use, which keeps `import ibfast` about as quick as `import numpy`.
-_SUBMODULES = ("ccnn", "datasets", "langevin", "plot")
+_SUBMODULES = (
+    "ccnn",
+    "datasets",
+    "langevin",
+    "plot",
+    "torch",
+)  # the last is an extra, and so not in __all__
 _HOMES = {
     "_comparison": ("Comparison", "compare"),
     "_load": ("load",),
@@ -76,14 +101,18 @@ _HOMES = {
     "solvers": (
         "Certificate",
         "FourierLp",
+        "Hyperbolic",
+        "KernelNorm",
         "Lp",
+        "Schatten",
         "Solution",
+        "interpolate",
         "max_margin",
         "regularization_path",
         "stationarity",
     ),
     "sweeps._sweep": ("sweep",),
-    "training": ("GD", "Run", "flow", "train"),
+    "training": ("GD", "Adam", "Run", "Steepest", "flow", "train"),
 }
 
 

@@ -7,12 +7,16 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from ibfast._base import checks, storage
+from ibfast._base.basis import Basis
 from ibfast._base.blas import serial_blas
 from ibfast._base.checks import Floats
+from ibfast._base.labels import value_targets
 from ibfast._base.vectors import unit
 from ibfast.networks import Network, weight_stationarity
 from ibfast.networks._binding import checked_network
 from ibfast.solvers import Certificate, Solution
+from ibfast.solvers._interpolate import least_penalty
+from ibfast.solvers._least_squares import LeastSquares
 from ibfast.solvers._max_margin import solve
 from ibfast.solvers._problem import Problem
 from ibfast.solvers._stationarity import certify
@@ -31,11 +35,14 @@ class Comparison:
         The least penalty or, for p < 1, the stationary point that the solver reaches from the run.
         It is None where the theory names no penalty, and so are `distance` and `margin_gap`.
     certificate : Certificate
-        About the run: of its predictor, or of its weights where there is no penalty.
+        About the run: of its predictor, or of its weights where there is no penalty. Under the
+        squared loss, its residual is the relative distance to a best fit, or the relative error of
+        the penalty if that is larger.
     distance : float or None
         Between the two unit directions. It means little if the minimiser is not unique.
     margin_gap : float or None
-        1 less the run's margin over the solution's, each divided by its penalty.
+        1 less the run's margin over the solution's, each divided by its penalty. The squared loss
+        has none.
     history : dict of ndarray
         The run's, and `distance` if there is a solution.
     converged : bool
@@ -71,20 +78,21 @@ class Comparison:
         return f"Comparison({self.run.net!r}, residual={residual:.3g}, converged={self.converged})"
 
     def __str__(self) -> str:
-        residual = f"{self.certificate.residual:.1e}"
+        residual, fits = f"{self.certificate.residual:.1e}", self.run.classes is None
+        among = "among the best fits" if fits else "with all margins at least 1"
         if self.solution is None:
-            claim = "the weights are a stationary point of the least squared norm"
+            claim = f"the weights are a stationary point of the least squared norm {among}"
+            claim = "the weights give a best fit" if fits else claim
             figures = f"residual {residual}"
             caveat = "that the predictor minimises any penalty; the theory names none"
         elif self.solution.lower_bound is None:
-            claim = f"the predictor is a stationary point of the least {self._penalty}"
+            claim = f"the predictor is a stationary point of the least {self._penalty} {among}"
             figures = f"residual {residual}"
             caveat = "that it is the least; the problem is not convex, and another start can differ"
         else:
-            claim = f"the predictor has the least {self._penalty}"
+            claim = f"the predictor has the least {self._penalty} {among}"
             figures = f"duality gap {residual}, distance to the solver's {self.distance:.1e}"
             caveat = "that no other predictor has the same value"
-        claim += " with all margins at least 1"
         if self.converged:
             lines = [f"Shown: {claim}.", f"Not shown: {caveat}."]
         else:
@@ -92,12 +100,12 @@ class Comparison:
         return "\n  ".join([f"{self.run.net!r}: {figures}", *lines])
 
     def _cause(self) -> str:
-        if not self.run.margin > 0:
+        if self.run.classes is not None and not self.run.margin > 0:
             return "The run does not separate the classes."
         if self.solution is not None and not self.solution.converged:
             return "The solver missed its tolerance."
         if self.run.stop_reason == "limit":
-            return "The run reached a limit, but not within the tolerance of this problem's."
+            return "The run reached a limit of its own, which is not within the tolerance of that."
         return f"The run stopped short of its limit (stop_reason={self.run.stop_reason!r})."
 
 
@@ -147,7 +155,11 @@ def compare(
         _check_run(
             net, checks.instance("run", run, Run, "what train or flow returns"), flow_options
         )
-    penalty = net.penalty(checks.examples(X, shape=run.predictor.shape).shape[1:])
+    examples = checks.examples(X, shape=run.predictor.shape[net._outputs > 1 :])
+    if run.classes is None:
+        with serial_blas():
+            return _compare_fit(run, examples, y, tol)
+    penalty = net.penalty(examples.shape[1:])
     if penalty is None:
         certificate = weight_stationarity(net, run.weights, X, y)
         converged = run.converged and certificate.residual <= tol
@@ -167,6 +179,29 @@ def compare(
         distance=float(distances(run.direction[None], solution.predictor)[0]),
         margin_gap=float(1 - margin * solution.value),
         converged=run.converged and solution.converged and certificate.residual <= tol,
+        _penalty=repr(penalty),
+    )
+
+
+def _compare_fit(run: Run, examples: NDArray[Any], y: ArrayLike, tol: float) -> Comparison:
+    basis, targets = Basis(examples.shape[1:]), value_targets(y, len(examples), run.net._outputs)
+    assert targets.values is not None
+    fit = LeastSquares(basis.encode(examples), targets.values)
+    residual = fit.distance(run.predictor.ravel())
+    penalty = None if run._scale is None else run.net._fit_penalty(run._scale)
+    if penalty is None:
+        certificate = Certificate(residual, np.zeros_like(targets.values))
+        return Comparison(run, None, certificate, None, None, run.converged and residual <= tol, "")
+    solution = least_penalty(fit, penalty, basis, max(min(tol / 10, 1e-8), 1e-12))
+    value, bound = penalty(run.predictor), solution.lower_bound or 0
+    residual = max(residual, abs(value - bound) / (max(value, bound) or 1))
+    return Comparison(
+        run,
+        solution,
+        Certificate(residual, solution.dual),
+        distance=float(distances(run.direction[None], solution.predictor)[0]),
+        margin_gap=None,
+        converged=run.converged and solution.converged and residual <= tol,
         _penalty=repr(penalty),
     )
 

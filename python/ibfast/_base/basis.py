@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ibfast._base.checks import Floats, Shape, require_memory
+from ibfast._base.checks import Floats, Shape, integer, require_memory
 from ibfast._base.groups import Groups
 
 _CHUNK = 1 << 16  # values transformed at a time
@@ -73,6 +73,7 @@ class FourierBasis(Basis):
         paired, real = here[~inside | (here < there)], here[inside & (here == there)]
         self._twins = here[inside & (here > there)], there[inside & (here > there)]
         self.pairs = len(paired)
+        self.frequencies = bins[:, np.concatenate([paired, real])]  # (axes, groups)
         self._parts = np.concatenate([2 * paired, 2 * paired + 1, 2 * real])
         self._gains = np.repeat([math.sqrt(2), 1], [2 * self.pairs, self.reals])
 
@@ -92,6 +93,69 @@ class FourierBasis(Basis):
         return np.fft.irfftn(half.reshape(*lead, *self._half), self.shape, self._axes, "ortho")
 
 
+class StackedBasis(Basis):
+    """The standard basis for predictors that have one example's shape for each output."""
+
+    def __init__(self, outputs: int, example: Shape) -> None:
+        super().__init__((outputs, *example))
+
+    def signed_rows(self, X: NDArray[Any], signs: Floats) -> Floats:
+        return Basis(self.shape[1:]).signed_rows(X, signs)
+
+
+class ChannelBasis(Basis):
+    """The basis of one channel, for each channel in turn. `axis` counts within an example."""
+
+    def __init__(self, shape: Shape, axis: int, each: Basis) -> None:
+        super().__init__(shape)
+        self._axis, self._each = axis - len(shape), each
+
+    @property
+    def groups(self) -> Groups:
+        return Groups(self._each.pairs, self._each.reals, self.shape[self._axis])
+
+    def encode(self, values: NDArray[Any]) -> Floats:
+        coordinates = self._each.encode(np.moveaxis(values, self._axis, -len(self.shape)))
+        return coordinates.reshape(*coordinates.shape[:-2], self.size)
+
+    def decode(self, coordinates: Floats) -> Floats:
+        split = coordinates.reshape(
+            *coordinates.shape[:-1], self.shape[self._axis], self._each.size
+        )
+        return np.moveaxis(self._each.decode(split), -len(self.shape), self._axis).copy()
+
+
+def checked_channel_axis(value: int | None) -> int | None:
+    return None if value is None else integer("channel_axis", value, least=-3)
+
+
+def split_channels(shape: Shape, channel_axis: int | None) -> tuple[int | None, Shape]:
+    """The channels' axis within an example, and the shape of one channel.
+
+    `channel_axis` counts the axes of X. Its first cannot hold channels, so 0 is read as 1.
+    """
+    if channel_axis is None:
+        if len(shape) > 2:
+            raise ValueError(
+                f"the examples have shape {shape}; expected (D,) or (H, W), or else a channel_axis"
+            )
+        return None, shape
+    axis = len(shape) + channel_axis if channel_axis < 0 else max(channel_axis - 1, 0)
+    if len(shape) < 2 or not 0 <= axis < len(shape):
+        raise ValueError(
+            f"channel_axis is {channel_axis}, but the examples have shape {shape}; expected "
+            "channels beside one or two other axes"
+        )
+    return axis, shape[:axis] + shape[axis + 1 :]
+
+
 @functools.lru_cache(maxsize=4)
 def fourier_basis(shape: Shape) -> FourierBasis:
     return FourierBasis(shape)
+
+
+def spectral_basis(shape: Shape, channel_axis: int | None) -> Basis:
+    axis, signal = split_channels(shape, channel_axis)
+    return (
+        fourier_basis(signal) if axis is None else ChannelBasis(shape, axis, fourier_basis(signal))
+    )

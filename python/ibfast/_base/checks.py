@@ -62,6 +62,12 @@ def tolerance(tol: object) -> float:
     return number
 
 
+def fraction(name: str, value: object) -> float:
+    if (number := nonnegative(name, value)) >= 1:
+        raise ValueError(f"{name} is {value}; expected at least 0 and less than 1")
+    return number
+
+
 def one_of(name: str, value: _T, choices: Collection[_T]) -> _T:
     if not isinstance(value, str | numbers.Integral | np.bool_ | None) or value not in choices:
         raise ValueError(f"{name} is {value!r}; expected {' or '.join(map(repr, choices))}")
@@ -74,7 +80,7 @@ def instance(name: str, value: object, kind: type[_T], example: str) -> _T:
     return value
 
 
-def example_shape(name: str, value: object, *, most: int = 2) -> Shape:
+def example_shape(name: str, value: object, *, most: int = 3) -> Shape:
     """Return the shape of one example, given as an int or as at most `most` of them."""
     sizes = tuple(value) if isinstance(value, tuple | list | np.ndarray) else (value,)
     if not 1 <= len(sizes) <= most:
@@ -102,10 +108,12 @@ def finite_array(name: str, value: ArrayLike) -> Floats:
     return array
 
 
-def one_example(name: str, value: ArrayLike) -> Floats:
-    """Check an array that has the shape of one signal or image, such as a predictor."""
+def one_example(name: str, value: ArrayLike, *, stacked: bool = False) -> Floats:
+    """Check a predictor: of the shape of one example, after an axis of outputs if `stacked`."""
     array = finite_array(name, value)
-    example_shape(f"the shape of {name}", array.shape)
+    if stacked and (array.ndim < 2 or len(array) == 0):
+        raise ValueError(f"{name} has shape {array.shape}; expected one row for each output")
+    example_shape(f"the shape of {name}", array.shape[stacked:])
     return array
 
 
@@ -114,7 +122,7 @@ def examples(X: ArrayLike, *, shape: Shape | None = None, flatten: bool = False)
     array = real_array("X", X)
     if flatten and array.ndim > 2 and (math.prod(array.shape[1:]),) == shape:
         array = array.reshape(len(array), *shape)
-    if shape is None and (array.ndim not in (2, 3) or array.size == 0):
+    if shape is None and (array.ndim not in (2, 3, 4) or array.size == 0):
         raise ValueError(
             f"X has shape {array.shape}; expected (N, D) signals or (N, H, W) images, not empty"
         )

@@ -1,11 +1,13 @@
-"""Class labels, and their signs."""
+"""Class labels, their signs, and real targets."""
 
+import dataclasses
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ibfast._base.checks import Floats, real_array
+from ibfast._base.checks import Floats, finite_array, real_array
+from ibfast._base.groups import Indices
 
 
 def label_array(y: ArrayLike, count: int) -> NDArray[Any]:
@@ -50,3 +52,34 @@ def two_classes(y: ArrayLike, count: int) -> tuple[Floats, NDArray[Any]]:
             f"y has {found} ({listing(classes)}); expected two, or labels of +1 and -1"
         )
     return np.where(labels == classes[1], 1.0, -1.0), classes
+
+
+@dataclasses.dataclass(frozen=True)
+class Targets:
+    """What each example's outputs should be."""
+
+    outputs: int
+    signs: Floats  # by which examples are multiplied: all 1, but for two classes on one output
+    classes: NDArray[Any] | None = None
+    labels: Indices | None = None  # each example's class, where there are several outputs
+    values: Floats | None = None  # real targets: (N,), or (N, outputs)
+
+
+def class_targets(y: ArrayLike, count: int, outputs: int | None) -> Targets:
+    """`outputs=None` means one for each class."""
+    if outputs == 1:
+        return Targets(1, *two_classes(y, count))
+    classes, labels = np.unique(label_array(y, count), return_inverse=True)
+    if len(classes) < 2 or outputs not in (None, len(classes)):
+        wanted = "at least two" if outputs is None else f"{outputs}, one for each output"
+        raise ValueError(f"y has the classes {listing(classes)}; expected {wanted}")
+    return Targets(len(classes), np.ones(count), classes, labels)
+
+
+def value_targets(y: ArrayLike, count: int, outputs: int) -> Targets:
+    values = real_targets(y, count) if outputs == 1 else finite_array("y", y)
+    if outputs > 1 and values.shape != (count, outputs):
+        raise ValueError(
+            f"y has shape {values.shape}; expected real targets of shape {count, outputs}"
+        )
+    return Targets(outputs, np.ones(count), values=np.array(values, order="C"))

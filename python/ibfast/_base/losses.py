@@ -59,6 +59,10 @@ class Loss(abc.ABC):
     def inverse(self, log_loss: float) -> float:
         """The margin that has this loss."""
 
+    def shares(self, margins: Floats) -> Floats:
+        """Minus the derivatives of the log loss."""
+        return np.exp(self.log_slopes(margins) - self.log_total(margins))
+
     def settle(
         self, level: float, stiffness: Floats, shares: Floats, margins: Floats
     ) -> tuple[Floats, Floats]:
@@ -133,8 +137,8 @@ class _Logistic(Loss):
         return -loss - math.log(-math.expm1(-loss))
 
 
-EXPONENTIAL = _Exponential()
-_LOSSES = {"exponential": EXPONENTIAL, "logistic": _Logistic()}
+EXPONENTIAL, LOGISTIC = _Exponential(), _Logistic()
+_LOSSES = {"exponential": EXPONENTIAL, "logistic": LOGISTIC}
 
 
 def loss_named(name: str) -> Loss:

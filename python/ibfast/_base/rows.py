@@ -1,10 +1,15 @@
-"""The data as solvers and the flow see it."""
+"""The data as solvers and the flow see it: one row for each margin or residual."""
 
 import math
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from ibfast._base.checks import Floats
+from ibfast._base.basis import Basis
+from ibfast._base.checks import Floats, require_memory
+from ibfast._base.groups import Indices
+from ibfast._base.labels import Targets
 from ibfast._native import core
 
 
@@ -16,7 +21,7 @@ class Rows:
 
     def __init__(self, padded: Floats, size: int, threads: int) -> None:
         self._padded, self._threads = padded, threads
-        self.values = padded[:, :size]
+        self.size, self.examples = size, padded[:, :size]
         self.scale = 1.0
         with np.errstate(over="ignore"):
             self.norms: Floats = np.sqrt(np.vecdot(padded, padded))
@@ -26,11 +31,80 @@ class Rows:
             self.norms = np.sqrt(np.vecdot(padded, padded))
 
     def __len__(self) -> int:
-        return len(self.values)
+        return len(self.norms)
+
+    def __getitem__(self, chosen: Indices) -> Floats:
+        return self.examples[chosen]
 
     def margins(self, predictor: Floats) -> Floats:
         return core.margins(self._padded, predictor, self._threads)
 
     def combine(self, weights: Floats) -> Floats:
         """The weighted sum of the rows. Those of weight zero cost nothing."""
-        return core.combine(self._padded, weights)[: self.values.shape[1]]
+        return core.combine(self._padded, weights)[: self.size]
+
+    def by_example(self, values: Floats) -> Floats:
+        """One value per row, as the user sees them: (N,), or (N, outputs)."""
+        return values
+
+    def by_row(self, values: Floats) -> Floats:
+        return values
+
+
+class OutputRows(Rows):
+    """For a predictor with several outputs. The rows are formed only on demand.
+
+    Each example has a row for each output or, given its class, for that class's lead over each of
+    the others.
+    """
+
+    def __init__(
+        self, padded: Floats, size: int, threads: int, outputs: int, labels: Indices | None
+    ) -> None:
+        super().__init__(padded, size // outputs, threads)
+        self.size, self._labels = size, labels
+        self._used = np.ones((len(padded), outputs), bool)
+        if labels is not None:
+            self._used[np.arange(len(labels)), labels] = False
+        self._example, self._output = np.nonzero(self._used)
+        self.norms = self.norms[self._example] * (1 if labels is None else math.sqrt(2))
+
+    def __getitem__(self, chosen: Indices) -> Floats:
+        require_memory("the examples that carry weight", 4 * len(chosen) * self.size)
+        units, examples = np.eye(self._used.shape[1]), self._example[chosen]
+        signs = units[self._output[chosen]]
+        if self._labels is not None:
+            signs = units[self._labels[examples]] - signs
+        return (signs[:, :, None] * self.examples[examples, None]).reshape(-1, self.size)
+
+    def margins(self, predictor: Floats) -> Floats:
+        scores = self.examples @ predictor.reshape(self._used.shape[1], -1).T
+        if self._labels is not None:
+            scores = scores[~self._used][:, None] - scores
+        return scores[self._used]
+
+    def combine(self, weights: Floats) -> Floats:
+        table = self.by_example(weights)
+        if self._labels is not None:
+            table[~self._used] = -table.sum(axis=1)
+            table = -table
+        heavy = table.any(axis=1)
+        return (table[heavy].T @ self.examples[heavy]).ravel()
+
+    def by_example(self, values: Floats) -> Floats:
+        table = np.zeros(self._used.shape)
+        table[self._used] = values
+        return table
+
+    def by_row(self, values: Floats) -> Floats:
+        return values[self._used]
+
+
+def rows_of(padded: Floats, basis: Basis, targets: Targets, threads: int) -> Rows:
+    if targets.outputs == 1:
+        return Rows(padded, basis.size, threads)
+    return OutputRows(padded, basis.size, threads, targets.outputs, targets.labels)
+
+
+def encoded(examples: NDArray[Any], basis: Basis, targets: Targets, threads: int) -> Rows:
+    return rows_of(basis.signed_rows(examples, targets.signs), basis, targets, threads)

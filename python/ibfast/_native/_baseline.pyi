@@ -13,6 +13,10 @@ def conv(
 def conv_backward(
     x: object, w: object, grad: object, ndim: int, ortho: bool, centered: bool, threads: int, /
 ) -> tuple[NDArray[Any], NDArray[Any]] | None: ...
+def layer(x: object, w: object, ortho: bool, centered: bool, threads: int, /) -> NDArray[Any]: ...
+def layer_backward(
+    x: object, w: object, grad: object, ortho: bool, centered: bool, threads: int, /
+) -> tuple[NDArray[Any], NDArray[Any]]: ...
 
 class Map:
     def predict(self, weights: _Floats, /) -> _Floats: ...
@@ -27,7 +31,8 @@ class ProductCurvature:
 
 def margins(data: _Floats, vector: _Floats, threads: int, /) -> _Floats: ...
 def combine(data: _Floats, weights: _Floats, /) -> _Floats: ...
-def fully_connected_map(widths: Sequence[int], /) -> Map: ...
+def fully_connected_map(widths: Sequence[int], outputs: int, /) -> Map: ...
+def tied_map(depth: int, size: int, /) -> Map: ...
 def product_map(depth: int, pairs: int, reals: int, /) -> Map: ...
 def convolutional_map(
     signal: Sequence[int], taps: Sequence[int], channels: Sequence[int], circular: bool, /
@@ -40,17 +45,35 @@ def callback_map(
     /,
 ) -> Map: ...
 
+class Rule:
+    def __init__(
+        self,
+        name: str,
+        normalized: bool = ...,
+        momentum: float = ...,
+        weight_decay: float = ...,
+        square_momentum: float = ...,
+        eps: float = ...,
+        norm: float = ...,
+    ) -> None: ...
+
 class Descent:
     def __init__(
         self,
         map: Map,
-        data: _Floats,
-        loss: str,
-        optimizer: str,
-        weights: _Floats,
-        state: tuple[int, int, float, float, float],
-        record_steps: Sequence[int],
+        rows: _Floats,
+        targets: _Floats | None,
+        labels: NDArray[np.uint64] | None,
         record_rows: _Floats,
+        record_steps: Sequence[int],
+        outputs: int,
+        loss: str,
+        rule: Rule,
+        batch_size: int,
+        seed: int,
+        weights: _Floats,
+        memory: _Floats,
+        state: tuple[int, int, float, float],
         threads: int,
     ) -> None: ...
     def advance(self, count: int, step_sizes: _Floats, log_loss: float, /) -> str: ...
@@ -60,7 +83,9 @@ class Descent:
     @property
     def weights(self) -> _Floats: ...
     @property
-    def state(self) -> tuple[int, int, float, float, float]: ...
+    def memory(self) -> _Floats: ...
+    @property
+    def state(self) -> tuple[int, int, float, float]: ...
 
 def sgld_step(
     x: NDArray[Any],

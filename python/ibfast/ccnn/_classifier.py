@@ -36,7 +36,7 @@ _ARRAYS = {"allow_nd": True, "ensure_all_finite": False}
 
 class CCNNClassifier(
     ClassNamePrefixFeaturesOutMixin, ClassifierMixin, TransformerMixin, BaseEstimator
-):  # type: ignore[misc]
+):
     """A convolutional network whose layers are each the solution of a convex problem.
 
     A layer maps patches to kernel features, pools them, and minimises the softmax loss under a

@@ -33,7 +33,7 @@ class FeatureMap:
         count, half = self.plan.n_features, self.plan.pitch // 2
         if self.plan.kernel == "linear":
             return np.arange(count)
-        return np.r_[: (count + 1) // 2, half : half + count // 2]
+        return np.append(np.arange((count + 1) // 2), half + np.arange(count // 2))
 
     def compute(
         self, images: Images, dtype: type[Any], threads: int

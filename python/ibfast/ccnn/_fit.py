@@ -98,7 +98,7 @@ def _fit_layer(
         objective=found.loss,
         duality_gap=found.gap,
         coef=by_class.reshape(-1, plan.n_features).T,
-        singular_values=np.linalg.svd(found.coefficients, compute_uv=False),
+        singular_values=np.asarray(np.linalg.svdvals(found.coefficients), np.float64),
         filters=filters,
         radius=radius,
         n_iter=passes,

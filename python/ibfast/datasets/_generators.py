@@ -33,7 +33,7 @@ def make_separable(
     >>> X.shape, np.unique(y)
     ((10, 4, 6), array([-1,  1]))
     """
-    shape = checks.example_shape("shape", shape)
+    shape = checks.example_shape("shape", shape, most=2)
     random = np.random.default_rng(checks.integer("seed", seed, least=0))
     checks.require_memory("one example", math.prod(shape))
     return _labelled(random, n_examples, random.standard_normal(shape), margin)
@@ -56,7 +56,7 @@ def make_fourier_sparse(
     n_examples, shape, margin, seed
         As for `make_separable`.
     """
-    shape = checks.example_shape("shape", shape)
+    shape = checks.example_shape("shape", shape, most=2)
     checks.require_memory("the spectrum", 8 * math.prod(shape))
     basis = fourier_basis(shape)
     frequencies = checks.integer("frequencies", frequencies, least=1)

@@ -83,7 +83,7 @@ def load_examples(
             raise ValueError(f"X has shape {X.shape}; expected one example per row")
         y = None if found.y is None else label_array(found.y, len(X))
     if image_shape is not None:
-        shape = checks.example_shape("image_shape", image_shape, most=3)
+        shape = checks.example_shape("image_shape", image_shape)
         if math.prod(shape) != math.prod(X.shape[1:]):
             raise ValueError(f"image_shape is {shape}, but the examples have shape {X.shape[1:]}")
         X = X.reshape(len(X), *shape)

@@ -159,7 +159,7 @@ def _unnamed_label(table: Table, free: list[int]) -> int:
             2, len(values) // 2
         )
 
-    textual = np.isnan(table.numbers).all(axis=0)
+    textual = np.asarray(np.isnan(table.numbers).all(axis=0))
     found = [column for column in free if textual[column]]
     found = found or [column for column in {free[0], free[-1]} if few(table.numbers[:, column])]
     if len(found) != 1:

@@ -1,6 +1,17 @@
 """Checked wrappers of the native kernels."""
 
-from ibfast.kernels._conv import circular_conv, circular_conv_backward
+from ibfast.kernels._conv import (
+    circular_conv,
+    circular_conv_backward,
+    conv_layer,
+    conv_layer_backward,
+)
 from ibfast.kernels._sgld import sgld_step
 
-__all__ = ["circular_conv", "circular_conv_backward", "sgld_step"]
+__all__ = [
+    "circular_conv",
+    "circular_conv_backward",
+    "conv_layer",
+    "conv_layer_backward",
+    "sgld_step",
+]

@@ -61,7 +61,7 @@ def circular_conv(
     >>> ib.circular_conv([1, 2, 3], [1, 10], norm=None)
     array([21., 32., 13.])
     """
-    options = _options(ndim, norm, origin)
+    options = checked_options(ndim, norm, origin)
     threads = _threads(threads, x, w)
     y = core.conv(x, w, *options, out, threads)
     if y is None:
@@ -100,7 +100,7 @@ def circular_conv_backward(
     >>> ib.circular_conv_backward([1, 2, 3], [1, 10], [1, 0, 0], norm=None)
     (array([ 1., 10.,  0.]), array([1., 2.]))
     """
-    options = _options(ndim, norm, origin)
+    options = checked_options(ndim, norm, origin)
     threads = _threads(threads, x, w)
     gradients = core.conv_backward(x, w, grad, *options, threads)
     if gradients is None:
@@ -116,7 +116,60 @@ def circular_conv_backward(
     return grad_x, grad_w
 
 
-def _options(ndim: object, norm: object, origin: object) -> tuple[int, bool, bool]:
+def conv_layer(
+    x: ArrayLike,
+    w: ArrayLike,
+    *,
+    norm: Literal["ortho"] | None = "ortho",
+    origin: Literal["first", "center"] = "first",
+    threads: int | None = None,
+) -> NDArray[Any]:
+    """Apply a layer of filters: ``y[b, o]`` sums ``circular_conv(x[b, i], w[o, i])`` over i.
+
+    Parameters
+    ----------
+    x : array_like, shape (B, Cin, D) or (B, Cin, H, W)
+    w : array_like, shape (Cout, Cin, K) or (Cout, Cin, KH, KW)
+    norm, origin, threads
+        As for `circular_conv`.
+
+    Returns
+    -------
+    y : ndarray, shape (B, Cout, D) or (B, Cout, H, W)
+
+    Examples
+    --------
+    >>> ib.conv_layer([[[1, 2, 3], [1, 1, 1]]], [[[1, 10], [100, 0]]], norm=None).round(9)
+    array([[[121., 132., 113.]]])
+    """
+    options, threads = checked_options(1, norm, origin)[1:], resolve_threads(threads)
+    x, w = _plain(x=x, w=w)
+    return core.layer(x, w, *options, threads)
+
+
+def conv_layer_backward(
+    x: ArrayLike,
+    w: ArrayLike,
+    grad: ArrayLike,
+    *,
+    norm: Literal["ortho"] | None = "ortho",
+    origin: Literal["first", "center"] = "first",
+    threads: int | None = None,
+) -> tuple[NDArray[Any], NDArray[Any]]:
+    """Return the gradients of ``sum(grad * conv_layer(x, w))`` with respect to `x` and `w`.
+
+    Examples
+    --------
+    >>> x, w = np.ones((5, 3, 8, 8)), np.ones((4, 3, 2, 2))
+    >>> [one.shape for one in ib.conv_layer_backward(x, w, np.ones((5, 4, 8, 8)))]
+    [(5, 3, 8, 8), (4, 3, 2, 2)]
+    """
+    options, threads = checked_options(1, norm, origin)[1:], resolve_threads(threads)
+    x, w, grad = _plain(x=x, w=w, grad=grad)
+    return core.layer_backward(x, w, grad, *options, threads)
+
+
+def checked_options(ndim: object, norm: object, origin: object) -> tuple[int, bool, bool]:
     try:
         return _OPTIONS[ndim, norm, origin]
     except (KeyError, TypeError):

@@ -267,6 +267,8 @@ class NetworkLoss(_OnData):
     ) -> None:
         self._net, examples = checked_network(net), checks.examples(X)
         self._loss = checks.one_of("loss", loss, ("exponential", "logistic"))
+        if net._outputs > 1:
+            raise ValueError(f"net is {net!r}; expected one with a single output")
         self._shape = examples.shape[1:]
         self._layers = layer_arrays(f"{type(net).__name__}.init()", net.init(self._shape))
         model = bind_plainly(net, self._shape, self._layers)

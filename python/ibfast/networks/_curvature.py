@@ -57,6 +57,57 @@ class Blocks(Curvature):
         return self._map.push_forward(self._weights, move)
 
 
+class Entrywise(Curvature):
+    """For a diagonal B. Both arrays are (layers, coordinates), and `slopes` holds J."""
+
+    def __init__(self, slopes: Floats, diagonal: Floats) -> None:
+        self._diagonal, self._middle = diagonal.ravel(), (slopes**2 / diagonal).sum(axis=0)
+        self.negatives = int((diagonal < 0).sum())
+
+    def solve(self, values: Floats) -> Floats:
+        return values / self._diagonal
+
+    def gram(self, rows: Floats) -> Floats:
+        return np.asarray((rows * self._middle) @ rows.T)
+
+
+class Bilinear(Curvature):
+    """For two layers, where C takes each to the other.
+
+    Eliminating one leaves I - C @ C on the other, `part`. `inner` solves with that, for any number
+    of layers at once, and it has as many negative eigenvalues as B.
+    """
+
+    def __init__(
+        self,
+        map: "core.Map",
+        weights: Floats,
+        upstream: Floats,
+        part: slice,
+        inner: Callable[[Floats], Floats],
+        negatives: int,
+    ) -> None:
+        self._map, self._weights, self._upstream = map, weights, upstream
+        self._part, self._inner, self.negatives = part, inner, negatives
+
+    def solve(self, values: Floats) -> Floats:
+        rest, folded = self._fold(values)
+        solved = np.zeros_like(rest)
+        solved[self._part] = self._inner(folded).ravel()
+        return rest + solved + self._map.pull_back(solved, self._upstream)
+
+    def gram(self, rows: Floats) -> Floats:
+        parts = [self._fold(self._map.pull_back(self._weights, row)) for row in rows]
+        rest, folded = (np.array(column) for column in zip(*parts, strict=True))
+        return np.asarray(rest @ rest.T + folded @ self._inner(folded).reshape(folded.shape).T)
+
+    def _fold(self, values: Floats) -> tuple[Floats, Floats]:
+        """The values outside the part, and what they leave for it."""
+        rest = values.copy()
+        rest[self._part] = 0
+        return rest, (values + self._map.pull_back(rest, self._upstream))[self._part]
+
+
 class GaussNewton(Curvature):
     """Leaves C out. That serves where no direction bends much faster than the weights move."""
 

@@ -5,16 +5,19 @@ import dataclasses
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ibfast._base import checks
 from ibfast._base.basis import Basis
-from ibfast._base.checks import Shape, one_example
+from ibfast._base.checks import Floats, Shape, one_example
+from ibfast._native import core
+from ibfast.networks._curvature import Curvature, Entrywise
 from ibfast.networks._layered import Layered
 from ibfast.networks._model import Model, ProductModel
 from ibfast.networks._network import Weights
-from ibfast.solvers import Lp
+from ibfast.solvers import Hyperbolic, Lp
 from ibfast.solvers._penalty import Penalty
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True, repr=False)
 class Diagonal(Layered):
     """Layers that multiply entry by entry. Gradient descent finds a sparse predictor.
 
@@ -22,6 +25,9 @@ class Diagonal(Layered):
     ----------
     depth : int
         The number of layers, each of the shape of one example.
+    tied : bool
+        Use just two layers u and v, with ``beta = u**depth - v**depth``. Every weight starts at the
+        initial scale, whatever the seed.
 
     Examples
     --------
@@ -31,24 +37,56 @@ class Diagonal(Layered):
     22.0
     """
 
+    _: dataclasses.KW_ONLY
+    tied: bool = False
+
     _flattens = False
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        object.__setattr__(self, "tied", bool(checks.one_of("tied", self.tied, (False, True))))
+
+    def init(self, shape: Shape | int, *, scale: float = 0.1, seed: int = 0) -> Weights:
+        layers = super().init(shape, scale=scale, seed=seed)
+        return [np.full_like(layer, scale) for layer in layers] if self.tied else layers
 
     def penalty(self, shape: Shape | int) -> Penalty | None:
         return Lp(2 / self.depth)
 
     def cost(self, beta: ArrayLike) -> float:
-        return self.depth * float((np.abs(one_example("beta", beta)) ** (2 / self.depth)).sum())
+        layers = self.depth if not self.tied else 1 if self.depth > 1 else 0.5
+        return layers * float((np.abs(one_example("beta", beta)) ** (2 / self.depth)).sum())
 
     def factor(self, beta: ArrayLike) -> Weights:
         values = one_example("beta", beta)
         root = np.abs(values) ** (1 / self.depth)
-        return [np.sign(values) * root] + [root.copy() for _ in range(self.depth - 1)]
+        if not self.tied:
+            return [np.sign(values) * root] + [root.copy() for _ in range(self.depth - 1)]
+        if self.depth == 1:
+            return [values / 2, -values / 2]
+        return [root * (values > 0), root * (values < 0)]
+
+    def _fit_penalty(self, scale: float) -> Penalty | None:
+        if not self.tied or self.depth > 2:
+            return None
+        return Hyperbolic(scale) if self.depth == 2 else Lp(2)
 
     def _layer_shapes(self, shape: Shape) -> list[Shape]:
-        return [shape] * self.depth
+        return [shape] * (2 if self.tied else self.depth)
 
-    def _predictor_shape(self, weights: Weights) -> Shape:
+    def _example_shape(self, weights: Weights) -> Shape:
         return weights[0].shape
 
     def _model(self, shape: Shape) -> Model:
-        return ProductModel(Basis(shape), self.depth)
+        basis = Basis(shape)
+        if not self.tied:
+            return ProductModel(basis, self.depth)
+        return _Tied(core.tied_map(self.depth, basis.size), basis, [shape] * 2, self.depth)
+
+
+class _Tied(Model):
+    def curvature(self, weights: Floats, upstream: Floats) -> Curvature:
+        depth, layers = self.degree, weights.reshape(2, -1)
+        slopes = depth * layers ** (depth - 1)
+        bends = depth * (depth - 1) * layers ** max(depth - 2, 0) * [upstream, -upstream]
+        return Entrywise(slopes, 1 - bends)

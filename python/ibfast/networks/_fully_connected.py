@@ -9,23 +9,25 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ibfast._base import checks
-from ibfast._base.basis import Basis
+from ibfast._base.basis import Basis, StackedBasis
 from ibfast._base.checks import Floats, Shape
-from ibfast._base.vectors import length, unit
+from ibfast._base.vectors import length
 from ibfast._native import core
 from ibfast.networks._curvature import Curvature, GaussNewton
 from ibfast.networks._layered import Layered
 from ibfast.networks._model import Model
 from ibfast.networks._network import Weights
-from ibfast.solvers import Lp
+from ibfast.solvers import Lp, Schatten
 from ibfast.solvers._penalty import Penalty
+from ibfast.solvers._schatten import singular
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True, repr=False)
 class FullyConnected(Layered):
     """A product of matrices. Gradient descent finds the hard-margin SVM at every depth.
 
-    Each example is flattened, and the layers have shapes (D, h), (h, h), ..., (h,).
+    Each example is flattened, and the layers have shapes (D, h), (h, h), ..., (h,). With
+    several outputs the last is (h, outputs), and the predictor has a first axis for them.
 
     Parameters
     ----------
@@ -33,6 +35,8 @@ class FullyConnected(Layered):
         The number of layers. Depth 1 is the plain linear model.
     width : int or sequence of int, optional
         The size of every hidden layer, or of each. By default it is the input's size.
+    outputs : int
+        One for each class, if more than 1. Two layers then find the least nuclear norm.
 
     Examples
     --------
@@ -42,6 +46,7 @@ class FullyConnected(Layered):
 
     _: dataclasses.KW_ONLY
     width: int | Sequence[int] | None = None
+    outputs: int = 1
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -55,22 +60,39 @@ class FullyConnected(Layered):
         elif width is not None:
             width = checks.integer("width", width, least=1)
         object.__setattr__(self, "width", width)
+        object.__setattr__(self, "outputs", checks.integer("outputs", self.outputs, least=1))
 
     def penalty(self, shape: Shape | int) -> Penalty | None:
-        return Lp(2)
+        if self.outputs == 1:
+            return Lp(2)
+        # Leads of one class over another need a rank of at most one less than the classes.
+        widths = self._widths(checks.example_shape("shape", shape))
+        return Schatten(2 / self.depth) if min(widths) >= min(widths[0], self.outputs - 1) else None
 
     def cost(self, beta: ArrayLike) -> float:
-        return self.depth * math.pow(length(checks.one_example("beta", beta)), 2 / self.depth)
+        return self.depth * float((self._singular(beta)[1] ** (2 / self.depth)).sum())
 
     def factor(self, beta: ArrayLike) -> Weights:
-        values = checks.one_example("beta", beta).ravel()
-        layers = [np.zeros(shape) for shape in self._layer_shapes(values.shape)]
-        # One path through the network, with the same norm in every layer.
-        norm = math.pow(length(values), 1 / self.depth)
-        layers[0].reshape(values.size, -1)[:, 0] = norm * unit(values)
-        for layer in layers[1:]:
-            layer.flat[0] = norm
-        return layers
+        left, values, right = self._singular(beta)
+        widths, roots = self._widths(right.shape[1:]), values ** (1 / self.depth)
+        # One path through the network for each singular value, with the same norm in every layer.
+        sides = [right.T, *(np.eye(width, len(roots)) for width in widths[1:]), left]
+        layers = [(before * roots) @ after.T for before, after in itertools.pairwise(sides)]
+        return [*layers[:-1], layers[-1].reshape(self._layer_shapes(right.shape[1:])[-1])]
+
+    def _singular(self, beta: ArrayLike) -> tuple[Floats, Floats, Floats]:
+        values = checks.one_example("beta", beta, stacked=self.outputs > 1)
+        if self.outputs not in (1, len(values)):
+            raise ValueError(f"beta has shape {values.shape}; expected {self.outputs} rows")
+        left, sizes, right = singular(values.reshape(self.outputs, -1))
+        rank, room = int((sizes > 1e-13 * sizes[0]).sum()), min(self._widths(right.shape[1:]))
+        if rank > room:
+            raise ValueError(f"beta has rank {rank}, which a layer of width {room} cannot give")
+        return left[:, :room], sizes[:room], right[:room]
+
+    @property
+    def _outputs(self) -> int:
+        return self.outputs
 
     def _widths(self, shape: Shape) -> list[int]:
         size = math.prod(shape)
@@ -80,51 +102,54 @@ class FullyConnected(Layered):
 
     def _layer_shapes(self, shape: Shape) -> list[Shape]:
         widths = self._widths(shape)
-        return [*itertools.pairwise(widths), (widths[-1],)]
+        return [*itertools.pairwise(widths), (widths[-1], self.outputs)[: 1 + (self.outputs > 1)]]
 
-    def _predictor_shape(self, weights: Weights) -> Shape:
+    def _example_shape(self, weights: Weights) -> Shape:
         return weights[0].shape[:1]
 
     def _model(self, shape: Shape) -> Model:
-        map = core.fully_connected_map(self._widths(shape))
-        return _Matrices(map, Basis(shape), self._layer_shapes(shape), self.depth)
+        map = core.fully_connected_map(self._widths(shape), self.outputs)
+        basis = Basis(shape) if self.outputs == 1 else StackedBasis(self.outputs, shape)
+        return _Matrices(map, basis, self._layer_shapes(shape), self.depth)
 
 
 class _Matrices(Model):
     """A layer's gradient is what reaches it from the input, times the product of the later layers.
 
-    All examples share that product, so one vector per layer describes each example's gradient.
+    All examples share that product, so one vector per layer and output describes each gradient.
     """
 
     exact_curvature = False
 
     def images(self, weights: Floats, rows: Floats) -> Floats:
-        layers = self.unpack(weights)
-        heads = itertools.accumulate(layers[:-1], np.matmul, initial=rows)
-        sizes = map(length, self._tails(layers)[1:])
-        parts = [head * size for head, size in zip(heads, sizes, strict=True)]
+        layers = self._matrices(weights)
+        heads = itertools.accumulate(
+            layers[:-1], np.matmul, initial=rows.reshape(-1, len(layers[0]))
+        )
+        parts = [
+            (sizes @ head.reshape(len(rows), -1, head.shape[1])).reshape(len(rows), -1)
+            for head, (_, sizes) in zip(heads, self._tails(layers), strict=True)
+        ]
         return np.hstack([*parts, np.zeros((len(rows), 1))])
 
     def image_of_weights(self, weights: Floats) -> Floats:
-        layers = self.unpack(weights)
-        directions = [unit(tail) for tail in self._tails(layers)[1:]]
-        along = [
-            layer.reshape(len(layer), -1) @ u for layer, u in zip(layers, directions, strict=True)
-        ]
+        layers, parts, rest = self._matrices(weights), [], []
+        for layer, (axes, _) in zip(layers, self._tails(layers), strict=True):
+            parts.append((along := layer @ axes).T.ravel())
+            rest.append(length(layer - along @ axes.T))
         # What no gradient reaches counts as one more coordinate.
-        rest = [
-            length(layer.reshape(len(layer), -1) - np.outer(part, u))
-            for layer, part, u in zip(layers, along, directions, strict=True)
-        ]
-        return np.concatenate([*along, [math.hypot(*rest)]])
+        return np.concatenate([*parts, [math.hypot(*rest)]])
 
     def curvature(self, weights: Floats, upstream: Floats) -> Curvature:
         return GaussNewton(lambda rows: self.images(weights, rows))
 
+    def _matrices(self, weights: Floats) -> Weights:
+        return [layer.reshape(len(layer), -1) for layer in self.unpack(weights)]
+
     @staticmethod
-    def _tails(layers: Weights) -> Weights:
-        """The product of each layer with all later ones, and then 1."""
-        tails = [np.ones(1), layers[-1]]
-        for layer in layers[-2::-1]:
+    def _tails(layers: Weights) -> list[tuple[Floats, Floats]]:
+        """For each layer, the QR factors of the product of all later ones."""
+        tails = [np.eye(layers[-1].shape[1])]
+        for layer in layers[:0:-1]:
             tails.append(layer @ tails[-1])
-        return tails[::-1]
+        return [np.linalg.qr(tail) for tail in tails[::-1]]

@@ -16,7 +16,7 @@ from ibfast.networks._network import Network, Weights
 _DEEPEST = 512
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True, repr=False)
 class Layered(Network):
     depth: int = 2
 
@@ -25,13 +25,21 @@ class Layered(Network):
         if self.depth > _DEEPEST:
             raise ValueError(f"depth is {self.depth}; expected at most {_DEEPEST}")
 
+    def __repr__(self) -> str:
+        given = [
+            f"{field.name}={getattr(self, field.name)!r}"
+            for field in dataclasses.fields(self)
+            if field.name == "depth" or getattr(self, field.name) != field.default
+        ]
+        return f"{type(self).__name__}({', '.join(given)})"
+
     @abc.abstractmethod
     def _layer_shapes(self, shape: Shape) -> list[Shape]:
         """The shapes of the layers, for examples of this shape."""
 
     @abc.abstractmethod
-    def _predictor_shape(self, weights: Weights) -> Shape:
-        """The shape of the predictor, as far as the weights tell it."""
+    def _example_shape(self, weights: Weights) -> Shape:
+        """The shape of one example, as far as the weights tell it."""
 
     @abc.abstractmethod
     def _model(self, shape: Shape) -> Model:
@@ -59,12 +67,18 @@ class Layered(Network):
     def backward(self, weights: Sequence[ArrayLike], grad_beta: ArrayLike) -> Weights:
         model, flat = self._bind(weights)
         upstream, shape = checks.finite_array("grad_beta", grad_beta), model.basis.shape
-        if upstream.shape != shape and not (self._flattens and (upstream.size,) == shape):
+        lead = upstream.shape[: self._outputs > 1]
+        if shape not in (
+            upstream.shape,
+            self._flattens and (*lead, upstream.size // self._outputs),
+        ):
             raise ValueError(f"grad_beta has shape {upstream.shape}; expected {shape}")
         return model.unpack(model.map.pull_back(flat, model.basis.encode(upstream.reshape(shape))))
 
     def _bind(self, weights: Sequence[ArrayLike]) -> tuple[Model, Floats]:
         layers = layer_arrays("weights", weights)
-        shape = checks.example_shape("the shape of weights[0]", self._predictor_shape(layers))
+        shape = checks.example_shape(
+            "the example's shape that weights imply", self._example_shape(layers)
+        )
         model = self._model(shape)
         return model, model.pack("weights", layers)

@@ -27,6 +27,7 @@ class Model:
     """
 
     exact_curvature = True  # else Newton's method converges only linearly, and only for short steps
+    reaches_penalty = True  # else the network's penalty is only a bound on what training reaches
 
     def __init__(self, map: "core.Map", basis: Basis, shapes: list[Shape], degree: float) -> None:
         self.map = map

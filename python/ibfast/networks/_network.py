@@ -56,9 +56,9 @@ class Network(abc.ABC):
         """Return the gradient of ``sum(grad_beta * predictor(weights))`` for each layer."""
 
     def forward(self, weights: Sequence[ArrayLike], X: ArrayLike) -> Floats:
-        """Return the network's output, of shape (N,), for each example in `X`."""
+        """Return the network's output, of shape (N,) or (N, outputs), for each example in `X`."""
         beta = np.asarray(self.predictor(weights), np.float64)
-        return scores(X, beta, flatten=beta.ndim == 1 and self._flattens)
+        return scores(X, beta, self._outputs, flatten=self._flattens)
 
     def penalty(self, shape: Shape | int) -> Penalty | None:
         """Return the penalty that training minimises, on examples of this shape, if it is known."""
@@ -72,12 +72,22 @@ class Network(abc.ABC):
         """Return weights whose predictor is `beta` and whose squares sum to its cost."""
         raise NotImplementedError(f"{type(self).__name__} does not define factor")
 
+    def _fit_penalty(self, scale: float) -> Penalty | None:
+        """What the squared loss minimises among the best fits, from this initial scale."""
+        return None
+
+    @property
+    def _outputs(self) -> int:
+        return 1
+
     # Whether a predictor with one axis also serves images, row after row.
     _flattens = True
 
 
-def scores(X: ArrayLike, beta: Floats, *, flatten: bool = False) -> Floats:
-    """The inner product of each example with `beta`."""
-    array = examples(X, shape=beta.shape, flatten=flatten)
-    result: Floats = np.einsum("nd,d->n", array.reshape(len(array), beta.size), beta.ravel())
+def scores(X: ArrayLike, beta: Floats, outputs: int, *, flatten: bool = False) -> Floats:
+    """The inner product of each example with `beta`, or with each output's part of it."""
+    stacked = beta.shape[: outputs > 1]
+    array = examples(X, shape=beta.shape[len(stacked) :], flatten=flatten)
+    flat = array.reshape(len(array), beta.size // outputs)
+    result: Floats = np.einsum("nd,...d->n...", flat, beta.reshape(*stacked, -1))
     return result

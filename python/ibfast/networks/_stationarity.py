@@ -9,8 +9,8 @@ from numpy.typing import ArrayLike
 from ibfast._base import checks
 from ibfast._base.blas import serial_blas
 from ibfast._base.checks import Floats
-from ibfast._base.labels import two_classes
-from ibfast._base.rows import Rows
+from ibfast._base.labels import class_targets
+from ibfast._base.rows import Rows, encoded
 from ibfast._base.threads import resolve_threads
 from ibfast._base.vectors import length, unit
 from ibfast.networks._binding import bind, checked_network
@@ -52,13 +52,15 @@ def weight_stationarity(
     """
     net, layers = checked_network(net), layer_arrays("weights", weights)
     examples = checks.examples(X)
-    signs, _ = two_classes(y, len(examples))
+    targets = class_targets(y, len(examples), net._outputs)
     model = bind(net, examples.shape[1:], layers)
     flat = unit(model.pack("weights", layers))
-    rows = Rows(model.basis.signed_rows(examples, signs), model.basis.size, resolve_threads(None))
+    rows = encoded(examples, model.basis, targets, resolve_threads(None))
     with serial_blas():
         found = _certify(model, rows, flat)
-    return Certificate(found.residual, found.dual / rows.scale ** (2 / model.degree))
+    return Certificate(
+        found.residual, rows.by_example(found.dual) / rows.scale ** (2 / model.degree)
+    )
 
 
 def _certify(model: Model, rows: Rows, weights: Floats) -> Certificate:
@@ -73,7 +75,7 @@ def _certify(model: Model, rows: Rows, weights: Floats) -> Certificate:
         return rows.margins(model.map.push_forward(weights, misfit))
 
     return fit_multipliers(
-        lambda chosen: model.images(weights, rows.values[chosen]),
+        lambda chosen: model.images(weights, rows[chosen]),
         correlations,
         model.image_of_weights(weights),
         (margins / margins.min() - 1) * model.degree / length(weights),

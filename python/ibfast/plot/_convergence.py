@@ -9,8 +9,6 @@ from ibfast._comparison import Comparison, distances
 from ibfast.plot._axes import axes
 from ibfast.training import Run
 
-_RULES = {"textbook": "plain descent", "normalized": "normalised descent", "automatic": "descent"}
-
 
 def convergence(result: Comparison, *, runs: Iterable[Run] = (), ax: Axes | None = None) -> Axes:
     """Draw the distance to the predicted direction, against the growth of the weights.
@@ -39,7 +37,7 @@ def convergence(result: Comparison, *, runs: Iterable[Run] = (), ax: Axes | None
     for run in (result.run, *others):
         if run.predictor.shape != goal.shape:
             raise ValueError(f"a run has shape {run.predictor.shape}; expected {goal.shape}")
-        label = "flow" if run._resume is None else _RULES.get(run._resume["rule"], "descent")
+        label = "flow" if run._resume is None else run._resume["rule"]
         growth = run.history["log_norm"] - run.history["log_norm"][0]
         ax.plot(
             growth, distances(run.history["direction"], goal), "o-", markevery=[-1], label=label

@@ -3,6 +3,7 @@
 The unknowns are c and one bound t > |c| per group, with sum(t ** p) < 1. The objective is the
 smoothed margin of ``radius * rows @ c``, over the radius. A large radius makes it sharp, so the
 radius rises as the barrier fades. With no end to the radius, this finds the widest margin.
+A linear objective with equalities finds the least norm on a plane.
 """
 
 import math
@@ -69,7 +70,7 @@ class _Ball:
 
 
 def centres(
-    rows: Floats, groups: Groups, p: float, loss: Loss, radius: float
+    rows: Floats, groups: Groups, p: float, loss: Loss, radius: float, flat: bool = False
 ) -> Iterator[tuple[Floats, Floats]]:
     """Yield ever better predictors in the unit ball, each with its examples' weights."""
     count = groups.count
@@ -78,7 +79,9 @@ def centres(
     level = min(level, 1e100 / radius) if radius < math.inf else level
     earlier = None
     for _ in range(_MOST_CENTRES):
-        objective = _Objective(rows, groups, p, loss, min(radius, 1 / level), level / count)
+        objective = (_Flat if flat else _Objective)(
+            rows, groups, p, loss, min(radius, 1 / level), level / count
+        )
         guess = point
         if earlier is not None:
             # The centres are nearly linear in the level.
@@ -101,8 +104,11 @@ class _Objective:
         ball = _Ball(self.groups, self.p, point)
         if not ball.inside:
             return math.inf
+        return ball.gradient.dot(move) - self._gain(point, move) / self.weight
+
+    def _gain(self, point: _Vector, move: _Vector) -> float:
         weights = self.loss.smoothed(self.radius * (self.rows @ point.c)).weights
-        return ball.gradient.dot(move) - float(weights @ (self.rows @ move.c)) / self.weight
+        return float(weights @ (self.rows @ move.c))
 
     def centre(self, point: _Vector) -> tuple[_Vector, Floats]:
         for _ in range(_MOST_STEPS):
@@ -131,40 +137,68 @@ class _Objective:
         ball = _Ball(self.groups, self.p, point)
         smoothed = self.loss.smoothed(self.radius * (self.rows @ point.c))
         pull = smoothed.weights @ self.rows / self.weight
-        descent = _Vector(-ball.gradient.t, pull - ball.gradient.c)
         # The loss's Hessian is data.T @ data.
         chosen = np.flatnonzero(smoothed.roots > 1e-12 * smoothed.roots.max())
         gain = math.sqrt(self.radius / self.weight)
         data = Compressed(gain * smoothed.root(chosen, self.rows[chosen]))
-        left = _Vector(
-            np.vstack([np.zeros((len(data.rows), len(point.t))), ball.rim]),
-            np.vstack([data.rows, np.zeros(len(point.c))]),
-        )
-        right = ball.inverse(*left)
-        system = Symmetric(np.eye(len(left.t)) + left.t @ right.t.T + left.c @ right.c.T)
-        # Woodbury's formula cancels badly, so what is solved for leaves the right-hand side first.
-        move, forces = ball.inverse(*descent), np.zeros(len(left.t))
-        for _ in range(2):
-            more = system.solve(left.t @ move.t + left.c @ move.c - forces)
-            descent, forces = descent.plus(-1, _Vector(more @ left.t, more @ left.c)), forces + more
-            move = ball.inverse(*descent)
-        more = system.solve(left.t @ move.t + left.c @ move.c - forces)
-        move, forces = move.plus(-1, _Vector(more @ right.t, more @ right.c)), forces + more
+        move, forces, decrement = _newton_move(ball, pull, data.rows, rigid=False)
         weights = smoothed.weights.copy()
         weights[chosen] -= (
-            gain * self.weight * smoothed.root_transposed(chosen, data.expand(forces[:-1]))
+            gain * self.weight * smoothed.root_transposed(chosen, data.expand(forces))
         )
-        return move, np.maximum(weights, 0), move.dot(descent) + float(forces @ (forces - more))
+        return move, np.maximum(weights, 0), decrement
 
 
-def widest_margin(rows: Floats, groups: Groups, p: float, tol: float) -> tuple[Floats, Floats]:
-    """Return the best predictor and the best multipliers that were reached."""
+class _Flat(_Objective):
+    """The first row's margin, while the others' stay at zero. The loss plays no part."""
+
+    def _gain(self, point: _Vector, move: _Vector) -> float:
+        return float(self.rows[0] @ move.c)
+
+    def _newton(self, point: _Vector) -> tuple[_Vector, Floats, float]:
+        ball, pull = _Ball(self.groups, self.p, point), self.rows[0] / self.weight
+        move, forces, decrement = _newton_move(ball, pull, self.rows[1:], rigid=True)
+        return move, np.append(1, -self.weight * forces), decrement
+
+
+def _newton_move(
+    ball: _Ball, pull: Floats, rows: Floats, rigid: bool
+) -> tuple[_Vector, Floats, float]:
+    """The move, the rows' forces, and the squared decrement.
+
+    The rows add ``rows.T @ rows`` to the Hessian or, if `rigid`, hold their margins at zero.
+    """
+    t, c = ball.point
+    left = _Vector(np.vstack([np.zeros((len(rows), len(t))), ball.rim]), np.vstack([rows, 0 * c]))
+    right, soft = ball.inverse(*left), np.append(np.full(len(rows), float(not rigid)), 1)
+    system = Symmetric(np.diag(soft) + left.t @ right.t.T + left.c @ right.c.T)
+    descent, drift = _Vector(-ball.gradient.t, pull - ball.gradient.c), rigid * (left.c @ c)
+    # Woodbury's formula cancels badly, so what is solved for leaves the right-hand side first.
+    move, forces = ball.inverse(*descent), np.zeros(len(left.t))
+    for _ in range(2):
+        more = system.solve(left.t @ move.t + left.c @ move.c - soft * forces + drift)
+        descent, forces = descent.plus(-1, _Vector(more @ left.t, more @ left.c)), forces + more
+        move = ball.inverse(*descent)
+    more = system.solve(left.t @ move.t + left.c @ move.c - soft * forces + drift)
+    move = move.plus(-1, _Vector(more @ right.t, more @ right.c))
+    return move, (forces + more)[:-1], move.dot(descent) + float(soft * (forces + more) @ forces)
+
+
+def widest_margin(
+    rows: Floats, groups: Groups, p: float, tol: float, flat: bool = False
+) -> tuple[Floats, Floats]:
+    """Return the best predictor and the best multipliers that were reached.
+
+    If `flat`, the rows are orthonormal, and all but the first must have margins of zero.
+    """
     best, margin = np.zeros(rows.shape[1]), -math.inf
     dual, bound, idle = np.ones(len(rows)), math.inf, 0
-    for predictor, weights in centres(rows, groups, p, EXPONENTIAL, math.inf):
-        weights[weights < 1e-14 * weights.max()] = 0
-        reached = (rows @ predictor).min() / (power_norm(groups.norms(predictor), p) or 1)
-        proven = power_norm(groups.norms(weights @ rows), conjugate(p)) / weights.sum()
+    bounded = slice(1 if flat else len(rows))
+    for predictor, weights in centres(rows, groups, p, EXPONENTIAL, math.inf, flat):
+        weights[abs(weights) < 1e-14 * weights.max()] = 0
+        predictor = predictor - rows[1:] @ predictor @ rows[1:] if flat else predictor
+        reached = (rows[bounded] @ predictor).min() / (power_norm(groups.norms(predictor), p) or 1)
+        proven = power_norm(groups.norms(weights @ rows), conjugate(p)) / weights[bounded].sum()
         idle = 0 if reached > margin or proven < bound or margin <= 0 else idle + 1
         if reached > margin:
             best, margin = predictor, reached
@@ -173,3 +207,13 @@ def widest_margin(rows: Floats, groups: Groups, p: float, tol: float) -> tuple[F
         if margin >= bound * (1 - tol / 4) or idle == 3:
             break
     return best, dual
+
+
+def least_on_plane(
+    axes: Floats, levels: Floats, groups: Groups, p: float, tol: float
+) -> tuple[Floats, Floats]:
+    """The least norm with ``axes @ predictor = levels``, and its multipliers up to a factor."""
+    turn, size = np.linalg.qr(levels[:, None], mode="complete")
+    rows = np.sign(size[0]) * turn.T @ axes
+    predictor, dual = widest_margin(rows, groups, p, tol, flat=True)
+    return predictor * abs(size[0]) / (rows[0] @ predictor), np.sign(size[0]) * turn @ dual

@@ -15,7 +15,9 @@ from ibfast.solvers._working_set import BATCH, lowest, solve_by_rows
 _TOUCHING = 1e-13
 
 
-class _Surrounded(Exception):
+class Surrounded(Exception):
+    """The rows sum to zero under these weights."""
+
     def __init__(self, weights: Floats) -> None:
         self.weights = weights
 
@@ -25,8 +27,8 @@ def separate(rows: Rows, tol: float) -> tuple[Floats, Floats]:
 
     def solve(chosen: Indices) -> tuple[Floats, Floats]:
         try:
-            return shortest(rows.values[chosen])
-        except _Surrounded as proof:
+            return shortest(rows[chosen])
+        except Surrounded as proof:
             raise _refusal(rows, chosen, proof.weights) from None
 
     if not rows.norms.all():
@@ -50,7 +52,7 @@ def shortest(rows: Floats) -> tuple[Floats, Floats]:
         fit = nonnegative_fit(np.vstack([triangle, margin * bounds]), target)
         distance = length(triangle @ fit)
         if distance <= _TOUCHING * fit.sum():
-            raise _Surrounded(fit / norms)
+            raise Surrounded(fit / norms)
         if distance >= 1e-3 * margin * (bounds @ fit):
             break
         margin = distance / (bounds @ fit)
@@ -61,7 +63,7 @@ def shortest(rows: Floats) -> tuple[Floats, Floats]:
         active = np.flatnonzero(fit)
         predictor = linalg.lstsq(units[active], bounds[active], lapack_driver="gelsy")[0]
     if not (units @ predictor).min() > 0:
-        raise _Surrounded(fit / norms)
+        raise Surrounded(fit / norms)
     return predictor / norms.min(), fit / norms
 
 
@@ -80,10 +82,10 @@ def nonnegative_fit(matrix: Floats, target: Floats) -> Floats:
 
 def _twins(rows: Rows) -> Indices | None:
     """Two rows that are each other's negative, found by their equal projections."""
-    keys = rows.margins(np.cos(np.arange(rows.values.shape[1]) ** 2))
+    keys = rows.margins(np.cos(np.arange(rows.size) ** 2))
     _, first, second = np.intersect1d(keys, -keys, return_indices=True)
     pairs = (np.array(pair) for pair in zip(first, second, strict=True))
-    return next((pair for pair in pairs if not rows.values[pair].sum(axis=0).any()), None)
+    return next((pair for pair in pairs if not rows[pair].sum(axis=0).any()), None)
 
 
 def _refusal(rows: Rows, chosen: Indices, weights: Floats) -> NotSeparableError:
@@ -94,7 +96,8 @@ def _refusal(rows: Rows, chosen: Indices, weights: Floats) -> NotSeparableError:
         proof[chosen] = np.where(sizes >= 1e-14 * sizes.max(), weights, 0)
     else:
         proof[twins] = 1
-    guilty = np.flatnonzero(proof)
+    proof = rows.by_example(proof)
+    guilty = np.unique(np.nonzero(proof)[0])
     if len(guilty) == 1:
         cause = f"row {guilty[0]} of X is all zeros; a column of ones adds an intercept"
     elif twins is not None:

@@ -1,9 +1,9 @@
-"""The least sum of group norms with margins of at least 1.
+"""The least sum of group norms with margins of at least 1, or with given ones.
 
 This is a second-order cone program. Each group has a cone (t, c) with t >= |c|, and each row has a
 slack s >= 0, which is a cone with no tail. With multipliers a, the dual point is (1, -rows.T @ a)
 for the groups and a for the rows. Mehrotra's predictor and corrector with Nesterov-Todd scaling
-then need one system per iteration, of the size of the number of rows.
+then need one system per iteration, of the size of the number of rows. Equalities have no slacks.
 """
 
 from typing import NamedTuple
@@ -57,8 +57,17 @@ class _Cones:
 class _Newton:
     """The linearisation at a primal point x and a dual point z, scaled so that both are `mean`."""
 
-    def __init__(self, rows: Floats, groups: Groups, cones: _Cones, x: _Point, z: _Point) -> None:
+    def __init__(
+        self,
+        rows: Floats,
+        groups: Groups,
+        cones: _Cones,
+        x: _Point,
+        z: _Point,
+        levels: Floats | None,
+    ) -> None:
         self.rows, self.cones, self.first = rows, cones, groups.count
+        self.slacks = cones.count - self.first
         x_radius, z_radius = cones.radius(x), cones.radius(z)
         a, b = cones.scaled(1 / x_radius, x), cones.scaled(1 / z_radius, z)
         norm = np.sqrt(2 + 2 * (a.head * b.head + cones.inner(a.tail, b.tail)))
@@ -66,8 +75,11 @@ class _Newton:
         self.stretch = np.sqrt(x_radius / z_radius)
         self.mean, self.radius = self.scale(z), np.sqrt(x_radius * z_radius)
         self.backward = cones.scaled(1 / self.radius, _Point(self.mean.head, -self.mean.tail))
-        self.shortfall = 1 + x.head[self.first :] - rows @ x.tail
+        self.shortfall = (1 if levels is None else levels) - self._margins(x)
         self.system = Symmetric(self._normal_matrix(groups))
+
+    def _margins(self, x: _Point) -> Floats:
+        return self.rows @ x.tail - (x.head[self.first :] if self.slacks else 0)
 
     def _normal_matrix(self, groups: Groups) -> Floats:
         stretch, tail = self.stretch[groups.labels], self.rotation.tail
@@ -79,7 +91,7 @@ class _Newton:
             plain = self.rows * stretch
             radial = groups.sums(plain * (np.sqrt(2) * tail))
             matrix = plain @ plain.T + radial @ radial.T
-        matrix.flat[:: len(matrix) + 1] += self.stretch[self.first :] ** 2
+        matrix.flat[:: len(matrix) + 1] += self.stretch[self.first :] ** 2 if self.slacks else 0
         return matrix
 
     def scale(self, x: _Point) -> _Point:
@@ -95,11 +107,8 @@ class _Newton:
         """Scaled primal and dual moves that add up to `total`, and the multipliers' move."""
         primal, change = total, np.zeros(len(self.rows))
         for _ in range(passes):
-            move = self.scale(primal)
-            more = self.system.solve(
-                self.shortfall - self.rows @ move.tail + move.head[self.first :]
-            )
-            dual = _Point(np.append(np.zeros(self.first), more), -more @ self.rows)
+            more = self.system.solve(self.shortfall - self._margins(self.scale(primal)))
+            dual = _Point(np.append(np.zeros(self.first), more[: self.slacks]), -more @ self.rows)
             primal, change = primal.plus(-1, self.scale(dual)), change + more
         return primal, total.plus(-1, primal), change
 
@@ -110,34 +119,46 @@ class _Newton:
         return float(1 / np.maximum(speeds.max(), 0.5))
 
 
-def least_sum_of_norms(rows: Floats, groups: Groups, tol: float) -> tuple[Floats, Floats]:
-    """Return the predictor and the multipliers with the smallest duality gap that was reached."""
-    cones, first = _Cones(groups, len(rows)), groups.count
-    norms = np.linalg.norm(rows, axis=1)
-    dual = 0.5 / norms / groups.norms(rows.T @ (1 / norms)).max()
-    level = dual.sum() / 10
-    x = _Point(np.append(np.full(first, level), level / dual), np.zeros(rows.shape[1]))
+def least_sum_of_norms(
+    rows: Floats, groups: Groups, tol: float, levels: Floats | None = None
+) -> tuple[Floats, Floats]:
+    """Return the predictor and the multipliers with the smallest duality gap that was reached.
+
+    With `levels`, the rows are orthonormal, and their margins must equal those.
+    """
+    first, slacks = groups.count, len(rows) if levels is None else 0
+    cones, norms = _Cones(groups, slacks), np.linalg.norm(rows, axis=1)
+    dual = 1 / norms if levels is None else levels
+    dual = 0.5 * dual / groups.norms(dual @ rows).max()
+    level = dual.sum() / 10 if levels is None else np.abs(levels @ rows).max()
+    x = _Point(np.append(np.full(first, level), level / dual[:slacks]), np.zeros(rows.shape[1]))
     best, best_gap = (x.tail, dual), np.inf
     # Rounding ends the iteration by leaving the cones, which shows as NaN.
     with np.errstate(all="ignore"):
         for _ in range(_MOST_ITERATIONS):
-            z = _Point(np.append(np.ones(first), dual), -dual @ rows)
-            gap = _gap(rows, groups, x.tail, dual)
+            z = _Point(np.append(np.ones(first), dual[:slacks]), -dual @ rows)
+            gap = _gap(rows, levels, groups, x.tail, dual)
             if gap < best_gap:
                 best, best_gap = (x.tail, dual), gap
             if gap <= tol / 10:
                 break
-            newton = _Newton(rows, groups, cones, x, z)
+            newton = _Newton(rows, groups, cones, x, z, levels)
             primal_move, dual_move, change = _direction(newton, cones)
             step = min(1.0, 0.99 * newton.reach(primal_move), 0.99 * newton.reach(dual_move))
             if not (step > 1e-6 and np.isfinite(change).all()):
                 break
             x, dual = x.plus(step, newton.scale(primal_move)), dual + step * change
-    return _purified(rows, groups, *best, best_gap)
+    return _purified(rows, levels, groups, *best, best_gap)
 
 
-def _gap(rows: Floats, groups: Groups, predictor: Floats, dual: Floats) -> float:
-    margin, weight = (rows @ predictor).min(), dual.sum()
+def _gap(
+    rows: Floats, levels: Floats | None, groups: Groups, predictor: Floats, dual: Floats
+) -> float:
+    if levels is None:
+        margin, weight = (rows @ predictor).min(), dual.sum()
+    else:
+        margin, weight = 1, dual @ levels
+        predictor = predictor + (levels - rows @ predictor) @ rows
     if not (margin > 0 and weight > 0):
         return np.inf
     value, bound = groups.norms(predictor).sum() / margin, weight / groups.norms(dual @ rows).max()
@@ -155,7 +176,7 @@ def _direction(newton: _Newton, cones: _Cones) -> tuple[_Point, _Point, Floats]:
 
 
 def _purified(
-    rows: Floats, groups: Groups, predictor: Floats, dual: Floats, gap: float
+    rows: Floats, levels: Floats | None, groups: Groups, predictor: Floats, dual: Floats, gap: float
 ) -> tuple[Floats, Floats]:
     """The same solution with exact zeros, if that loses nothing."""
     if not gap < 1e-3:
@@ -163,6 +184,6 @@ def _purified(
     # Of each complementary pair, the relatively smaller one is on its way to zero.
     sizes, margins = groups.norms(predictor), rows @ predictor
     used = sizes / sizes.max() > 1 - groups.norms(dual @ rows)
-    active = dual / dual.max() > margins / margins.min() - 1
-    exact = polish(rows, groups, 1.0, predictor * used[groups.labels], dual * active)
-    return exact if _gap(rows, groups, *exact) <= max(gap, 1e-13) else (predictor, dual)
+    active = levels is not None or dual / dual.max() > margins / margins.min() - 1
+    exact = polish(rows, groups, 1.0, predictor * used[groups.labels], dual * active, levels)
+    return exact if _gap(rows, levels, groups, *exact) <= max(gap, 1e-13) else (predictor, dual)

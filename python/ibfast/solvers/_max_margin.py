@@ -9,11 +9,10 @@ from ibfast._base.checks import Floats
 from ibfast._base.errors import warn_unconverged
 from ibfast._base.rows import Rows
 from ibfast.solvers._euclidean import separate
-from ibfast.solvers._penalty import Geometry, Penalty
-from ibfast.solvers._power import PowerGeometry
+from ibfast.solvers._penalty import Family, Geometry, Penalty
 from ibfast.solvers._problem import Problem
+from ibfast.solvers._quasi import stationary_point
 from ibfast.solvers._results import Solution
-from ibfast.solvers._reweighted import stationary_point
 from ibfast.solvers._working_set import BATCH, lowest, solve_by_rows
 
 
@@ -34,7 +33,8 @@ def max_margin(
         Signals or images. There is no intercept; a column of ones adds one.
     y : array_like, shape (N,)
         Labels: numbers, booleans or strings. The larger of the two is +1.
-    penalty : Lp or FourierLp
+    penalty : Lp, FourierLp, KernelNorm or Schatten
+        `Schatten` takes any number of classes, and each example's must beat every other by 1.
     tol : float
         For a norm, the relative gap between `value` and `lower_bound`. For p < 1, the residual of
         `stationarity`: the result is then a stationary point, not always the least.
@@ -67,8 +67,8 @@ def max_margin(
 def solve(problem: Problem, tol: float, start: Floats | None) -> Solution:
     rows, geometry = problem.rows, problem.geometry
     bound: float | None = None
-    if isinstance(geometry, PowerGeometry) and not geometry.convex:
-        separator, _ = solve_convex(rows, PowerGeometry(geometry.basis, 1), tol)
+    if isinstance(geometry, Family) and not geometry.convex:
+        separator, _ = solve_convex(rows, type(geometry)(geometry.basis, 1), tol)
         predictor, certificate = stationary_point(rows, geometry, separator, start, tol)
         dual, error = certificate.dual / rows.scale**geometry.p, certificate.residual
         beta = problem.feasible(predictor)
@@ -85,16 +85,16 @@ def solve(problem: Problem, tol: float, start: Floats | None) -> Solution:
             f"the {missed} is {error:.3g}, above tol={tol:g}; rounding errors prevent more, as "
             "happens when the classes are barely separable or features differ hugely in scale"
         )
-    return Solution(beta, value, bound, dual, bool(error <= tol))
+    return Solution(beta, value, bound, rows.by_example(dual), bool(error <= tol))
 
 
 def solve_convex(rows: Rows, geometry: Geometry, tol: float) -> tuple[Floats, Floats]:
     """A predictor that separates, and multipliers, each up to a positive factor."""
     shortest, dual = separate(rows, tol)
-    if isinstance(geometry, PowerGeometry) and geometry.p == 2:
+    if isinstance(geometry, Family) and geometry.p == 2:
         return shortest, dual
     start = lowest(rows.margins(shortest), int(np.count_nonzero(dual)) + BATCH)
     predictor, dual = solve_by_rows(
-        rows, lambda chosen: geometry.solve(rows.values[chosen], tol), start, tol
+        rows, lambda chosen: geometry.solve(rows[chosen], tol), start, tol
     )
     return predictor if rows.margins(predictor).min() > 0 else shortest, dual

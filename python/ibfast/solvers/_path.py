@@ -73,7 +73,7 @@ def _solve(
     problem: Problem, geometry: PowerGeometry, loss: Loss, radius: float, tol: float
 ) -> Solution:
     rows, groups, gains = problem.rows, geometry.groups, geometry.gains
-    matrix, reach = rows.values / gains, radius * rows.scale
+    matrix, reach = rows.examples / gains, radius * rows.scale
     if reach == 0:
         scaled, weights, error = np.zeros(len(gains)), np.ones(len(rows)), 0.0
     elif geometry.convex:

@@ -10,13 +10,20 @@ from ibfast._base.groups import Groups
 
 
 def polish(
-    rows: Floats, groups: Groups, p: float, predictor: Floats, dual: Floats
+    rows: Floats,
+    groups: Groups,
+    p: float,
+    predictor: Floats,
+    dual: Floats,
+    levels: Floats | None = None,
 ) -> tuple[Floats, Floats]:
     """Solve ``c |c| ** (p - 2) = dual @ rows`` and margins of 1, where c and dual are not zero.
 
-    The caller checks the outcome: a wrong guess of the zeros gives a worse point.
+    Given `levels`, all margins must equal those, and multipliers may have either sign. The
+    caller checks the outcome: a wrong guess of the zeros gives a worse point.
     """
-    active, used = np.flatnonzero(dual), groups.norms(predictor) > 0
+    active = np.flatnonzero(dual) if levels is None else np.arange(len(dual))
+    wanted, used = 1 if levels is None else levels, groups.norms(predictor) > 0
     if not (len(active) and used.any()):
         return predictor, dual
     kept, columns = groups.only(used)
@@ -34,7 +41,7 @@ def polish(
         scaled /= norms[:, None]
         hessian = np.eye(len(values)) - (2 - p) * np.outer(phases, phases) * together
         system = np.block([[hessian, scaled.T], [scaled, np.zeros((len(active),) * 2)]])
-        errors = units * (multipliers @ matrix) - values / units, (1 - matrix @ values) / norms
+        errors = units * (multipliers @ matrix) - values / units, (wanted - matrix @ values) / norms
         error = np.concatenate(errors)
         if not (size := float(np.abs(error).max())) < last:
             break
@@ -42,5 +49,5 @@ def polish(
         values = values + units * move[: len(values)]
         multipliers, last = multipliers - move[len(values) :] / norms, size / 2
     predictor, dual = np.zeros_like(predictor), np.zeros_like(dual)
-    predictor[columns], dual[active] = values, np.maximum(multipliers, 0)
-    return predictor, dual
+    predictor[columns], dual[active] = values, multipliers
+    return predictor, np.maximum(dual, 0) if levels is None else dual

@@ -1,37 +1,26 @@
 """The p-norms of a predictor and of its spectrum."""
 
 import dataclasses
-import math
 
 import numpy as np
 
-from ibfast._base import checks
-from ibfast._base.basis import Basis, fourier_basis
+from ibfast._base.basis import Basis, checked_channel_axis, spectral_basis
 from ibfast._base.checks import Floats, Shape
+from ibfast._base.groups import Groups, Indices
 from ibfast._base.rows import Rows
-from ibfast._base.vectors import conjugate, length, power_norm
+from ibfast._base.vectors import conjugate, power_norm
 from ibfast.solvers._barrier import widest_margin
 from ibfast.solvers._euclidean import shortest
 from ibfast.solvers._interior_point import least_sum_of_norms
-from ibfast.solvers._penalty import Geometry, Penalty
+from ibfast.solvers._penalty import Condition, Family, Power
+from ibfast.solvers._polish import polish
+from ibfast.solvers._working_set import BATCH, lowest, solve_by_rows
 
 _ROUNDING = 4 * np.finfo(float).eps
 
 
-@dataclasses.dataclass(frozen=True)
-class _Power(Penalty):
-    p: float
-
-    def __post_init__(self) -> None:
-        if not (isinstance(self.p, float) and self.p == math.inf):
-            object.__setattr__(self, "p", checks.positive("p", self.p))
-
-    def __repr__(self) -> str:
-        return f"{type(self).__name__}({self.p:g})"
-
-
 @dataclasses.dataclass(frozen=True, repr=False)
-class Lp(_Power):
+class Lp(Power):
     """The p-norm of the predictor's entries, ``sum(abs(beta) ** p) ** (1 / p)``.
 
     Parameters
@@ -50,13 +39,16 @@ class Lp(_Power):
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
-class FourierLp(_Power):
+class FourierLp(Power):
     """The p-norm of the predictor's unitary DFT, over the whole spectrum.
 
     Parameters
     ----------
     p : float
         Positive, or infinity. Below 1 the penalty is not convex.
+    channel_axis : int, optional
+        The axis of X that holds channels, usually 1 or -1. Each frequency's modulus is then its
+        2-norm across the channels.
 
     Examples
     --------
@@ -64,16 +56,23 @@ class FourierLp(_Power):
     (2.0, 2.0)
     """
 
+    _: dataclasses.KW_ONLY
+    channel_axis: int | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        object.__setattr__(self, "channel_axis", checked_channel_axis(self.channel_axis))
+
     def _geometry(self, shape: Shape) -> "PowerGeometry":
-        return PowerGeometry(fourier_basis(shape), self.p)
+        return PowerGeometry(spectral_basis(shape, self.channel_axis), self.p)
 
 
-class PowerGeometry(Geometry):
+class PowerGeometry(Family):
     """The p-norm of the moduli of a basis's groups, in which a pair counts twice."""
 
     def __init__(self, basis: Basis, p: float) -> None:
-        self.basis, self.groups, self.p = basis, basis.groups, p
-        self.convex = p >= 1
+        super().__init__(basis, p)
+        self.groups = basis.groups
         self.counts = np.repeat([2.0, 1.0], [self.groups.pairs, self.groups.reals])
 
     @property
@@ -104,25 +103,52 @@ class PowerGeometry(Geometry):
             scaled, dual = widest_margin(rows / gains, self.groups, self.p, tol)
         return scaled / gains, dual
 
-    def condition(self, predictor: Floats) -> tuple[Floats, Floats]:
-        """`factors` and `target`, such that a stationary point has ``factors * gradient = target``.
-
-        The paper's condition is multiplied by each modulus, so that no threshold decides which
-        coordinates are zero.
-        """
-        factors = self.moduli(predictor)[self.groups.labels]
-        phases = np.divide(predictor, factors, out=np.zeros_like(factors), where=factors > 0)
-        return factors, phases * factors**self.p
-
-    def residual(self, rows: Rows, predictor: Floats, weights: Floats) -> float:
-        if self.convex:
-            return super().residual(rows, predictor, weights)
-        margins = rows.margins(predictor)
-        if not margins.min() > 0:
-            return math.inf
-        factors, target = self.condition(predictor / margins.min())
-        reached = np.append(
-            factors * rows.combine(weights), weights @ (margins / margins.min() - 1)
+    def condition(self, predictor: Floats) -> Condition:
+        moduli = self.moduli(predictor)[self.groups.labels]
+        used = np.flatnonzero(moduli)
+        factors = moduli[used]
+        return Condition(
+            lambda vectors: vectors[..., used] * factors,
+            lambda values: np.asarray(np.bincount(used, values * factors, len(moduli)), float),
+            predictor[used] / factors * factors**self.p,
         )
-        target = np.append(target, 0) / length(target)
-        return length(target - reached * max(reached @ target, 0) / (reached @ reached))
+
+    def pruned(self, predictor: Floats, share: float) -> Floats:
+        moduli = self.moduli(predictor)[self.groups.labels]
+        return np.where(moduli < share * moduli.max(), 0, predictor)
+
+    def tangent(self, around: Floats) -> tuple[Groups, Indices, Floats]:
+        """The groups that are not zero and their coordinates, with units for those.
+
+        In these units, the penalty's tangent is in proportion to the sum of the groups' norms.
+        """
+        moduli = self.moduli(around)
+        groups, columns = self.groups.only(moduli > 0)
+        units = (moduli / moduli.max()) ** (1 - self.p) / np.sqrt(self.counts)
+        return groups, columns, units[self.groups.labels[columns]]
+
+    def descend(self, rows: Rows, around: Floats, margins: Floats) -> Floats:
+        groups, columns, units = self.tangent(around)
+
+        def solve(chosen: Indices) -> tuple[Floats, Floats]:
+            scaled, dual = least_sum_of_norms(rows[chosen][:, columns] * units, groups, 1e-9)
+            predictor = np.zeros_like(around)
+            predictor[columns] = scaled * units
+            return predictor, dual
+
+        near = min(int((margins < 1.001 * margins.min()).sum()), len(columns))
+        found, dual = solve_by_rows(rows, solve, lowest(margins, near + BATCH), 1e-11)
+        # The tangents converge only linearly where phases can turn, so Newton's method helps.
+        return min(self._polished(rows, found, dual), found, key=lambda one: self.cost(rows, one))
+
+    def _polished(self, rows: Rows, predictor: Floats, dual: Floats) -> Floats:
+        if not predictor.any():
+            return predictor
+        # Both sides are brought to order 1, and the pairs' double count goes into the coordinates.
+        scaled = self.pruned(predictor, 1e-8 ** (1 / self.p)) * self.gains
+        active, size = np.flatnonzero(dual > 1e-7 * dual.max()), np.abs(scaled).max()
+        total = (self.groups.norms(scaled / size) ** self.p).sum()
+        multipliers = dual[active] * total / dual[active].sum()
+        matrix = rows[active] * (size / self.gains)
+        polished, _ = polish(matrix, self.groups, self.p, scaled / size, multipliers)
+        return np.asarray(polished * size / self.gains)

@@ -16,14 +16,15 @@ class Solution:
     Attributes
     ----------
     predictor : ndarray
-        It has the shape of one example, and satisfies the constraints.
+        It has the shape of one example, after any axis of classes, and satisfies the constraints.
     value : float
         Its penalty.
     lower_bound : float or None
         No predictor that satisfies the constraints has a smaller penalty. It is None for p < 1.
     dual : ndarray, shape (N,)
         One multiplier per example. From `max_margin` with a norm, ``sum(dual[n] * y[n] * X[n])``
-        has dual norm 1, so that ``dual.sum()`` is the lower bound.
+        has dual norm 1, so that ``dual.sum()`` is the lower bound. With several classes it is
+        (N, K): one for the lead of each example's class over each other class.
     support : ndarray of int
         The examples whose multipliers are not zero.
     converged : bool
@@ -38,7 +39,7 @@ class Solution:
 
     @property
     def support(self) -> Indices:
-        return np.flatnonzero(self.dual)
+        return np.unique(np.nonzero(self.dual)[0])
 
     def save(self, path: storage.PathLike) -> None:
         """Write the solution to an .npz file, from which `ibfast.load` returns it."""
@@ -71,7 +72,7 @@ class Certificate:
 
     @property
     def support(self) -> Indices:
-        return np.flatnonzero(self.dual)
+        return np.unique(np.nonzero(self.dual)[0])
 
     def __repr__(self) -> str:
         count = len(self.support)

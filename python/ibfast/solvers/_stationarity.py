@@ -9,11 +9,10 @@ from ibfast._base.blas import serial_blas
 from ibfast._base.checks import Floats
 from ibfast._base.rows import Rows
 from ibfast.solvers._max_margin import solve_convex
-from ibfast.solvers._penalty import Geometry, Penalty
-from ibfast.solvers._power import PowerGeometry
+from ibfast.solvers._penalty import Family, Geometry, Penalty
 from ibfast.solvers._problem import Problem
+from ibfast.solvers._quasi import weighted_certificate
 from ibfast.solvers._results import Certificate
-from ibfast.solvers._reweighted import weighted_certificate
 
 
 def stationarity(X: ArrayLike, y: ArrayLike, beta: ArrayLike, penalty: Penalty) -> Certificate:
@@ -23,14 +22,16 @@ def stationarity(X: ArrayLike, y: ArrayLike, beta: ArrayLike, penalty: Penalty) 
     zero means optimal. For p < 1, let b be the coefficients at a smallest margin of 1, m the
     margins and g the sum of the signed examples times their multipliers a >= 0. The residual is
     the least norm of ``(|b| g - phase(b) |b|**p, sum(a (m - 1)))`` over that of ``|b|**p``. Zero
-    then means stationary, which a local maximum is too.
+    then means stationary, which a local maximum is too. For `Schatten`, the singular values weigh g
+    from the left and from the right in the same way.
 
     Parameters
     ----------
     X : array_like, shape (N, D) or (N, H, W)
     y : array_like, shape (N,)
-    beta : array_like, shape (D,) or (H, W)
-    penalty : Lp or FourierLp
+    beta : array_like
+        Of the shape of one example, after an axis of classes for `Schatten`.
+    penalty : Lp, FourierLp, KernelNorm or Schatten
 
     Returns
     -------
@@ -53,13 +54,13 @@ def certify(
     rows: Rows, geometry: Geometry, predictor: Floats, dual: Floats | None = None
 ) -> Certificate:
     """`dual` spares a norm's solve, if the multipliers of its minimiser are known."""
-    margin = rows.margins(predictor).min()
-    if not margin > 0:
-        return Certificate(math.inf, np.zeros(len(rows)))
-    if isinstance(geometry, PowerGeometry) and not geometry.convex:
+    margins = rows.margins(predictor)
+    if not margins.min() > 0:
+        return Certificate(math.inf, rows.by_example(np.zeros(len(rows))))
+    if isinstance(geometry, Family) and not geometry.convex:
         found = weighted_certificate(rows, geometry, predictor)
-        return Certificate(found.residual, found.dual / rows.scale**geometry.p)
-    if dual is None:
-        dual = solve_convex(rows, geometry, 1e-10)[1]
+        return Certificate(found.residual, rows.by_example(found.dual) / rows.scale**geometry.p)
+    dual = solve_convex(rows, geometry, 1e-10)[1] if dual is None else rows.by_row(dual)
     dual = dual / geometry.dual_norm(rows.combine(dual)) / rows.scale
-    return Certificate(geometry.residual(rows, predictor, dual), dual)
+    residual = geometry.residual(predictor, margins, dual, rows.combine(dual))
+    return Certificate(residual, rows.by_example(dual))

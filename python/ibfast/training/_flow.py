@@ -9,15 +9,16 @@ from scipy import optimize
 
 from ibfast._base import checks
 from ibfast._base.blas import serial_blas
+from ibfast._base.coupled import Squared, loss_of
 from ibfast._base.errors import warn_unconverged
-from ibfast._base.losses import loss_named
 from ibfast._base.progress import Progress
-from ibfast._base.rows import Rows
+from ibfast._base.rows import Rows, rows_of
 from ibfast._base.threads import resolve_threads
 from ibfast.networks import Network
 from ibfast.networks._model import Model
 from ibfast.networks._stationarity import weight_residual
 from ibfast.solvers._euclidean import separate
+from ibfast.solvers._least_squares import LeastSquares
 from ibfast.solvers._penalty import Geometry, checked_penalty
 from ibfast.training._history import checked_keep
 from ibfast.training._implicit import Point
@@ -55,7 +56,8 @@ def flow(
     """Integrate gradient flow, dw/dt = -grad L, to a time, to a loss, or to its limit.
 
     Given neither `time` nor `log_loss`, it runs until the examples' own weights certify the
-    direction, and returns weights scaled to a smallest margin of 1.
+    direction, and returns weights scaled to a smallest margin of 1. Under the squared loss, it
+    runs until the predictor is within `tol` of a best fit.
 
     Parameters
     ----------
@@ -95,19 +97,19 @@ def flow(
     kept, threads = checked_keep(keep), resolve_threads(threads)
     bar = Progress(progress, "flow", None)
     problem = pose(net, X, y, loss, init, seed, copies=24 + 3 * records * ("weights" in kept))
-    rows = Rows(problem.rows, problem.model.basis.size, threads)
-    observer = Observer(problem.model, rows, loss_named(loss), records, kept)
+    rows = rows_of(problem.rows, problem.model.basis, problem.targets, threads)
+    observer = Observer(problem.model, rows, loss_of(loss, problem.targets), records, kept)
     # A step that is too long may overflow. It is then refused, like any other that fails.
     with serial_blas(), np.errstate(all="ignore"), bar:
         if time is None and level is None:
-            return _to_limit(problem, rows, observer, tol, bar)
+            return (_to_fit if loss == "squared" else _to_limit)(problem, rows, observer, tol, bar)
         return _to_target(problem, rows, observer, time, level, tol, bar)
 
 
 def _trajectory(
     problem: Problem, rows: Rows, observer: Observer, tol: float, entrywise: bool, cap: float
 ) -> Trajectory:
-    start, loss = problem.start * observer.unit, loss_named(problem.loss)
+    start, loss = problem.start * observer.unit, observer.loss
     return Trajectory(problem.model, rows, loss, start, tol=tol, entrywise=entrywise, cap=cap)
 
 
@@ -150,6 +152,33 @@ def _to_limit(problem: Problem, rows: Rows, observer: Observer, tol: float, bar:
     return run
 
 
+def _to_fit(problem: Problem, rows: Rows, observer: Observer, tol: float, bar: Progress) -> Run:
+    assert isinstance(observer.loss, Squared)
+    fit = LeastSquares(rows.examples, observer.loss.targets)
+    path = _trajectory(problem, rows, observer, max(tol / 1000, 1e-13), True, math.inf)
+    reason = ""
+    while (residual := fit.distance(path.point.predictor)) > tol / 100 and not reason:
+        observer.record(path.steps, path.now, path.point)
+        bar.update(path.steps, log_loss=observer.log_loss(path.now, path.point), residual=residual)
+        reason = _advance(path, observer)
+    reason = "limit" if residual <= tol else reason
+    observer.record(path.steps, path.now, path.point, last=True)
+    if reason != "limit":
+        warn_unconverged(
+            f"the flow ended {residual:.3g} from a best fit, above tol={tol:g}; {_CAUSES[reason]}"
+        )
+    return observer.run(problem, path.now, path.steps, reason, reason == "limit")
+
+
+def _advance(path: Trajectory, observer: Observer) -> str:
+    """Take a step, or return the reason to stop."""
+    if observer.at_rest(path.point):
+        return "stationary"
+    if path.steps == _MOST_STEPS:
+        return "steps"
+    return "" if path.advance() else "precision" if path.steps else "stationary"
+
+
 def _residual(
     model: Model, rows: Rows, geometry: Geometry | None, point: Point, tol: float
 ) -> float:
@@ -157,14 +186,18 @@ def _residual(
     residual = weight_residual(model, rows, point.weights, point.shares)
     if geometry is None or residual > tol:
         return residual
-    predictor = geometry.basis.encode(model.basis.decode(point.predictor))
-    return max(residual, geometry.residual(rows, predictor, point.shares))
+    vectors = np.array([point.predictor, rows.combine(point.shares)])
+    predictor, pull = geometry.basis.encode(model.basis.decode(vectors))
+    return max(residual, geometry.residual(predictor, point.margins, point.shares, pull))
 
 
 def _geometry(problem: Problem) -> Geometry | None:
+    """Of the penalty that the limit must meet."""
     shape = problem.model.basis.shape
-    penalty = problem.net.penalty(shape)
-    return None if penalty is None else checked_penalty(penalty)._geometry(shape)
+    penalty = problem.net.penalty(shape[problem.targets.outputs > 1 :])
+    if penalty is None or not problem.model.reaches_penalty:
+        return None
+    return checked_penalty(penalty)._geometry(shape)
 
 
 def _to_target(
@@ -188,13 +221,7 @@ def _to_target(
     while not (reached := [name for name, target in targets.items() if target(path.now) >= 0]):
         observer.record(path.steps, path.now, path.point)
         bar.update(path.steps, log_loss=observer.log_loss(path.now, path.point))
-        if observer.at_rest(path.point):
-            reason = "stationary"
-        elif path.steps == _MOST_STEPS:
-            reason = "steps"
-        elif not path.advance():
-            reason = "precision" if path.steps else "stationary"
-        if reason:
+        if reason := _advance(path, observer):
             break
     end = path.now
     if reached:

@@ -60,7 +60,7 @@ class Implicit:
         """
         weights, shares, level = guess
         heaviest = int(np.argmax(shares * self.rows.norms))
-        image = self.model.map.pull_back(weights, self.rows.values[heaviest])
+        image = self.model.map.pull_back(weights, self.rows[np.array([heaviest])][0])
         # About how much each margin moves per unit of its own share.
         reach = self._squares * (image @ image) / (self._squares[heaviest] or 1)
         point, slopes, _ = self._project(weights, shares, level, rate * reach)
@@ -121,7 +121,7 @@ class Implicit:
         # Where the logistic loss is straight, a row still passes the level's rise to the others.
         decay = np.maximum(slopes.decay[stiff], 1e-6 / (1 + shares[stiff] * reach[stiff]))
         roots = np.sqrt(shares[stiff] * decay) + 1e-150
-        data = Compressed(roots[:, None] * rows.values[stiff])
+        data = Compressed(roots[:, None] * rows[stiff])
         system = Symmetric(np.eye(len(data.rows)) + rate * curvature.gram(data.rows))
         # Otherwise the full Jacobian has a direction that grows faster than the step can follow.
         if system.negatives != curvature.negatives:

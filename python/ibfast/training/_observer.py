@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from ibfast._base.checks import Floats
+from ibfast._base.coupled import Coupled, Squared
 from ibfast._base.losses import Loss
 from ibfast._base.rows import Rows
 from ibfast._base.vectors import length, unit
@@ -20,8 +21,10 @@ from ibfast.training._trajectory import Moment
 class Observer:
     """The flow works on scaled rows. Its weights are the user's times `unit`, to keep margins."""
 
-    def __init__(self, model: Model, rows: Rows, loss: Loss, records: int, kept: set[str]) -> None:
-        self._model, self._rows, self._loss = model, rows, loss
+    def __init__(
+        self, model: Model, rows: Rows, loss: Loss | Coupled, records: int, kept: set[str]
+    ) -> None:
+        self._model, self._rows, self.loss = model, rows, loss
         self._most, self._kept = records, kept
         self.unit = math.pow(rows.scale, 1 / model.degree)
         # The integrator's steps are about log-spaced already, so every `stride`-th one is kept.
@@ -38,8 +41,10 @@ class Observer:
 
     def at_rest(self, point: Point) -> bool:
         """Whether the loss has its least value over all predictors, to rounding."""
-        noise = 1e-13 * float(point.shares @ self._rows.norms)
-        return length(self._rows.combine(point.shares)) <= noise
+        sizes = np.abs(point.shares)
+        if isinstance(self.loss, Squared):
+            sizes += 0.02 * np.abs(point.margins)
+        return length(self._rows.combine(point.shares)) <= 1e-13 * float(sizes @ self._rows.norms)
 
     def record(self, step: int, now: Moment, point: Point | None, last: bool = False) -> None:
         if last and self._records and self._records[-1]["step"] == step:
@@ -53,7 +58,7 @@ class Observer:
         margins = self._rows.margins(self._model.map.predict(end.weights))
         return problem.run(
             end.weights * (math.exp(end.log_scale) / self.unit),
-            margin=float(margins.min() * np.exp(self._model.degree * end.log_scale)),
+            margin=float(self._least(margins) * np.exp(self._model.degree * end.log_scale)),
             log_loss=self._log_loss(end, margins),
             steps=steps,
             stop_reason=reason,
@@ -61,29 +66,37 @@ class Observer:
             history=self._history(),
         )
 
+    def _least(self, margins: Floats) -> float:
+        if isinstance(self.loss, Squared):
+            targets = self.loss.targets.reshape(len(self.loss.targets), -1)
+            margins = np.vecdot(targets, margins.reshape(targets.shape))
+        return float(margins.min())
+
     def _log_loss(self, now: Moment, margins: Floats) -> float:
         if now.log_scale == 0:
-            return self._loss.log_total(margins)
+            return self.loss.log_total(margins)
         return float(-margins.min() * np.exp(self._model.degree * now.log_scale))
 
     def _figures(self, step: int, now: Moment, point: Point | None) -> dict[str, Any]:
         predictor = self._model.map.predict(now.weights) if point is None else point.predictor
         margins = self._rows.margins(predictor) if point is None else point.margins
         log_norm = np.log(length(now.weights) / self.unit)
-        log_ratio = np.log(abs(margins.min())) - self._model.degree * log_norm
+        least = self._least(margins)
+        log_ratio = np.log(abs(least)) - self._model.degree * log_norm
         figures = {
             "step": step,
             "log_time": self.log_time(now),
             "log_loss": self._log_loss(now, margins),
             "log_norm": log_norm + now.log_scale,
-            "normalized_margin": np.sign(margins.min()) * np.exp(log_ratio) if margins.any() else 0,
+            "normalized_margin": np.sign(least) * np.exp(log_ratio) if least else 0.0,
             "direction": unit(predictor),
         }
         if "weights" in self._kept:
             figures["weights"] = now.weights / self.unit
         if "gradient" in self._kept:
-            slopes = np.exp(self._loss.log_slopes(margins) - self._loss.log_total(margins))
-            shares = slopes if point is None else point.shares * (slopes.sum() / point.shares.sum())
+            shares = self.loss.shares(margins)
+            if point is not None and point.shares.any():  # these are exact where margins are huge
+                shares = point.shares * (np.abs(shares).sum() / np.abs(point.shares).sum())
             figures["gradient"] = -self._rows.scale * self._rows.combine(shares)
         return figures
 

@@ -24,9 +24,11 @@ class Run:
     weights : list of ndarray
         One array per layer, first layer first.
     predictor, direction : ndarray
-        The linear predictor, and the same at length 1. Both have the shape of one example.
+        The linear predictor, and the same at length 1. Both have the shape of one example, after
+        an axis of outputs if there are several.
     margin : float
-        The smallest of ``y * decision_function(X)``, with labels as signs.
+        The smallest of ``y * decision_function(X)``, with labels as signs. With several classes,
+        the smallest lead of an example's class over another.
     log_loss : float
         The logarithm of the loss summed over examples, at `weights`.
     steps : int
@@ -36,8 +38,8 @@ class Run:
         lowers the loss, "precision" where rounding errors hide any progress, or "diverged".
     converged : bool
         False if a requested target was missed.
-    classes : ndarray
-        The labels that stand for -1 and +1.
+    classes : ndarray or None
+        The labels that stand for -1 and +1, or for the outputs. The squared loss has none.
     history : dict of ndarray
         At log-spaced points from the start to the end: `step`; `log_time`, the log of the summed
         effective step sizes; `log_loss`; `log_norm` of the weights; `normalized_margin`, which is
@@ -54,8 +56,10 @@ class Run:
     steps: int
     stop_reason: str
     converged: bool
-    classes: NDArray[Any]
+    classes: NDArray[Any] | None
     history: dict[str, NDArray[Any]]
+    _loss: str
+    _scale: float | None  # of the first weights, if they were drawn
     # What exact continuation needs beyond the fields above.
     _resume: dict[str, Any] | None = None
 
@@ -64,12 +68,17 @@ class Run:
         return unit(self.predictor.ravel()).reshape(self.predictor.shape)
 
     def decision_function(self, X: ArrayLike) -> Floats:
-        """Return the network's output for each example. It is positive for ``classes[1]``."""
-        return scores(X, self.predictor)
+        """Return each example's outputs. A single one is positive for ``classes[1]``."""
+        return scores(X, self.predictor, self.net._outputs)
 
     def predict(self, X: ArrayLike) -> NDArray[Any]:
-        """Return a label for each example."""
-        return self.classes[(self.decision_function(X) > 0).astype(np.intp)]
+        """Return a label for each example or, after the squared loss, its outputs."""
+        outputs = self.decision_function(X)
+        if self.classes is None:
+            return outputs
+        return self.classes[
+            outputs.argmax(1) if outputs.ndim > 1 else (outputs > 0).astype(np.intp)
+        ]
 
     def save(self, path: storage.PathLike) -> None:
         """Write the run to an .npz file, from which `ibfast.load` returns it."""

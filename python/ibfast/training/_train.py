@@ -18,7 +18,7 @@ from ibfast._native import core
 from ibfast.networks import Network
 from ibfast.networks._model import Model
 from ibfast.training._history import History, checked_keep, history_of, joined, log_spaced
-from ibfast.training._optimizers import GD
+from ibfast.training._optimizers import GD, Optimizer
 from ibfast.training._problem import Init, Problem, pose
 from ibfast.training._run import Run
 
@@ -33,7 +33,7 @@ def train(
     y: ArrayLike,
     *,
     loss: str = "exponential",
-    optimizer: GD = _AUTOMATIC,
+    optimizer: Optimizer = _AUTOMATIC,
     steps: int = 10_000,
     log_loss: float | None = None,
     init: Init = 0.1,
@@ -43,7 +43,7 @@ def train(
     threads: int | None = None,
     progress: bool | None = None,
 ) -> Run:
-    """Train a linear network on two classes.
+    """Train a linear network by steps.
 
     Parameters
     ----------
@@ -51,20 +51,23 @@ def train(
     X : array_like, shape (N, D) or (N, H, W)
         Signals or images. There is no intercept; a column of ones adds one.
     y : array_like, shape (N,)
-        Labels: numbers, booleans or strings. The larger of the two is +1.
-    loss : {"exponential", "logistic"}
-        Summed over the examples.
-    optimizer : GD
+        Labels: numbers, booleans or strings. The larger of two is +1, and several outputs take a
+        class each. For the squared loss, real targets: (N, outputs) if there are several.
+    loss : {"exponential", "logistic", "squared"}
+        Summed over the examples. With several outputs, "logistic" is the softmax loss, and
+        "exponential" sums over each class that an example must beat. "squared" is half the square.
+    optimizer : GD, Steepest or Adam
         The default chooses its own steps.
     steps : int
         The most steps to take in this call.
     log_loss : float, optional
         Stop once the log of the loss is this low. Missing it sets ``converged=False`` and warns.
+        With minibatches it is checked once an epoch.
     init : float, list of arrays, or Run
         The scale of random weights, or the weights themselves, or a run to continue. Given the same
         data, loss and optimiser, continuing gives the same bits as one longer call.
     seed : int
-        For the random weights.
+        For the random weights and the minibatches. A continued run keeps its own.
     records : int
         About how many log-spaced points the history gains.
     keep : iterable of {"weights", "gradient"}
@@ -90,24 +93,36 @@ def train(
     >>> run.stop_reason, bool((run.predict(X) == y).all())
     ('log_loss', True)
     """
-    optimizer = checks.instance("optimizer", optimizer, GD, "an optimiser such as ib.GD(0.1)")
+    if not isinstance(optimizer, Optimizer):
+        raise TypeError(f"optimizer is {optimizer!r:.60}; expected one such as ib.GD(0.1)")
     steps = min(checks.integer("steps", steps, least=0), _MOST_STEPS)
     level = -math.inf if log_loss is None else checks.finite("log_loss", log_loss)
     records = min(checks.integer("records", records, least=0), steps + 1)
     kept, threads = checked_keep(keep), resolve_threads(threads)
     bar = Progress(progress, "train", steps)
-    problem = pose(net, X, y, loss, init, seed, copies=8)
+    problem = pose(net, X, y, loss, init, seed, copies=14, plainly=not optimizer._in_any_basis)
     model = problem.model
 
     earlier = init if isinstance(init, Run) and init._resume is not None else None
-    weights, state = _starting_point(problem, optimizer, earlier)
-    first = state[0]
+    start = _starting_point(problem, optimizer, earlier, seed)
+    first, targets = start["state"][0], problem.targets
     width = _SCALARS + 2 * model.basis.size + ("weights" in kept) * model.size
     checks.require_memory(f"a history of {records} records", 3 * records * width)
     record_steps = log_spaced(first, first + steps, records)
     table = np.empty((len(record_steps) + 1, width))
     descent = core.Descent(
-        model.map, problem.rows, loss, optimizer._rule, weights, state, record_steps, table, threads
+        model.map,
+        problem.rows,
+        targets.values,
+        None if targets.labels is None else targets.labels.astype(np.uint64),
+        table,
+        record_steps,
+        targets.outputs,
+        loss,
+        core.Rule(**optimizer._rule),
+        min(optimizer.batch_size or 0, len(problem.rows)),
+        threads=threads,
+        **start,
     )
     if not math.isfinite(descent.log_loss):
         raise ValueError("the starting weights give outputs that overflow; lower init, or scale X")
@@ -116,6 +131,11 @@ def train(
 
     table = table[: descent.finish_records()]
     history = _history(model, table, kept)
+    if reason == "steps" and descent.log_loss <= level:
+        reason = "log_loss"
+    # The step that diverged has left its mark on the memory.
+    memory = np.zeros(0) if reason == "diverged" else descent.memory
+    resume = start | {"state": descent.state, "weights": descent.weights, "memory": memory}
     run = problem.run(
         descent.weights,
         margin=float(table[-1, 3]),
@@ -124,7 +144,7 @@ def train(
         stop_reason=reason,
         converged=reason != "diverged" and (log_loss is None or reason == "log_loss"),
         history=joined(earlier.history, history) if earlier else history,
-        _resume={"rule": optimizer._rule, "state": descent.state, "weights": descent.weights},
+        _resume=resume | {"rule": optimizer._title},
     )
     if reason == "diverged":
         raise DivergenceError(
@@ -142,25 +162,30 @@ def train(
 
 
 def _advice(run: Run) -> str:
-    if run.margin < -100:
+    if run.classes is not None and run.margin < -100:
         return "outputs this far on the wrong side allow only tiny steps, so lower init or scale X"
     if run.stop_reason != "steps":
         return "no step can lower it further"
+    if run.classes is None:
+        return "raise steps, unless no predictor fits the targets that well"
     return "raise steps" if run.margin > 0 else "raise steps, unless the classes overlap"
 
 
-def _starting_point(problem: Problem, optimizer: GD, earlier: Run | None) -> tuple[Floats, Any]:
-    if earlier is None or earlier._resume is None:
-        return problem.start, (0, 0, 0.0, 0.0, 0.0)
-    step, pivot, memory, *clock = earlier._resume["state"]
-    state = step, pivot, memory if earlier._resume["rule"] == optimizer._rule else 0.0, *clock
+def _starting_point(
+    problem: Problem, optimizer: Optimizer, earlier: Run | None, seed: int
+) -> dict[str, Any]:
+    start = {"weights": problem.start, "memory": np.zeros(0), "state": (0, 0, 0.0, 0.0)}
+    if earlier is None or (resume := earlier._resume) is None:
+        return start | {"seed": int(seed) % 2**64}
+    start |= {"state": resume["state"], "seed": resume["seed"]}
+    if resume["rule"] == optimizer._title and resume["weights"].shape == problem.start.shape:
+        start["memory"] = resume["memory"]
     # The loop's own weights spare a transform's rounding, but the user may have edited the run's.
-    weights = earlier._resume["weights"]
-    if weights.shape == problem.start.shape:
-        pairs = zip(problem.model.unpack(weights), earlier.weights, strict=True)
+    if resume["weights"].shape == problem.start.shape:
+        pairs = zip(problem.model.unpack(resume["weights"]), earlier.weights, strict=True)
         if all(np.array_equal(ours, theirs) for ours, theirs in pairs):
-            return weights, state
-    return problem.start, state
+            start["weights"] = resume["weights"]
+    return start
 
 
 def _descend(
@@ -177,7 +202,7 @@ def _descend(
             bar.update(step - first, log_loss=descent.log_loss)
             if reason:
                 return reason
-    return "log_loss" if descent.log_loss <= level else "steps"
+    return "steps"
 
 
 def _history(model: Model, table: Floats, kept: set[str]) -> History:

@@ -5,6 +5,8 @@ At first the clock is the one on which the examples' weights q sum to 1, so dt =
 Once the margin reaches `cap`, weight decay holds it there and the scale grows on as a logarithm.
 By homogeneity that is the same flow, except that the loss sharpens no further, which turns the
 direction by about 1 / cap.
+
+A coupled loss is followed on the true clock: for ever, or until it has become exponential.
 """
 
 import dataclasses
@@ -13,12 +15,14 @@ import math
 import numpy as np
 
 from ibfast._base.checks import Floats
-from ibfast._base.losses import Loss, log_sum_exp
+from ibfast._base.coupled import Coupled
+from ibfast._base.losses import EXPONENTIAL, Loss, log_sum_exp
 from ibfast._base.rows import Rows
 from ibfast._base.vectors import length, unit
 from ibfast.networks._model import Model
 from ibfast.training._bdf import Bdf
 from ibfast.training._implicit import Implicit, Point
+from ibfast.training._newton import Newton
 
 # Under the cap, the starting weights fade only to this share of the norm. A coordinate that is out
 # of favour for a long while would otherwise sink to zero, and could never return.
@@ -45,16 +49,18 @@ class Trajectory:
         self,
         model: Model,
         rows: Rows,
-        loss: Loss,
+        loss: Loss | Coupled,
         start: Floats,
         *,
         tol: float,
         entrywise: bool,
         cap: float,
     ) -> None:
-        self._model, self._rows, self._loss = model, rows, loss
+        self._model, self._rows = model, rows
+        self._newton = Newton(model, rows, loss) if isinstance(loss, Coupled) else None
+        self._loss = loss if isinstance(loss, Loss) else EXPONENTIAL
         self._tol, self._entrywise, self._cap = tol, entrywise, cap
-        self._implicit = Implicit(model, rows, loss, tol)
+        self._implicit = Implicit(model, rows, self._loss, tol)
         self._start_direction = unit(start)
         self._floor = length(start) / math.sqrt(len(start)) or 1.0
         self._decay, self._landmark = 0.0, start
@@ -74,7 +80,12 @@ class Trajectory:
 
     def advance(self) -> bool:
         """Take one step, or return False if none can be taken."""
-        if not self.capped and self.point.margins.min() >= self._cap:
+        least = self.point.margins.min()
+        if self._newton and self._newton.loss.tailed and least >= 7 - math.log(self._tol):
+            self._newton = None
+            self.point = self._evaluate(self.point.weights)
+            self._restart()
+        if not (self.capped or self._newton) and least >= self._cap:
             self._hold()
         bdf, point = self._bdf, self.point
         self._weigh_errors()
@@ -94,7 +105,9 @@ class Trajectory:
             if self.capped:
                 base = (base + gamma * self._decay * anchor) / damping
             start = guess[:-1], point.shares, point.level if self.capped else guess[-1]
-            found = self._implicit.solve(start, base, gamma / damping, gamma, self._size)
+            found = (self._newton or self._implicit).solve(
+                start, base, gamma / damping, gamma, self._size
+            )
             if found is None:
                 bdf.fail()
             elif bdf.judge(np.append(found.weights, found.level), lambda x: self._size(x[:-1])):
@@ -131,6 +144,8 @@ class Trajectory:
             raise ValueError(
                 "the starting weights give outputs that overflow; lower init, or scale X"
             )
+        if self._newton:
+            return self._newton.at(weights)
         slopes = self._loss.log_slopes(margins)
         shares = np.exp(slopes - slopes.max())
         return Point(weights, predictor, margins, shares / shares.sum(), -log_sum_exp(slopes))

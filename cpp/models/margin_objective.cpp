@@ -1,4 +1,4 @@
-#include "models/objective.hpp"
+#include "models/margin_objective.hpp"
 
 #include <algorithm>
 #include <bit>
@@ -48,13 +48,13 @@ std::size_t position(const double* values, double value) {
 } // namespace
 
 // Rows that count, waiting to be weighed and added up together.
-struct Objective::Tile {
+struct MarginObjective::Tile {
     std::size_t size = 0;
     std::size_t rows[most_tile_rows + Rows::group];
     alignas(cache_line) double margins[most_tile_rows + Rows::group];
 };
 
-Objective::Objective(Map& map, const Rows& rows, const Loss& loss, std::size_t threads)
+MarginObjective::MarginObjective(Map& map, const Rows& rows, const Loss& loss, std::size_t threads)
     : map_(map), rows_(rows), loss_(loss), screen_(rows),
       cutoff_(38 + std::log(static_cast<double>(rows.count) * screen_.spread())), threads_(threads),
       tile_rows_(std::clamp<std::size_t>(tile_values / rows.pitch / 8 * 8, 8, most_tile_rows)),
@@ -75,12 +75,7 @@ Objective::Objective(Map& map, const Rows& rows, const Loss& loss, std::size_t t
     }
 }
 
-Point Objective::new_point() const {
-    return {Buffer<double>(map_.weight_count), Buffer<double>(map_.weight_count),
-            Buffer<double>(rows_.pitch), Buffer<double>(rows_.pitch)};
-}
-
-void Objective::evaluate(Point& point) {
+void MarginObjective::evaluate(Point& point) {
     double* predictor = point.predictor.data();
     map_.predict(point.weights.data(), predictor);
     // The screen costs more than it saves while most rows count.
@@ -107,7 +102,7 @@ void Objective::evaluate(Point& point) {
     map_.pull_back(point.weights.data(), point.predictor_gradient.data(), point.gradient.data());
 }
 
-void Objective::scan(Stripe& stripe, const double* predictor, double threshold) {
+void MarginObjective::scan(Stripe& stripe, const double* predictor, double threshold) {
     const std::size_t* rows = all_rows_.data() + stripe.first;
     std::size_t count = stripe.end - stripe.first;
     if (screening_) {
@@ -149,7 +144,7 @@ void Objective::scan(Stripe& stripe, const double* predictor, double threshold) 
 }
 
 // Moves the first `size` rows from the tile to the stripe's sums.
-void Objective::add(Stripe& stripe, Tile& tile, std::size_t size) const {
+void MarginObjective::add(Stripe& stripe, Tile& tile, std::size_t size) const {
     const double least = smallest(tile.margins, size);
     if (least < stripe.margin) {
         stripe.margin = least;
@@ -167,7 +162,7 @@ void Objective::add(Stripe& stripe, Tile& tile, std::size_t size) const {
     std::copy_n(tile.margins + size, tile.size, tile.margins);
 }
 
-void Objective::merge(Point& point) {
+void MarginObjective::merge(Point& point) {
     const Stripe& tightest = *std::ranges::min_element(stripes_, {}, &Stripe::margin);
     point.margin = tightest.margin;
     point.tightest = tightest.tightest;

@@ -1,0 +1,153 @@
+"""The p-norms of the singular values of a predictor with several outputs."""
+
+import dataclasses
+import math
+
+import numpy as np
+
+from ibfast._base.basis import StackedBasis
+from ibfast._base.checks import Floats, Shape
+from ibfast._base.groups import Indices
+from ibfast._base.rows import Rows
+from ibfast._base.vectors import conjugate, power_norm
+from ibfast.solvers._euclidean import Surrounded, shortest
+from ibfast.solvers._lifted import Lifted, widest_lifted
+from ibfast.solvers._penalty import Condition, Family, Power
+from ibfast.solvers._working_set import BATCH, lowest, solve_by_rows
+
+_ROUNDING = 16 * np.finfo(float).eps
+_MOST_ROUNDS = 2000
+
+
+@dataclasses.dataclass(frozen=True, repr=False)
+class Schatten(Power):
+    """The p-norm of the singular values of a predictor that has one row per class.
+
+    p = 1 is the nuclear norm. In a solver, each example's class must beat every other by 1.
+
+    Parameters
+    ----------
+    p : float
+        Positive, or infinity. Below 1 the penalty is not convex.
+
+    Examples
+    --------
+    >>> ib.Schatten(1)([[3, 0], [0, -4]]), ib.Schatten(2)([[3, 0], [0, -4]])
+    (7.0, 5.0)
+    """
+
+    _stacked = True
+
+    def _geometry(self, shape: Shape) -> "SchattenGeometry":
+        return SchattenGeometry(StackedBasis(shape[0], shape[1:]), self.p)
+
+
+def singular(matrix: Floats) -> tuple[Floats, Floats, Floats]:
+    """The SVD with its rounding noise set to zero, since a root would magnify that."""
+    left, values, right = np.linalg.svd(matrix, full_matrices=False)
+    return left, np.where(values > _ROUNDING * values[0], values, 0), right
+
+
+class SchattenGeometry(Family, Lifted):
+    """For p = 1 it is lifted, with A(g) the matrix g itself."""
+
+    def value(self, predictor: Floats) -> float:
+        return power_norm(singular(self._matrices(predictor))[1], self.p)
+
+    def dual_norm(self, gradient: Floats) -> float:
+        return power_norm(singular(self._matrices(gradient))[1], conjugate(self.p))
+
+    def solve(self, rows: Floats, tol: float) -> tuple[Floats, Floats]:
+        if self.p == 1:
+            return widest_lifted(self, rows, tol)
+        # The minimiser is S @ g, so a 2-norm problem and a better S take turns.
+        matrix, best = np.eye(self.basis.shape[0]), (math.inf, *shortest(rows))
+        for _ in range(_MOST_ROUNDS):
+            values, axes = np.linalg.eigh(matrix)
+            root = (axes * np.sqrt(np.maximum(values / values[-1], 1e-14))) @ axes.T
+            scaled, dual = shortest(self.metric(root, rows))
+            predictor, pull = self.metric(root, scaled), dual @ rows
+            gap = self.residual(predictor, rows @ predictor, dual, pull)
+            best = min(best, (gap, predictor, dual), key=lambda found: found[0])
+            if gap <= tol / 10:
+                break
+            # Of the two ways to update, each contracts on its own side of p = 2.
+            source, power = (predictor, 2 - self.p) if self.p < 2 else (pull, conjugate(self.p) - 2)
+            left, sizes, _ = np.linalg.svd(self._matrices(source), full_matrices=False)
+            used = sizes > 1e-13 * sizes[0]
+            better = (left[:, used] * (sizes[used] / sizes[0]) ** power) @ left[:, used].T
+            matrix = better / better.trace() + (self.p > 2) * matrix / matrix.trace()
+        return best[1:]
+
+    def gram(self, first: Floats, second: Floats) -> Floats:
+        product = self._matrices(first) @ self._matrices(second).T
+        return (product + product.mT) / 2
+
+    def metric(self, matrix: Floats, vectors: Floats) -> Floats:
+        return (matrix @ self._matrices(vectors)).reshape(vectors.shape)
+
+    def bend(self, matrix: Floats, pull: Floats, rows: Floats) -> Floats:
+        products = matrix @ self.gram(rows, pull)
+        return products.reshape(len(rows), -1) @ products.mT.reshape(len(rows), -1).T
+
+    def bound(self, matrix: Floats, predictor: Floats) -> float:
+        return self.value(predictor)
+
+    def condition(self, predictor: Floats) -> Condition:
+        """With the SVD U s V', both U s U' g and g V s V' must be U s**p V'."""
+        left, values, right = singular(self._matrices(predictor))
+        left, right, values = left[:, values > 0], right[values > 0], values[values > 0]
+        before, after = (left * values).T, right.T * values
+
+        def weigh(vectors: Floats) -> Floats:
+            parts = before @ self._matrices(vectors), self._matrices(vectors) @ after
+            return np.concatenate([part.reshape(*vectors.shape[:-1], -1) for part in parts], -1)
+
+        def transposed(parts: Floats) -> Floats:
+            first, second = np.split(parts, [right.size])
+            return (
+                before.T @ first.reshape(right.shape) + second.reshape(left.shape) @ after.T
+            ).ravel()
+
+        powers = values**self.p
+        return Condition(weigh, transposed, np.append(powers[:, None] * right, left * powers))
+
+    def pruned(self, predictor: Floats, share: float) -> Floats:
+        left, values, right = singular(self._matrices(predictor))
+        noise = values * (values < share * values[0])
+        return predictor - np.ravel((left * noise) @ right)
+
+    def descend(self, rows: Rows, around: Floats, margins: Floats) -> Floats:
+        # A step costs far less than the certificate that follows each call.
+        for _ in range(10):
+            around = self._reweighted(rows, around, margins)
+            margins = rows.margins(around)
+        return around
+
+    def _reweighted(self, rows: Rows, around: Floats, margins: Floats) -> Floats:
+        """The least 2-norm in a metric that lets the singular vectors turn on both sides.
+
+        In those vectors, entry (i, j) counts 1 / (s[i] ** (2 - p) + s[j] ** (2 - p)) times.
+        """
+        left, values, right = singular(self._matrices(around))
+        sides = (values / values[0]) ** (1 - self.p / 2)
+        corner = np.hypot(sides[:, None], sides) - sides[:, None] - sides
+
+        def root(vectors: Floats) -> Floats:
+            matrices = self._matrices(vectors)
+            along = matrices @ right.T
+            turned = along * sides + left @ (corner * (left.T @ along))
+            return np.reshape((left * sides) @ left.T @ matrices + turned @ right, vectors.shape)
+
+        def solve(chosen: Indices) -> tuple[Floats, Floats]:
+            scaled, dual = shortest(root(rows[chosen]))
+            return root(scaled), dual
+
+        near = int((margins < 1.001 * margins.min()).sum())
+        try:
+            return solve_by_rows(rows, solve, lowest(margins, near + BATCH), 1e-11)[0]
+        except Surrounded:  # a start of too low a rank
+            return around
+
+    def _matrices(self, vectors: Floats) -> Floats:
+        return vectors.reshape(*vectors.shape[:-1], self.basis.shape[0], -1)
