@@ -10,21 +10,27 @@ REQUIREMENTS := $(BIN)/python -c 'import sys, tomllib; \
 	groups = settings["project"]["optional-dependencies"] | {"build": settings["build-system"]["requires"]}; \
 	print(*groups[sys.argv[1]], sep="\n")'
 
-.PHONY: demo test lint bench build clean
+.PHONY: demo test sanitize portability lint bench build clean
 .PRECIOUS: .venv/%.txt
 
 demo: build
 	$(BIN)/ibfast demo
 
 test: build .venv/test.txt
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 8 --dist worksteal
+
+sanitize: build .venv/test.txt
+	$(BIN)/python tools/builds.py address thread
+
+portability: build .venv/test.txt
+	$(BIN)/python tools/builds.py no_avx clang aarch64 wheel
 
 lint: build .venv/lint.txt
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	find cpp -type f | xargs $(BIN)/clang-format --dry-run --Werror
+	find cpp tests/native -type f | xargs $(BIN)/clang-format --dry-run --Werror
 	$(BIN)/python tools/tidy.py build/dev
 
 bench: build .venv/test.txt .venv/bench.txt

@@ -1,4 +1,4 @@
-"""Races ibfast against its peers on one core, and prints the table of ratios."""
+"""Races ibfast against its peers, on one core unless a test asks for two, and prints the ratios."""
 
 import os
 import statistics
@@ -9,8 +9,8 @@ from pathlib import Path
 # Set before any library starts its threads. Pinning covers JAX, which has no reliable setting.
 for variable in ("OMP", "OPENBLAS", "MKL", "IBFAST", "RAYON"):
     os.environ[f"{variable}_NUM_THREADS"] = "1"
-if hasattr(os, "sched_setaffinity"):
-    os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
+CORES = os.sched_getaffinity(0)
+os.sched_setaffinity(0, {max(CORES)})
 
 import numpy as np  # noqa: E402
 import pytest  # noqa: E402
@@ -50,6 +50,31 @@ def dataset(data_path):
     return load
 
 
+@pytest.fixture
+def two_cores():
+    if len(CORES) < 2:
+        pytest.skip("needs two cores")
+    os.sched_setaffinity(0, sorted(CORES)[-2:])
+    yield
+    os.sched_setaffinity(0, {max(CORES)})
+
+
+def yardsticks(moved, flops, dtype):
+    """Work that runs at the hardware's limit, each with how many calls of it match the job.
+
+    One is a copy that reads and writes `moved` bytes in all. The other is a matrix product.
+    """
+    found = {}
+    if moved:
+        source = np.ones(min(int(moved) // 2, 2**29), np.uint8)
+        target = source.copy()
+        found["copy"] = lambda: np.copyto(target, source), moved / 2 / len(source)
+    if flops:
+        a, b, product = np.ones((3, 768, 768), dtype)
+        found["arithmetic"] = lambda: np.matmul(a, b, out=product), flops / (2 * 768**3)
+    return found
+
+
 def repeated(work):
     """Warm `work` up, and return it repeated often enough to time, with the count."""
     start = time.perf_counter()
@@ -72,11 +97,27 @@ def race(benchmark):
     """Time `ours` and each of `peers` in turn, round after round, and record the medians.
 
     `target` is the ratio wanted of this row, and `mean_target` that of its table's geometric
-    mean. Times are divided by `per`, the number of steps in one call.
+    mean. Times are divided by `per`, the number of steps in one call. The bytes `moved` and
+    the `flops` of one step give the distance to the hardware's limit.
     """
 
-    def run(table, row, ours, peers, *, target, mean_target=None, rounds=15, per=1):
-        turns = {name: repeated(work) for name, work in peers.items()}
+    def run(
+        table,
+        row,
+        ours,
+        peers,
+        *,
+        target,
+        mean_target=None,
+        rounds=15,
+        per=1,
+        moved=0,
+        flops=0,
+        dtype=float,
+    ):
+        limits = yardsticks(moved, flops, dtype)
+        rivals = peers | {name: work for name, (work, _) in limits.items()}
+        turns = {name: repeated(work) for name, work in rivals.items()}
         times = defaultdict(list)
 
         def time_peers():
@@ -89,8 +130,9 @@ def race(benchmark):
         benchmark.pedantic(turn, setup=time_peers, rounds=rounds)
         medians = {name: statistics.median(values) for name, values in times.items()}
         seconds = benchmark.stats["median"] / count / per
-        benchmark.extra_info.update(medians, ibfast=seconds)
-        RESULTS[table, mean_target].append((row, seconds, medians, target))
+        floors = {name: medians.pop(name) * per * calls for name, (_, calls) in limits.items()}
+        benchmark.extra_info.update(medians | floors, ibfast=seconds)
+        RESULTS[table, mean_target].append((row, seconds, medians, target, floors))
 
     return run
 
@@ -113,14 +155,15 @@ def verdict(ratio, target):
 def pytest_terminal_summary(terminalreporter):
     write = terminalreporter.write_line
     for (table, mean_target), rows in RESULTS.items():
-        terminalreporter.section(f"{table}: one core, {ib.info()['simd']}")
+        terminalreporter.section(f"{table}: {ib.info()['simd']}")
         write(f"{'':36}{'ibfast':>10}  {'fastest peer':24}")
         ratios = []
-        for row, seconds, peers, target in rows:
+        for row, seconds, peers, target, floors in rows:
             best = min(peers, key=peers.get)
             ratios.append(peers[best] / seconds)
             peer = f"{best:14}{duration(peers[best]):>10}"
-            write(f"{row:36}{duration(seconds):>10}  {peer}{verdict(ratios[-1], target)}")
+            limits = "".join(f"  {seconds / floor:.1f}x {name}" for name, floor in floors.items())
+            write(f"{row:36}{duration(seconds):>10}  {peer}{verdict(ratios[-1], target)}{limits}")
         if mean_target:
             write(f"{'geometric mean':72}{verdict(statistics.geometric_mean(ratios), mean_target)}")
     for table, lines in REPORTS.items():

@@ -5,6 +5,8 @@ their plans, compiled code and, for pyFFTW, all their buffers between calls.
 """
 
 import math
+import subprocess
+import sys
 
 import ducc0
 import jax
@@ -156,4 +158,20 @@ def test_conv(race, shape, dtype, backward):
             np.testing.assert_allclose(theirs, own, atol=2000 * np.finfo(dtype).eps, err_msg=name)
     table = "Convolution" if shape in SHAPES else "Convolution, neighbouring sizes"
     row = f"{' x '.join(map(str, shape))} {dtype} {'backward' if backward else 'forward'}"
-    race(table, row, ours, peers, target=1, mean_target=2)
+    # A real FFT takes about 2.5 n log2 n operations.
+    flops = len(arrays) * 2.5 * arrays[0].size * math.log2(arrays[1].size)
+    limits = {"moved": len(arrays) * arrays[0].nbytes, "flops": flops, "dtype": dtype}
+    race(table, row, ours, peers, target=1.5, mean_target=3, **limits)
+
+
+def test_small_call(race):
+    x, w = np.random.default_rng(0).standard_normal((2, 64))
+    peers = {"one rfft": lambda: np.fft.rfft(x)}
+    race("Overheads", "circular_conv, 64 samples", lambda: ib.circular_conv(x, w), peers, target=1)
+
+
+def test_import(race):
+    def importing(name):
+        return lambda: subprocess.run([sys.executable, "-c", f"import {name}"], check=True)
+
+    race("Overheads", "import", importing("ibfast"), {"numpy": importing("numpy")}, target=1 / 1.5)

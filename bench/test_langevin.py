@@ -46,7 +46,7 @@ def test_step(race, dtype):
         ib.sgld_step(x, grad, step_size=RATE, seed=0, step=next(steps))
 
     peers = {"NumPy": with_numpy, "PyTorch": with_torch, "JAX": with_jax}
-    race(TABLE, f"sgld_step, 65,536, {dtype}", ours, peers, target=3)
+    race(TABLE, f"sgld_step, 65,536, {dtype}", ours, peers, target=5, moved=3 * x.nbytes)
 
 
 def scanned(step, start, steps):
@@ -79,7 +79,15 @@ def test_logistic_regression(race):
 
     peer = scanned(step, jnp.zeros(54), steps)
     np.testing.assert_allclose(ours()[1000:].mean(axis=0), peer()[1000:].mean(axis=0), atol=0.03)
-    race(TABLE, "One chain, 10,000 x 54, batch 32", ours, {"BlackJAX": peer}, target=5, per=steps)
+    race(
+        TABLE,
+        "One chain, 10,000 x 54, batch 32",
+        ours,
+        {"BlackJAX": peer},
+        target=5,
+        per=steps,
+        flops=4 * 32 * 54,
+    )
 
 
 def test_double_well(race):
@@ -104,15 +112,14 @@ def test_double_well(race):
     }
     for peer in peers.values():
         assert np.mean(peer() ** 2) == pytest.approx(np.mean(ours() ** 2), abs=0.1)
-    race(TABLE, "1,024 chains in a double well", ours, peers, target=5, per=steps)
+    race(
+        TABLE, "1,024 chains in a double well", ours, peers, target=5, per=steps, moved=16 * chains
+    )
 
 
 @pytest.mark.parametrize("name", ["wells", "kidiq"])
-def test_posterior_from_minibatches(request, report, name):
-    path = request.config.getoption("--data") / f"{name}.csv"
-    if not path.exists():
-        pytest.skip(f"{path} is missing; see docs/performance.md")
-    table = np.genfromtxt(path, delimiter=",", names=True)
+def test_posterior_from_minibatches(data_path, report, name):
+    table = np.genfromtxt(data_path(f"{name}.csv"), delimiter=",", names=True)
     if name == "wells":
         X = np.column_stack([np.ones(len(table)), table["dist"] / 100])
         potential, curvature = lv.LogisticRegression(X, table["switched"]), X.T @ X / 4

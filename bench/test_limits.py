@@ -132,6 +132,8 @@ def test_limits(report, dataset, name, kind):
     [
         ("mnist01_jagadeesan", ib.Lp(2), 9.3166465 / 56),
         ("mnist01_jagadeesan", ib.FourierLp(1), 2.09571 / 2),
+        ("mnist01_jagadeesan", ib.KernelNorm(3), 4.113654 / 2),
+        ("mnist01_jagadeesan", ib.KernelNorm(8), 2.933629 / 2),
         ("gunpoint", ib.FourierLp(1), 19.03907),
         ("ecg200", ib.FourierLp(1), 41.04046),
         ("sonar", ib.FourierLp(1), 142136.8),

@@ -82,7 +82,18 @@ def race_steps(race, row, X, y, weights, rate, steps, **options):
 def test_step(race, count, length, target):
     X, y = ib.datasets.make_separable(count, length)
     start = NET.init(length)
-    run = race_steps(race, f"{count} x {length}", X, y, start, 0.003, 10_000, target=target)
+    run = race_steps(
+        race,
+        f"{count} x {length}",
+        X,
+        y,
+        start,
+        0.003,
+        10_000,
+        target=target,
+        moved=X.nbytes,
+        flops=4 * X.size,
+    )
     # No row is far enough ahead to be skipped, so this is the cost of a full pass.
     assert np.ptp(y * run.decision_function(X)) < 38
 
@@ -90,7 +101,18 @@ def test_step(race, count, length, target):
 def test_late_step_on_all_zeros_and_ones(race, dataset):
     X, y = dataset("mnist", classes=[0, 1])
     start = ib.train(NET, X, y, log_loss=-300, steps=10**7).weights
-    race_steps(race, "12,665 x 784, margin 300", X, y, start, 2e-5, 2000, target=20, rounds=3)
+    race_steps(
+        race,
+        "12,665 x 784, margin 300",
+        X,
+        y,
+        start,
+        2e-5,
+        2000,
+        target=20,
+        rounds=3,
+        moved=X.nbytes,
+    )
 
 
 @pytest.mark.parametrize(

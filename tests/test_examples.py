@@ -13,6 +13,7 @@ plt.switch_backend("Agg")
 @pytest.fixture
 def example(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("sys.argv", ["example"])
 
     def run(name):
         found = runpy.run_path(str(Path(__file__).parents[1] / "examples" / f"{name}.py"))
@@ -55,3 +56,34 @@ def test_mixture_posterior(example):
     assert marginal[256] < min(marginal[:256].max(), marginal[256:].max()) / 2
     assert abs(found["shares"] - found["exact"].mass(found["upper"])).max() < 0.15
     assert found["distance"] < 0.06
+
+
+def test_depth_sweep(example):
+    medians = example("depth_sweep")["medians"]
+    assert medians[1] > 10 * medians[2] > 15 * medians[4]
+
+
+def test_kernel_sizes(example):
+    table = example("kernel_sizes")["table"]
+    excess = table["limit"] / table["bound"] - 1
+    assert table["converged"].all()
+    assert excess.min() > -1e-8
+    assert excess[table["channels"] == 4].max() < 1e-6
+    assert (table["at_loss_1e-6"] > 1.01 * table["limit"]).all()
+
+
+def test_initial_scale(example):
+    found = example("initial_scale")
+    assert found["distance"] < 1e-6
+    assert max(found["excess"][1][0], found["excess"][2][-1]) < 1e-3
+    assert min(found["excess"][1][-1], found["excess"][2][0]) > 0.5
+
+
+def test_optimiser_geometry(example):
+    for (own, norm), gap in example("optimiser_geometry")["gaps"].items():
+        assert 0 < gap < 0.03 if own == norm else gap > 0.1
+
+
+def test_several_outputs(example):
+    gaps = example("several_outputs")["gaps"]
+    assert abs(gaps[2]) < 1e-6 < 0.01 < gaps[1]

@@ -9,7 +9,9 @@ from ibfast import _native
 
 NATIVE = [
     "kernels/test_conv_values.py",
+    "kernels/test_layer.py",
     "networks",
+    "training/test_optimizers.py",
     "training/test_steps.py",
     "kernels/test_sgld_step.py",
     "langevin/test_potentials.py",

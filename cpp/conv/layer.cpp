@@ -71,41 +71,103 @@ template <class T, bool Conjugate> struct Product {
     }
 };
 
-template <class T> struct Chunks {
-    Transformer<T> transformer;
-    std::size_t bands, size, signal; // `size` counts examples, and `signal` one array's values
+// The three products of a layer, on spectra of `size` examples.
+template <class T> struct Products {
+    Transformer<T> fft;
+    std::size_t inputs, outputs, threads;
 
-    Chunks(const Layer& layer, std::size_t threads)
-        : transformer(layer.each, layer.batch * std::max(layer.inputs, layer.outputs), threads),
-          bands(transformer.bands()), signal(layer.each.signal.size()) {
-        // A chunk also has to be large enough to repay a pass over the filters, and to fill tiles.
-        const std::size_t example = (layer.inputs + layer.outputs) * bands * sizeof(Complex<T>);
-        size = std::min(layer.batch, whole_vectors<T>(chunk_bytes / example + 1));
+    Products(const Layer& layer, std::size_t threads)
+        : fft(layer.each, layer.batch * std::max(layer.inputs, layer.outputs), threads),
+          inputs(layer.inputs), outputs(layer.outputs), threads(threads) {}
+
+    // A chunk also has to be large enough to repay a pass over the filters, and to fill tiles.
+    [[nodiscard]] std::size_t chunk(std::size_t batch) const {
+        const std::size_t example = (inputs + outputs) * fft.bands() * sizeof(Complex<T>);
+        return std::min(batch, whole_vectors<T>(chunk_bytes / example + 1));
     }
+
+    void output(std::size_t size, Spectra<T> x, Spectra<T> w, Spectra<T> y) const {
+        Product<T, true>{
+            {x, size, inputs, 1}, {w, outputs, inputs, 1}, {y, size, outputs, 1}, inputs, fft.scale}
+            .run(fft.bands(), threads);
+    }
+
+    void input_gradient(std::size_t size, Spectra<T> grad, Spectra<T> w, Spectra<T> out,
+                        bool add) const {
+        Product<T, false>{{grad, size, outputs, 1},
+                          {w, inputs, 1, inputs},
+                          {out, size, inputs, 1},
+                          outputs,
+                          fft.scale,
+                          add}
+            .run(fft.bands(), threads);
+    }
+
+    void filter_gradient(std::size_t size, Spectra<T> x, Spectra<T> grad, Spectra<T> out,
+                         bool add) const {
+        Product<T, true>{{x, inputs, 1, inputs},
+                         {grad, outputs, 1, outputs},
+                         {out, inputs, 1, inputs},
+                         size,
+                         fft.scale,
+                         add}
+            .run(fft.bands(), threads);
+    }
+};
+
+class Held final : public HeldLayer, Products<double> {
+  public:
+    explicit Held(const Layer& layer)
+        : Products(layer, 1), w_(fft.allocate(outputs * inputs, memory_)),
+          grad_(fft.allocate(outputs, memory_)), filters_(fft.allocate(outputs * inputs, memory_)),
+          before_(fft.allocate(inputs, memory_)), after_(fft.allocate(outputs, memory_)) {}
+
+    void hold(const double* w, const double* grad, double* grad_x) override {
+        fft.forward(fft.placements.filter, w, outputs * inputs, w_);
+        fft.forward(fft.placements.output, grad, outputs, grad_);
+        input_gradient(1, grad_, w_, before_, false);
+        fft.inverse(fft.placements.signal, before_, inputs, grad_x);
+    }
+
+    void apply(const double* x, double* y, double* grad_w) override {
+        fft.forward(fft.placements.signal, x, inputs, before_);
+        output(1, before_, w_, after_);
+        fft.inverse(fft.placements.output, after_, outputs, y);
+        filter_gradient(1, before_, grad_, filters_, false);
+        fft.inverse(fft.placements.filter, filters_, outputs * inputs, grad_w);
+    }
+
+    void vary(const double* w_move, const double* grad_move, double* change) override {
+        fft.forward(fft.placements.filter, w_move, outputs * inputs, filters_);
+        fft.forward(fft.placements.output, grad_move, outputs, after_);
+        input_gradient(1, grad_, filters_, before_, false);
+        input_gradient(1, after_, w_, before_, true);
+        fft.inverse(fft.placements.signal, before_, inputs, change);
+    }
+
+  private:
+    std::vector<Buffer<Complex<double>>> memory_;
+    Spectra<double> w_, grad_, filters_, before_, after_;
 };
 
 } // namespace
 
 template <class T>
 void apply_layer(const Layer& layer, const T* x, const T* w, T* y, std::size_t threads) {
-    const Chunks<T> chunks(layer, threads);
-    const auto& fft = chunks.transformer;
-    const std::size_t inputs = layer.inputs, outputs = layer.outputs;
+    const Products<T> products(layer, threads);
+    const auto& fft = products.fft;
+    const std::size_t inputs = layer.inputs, outputs = layer.outputs,
+                      chunk = products.chunk(layer.batch);
     Scratch scratch;
     const auto filters = fft.allocate(outputs * inputs, scratch),
-               signals = fft.allocate(chunks.size * inputs, scratch),
-               results = fft.allocate(chunks.size * outputs, scratch);
+               signals = fft.allocate(chunk * inputs, scratch),
+               results = fft.allocate(chunk * outputs, scratch);
     fft.forward(fft.placements.filter, w, outputs * inputs, filters);
-    for (std::size_t first = 0; first < layer.batch; first += chunks.size) {
-        const std::size_t size = std::min(chunks.size, layer.batch - first),
-                          at = first * chunks.signal;
+    for (std::size_t first = 0; first < layer.batch; first += chunk) {
+        const std::size_t size = std::min(chunk, layer.batch - first),
+                          at = first * layer.each.signal.size();
         fft.forward(fft.placements.signal, x + at * inputs, size * inputs, signals);
-        Product<T, true>{{signals, size, inputs, 1},
-                         {filters, outputs, inputs, 1},
-                         {results, size, outputs, 1},
-                         inputs,
-                         fft.scale}
-            .run(chunks.bands, threads);
+        products.output(size, signals, filters, results);
         fft.inverse(fft.placements.output, results, size * outputs, y + at * outputs);
     }
 }
@@ -113,45 +175,29 @@ void apply_layer(const Layer& layer, const T* x, const T* w, T* y, std::size_t t
 template <class T>
 void apply_layer_backward(const Layer& layer, const T* x, const T* w, const T* grad, T* grad_x,
                           T* grad_w, std::size_t threads) {
-    const Chunks<T> chunks(layer, threads);
-    const auto& fft = chunks.transformer;
-    const std::size_t inputs = layer.inputs, outputs = layer.outputs;
+    const Products<T> products(layer, threads);
+    const auto& fft = products.fft;
+    const std::size_t inputs = layer.inputs, outputs = layer.outputs,
+                      chunk = products.chunk(layer.batch);
     Scratch scratch;
-    const auto filters = fft.allocate(grad_x ? outputs * inputs : 0, scratch),
-               sums = fft.allocate(grad_w ? outputs * inputs : 0, scratch),
-               signals = fft.allocate(chunks.size * inputs, scratch),
-               upstream = fft.allocate(chunks.size * outputs, scratch);
-    if (grad_x) {
-        fft.forward(fft.placements.filter, w, outputs * inputs, filters);
-    }
-    for (std::size_t first = 0; first < layer.batch; first += chunks.size) {
-        const std::size_t size = std::min(chunks.size, layer.batch - first),
-                          at = first * chunks.signal;
+    const auto filters = fft.allocate(outputs * inputs, scratch),
+               sums = fft.allocate(outputs * inputs, scratch),
+               signals = fft.allocate(chunk * inputs, scratch),
+               upstream = fft.allocate(chunk * outputs, scratch);
+    fft.forward(fft.placements.filter, w, outputs * inputs, filters);
+    for (std::size_t first = 0; first < layer.batch; first += chunk) {
+        const std::size_t size = std::min(chunk, layer.batch - first),
+                          at = first * layer.each.signal.size();
         fft.forward(fft.placements.output, grad + at * outputs, size * outputs, upstream);
-        if (grad_w) {
-            fft.forward(fft.placements.signal, x + at * inputs, size * inputs, signals);
-            Product<T, true>{{signals, inputs, 1, inputs},
-                             {upstream, outputs, 1, outputs},
-                             {sums, inputs, 1, inputs},
-                             size,
-                             fft.scale,
-                             first > 0}
-                .run(chunks.bands, threads);
-        }
-        if (grad_x) {
-            Product<T, false>{{upstream, size, outputs, 1},
-                              {filters, inputs, 1, inputs},
-                              {signals, size, inputs, 1},
-                              outputs,
-                              fft.scale}
-                .run(chunks.bands, threads);
-            fft.inverse(fft.placements.signal, signals, size * inputs, grad_x + at * inputs);
-        }
+        fft.forward(fft.placements.signal, x + at * inputs, size * inputs, signals);
+        products.filter_gradient(size, signals, upstream, sums, first > 0);
+        products.input_gradient(size, upstream, filters, signals, false);
+        fft.inverse(fft.placements.signal, signals, size * inputs, grad_x + at * inputs);
     }
-    if (grad_w) {
-        fft.inverse(fft.placements.filter, sums, outputs * inputs, grad_w);
-    }
+    fft.inverse(fft.placements.filter, sums, outputs * inputs, grad_w);
 }
+
+std::unique_ptr<HeldLayer> held_layer(const Layer& layer) { return std::make_unique<Held>(layer); }
 
 template void apply_layer(const Layer&, const float*, const float*, float*, std::size_t);
 template void apply_layer(const Layer&, const double*, const double*, double*, std::size_t);

@@ -33,9 +33,12 @@ template <class T> class Transformer {
 
     [[nodiscard]] std::size_t bands() const { return ceil_div(length_, tile_); }
 
+    // An odd pitch spreads the bands over the cache's sets.
     Spectra<T> allocate(std::size_t count, Scratch& scratch) const {
-        const std::size_t pitch = count | 1; // odd, to spread the bands over the cache's sets
-        return {scratch.take<Complex<T>>(bands() * pitch), pitch};
+        return {scratch.take<Complex<T>>(bands() * (count | 1)), count | 1};
+    }
+    Spectra<T> allocate(std::size_t count, std::vector<Buffer<Complex<T>>>& owner) const {
+        return {owner.emplace_back(bands() * (count | 1)).data(), count | 1};
     }
 
     void forward(const Placement& placement, const T* arrays, std::size_t count,

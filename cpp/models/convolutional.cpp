@@ -2,8 +2,6 @@
 #include <cmath>
 
 #include "conv/layer.hpp"
-#include "conv/window.hpp"
-#include "models/dense.hpp"
 #include "models/map.hpp"
 
 namespace ibfast {
@@ -32,7 +30,7 @@ class Convolutional final : public Map {
         for (std::size_t l = 0; l < shape.channels.size(); ++l) {
             tails_.emplace_back(shape.channels[l] * grid_.size());
             if (l > 0) {
-                layers_.push_back({each, 1, shape.channels[l - 1], shape.channels[l]});
+                layers_.push_back(held_layer({each, 1, shape.channels[l - 1], shape.channels[l]}));
                 starts_.push_back(starts_.back() +
                                   shape.channels[l - 1] * shape.channels[l] * shape.taps.size());
             }
@@ -48,35 +46,25 @@ class Convolutional final : public Map {
     void prepare(const double* weights) override {
         embed(weights + starts_.back(), tails_.back());
         for (std::size_t l = layers_.size(); l-- > 0;) {
-            apply_layer_backward<double>(layers_[l], nullptr, weights + starts_[l],
-                                         tails_[l + 1].data(), tails_[l].data(), nullptr, 1);
+            layers_[l]->hold(weights + starts_[l], tails_[l + 1].data(), tails_[l].data());
             clear_room(tails_[l]);
         }
     }
 
-    void pull_back(const double* weights, const double* upstream, double* gradient) override {
+    void pull_back(const double* /*weights*/, const double* upstream, double* gradient) override {
         embed(upstream, heads_.front());
         for (std::size_t l = 0; l < layers_.size(); ++l) {
-            apply_layer_backward<double>(layers_[l], heads_[l].data(), nullptr,
-                                         tails_[l + 1].data(), nullptr, gradient + starts_[l], 1);
-            apply_layer(layers_[l], heads_[l].data(), weights + starts_[l], heads_[l + 1].data(),
-                        1);
+            layers_[l]->apply(heads_[l].data(), heads_[l + 1].data(), gradient + starts_[l]);
             clear_room(heads_[l + 1]);
         }
         crop(heads_.back(), gradient + starts_.back());
     }
 
-    void push_forward(const double* weights, const double* move, double* change) override {
+    void push_forward(const double* /*weights*/, const double* move, double* change) override {
         embed(move + starts_.back(), heads_.back());
         for (std::size_t l = layers_.size(); l-- > 0;) {
-            Grids& moved = heads_[l];
-            own_.resize(moved.size());
-            apply_layer_backward<double>(layers_[l], nullptr, weights + starts_[l],
-                                         heads_[l + 1].data(), moved.data(), nullptr, 1);
-            apply_layer_backward<double>(layers_[l], nullptr, move + starts_[l],
-                                         tails_[l + 1].data(), own_.data(), nullptr, 1);
-            add_scaled(moved.data(), 1, own_.data(), moved.data(), moved.size());
-            clear_room(moved);
+            layers_[l]->vary(move + starts_[l], heads_[l + 1].data(), heads_[l].data());
+            clear_room(heads_[l]);
         }
         crop(heads_.front(), change);
     }
@@ -85,17 +73,27 @@ class Convolutional final : public Map {
     using Grids = std::vector<double>;
 
     void embed(const double* values, Grids& grids) const {
-        const Window window{signal_, grid_.columns, signal_, signal_.columns};
-        for (std::size_t c = 0; c < grids.size() / grid_.size(); ++c) {
-            window.unroll(values + c * signal_.size(), grids.data() + c * grid_.size());
-        }
+        for_each_run(grids, [&](std::size_t at, std::size_t on_grid, std::size_t size) {
+            std::copy_n(values + at, size, grids.data() + on_grid);
+        });
         clear_room(grids);
     }
 
     void crop(const Grids& grids, double* values) const {
-        const Window window{signal_, signal_.columns, signal_, grid_.columns};
-        for (std::size_t c = 0; c < grids.size() / grid_.size(); ++c) {
-            window.unroll(grids.data() + c * grid_.size(), values + c * signal_.size());
+        for_each_run(grids, [&](std::size_t at, std::size_t on_grid, std::size_t size) {
+            std::copy_n(grids.data() + on_grid, size, values + at);
+        });
+    }
+
+    template <class Body> void for_each_run(const Grids& grids, Body body) const {
+        if (grid_ == signal_) {
+            body(0, 0, grids.size());
+            return;
+        }
+        for (std::size_t row = 0; row < grids.size() / grid_.size() * signal_.rows; ++row) {
+            const std::size_t start = row / signal_.rows * grid_.size();
+            body(row * signal_.columns, start + row % signal_.rows * grid_.columns,
+                 signal_.columns);
         }
     }
 
@@ -107,11 +105,10 @@ class Convolutional final : public Map {
     }
 
     Extent signal_, grid_;
-    std::vector<Layer> layers_;
+    std::vector<std::unique_ptr<HeldLayer>> layers_;
     std::vector<std::size_t> starts_; // of each layer's weights
     std::vector<Grids> tails_;        // tails_[l]: the predictor of layer l and all later ones
     std::vector<Grids> heads_;        // heads_[l]: upstream after all layers before l
-    Grids own_;                       // what one layer's move adds
 };
 
 } // namespace

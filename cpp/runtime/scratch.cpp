@@ -1,5 +1,7 @@
 #include "runtime/scratch.hpp"
 
+#include <algorithm>
+#include <array>
 #include <utility>
 
 namespace ibfast {
@@ -11,20 +13,26 @@ struct Kept {
     Buffer<std::byte> block;
     std::size_t wanted = 0;
 };
-thread_local Kept kept;
+// A call may hold one scratch while its tasks, on the same thread, hold another.
+thread_local std::array<Kept, 2> kept;
+thread_local std::size_t depth = 0;
 
 } // namespace
 
-Scratch::Scratch() : block_(std::exchange(kept.block, {})) {
-    if (block_.size() < kept.wanted) {
-        block_ = Buffer<std::byte>(kept.wanted);
+Scratch::Scratch() {
+    if (depth < kept.size()) {
+        Kept& own = kept[depth];
+        block_ = own.block.size() < own.wanted ? Buffer<std::byte>(own.wanted)
+                                               : std::exchange(own.block, {});
     }
+    ++depth;
 }
 
 Scratch::~Scratch() {
-    kept.block = std::move(block_);
-    if (used_ > kept.wanted && used_ <= most_kept) {
-        kept.wanted = used_;
+    if (--depth < kept.size()) {
+        Kept& own = kept[depth];
+        own.block = std::move(block_);
+        own.wanted = used_ <= most_kept ? std::max(own.wanted, used_) : own.wanted;
     }
 }
 

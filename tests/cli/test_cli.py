@@ -73,6 +73,45 @@ def test_data_options(capsys):
     assert figures(capsys, "train two.npz --net fc --test more.npz")["test_accuracy"] > 0.8
 
 
+@pytest.mark.parametrize(
+    ("words", "net", "optimizer"),
+    [
+        (
+            "--kernel-size 3 --channels 2 --padding zeros "
+            "--step-size 0.01 --momentum 0.5 --batch-size 8",
+            ib.Convolutional(kernel_size=3, channels=2, padding="zeros"),
+            ib.GD(0.01, momentum=0.5, batch_size=8),
+        ),
+        (
+            "--net diag --tied --optimizer sign --step-size 0.01",
+            ib.Diagonal(tied=True),
+            ib.Steepest(np.inf, 0.01),
+        ),
+        (
+            "--net fc --width 3 --outputs 2 --optimizer adam --step-size 0.01 --eps 0",
+            ib.FullyConnected(width=3, outputs=2),
+            ib.Adam(0.01, eps=0),
+        ),
+    ],
+)
+def test_architectures_and_optimisers(capsys, words, net, optimizer):
+    shown = figures(capsys, f"train two.npz --steps 50 --out o {words}")
+    run = ib.train(net, *ib.datasets.load("two.npz"), optimizer=optimizer, steps=50)
+    assert shown["log_loss"] == run.log_loss
+    assert figures(capsys, "predict o/run.npz two.npz")["accuracy"] == shown["accuracy"]
+
+
+def test_colour_images_and_real_targets(capsys):
+    X = np.random.default_rng(0).standard_normal((20, 4, 5, 3))
+    np.savez(
+        "real.npz", x_train=X[:10], y_train=X[:10, 0, 0, 0], x_test=X[10:], y_test=X[10:, 0, 0, 0]
+    )
+    shown = figures(capsys, "compare real.npz --loss squared --channel-axis -1 --out o")
+    assert shown["converged"]
+    assert shown["error"] < 1e-6 < shown["test_error"]
+    assert figures(capsys, "predict o/comparison.npz real.npz")["test_error"] == shown["test_error"]
+
+
 def test_info(capsys):
     assert figures(capsys, "info") == ib.info()
 
@@ -92,6 +131,8 @@ def test_a_missed_level_is_one_warning():
         ("train three.npz", 2, "('no', 'other', 'yes'); pick two with --classes"),
         ("train two.npz --depth 0", 2, "depth is 0"),
         ("train two.npz --steps many", 2, "--steps"),
+        ("train two.npz --net fc --channels 2", 2, "--channels does not apply to --net fc"),
+        ("train two.npz --optimizer adam", 2, "needs --step-size"),
         ("train two.npz --net rnn", 2, "invalid choice"),
         ("train two.npz --limit 0", 2, "--limit is 0"),
         ("train two.npz --test short.npz", 2, "have shape (9,); expected (16,)"),

@@ -1,14 +1,18 @@
 """The second derivatives that the flow uses, against dense ones from differences."""
 
+import itertools
+
 import numpy as np
 import pytest
-from helpers import Squares
+from helpers import VARIANTS, Squares
 from numpy.testing import assert_allclose
 
 import ibfast as ib
 from ibfast.networks._binding import bind
 
 NETS = [kind(depth) for kind in (ib.Diagonal, ib.Convolutional) for depth in (1, 2, 3, 5)]
+NETS += [Squares(), ib.FullyConnected(3, width=3)]
+SHAPES = [(1,), (5,), (22,), (4, 6)]
 
 
 def jacobian(function, point):
@@ -16,8 +20,7 @@ def jacobian(function, point):
     return np.array([function(point + h) - function(point - h) for h in steps]).T / 2e-5
 
 
-@pytest.mark.parametrize("net", [*NETS, Squares(), ib.FullyConnected(3, width=3)], ids=repr)
-@pytest.mark.parametrize("shape", [(1,), (5,), (22,), (4, 6)])
+@pytest.mark.parametrize(("net", "shape"), [*itertools.product(NETS, SHAPES), *VARIANTS], ids=str)
 def test_curvature(net, shape):
     random = np.random.default_rng(0)
     model = bind(net, shape, net.init(shape))

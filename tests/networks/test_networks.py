@@ -86,7 +86,7 @@ def test_networks_are_immutable_values():
         (lambda: ib.Diagonal("2"), "depth is '2'"),
         (lambda: ib.FullyConnected(3, width=[4]), "expected 2 sizes"),
         (lambda: ib.FullyConnected(2).init(10**7), "the network needs about"),
-        (lambda: ib.Convolutional().init((2, 3, 4)), "shape is"),
+        (lambda: ib.Convolutional().init((2, 3, 4)), "channel_axis"),
         (lambda: ib.Convolutional().init(4, scale=0), "scale is 0"),
         (lambda: ib.Diagonal(2).predictor([np.ones(3)]), "weights has layers of shapes"),
         (lambda: ib.Diagonal(1).predictor([[np.nan]]), r"weights\[0\] holds NaN"),

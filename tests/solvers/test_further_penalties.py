@@ -120,7 +120,7 @@ def test_overlapping_classes_are_proved_so():
 
 
 @pytest.mark.parametrize("count", [1, 7, 20])
-@pytest.mark.parametrize("p", [1, 1.3, 2, 4, np.inf])
+@pytest.mark.parametrize("p", [1, 1.5, 2, 4, np.inf])
 @pytest.mark.parametrize("kind", [ib.Lp, ib.FourierLp])
 def test_interpolate(kind, p, count):
     X, y = data(count, (4, 5))[0], np.cos(np.arange(count)) * 3

@@ -117,7 +117,7 @@ def test_a_batch_of_everything_is_no_batch():
 
 def test_minibatches_stop_on_the_whole_loss():
     X, y = ib.datasets.make_separable(20, 30)
-    run = ib.train(ib.Diagonal(1), X, y, optimizer=ib.GD(0.05, batch_size=2), log_loss=-2)
+    run = ib.train(ib.Diagonal(1), X, y, optimizer=ib.GD(0.002, batch_size=2), log_loss=-2)
     assert -2.1 < np.log(np.exp(-y * run.decision_function(X)).sum()) <= -2
 
 

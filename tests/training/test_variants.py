@@ -82,13 +82,9 @@ def test_compare(net, shape, loss):
 
 
 def test_a_local_minimum_above_the_bound_is_not_a_success():
-    laplacian = np.zeros((4, 4))
-    laplacian[:3, :3] = [[0, 1, 0], [1, -4, 1], [0, 1, 0]]
-    waves = np.fft.ifft2(np.eye(16).reshape(16, 4, 4) * np.fft.fft2(laplacian)).real
-    X = np.array([wave / np.vdot(wave, laplacian) for wave in waves if abs(wave).max() > 1e-9])
-    one, two = (
-        ib.compare(ib.Convolutional(kernel_size=2, channels=c), X, [1] * 15) for c in (1, 4)
-    )
+    X, y = (part[:24] for part in ib.datasets.demo())
+    X = X.reshape(-1, 7, 4, 7, 4).mean((2, 4))
+    one, two = (ib.compare(ib.Convolutional(kernel_size=3, channels=c), X, y) for c in (1, 4))
     assert two.converged
     assert (one.run.converged, one.converged) == (True, False)
     assert one.margin_gap > 1e-3

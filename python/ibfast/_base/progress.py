@@ -9,7 +9,8 @@ from ibfast._base.checks import one_of
 class Progress:
     """A bar that `show=True` forces and False hides.
 
-    With None it appears on a terminal or in a notebook, once the work has lasted a second.
+    With None it appears on a terminal or in a notebook, once the work has lasted a second. Worker
+    processes would draw over each other, so there it does not.
     """
 
     def __init__(self, show: bool | None, title: str, total: int | None, unit: str = "step"):
@@ -29,6 +30,11 @@ class Progress:
     def update(self, done: int, **figures: float) -> None:
         if self._bar is None:
             if self._show is False or time.monotonic() < self._due:
+                return
+            from multiprocessing import parent_process
+
+            if self._show is None and parent_process():
+                self._show = False
                 return
             from tqdm.auto import tqdm
 

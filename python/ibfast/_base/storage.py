@@ -21,8 +21,9 @@ PathLike = str | os.PathLike[str]
 Fields = dict[str, Any]
 
 FORMAT = 1
-# What reading a cut or corrupted archive raises. A false header can also claim absurd sizes.
-DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, MemoryError)
+# What reading a cut or corrupted archive raises. A false header can also claim absurd sizes,
+# offsets or encryption.
+DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, MemoryError, OSError)
 
 
 @contextlib.contextmanager

@@ -97,7 +97,7 @@ def select(data: Data, options: argparse.Namespace) -> Data:
     if options.classes:
         X, y = only(options.classes, X, y)
     classes = np.unique(y)
-    if test is not None:
+    if test is not None and (options.classes or getattr(options, "loss", None) != "squared"):
         known = np.any([members(name, test[1]) for name in classes.tolist()], axis=0)
         if not known.any() or not (options.classes or known.all() or len(classes) == 1):
             raise ValueError(

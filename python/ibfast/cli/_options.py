@@ -1,20 +1,23 @@
 """Options that several commands share."""
 
 import argparse
-from collections.abc import Callable
+import dataclasses
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias
 
-from ibfast._base.checks import integer
+from ibfast._base.checks import example_shape, integer
+from ibfast._base.coupled import LOSSES
 from ibfast.cli._data import Data, require_two_classes
 from ibfast.networks import Convolutional, Diagonal, FullyConnected, Network
+from ibfast.networks._layered import Layered
 
 if TYPE_CHECKING:
     Commands: TypeAlias = argparse._SubParsersAction[Any]
 else:
     Commands = Any
 
-_NETWORKS: dict[str, Callable[[int], Network]] = {
+_NETWORKS: dict[str, type[Layered]] = {
     "conv": Convolutional,
     "fc": FullyConnected,
     "diag": Diagonal,
@@ -66,10 +69,33 @@ def add_network(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--net", choices=_NETWORKS, default="conv", help="the architecture (default conv)")
     add("--depth", type=count, default=2, metavar="L", help="the number of layers (default 2)")
-    add("--loss", choices=("exponential", "logistic"), default="exponential")
+    add("--loss", choices=LOSSES, default="exponential")
     add("--init", type=float, default=0.1, metavar="SCALE", help="of the weights (default 0.1)")
+    add = parser.add_argument_group("architecture").add_argument
+    add("--kernel-size", type=count, metavar="K", help="conv: (default: the whole example)")
+    add("--channels", type=count, metavar="C", help="conv: of each hidden layer (default 1)")
+    add("--channel-axis", type=int, metavar="AXIS", help="conv: of the input channels, 1 or -1")
+    add("--padding", choices=("circular", "zeros"), help="conv: (default circular)")
+    add("--width", type=count, metavar="H", help="fc: of each hidden layer")
+    add("--outputs", type=count, metavar="K", help="fc: one for each of K classes")
+    add("--tied", action="store_true", default=None, help="diag: u**depth - v**depth")
+
+
+def given(
+    options: argparse.Namespace, names: Iterable[str], kind: Any, choice: str
+) -> dict[str, Any]:
+    """Those of the options that were set, which must all be fields of the chosen class."""
+    found = {name: value for name in names if (value := getattr(options, name)) is not None}
+    if stray := found.keys() - {field.name for field in dataclasses.fields(kind)}:
+        raise ValueError(f"--{min(stray).replace('_', '-')} does not apply to {choice}")
+    return found
 
 
 def network(options: argparse.Namespace, data: Data) -> Network:
-    require_two_classes(data)
-    return _NETWORKS[options.net](options.depth)
+    names = ("kernel_size", "channels", "channel_axis", "padding", "width", "outputs", "tied")
+    kind = _NETWORKS[options.net]
+    net = kind(options.depth, **given(options, names, kind, f"--net {options.net}"))
+    if options.loss != "squared" and net._outputs == 1:
+        require_two_classes(data)
+    net._layer_shapes(example_shape("the examples' shape", data.X.shape[1:]))
+    return net

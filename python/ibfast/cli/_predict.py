@@ -17,7 +17,7 @@ from ibfast._base.checks import Shape, integer
 from ibfast._comparison import Comparison
 from ibfast._load import load
 from ibfast.cli import _data, _options
-from ibfast.cli._report import accuracy, print_figures
+from ibfast.cli._report import print_figures, quality, test_quality
 from ibfast.datasets._load import only
 from ibfast.training import Run
 
@@ -49,8 +49,8 @@ def run(options: argparse.Namespace) -> None:
     predicted = model.predict(X[rows])
     figures: dict[str, Any] = {
         "examples": len(rows),
-        "accuracy": None if y is None else accuracy(predicted, y[rows]),
-        "test_accuracy": test and accuracy(model.predict(test[0]), test[1]),
+        **quality(model, predicted, None if y is None else y[rows]),
+        **test_quality(model, test),
     }
     table = _csv(rows, predicted)
     if options.out:
@@ -70,7 +70,11 @@ def _model(path: Path) -> tuple[Any, Shape]:
     model = saved.run if isinstance(saved, Comparison) else saved
     if not hasattr(model, "predict"):
         raise ValueError(f"{path} holds a {type(model).__name__}; expected a run or a classifier")
-    return model, model.predictor.shape if isinstance(model, Run) else model._example
+    if not isinstance(model, Run):
+        return model, model._example
+    if model.classes is None and model.net._outputs > 1:
+        raise ValueError(f"{path} fits several targets, which only ib.load(...).predict returns")
+    return model, model.predictor.shape[model.net._outputs > 1 :]
 
 
 def _csv(rows: NDArray[np.intp], labels: NDArray[Any]) -> str:

@@ -9,28 +9,45 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ibfast import _native
+from ibfast._base.labels import real_targets
+from ibfast._base.vectors import length
 from ibfast._comparison import Comparison
 from ibfast.cli._data import Data
+from ibfast.datasets._load import Arrays
 from ibfast.training import Run
 
 Figures = dict[str, Any]
 
 
-def accuracy(predicted: NDArray[Any], labels: NDArray[Any]) -> float:
-    if (predicted.dtype.kind == "U") != (labels.dtype.kind == "U"):
-        predicted, labels = predicted.astype(str), labels.astype(str)
-    return float(np.mean(predicted == labels))
+def quality(
+    model: Any, predicted: NDArray[Any], y: NDArray[Any] | None, prefix: str = ""
+) -> Figures:
+    """The accuracy or, of a fit to real targets, the root mean square error."""
+    fits = isinstance(model, Run) and model.classes is None
+    figures: Figures = {f"{prefix}accuracy": None} | ({f"{prefix}error": None} if fits else {})
+    if y is None:
+        return figures
+    if fits:
+        errors = predicted.T - real_targets(y, len(predicted))
+        return figures | {f"{prefix}error": length(errors) / math.sqrt(errors.size)}
+    if (predicted.dtype.kind == "U") != (y.dtype.kind == "U"):
+        predicted, y = predicted.astype(str), y.astype(str)
+    return {f"{prefix}accuracy": float(np.mean(predicted == y))}
+
+
+def test_quality(model: Any, test: Arrays | None) -> Figures:
+    return quality(
+        model, model.predict(test[0]) if test else np.zeros(0), test and test[1], "test_"
+    )
 
 
 def accuracies(model: Any, data: Data) -> Figures:
-    return {
-        "accuracy": accuracy(model.predict(data.X), data.y),
-        "test_accuracy": data.test and accuracy(model.predict(data.test[0]), data.test[1]),
-    }
+    return quality(model, model.predict(data.X), data.y) | test_quality(model, data.test)
 
 
 def run_figures(run: Run, data: Data) -> Figures:
-    moduli = np.abs(np.fft.fftn(run.direction))
+    planes = run.net._planes(run.direction)
+    moduli = np.linalg.norm(np.fft.fftn(planes, axes=range(1, planes.ndim)), axis=0)
     return {
         "examples": len(data.X),
         "steps": run.steps,

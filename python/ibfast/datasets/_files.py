@@ -27,7 +27,7 @@ def naming(path: Path) -> Iterator[None]:
     """Turn any fault in a file's content into one kind of error, which names the file."""
     try:
         yield
-    except (*DAMAGE, gzip.BadGzipFile) as error:
+    except DAMAGE as error:
         raise ValueError(f"cannot read {path}: it is cut or damaged ({error})") from error
     except (TypeError, ValueError) as error:
         kind = NoSuchSplit if isinstance(error, NoSuchSplit) else ValueError

@@ -99,12 +99,16 @@ class Convolutional(Layered):
         layout = _Layout(self, values.shape)
         if self.penalty(values.shape) is None:
             raise NotImplementedError(f"the least cost of a predictor is not known for {self!r}")
-        planes = layout.basis.encode(values).reshape(-1, *layout.signal)
+        planes = self._planes(values)
         if layout.full:
             layers = full_factors(planes, layout.channels)
         else:
             layers = bounded_factors(planes[0], layout.taps, self.channels)
         return [layer.reshape(shape) for layer, shape in zip(layers, layout.shapes, strict=True)]
+
+    def _planes(self, beta: Floats) -> Floats:
+        layout = _Layout(self, beta.shape)
+        return layout.basis.encode(beta).reshape(-1, *layout.signal)
 
     def _layer_shapes(self, shape: Shape) -> list[Shape]:
         return _Layout(self, shape).shapes

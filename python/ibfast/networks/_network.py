@@ -76,12 +76,24 @@ class Network(abc.ABC):
         """What the squared loss minimises among the best fits, from this initial scale."""
         return None
 
+    def _planes(self, beta: Floats) -> Floats:
+        """The predictor as a stack of signals or images, one for each output and channel."""
+        return planes_of(beta.reshape(self._outputs, *beta.shape[self._outputs > 1 :]))
+
     @property
     def _outputs(self) -> int:
         return 1
 
     # Whether a predictor with one axis also serves images, row after row.
     _flattens = True
+
+
+def planes_of(stack: Floats) -> Floats:
+    """In examples that have three axes, the shortest is taken to hold the channels."""
+    if stack.ndim < 4:
+        return stack
+    moved = np.moveaxis(stack, 1 + int(np.argmin(stack.shape[1:])), 1)
+    return moved.reshape(-1, *moved.shape[2:])
 
 
 def scores(X: ArrayLike, beta: Floats, outputs: int, *, flatten: bool = False) -> Floats:

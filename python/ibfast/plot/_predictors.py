@@ -6,27 +6,29 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import PowerNorm
 
-from ibfast._base.checks import Floats, one_example
+from ibfast._base.checks import Floats, finite_array, one_example
 from ibfast._base.vectors import unit
 from ibfast._comparison import Comparison
+from ibfast.networks._network import planes_of
 from ibfast.plot._axes import axes
+from ibfast.training import Run
 
 
 def predictor(result: Any, *, ax: Axes | None = None) -> Axes:
-    """Draw a predictor's direction, as a curve or as an image.
+    """Draw a predictor's direction, as a curve or as an image: one for each output and channel.
 
     Parameters
     ----------
     result : Run, Solution, Comparison or array_like
     ax : matplotlib axes, optional
     """
-    beta, ax = _direction(result), axes(ax)
-    if beta.ndim == 1:
-        ax.plot(beta)
+    planes, ax = _planes(result), axes(ax)
+    if planes.ndim == 2:
+        ax.plot(planes.T)
         ax.set(xlabel="position", ylabel="predictor")
     else:
-        reach = np.abs(beta).max() or 1
-        ax.imshow(beta, cmap="RdBu_r", vmin=-reach, vmax=reach)
+        reach = np.abs(planes).max() or 1
+        ax.imshow(np.hstack(list(planes)), cmap="RdBu_r", vmin=-reach, vmax=reach)
         ax.set(xticks=[], yticks=[], ylabel="predictor")
     return ax
 
@@ -34,7 +36,8 @@ def predictor(result: Any, *, ax: Axes | None = None) -> Axes:
 def spectrum(result: Any, *, ax: Axes | None = None) -> Axes:
     """Draw the moduli of a predictor's DFT: as stems, or as an image with zero in the middle.
 
-    A comparison's run is laid over its solution, which shows as rings.
+    A comparison's run is laid over its solution, which shows as rings. Outputs and channels add
+    up in squares.
 
     Parameters
     ----------
@@ -51,7 +54,7 @@ def spectrum(result: Any, *, ax: Axes | None = None) -> Axes:
         ax.set(xlabel="frequency", ylabel="frequency", aspect="equal")
         ax.yaxis.set_inverted(True)
     if isinstance(result, Comparison) and result.solution is not None:
-        _ring(ax, _moduli(result.solution))
+        _ring(ax, _moduli(result, result.solution.predictor))
     return ax
 
 
@@ -69,14 +72,20 @@ def _ring(ax: Axes, moduli: Floats) -> None:
     ax.legend(fontsize="x-small", loc="upper right")
 
 
-def _direction(result: Any) -> Floats:
+def _planes(result: Any, beta: Floats | None = None) -> Floats:
+    """The direction of the result's predictor, or of another like it, as a stack."""
     result = result.run if isinstance(result, Comparison) else result
-    beta = one_example("result", getattr(result, "predictor", result))
-    return unit(beta.ravel()).reshape(beta.shape)
+    beta = finite_array("result", getattr(result, "predictor", result)) if beta is None else beta
+    beta = unit(one_example("result", beta, stacked=beta.ndim == 4).ravel()).reshape(beta.shape)
+    if isinstance(result, Run):
+        return result.net._planes(beta)
+    return planes_of(beta if beta.ndim == 4 else beta[None])
 
 
-def _moduli(result: Any) -> Floats:
-    beta = _direction(result)
-    if beta.ndim == 1:
-        return np.abs(np.fft.rfft(beta, norm="ortho"))
-    return np.fft.fftshift(np.abs(np.fft.fft2(beta, norm="ortho")))
+def _moduli(result: Any, beta: Floats | None = None) -> Floats:
+    planes = _planes(result, beta)
+    if planes.ndim == 2:
+        return np.asarray(np.linalg.norm(np.fft.rfft(planes, norm="ortho"), axis=0))
+    return np.fft.fftshift(
+        np.asarray(np.linalg.norm(np.fft.fft2(planes, norm="ortho"), axis=0), np.float64)
+    )

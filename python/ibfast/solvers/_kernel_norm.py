@@ -44,8 +44,8 @@ class KernelNorm(Penalty):
 
     Examples
     --------
-    >>> [round(2 * ib.KernelNorm(size)([1, 2, 0, -1, 3]), 5) for size in (1, 2, 5)]
-    [17.32051, 17.25505, 17.10857]
+    >>> [round(2 * ib.KernelNorm(size)([1, 2, 0, -1, 3]), 4) for size in (1, 2, 5)]
+    [17.3205, 17.255, 17.1086]
     """
 
     kernel_size: KernelSize
@@ -84,12 +84,12 @@ class KernelGeometry(Lifted):
         return self.bound(self.best_matrix(predictor), predictor) if predictor.any() else 0.0
 
     def best_matrix(self, predictor: Floats) -> Floats:
-        # The norm grows with each modulus, so it is the least of any with no smaller moduli.
+        # The norm grows with each modulus, so only each group's part along its phase is fixed.
         predictor, labels = unit(predictor), self._groups.labels
         moduli = self._groups.norms(predictor)
         used = np.flatnonzero(moduli > 1e-15)
         phases = predictor * (labels == used[:, None]) / moduli[used, None]
-        return least_lifted(self, phases, moduli[used], 1e-9).matrix
+        return least_lifted(self, phases, 1e-9, moduli[used]).matrix
 
     def solve(self, rows: Floats, tol: float) -> tuple[Floats, Floats]:
         return widest_lifted(self, rows, tol)

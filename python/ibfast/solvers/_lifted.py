@@ -51,45 +51,54 @@ class Found(NamedTuple):
 
 
 class _Dual:
-    """A point of the dual problem, and its barrier: -log det(I - A A') - sum log(dual)."""
+    """A point of the dual problem, and its barrier: -log det(I - A A') - share sum log(dual)."""
 
-    def __init__(self, norm: Lifted, rows: Floats, dual: Floats) -> None:
-        self.dual, self.pull = dual, dual @ rows
+    def __init__(self, norm: Lifted, rows: Floats, dual: Floats, share: float) -> None:
+        self.dual, self.share, self.pull = dual, share, dual @ rows
         gram = norm.gram(self.pull, self.pull)
         self._factor, failed = lapack.dpotrf(np.eye(len(gram)) - gram)
         self.barrier = math.inf
-        if not failed and dual.min() > 0:
-            self.barrier = -2 * np.log(self._factor.diagonal()).sum() - np.log(dual).sum()
+        if not failed and (share == 0 or dual.min() > 0):
+            signs = share * np.log(dual).sum() if share else 0
+            self.barrier = -2 * np.log(self._factor.diagonal()).sum() - signs
 
     def inverse(self) -> Floats:
         root = lapack.dtrtri(self._factor)[0]
         return np.asarray(root @ root.T)
 
 
-def least_lifted(norm: Lifted, rows: Floats, bounds: Floats, tol: float) -> Found:
-    """The least norm with ``rows @ predictor >= bounds``, as nearly as rounding allows."""
-    start = 1 / np.linalg.norm(rows, axis=1)
-    point = _Dual(norm, rows, start * (0.5 / norm.dual_norm(start @ rows)))
+def least_lifted(norm: Lifted, rows: Floats, tol: float, levels: Floats | None = None) -> Found:
+    """The least norm with margins of at least 1 or, on orthonormal rows, of exactly `levels`."""
+    # With their full weight, many rows would press the iterates against the curved constraint.
+    share, bounds = (min(1, 4 / len(rows)), np.ones(len(rows))) if levels is None else (0, levels)
+    start = bounds / np.linalg.norm(rows, axis=1)
+    point = _Dual(norm, rows, start * (0.5 / norm.dual_norm(start @ rows)), share)
     weight = float(bounds @ point.dual) / 2
     best = Found(np.zeros(rows.shape[1]), point.inverse(), math.inf, point.dual)
     lower, idle = 0.0, 0
     for _ in range(_MOST_STEPS):
         matrix, dual = point.inverse(), point.dual
-        raised = norm.metric(matrix, rows)
+        raised, pushes = norm.metric(matrix, rows), share / dual if share else 0 * dual
         hessian = 2 * raised @ rows.T + 4 * norm.bend(matrix, point.pull, rows)
-        hessian.flat[:: len(rows) + 1] += dual**-2
+        hessian.flat[:: len(rows) + 1] += pushes**2 / (share or 1)
         system = Symmetric(hessian)
-        descent = bounds / weight + 1 / dual - 2 * raised @ point.pull
+        descent = bounds / weight + pushes - 2 * raised @ point.pull
         move = system.solve(descent)
-        if not descent @ move > 0.1:
-            # The step's own multipliers are a primal point, which meets the bounds exactly.
+        if not descent @ move > 0.1 * (share or 1):
+            # The step's own multipliers are a primal point, which meets the constraints.
             change = move @ rows
             moved = matrix + 2 * matrix @ norm.gram(change, point.pull) @ matrix
             predictor = norm.metric(moved, point.pull) + norm.metric(matrix, change)
-            value, idle = _value(norm, rows, bounds, moved, predictor), idle + 1
+            predictor, margin = (
+                (predictor, (rows @ predictor).min()) if share else (bounds @ rows, 1)
+            )
+            value, idle = (
+                norm.bound(moved, predictor) / margin if margin > 0 else math.inf,
+                idle + 1,
+            )
             if value < best.value:
                 best, idle = Found(predictor, moved, value, best.dual), 0
-            if (proven := _proven(norm, rows, bounds, dual)) > lower:
+            if (proven := float(bounds @ dual) / norm.dual_norm(point.pull)) > lower:
                 best, lower, idle = best._replace(dual=dual), proven, 0
             if best.value <= lower * (1 + tol / 10) or idle == 2 or not np.isfinite(move).all():
                 break
@@ -103,10 +112,10 @@ def least_lifted(norm: Lifted, rows: Floats, bounds: Floats, tol: float) -> Foun
 
 
 def _search(norm: Lifted, rows: Floats, gains: Floats, start: _Dual, move: Floats) -> _Dual | None:
-    """Halve the step for as long as that helps."""
+    """Shorten the step for as long as that helps."""
     best, least = None, start.barrier
     for step in 0.6 ** np.arange(40):
-        point = _Dual(norm, rows, start.dual + step * move)
+        point = _Dual(norm, rows, start.dual + step * move, start.share)
         if (value := point.barrier - step * (gains @ move)) < least:
             best, least = point, value
         elif best is not None:
@@ -114,25 +123,15 @@ def _search(norm: Lifted, rows: Floats, gains: Floats, start: _Dual, move: Float
     return best
 
 
-def _value(norm: Lifted, rows: Floats, bounds: Floats, matrix: Floats, predictor: Floats) -> float:
-    # Rounding would swamp the share of a bound that is nearly zero. Those belong to `value` of a
-    # norm, which applies the matrix to its own predictor.
-    counted = bounds > 1e-4 * bounds.max()
-    share = float(((rows @ predictor)[counted] / bounds[counted]).min())
-    return norm.bound(matrix, predictor) / share if share > 0 else math.inf
-
-
-def _proven(norm: Lifted, rows: Floats, bounds: Floats, dual: Floats) -> float:
-    return float(bounds @ dual) / norm.dual_norm(dual @ rows)
-
-
 def widest_lifted(norm: Lifted, rows: Floats, tol: float) -> tuple[Floats, Floats]:
     """As `Geometry.solve`, with multipliers of exactly zero on the rows that have slack."""
-    ones = np.ones(len(rows))
-    found = least_lifted(norm, rows, ones, tol)
+
+    def proven(dual: Floats) -> float:
+        return float(dual.sum()) / norm.dual_norm(dual @ rows) if dual.any() else 0
+
+    found = least_lifted(norm, rows, tol)
     margins, dual = rows @ found.predictor, found.dual
     if margins.min() > 0:
         sparse = dual * (dual / dual.max() > margins / margins.min() - 1)
-        least = min(_proven(norm, rows, ones, dual), found.value * (1 - tol / 2))
-        dual = sparse if sparse.any() and _proven(norm, rows, ones, sparse) >= least else dual
+        dual = sparse if proven(sparse) >= min(proven(dual), found.value * (1 - tol / 2)) else dual
     return found.predictor, dual

@@ -1,8 +1,10 @@
 """The p-norms of a predictor and of its spectrum."""
 
 import dataclasses
+import math
 
 import numpy as np
+from scipy import optimize
 
 from ibfast._base.basis import Basis, checked_channel_axis, spectral_basis
 from ibfast._base.checks import Floats, Shape
@@ -96,6 +98,8 @@ class PowerGeometry(Family):
     def solve(self, rows: Floats, tol: float) -> tuple[Floats, Floats]:
         if self.p == 2:
             return shortest(rows)
+        if self.p == math.inf and self.groups.count == rows.shape[1]:
+            return _within_a_box(rows)
         gains = self.gains
         if self.p == 1:
             scaled, dual = least_sum_of_norms(rows / gains, self.groups, tol)
@@ -152,3 +156,22 @@ class PowerGeometry(Family):
         matrix = rows[active] * (size / self.gains)
         polished, _ = polish(matrix, self.groups, self.p, scaled / size, multipliers)
         return np.asarray(polished * size / self.gains)
+
+
+def _within_a_box(rows: Floats) -> tuple[Floats, Floats]:
+    """A linear program: the widest margin with every entry between -1 and 1."""
+    norms, size = np.linalg.norm(rows, axis=1), rows.shape[1]
+    found = optimize.linprog(
+        np.append(np.zeros(size), -1),
+        np.column_stack([-rows, np.full(len(rows), norms.min())]) / norms[:, None],
+        np.zeros(len(rows)),
+        bounds=[(-1, 1)] * size + [(0, None)],
+        options={
+            "primal_feasibility_tolerance": 1e-10,
+            "dual_feasibility_tolerance": 1e-10,
+            "presolve": False,
+        },
+    )
+    if found.x is None:
+        return shortest(rows)  # feasible, and the caller reports its gap
+    return found.x[:-1], np.maximum(-found.ineqlin.marginals, 0) / norms

@@ -3,9 +3,11 @@
 import contextlib
 import pickle
 import secrets
+import sys
 import time
 import traceback
 from collections.abc import Callable, Mapping
+from types import ModuleType
 from typing import Any
 
 import cloudpickle
@@ -20,12 +22,20 @@ BATCH_SECONDS = 0.2
 class Parcel:
     """Carries closures through any executor, and leaves a fault in unpacking to our own code."""
 
-    def __init__(self, content: Any) -> None:
-        self._content, self._packed = content, b""
+    def __init__(self, content: Any, module: ModuleType | None = None) -> None:
+        """What `module` defines travels whole, and not by name."""
+        self._content, self._packed, self._module = content, b"", module
 
     def __getstate__(self) -> dict[str, Any]:
-        self._packed = self._packed or cloudpickle.dumps(self._content)
-        return {"_content": None, "_packed": self._packed}
+        with contextlib.ExitStack() as stack:
+            if (
+                self._module
+                and self._module.__name__ not in cloudpickle.list_registry_pickle_by_value()
+            ):
+                cloudpickle.register_pickle_by_value(self._module)
+                stack.callback(cloudpickle.unregister_pickle_by_value, self._module)
+            self._packed = self._packed or cloudpickle.dumps(self._content)
+        return {"_content": None, "_packed": self._packed, "_module": None}
 
     def open(self) -> Any:
         if self._content is None:
@@ -37,8 +47,19 @@ class Job:
     """The function and its fixed arguments. A worker receives it once, and keeps it by `token`."""
 
     def __init__(self, function: Callable[..., Any], fixed: Mapping[str, Any], own: bool) -> None:
-        self.token, self.parcel = secrets.token_hex(8), Parcel((function, fixed))
+        self.token, self.parcel = (
+            secrets.token_hex(8),
+            Parcel((function, fixed), _off_the_path(function)),
+        )
         self.own = own  # whether the workers are ours, and so started with one thread
+
+
+def _off_the_path(function: Callable[..., Any]) -> ModuleType | None:
+    """The function's module, if that was loaded from a file that a worker could not import."""
+    name = getattr(getattr(function, "func", function), "__module__", None) or "__main__"
+    top = name.partition(".")[0]
+    found = name == "__main__" or any(finder.find_spec(top, None) for finder in sys.meta_path)
+    return None if found else sys.modules.get(name)
 
 
 JOBS: dict[str, Job] = {}

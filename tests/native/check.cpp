@@ -1,0 +1,160 @@
+// Checks the core without Python: on another architecture, or under ThreadSanitizer.
+#include <algorithm>
+#include <atomic>
+#include <cmath>
+#include <cstdio>
+#include <limits>
+#include <random>
+#include <thread>
+#include <vector>
+
+#include "conv/layer.hpp"
+#include "langevin/noise.hpp"
+#include "models/margin_objective.hpp"
+#include "models/score_objective.hpp"
+
+namespace {
+
+using namespace ibfast;
+
+std::atomic<int> failures = 0;
+
+void expect(bool holds, const char* what, std::size_t size = 0) {
+    if (!holds) {
+        std::printf("failed: %s, size %zu\n", what, size);
+        ++failures;
+    }
+}
+
+template <class T> std::vector<T> draw(std::size_t size) {
+    std::mt19937 random(size);
+    std::vector<T> values(size);
+    std::ranges::generate(values, [&] { return std::normal_distribution<T>()(random); });
+    return values;
+}
+
+template <class T> bool close(const T* found, const std::vector<double>& wanted, double roundings) {
+    double size = 1;
+    for (const double value : wanted) {
+        size = std::max(size, std::abs(value));
+    }
+    return std::ranges::all_of(wanted, [&](double value) {
+        return std::abs(*found++ - value) <= roundings * std::numeric_limits<T>::epsilon() * size;
+    });
+}
+
+// With one channel this is also a plain convolution.
+template <class T>
+void check_layer(Extent signal, Extent taps, std::size_t batch, std::size_t channels) {
+    Layer layer{{signal, taps, {0, 0}, 1, {}}, batch, channels, channels};
+    const std::size_t size = signal.size(), count = batch * channels * size;
+    const auto x = draw<T>(count), grad = draw<T>(count + 1),
+               w = draw<T>(channels * channels * taps.size() + 2);
+    std::vector<double> y(count), grad_x(count), grad_w(w.size() - 2);
+    for (std::size_t to = 0; to < count; ++to) {
+        const std::size_t example = to / size / channels, output = to / size % channels;
+        for (std::size_t k = 0; k < channels * taps.size(); ++k) {
+            const std::size_t row =
+                (to % size / signal.columns + k % taps.size() / taps.columns) % signal.rows;
+            const std::size_t column = (to % signal.columns + k % taps.columns) % signal.columns;
+            const std::size_t from =
+                (example * channels + k / taps.size()) * size + row * signal.columns + column;
+            const std::size_t tap = output * channels * taps.size() + k;
+            y[to] += double(w[tap]) * x[from];
+            grad_x[from] += double(w[tap]) * grad[to];
+            grad_w[tap] += double(x[from]) * grad[to];
+        }
+    }
+    std::vector<T> a(count), b(count), c(grad_w.size());
+    const auto matches = [&] {
+        return close(a.data(), y, 50) && close(b.data(), grad_x, 50) &&
+               close(c.data(), grad_w, 200);
+    };
+    apply_layer(layer, x.data(), w.data(), a.data(), 3);
+    apply_layer_backward(layer, x.data(), w.data(), grad.data(), b.data(), c.data(), 3);
+    expect(matches(), "layer", size);
+    if (channels == 1) {
+        a.assign(count, 0), b.assign(count, 0), c.assign(c.size(), 0);
+        for (std::size_t i = 1; i < batch; ++i) {
+            layer.each.pairing.members.push_back({i, i});
+        }
+        convolve(layer.each, x.data(), w.data(), a.data(), 3);
+        convolve_backward(layer.each, x.data(), w.data(), grad.data(), b.data(), c.data(), 3);
+        expect(matches(), "convolution", size);
+    }
+}
+
+template <class T> void check_noise() {
+    std::vector<T> x(1 << 18);
+    sgld_step<T>(x.data(), x.data(), x.size(), 0, 1, {1, 2, 3}, 3);
+    double second = 0, fourth = 0;
+    for (const double value : x) {
+        second += value * value / double(x.size());
+        fourth += std::pow(value, 4) / double(x.size());
+    }
+    expect(std::abs(second - 1) < 0.01 && std::abs(fourth - 3) < 0.1, "moments of the noise");
+}
+
+void check_objectives() {
+    const std::size_t count = 900, size = 120;
+    const auto values = draw<double>(count * size), weights = draw<double>(2 * size);
+    std::vector<double> gradient(2 * size);
+    double loss = 0;
+    for (const double* row = values.data(); row < values.data() + values.size(); row += size) {
+        double margin = 0;
+        for (std::size_t i = 0; i < size; ++i) {
+            margin += row[i] * weights[i] * weights[size + i];
+        }
+        loss += std::log1p(std::exp(-margin));
+        for (std::size_t i = 0; i < 2 * size; ++i) {
+            gradient[i] -=
+                row[i % size] * weights[(i + size) % (2 * size)] / (1 + std::exp(margin));
+        }
+    }
+    std::ranges::for_each(gradient, [&](double& value) { value /= loss; });
+    const auto map = product_map(2, 0, size);
+    const Data data{{values.data(), count, size}};
+    MarginObjective screened(*map, data.rows, loss_named("logistic"), 3);
+    ScoreObjective general(*map, data, loss_named("logistic"), 0, 0, 3);
+    for (int repeat = 0; repeat < 40; ++repeat) {
+        Point point(*map);
+        std::ranges::copy(weights, point.weights.data());
+        (repeat % 2 == 0 ? static_cast<Objective&>(screened) : general).evaluate(point);
+        expect(std::abs(point.log_loss - std::log(loss)) < 1e-12 &&
+                   close(point.gradient.data(), gradient, 100),
+               "objective");
+    }
+}
+
+template <class T> void check_kernels() {
+    for (std::size_t size = 1; size <= 256; ++size) {
+        check_layer<T>({1, size}, {1, size}, size % 5 + 1, 1);
+        check_layer<T>({size % 13 + 1, size % 17 + 1}, {size % 4 + 1, size % 6 + 1}, 3,
+                       size % 3 + 1);
+    }
+    check_layer<T>({1, 1009}, {1, 500}, 9, 1);
+    check_noise<T>();
+}
+
+void check_pool() {
+    std::vector<std::jthread> callers(4);
+    for (auto& caller : callers) {
+        caller = std::jthread([] {
+            check_layer<float>({1, 1024}, {1, 40}, 200, 1);
+            check_objectives();
+            check_layer<double>({32, 32}, {3, 3}, 24, 6);
+        });
+    }
+}
+
+} // namespace
+
+int main() {
+    const std::array<std::uint32_t, 4> known{0x6627e8d5, 0xe169c58d, 0xbc57ac4c, 0x9b00dbd8};
+    expect(philox_words({0, 0, 0, 0}, 0) == known, "Philox");
+    check_kernels<float>();
+    check_kernels<double>();
+    check_pool();
+    std::printf("%d checks failed\n", failures.load());
+    return failures > 0 ? 1 : 0;
+}
