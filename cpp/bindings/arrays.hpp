@@ -4,12 +4,15 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <functional>
+#include <numeric>
 #include <span>
 #include <string>
 
 #include <pybind11/stl.h>
 
 #include "bindings/bindings.hpp"
+#include "runtime/buffer.hpp"
 
 namespace ibfast::bindings {
 
@@ -43,6 +46,17 @@ inline void require_memory(const char* what, const Shape& shape, std::size_t ite
         throw py::value_error(std::string("x and w need ") + what + " of shape " + text(shape) +
                               ", which is larger than this machine's memory");
     }
+}
+
+// NumPy aligns to 16 bytes, so that every wide store would straddle two cache lines.
+template <class T> Array<T> aligned_array(const Shape& shape) {
+    const py::ssize_t size = std::reduce(shape.begin(), shape.end(), py::ssize_t{1}, std::multiplies());
+    if (size < 4096) {
+        return Array<T>(shape);
+    }
+    Array<T> memory(size + py::ssize_t{cache_line / sizeof(T)});
+    const auto gap = -reinterpret_cast<std::uintptr_t>(memory.data()) % cache_line;
+    return Array<T>(shape, memory.data() + gap / sizeof(T), memory);
 }
 
 // Whether the kernels can read this array as it is.

@@ -47,9 +47,11 @@ Pairing pair_up(ShapeView x, ShapeView w, ShapeView result, std::size_t ndim) {
         auto& offsets = axis(w, back) == 1 ? pairing.members : pairing.filters;
         const std::size_t inner = offsets.size();
         offsets.resize(inner * size);
-        for (std::size_t i = inner; i < offsets.size(); ++i) {
-            offsets[i] = {offsets[i - inner].signal + signal_stride,
-                          offsets[i - inner].output + stride.output};
+        for (std::size_t i = 0; i < inner; ++i) {
+            const Pairing::Offset first = offsets[i];
+            for (std::size_t n = 1; n < size; ++n) {
+                offsets[n * inner + i] = {first.signal + n * signal_stride, first.output + n * stride.output};
+            }
         }
         stride.signal *= static_cast<std::size_t>(axis(x, back));
         stride.output *= size;
@@ -102,7 +104,7 @@ py::object forward(const py::array& x, const py::array& w, const Call& call, con
         require(array.writeable(), "out is read-only; expected a writable array");
         direct = is_plain<T>(out) && !overlap(array, x) && !overlap(array, w);
     }
-    auto y = direct ? py::reinterpret_borrow<Array<T>>(out) : Array<T>(call.shape);
+    auto y = direct ? py::reinterpret_borrow<Array<T>>(out) : aligned_array<T>(call.shape);
     if (!call.empty) {
         T* result = y.mutable_data();
         const py::gil_scoped_release released;
@@ -119,7 +121,7 @@ template <class T>
 py::object backward(const py::array& x, const py::array& w, const py::array& grad, const Call& call,
                     std::size_t threads) {
     require_shape("grad", grad, call.shape);
-    Array<T> grad_x(call.shape), grad_w(Shape(w.shape(), w.shape() + w.ndim()));
+    Array<T> grad_x = aligned_array<T>(call.shape), grad_w(Shape(w.shape(), w.shape() + w.ndim()));
     T *for_x = grad_x.mutable_data(), *for_w = grad_w.mutable_data();
     if (call.empty) {
         std::fill_n(for_w, grad_w.size(), T(0));
@@ -157,7 +159,7 @@ struct LayerCall {
 template <class T>
 py::object layer_forward(const py::array& x, const py::array& w, const LayerCall& call,
                          std::size_t threads) {
-    Array<T> y(call.shape);
+    Array<T> y = aligned_array<T>(call.shape);
     T* result = y.mutable_data();
     if (call.empty) {
         std::fill_n(result, y.size(), T(0));
@@ -172,7 +174,7 @@ template <class T>
 py::object layer_backward(const py::array& x, const py::array& w, const py::array& grad,
                           const LayerCall& call, std::size_t threads) {
     require_shape("grad", grad, call.shape);
-    Array<T> grad_x(Shape(x.shape(), x.shape() + x.ndim()));
+    Array<T> grad_x = aligned_array<T>(Shape(x.shape(), x.shape() + x.ndim()));
     Array<T> grad_w(Shape(w.shape(), w.shape() + w.ndim()));
     T *for_x = grad_x.mutable_data(), *for_w = grad_w.mutable_data();
     if (call.empty) {

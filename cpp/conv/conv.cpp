@@ -40,7 +40,7 @@ template <class T> class Schedule {
         const auto each = [&](Tasks& tasks) {
             Scratch scratch;
             if (plan_) {
-                FftKernel<T> kernel(*plan_, job_.scale, method_.grid.size(), backward_, scratch);
+                FftKernel<T> kernel(*plan_, job_.scale, method_.grid.size(), backward_, lanes_share_filter(), scratch);
                 work(kernel, scratch, tasks);
             } else {
                 DirectKernel<T> kernel(method_.grid, wrapped_taps(job_), job_.scale, backward_,
@@ -76,11 +76,14 @@ template <class T> class Schedule {
     Tile<Value> signals(Value* base, std::size_t Pairing::Offset::* kind, std::size_t filter,
                         std::size_t member) const {
         Tile<Value> result{};
-        for (std::size_t lane = 0; lane < tile && filter < filters_ && member < members_; ++lane) {
-            const std::size_t index =
-                job_.pairing.filters[filter].*kind + job_.pairing.members[member].*kind;
-            result[lane] = base + index * job_.signal.size();
-            ++(filter_step_ > 1 ? filter : member);
+        const bool by_filter = filter_step_ > 1;
+        const auto *own = &job_.pairing.filters[filter], *other = &job_.pairing.members[member];
+        const auto* moving = by_filter ? own : other;
+        const std::size_t count = std::min(tile, by_filter ? filters_ - filter : members_ - member);
+        const std::size_t size = job_.signal.size();
+        base += (by_filter ? other : own)->*kind * size;
+        for (std::size_t lane = 0; lane < count; ++lane) {
+            result[lane] = base + moving[lane].*kind * size;
         }
         return result;
     }

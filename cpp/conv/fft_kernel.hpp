@@ -12,12 +12,16 @@ namespace ibfast {
 template <class T> class FftKernel {
   public:
     FftKernel(const fft::RealFft<T>& plan, double scale, std::size_t grid_size, bool backward,
-              Scratch& scratch)
+              bool lanes_share_filter, Scratch& scratch)
         : plan_(plan), pieces_(plan.pieces()), pitch_(plan.piece_size(0)),
           scale_(T(scale / (plan.gain * plan.gain * static_cast<double>(grid_size)))),
           work_(scratch.take<Complex<T>>(plan.work_size())),
-          piece_(scratch.take<Complex<T>>(pitch_)),
-          filter_(scratch.take<Complex<T>>(pieces_ * pitch_)) {
+          piece_(scratch.take<Complex<T>>(pitch_)) {
+        if (lanes_share_filter) {
+            shared_ = scratch.take<T>(2 * pieces_ * pitch_);
+        } else {
+            filter_ = scratch.take<Complex<T>>(pieces_ * pitch_);
+        }
         if (backward) {
             grad_work_ = scratch.take<Complex<T>>(plan.work_size());
             grad_piece_ = scratch.take<Complex<T>>(pitch_);
@@ -28,15 +32,20 @@ template <class T> class FftKernel {
     void set_filters(const T* const* w) {
         plan_.begin(w, work_);
         for (std::size_t p = 0; p < pieces_; ++p) {
-            plan_.analyse(work_, p, filter_ + p * pitch_);
-            rescale(filter_ + p * pitch_, plan_.piece_size(p));
+            Complex<T>* spectrum = shared_ ? piece_ : filter_ + p * pitch_;
+            const std::size_t size = plan_.piece_size(p);
+            plan_.analyse(work_, p, spectrum);
+            rescale(spectrum, size);
+            for (std::size_t i = 0; shared_ && i < 2 * size; ++i) {
+                shared_[2 * p * pitch_ + i] = reinterpret_cast<const T*>(spectrum)[i * lanes<T>];
+            }
         }
     }
 
     void forward(const T* const* x, T* const* y) {
         plan_.begin(x, work_);
         for (std::size_t p = 0; p < pieces_; ++p) {
-            plan_.correlate(work_, p, filter_ + p * pitch_, piece_);
+            plan_.correlate(work_, p, filter(p), piece_);
         }
         plan_.finish(work_, y);
     }
@@ -48,14 +57,15 @@ template <class T> class FftKernel {
         for (std::size_t p = 0; p < pieces_; ++p) {
             plan_.analyse(work_, p, piece_);
             plan_.analyse(grad_work_, p, grad_piece_);
-            const Complex<T>*signal = piece_, *filter = filter_ + p * pitch_;
+            const Complex<T>* signal = piece_;
             Complex<T>*upstream = grad_piece_, *sum = grad_filter_ + p * pitch_;
-            const bool summing = summing_;
-            for (std::size_t i = 0, size = plan_.piece_size(p); i < size; ++i) {
-                const Complex<T> g = upstream[i], term = times_conj(signal[i], g);
-                sum[i] = summing ? sum[i] + term : term;
-                upstream[i] = g * filter[i];
-            }
+            filter(p).visit([=, summing = summing_, size = plan_.piece_size(p)](auto at) {
+                for (std::size_t i = 0; i < size; ++i) {
+                    const Complex<T> g = upstream[i], term = times_conj(signal[i], g);
+                    sum[i] = summing ? sum[i] + term : term;
+                    upstream[i] = g * at(i);
+                }
+            });
             plan_.synthesise(grad_piece_, p, grad_work_);
         }
         plan_.finish(grad_work_, grad_x);
@@ -72,6 +82,10 @@ template <class T> class FftKernel {
     }
 
   private:
+    [[nodiscard]] fft::FilterPiece<T> filter(std::size_t piece) const {
+        return {shared_ ? nullptr : filter_ + piece * pitch_, shared_ ? shared_ + 2 * piece * pitch_ : nullptr};
+    }
+
     void rescale(Complex<T>* piece, std::size_t size) const {
         const Vec<T> scale(scale_);
         std::transform(piece, piece + size, piece, [&](Complex<T> value) { return value * scale; });
@@ -80,7 +94,8 @@ template <class T> class FftKernel {
     const fft::RealFft<T>& plan_;
     std::size_t pieces_, pitch_;
     T scale_;
-    Complex<T>*work_, *piece_, *filter_;
+    Complex<T>*work_, *piece_, *filter_ = nullptr;
+    T* shared_ = nullptr;
     Complex<T>*grad_work_ = nullptr, *grad_piece_ = nullptr, *grad_filter_ = nullptr;
     bool summing_ = false;
 };

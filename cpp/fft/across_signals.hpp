@@ -62,44 +62,35 @@ template <class T> class AcrossSignals final : public RealFft<T> {
     }
 
     void analyse(const Complex<T>* work, std::size_t piece, Complex<T>* spectrum) const override {
-        for_each_pair(piece,
-                      [&](const Mirror<T>& mirror, auto low, auto high, auto first, auto second) {
-                          Complex<T> a = work[low], b = work[high];
-                          mirror.template apply<false>(a, b);
-                          spectrum[first] = a;
-                          spectrum[second] = b;
-                      });
+        gather(work, piece, spectrum);
         along_.forward(spectrum, 2 * mirrors_in(piece), 1);
     }
 
     void synthesise(Complex<T>* spectrum, std::size_t piece, Complex<T>* work) const override {
         along_.inverse(spectrum, 2 * mirrors_in(piece), 1);
-        for_each_pair(piece,
-                      [&](const Mirror<T>& mirror, auto low, auto high, auto first, auto second) {
-                          Complex<T> a = spectrum[first], b = spectrum[second];
-                          mirror.template apply<true>(a, b);
-                          work[high] = b;
-                          work[low] = a;
-                      });
+        scatter(spectrum, piece, work);
     }
 
     // With a single column there is no second transform, and a pair never leaves its registers.
-    void correlate(Complex<T>* work, std::size_t piece, const Complex<T>* filter,
+    void correlate(Complex<T>* work, std::size_t piece, FilterPiece<T> filter,
                    Complex<T>* spare) const override {
         if (columns_ > 1) {
-            RealFft<T>::correlate(work, piece, filter, spare);
+            gather(work, piece, spare);
+            along_.correlate(spare, 2 * mirrors_in(piece), filter);
+            scatter(spare, piece, work);
             return;
         }
-        for_each_pair(piece,
-                      [&](const Mirror<T>& mirror, auto low, auto high, auto first, auto second) {
-                          Complex<T> a = work[low], b = work[high];
-                          mirror.template apply<false>(a, b);
-                          a = times_conj(a, filter[first]);
-                          b = times_conj(b, filter[second]);
-                          mirror.template apply<true>(a, b);
-                          work[high] = b;
-                          work[low] = a;
-                      });
+        filter.visit([&](auto at) {
+            for_each_pair(piece, [=](const Mirror<T>& mirror, auto low, auto high, auto first, auto second) {
+                Complex<T> a = work[low], b = work[high];
+                mirror.template apply<false>(a, b);
+                a = times_conj(a, at(first));
+                b = times_conj(b, at(second));
+                mirror.template apply<true>(a, b);
+                work[high] = b;
+                work[low] = a;
+            });
+        });
     }
 
     void finish(Complex<T>* work, T* const* signals) const override {
@@ -122,6 +113,27 @@ template <class T> class AcrossSignals final : public RealFft<T> {
     }
 
   private:
+    // Between the transformed columns and the piece's rows, which are not yet transformed.
+    void gather(const Complex<T>* work, std::size_t piece, Complex<T>* spectrum) const {
+        for_each_pair(piece,
+                      [&](const Mirror<T>& mirror, auto low, auto high, auto first, auto second) {
+                          Complex<T> a = work[low], b = work[high];
+                          mirror.template apply<false>(a, b);
+                          spectrum[first] = a;
+                          spectrum[second] = b;
+                      });
+    }
+
+    void scatter(const Complex<T>* spectrum, std::size_t piece, Complex<T>* work) const {
+        for_each_pair(piece,
+                      [&](const Mirror<T>& mirror, auto low, auto high, auto first, auto second) {
+                          Complex<T> a = spectrum[first], b = spectrum[second];
+                          mirror.template apply<true>(a, b);
+                          work[high] = b;
+                          work[low] = a;
+                      });
+    }
+
     // Signals shorter than a vector are copied sample by sample instead.
     [[nodiscard]] std::size_t vectors_per_signal() const {
         return slots_.size() < width ? 0 : ceil_div(slots_.size(), width);

@@ -69,6 +69,25 @@ template <std::size_t P, class T, class Emit> IBFAST_INLINE void dft_odd(Complex
     });
 }
 
+template <std::size_t P, class T, class Emit> IBFAST_INLINE void dft(Complex<T>* a, Emit emit);
+
+// Good and Thomas: with coprime factors, a reordering takes the place of twiddles between them.
+template <std::size_t A, std::size_t B, class T, class Emit>
+IBFAST_INLINE void dft_coprime(Complex<T>* a, Emit emit) {
+    Complex<T> halfway[A][B];
+    unroll<B>(IBFAST_UNROLLED(j) {
+        Complex<T> column[A];
+        unroll<A>(IBFAST_UNROLLED(i) { column[i] = a[(B * i + A * j) % (A * B)]; });
+        dft<A>(column, [&](std::size_t k, Complex<T> value) __attribute__((always_inline)) { halfway[k][j] = value; });
+    });
+    // Each is 1 modulo its own factor, and 0 modulo the other.
+    constexpr std::size_t of_a = B * (B % A), of_b = A * B + 1 - of_a;
+    static_assert(of_a % A == 1 && of_b % B == 1);
+    unroll<A>(IBFAST_UNROLLED(i) {
+        dft<B>(halfway[i], [&](std::size_t k, Complex<T> value) __attribute__((always_inline)) { emit((of_a * i + of_b * k) % (A * B), value); });
+    });
+}
+
 // Calls emit(k, output k) as soon as each is ready, which frees its registers. Overwrites `a`.
 template <std::size_t P, class T, class Emit> IBFAST_INLINE void dft(Complex<T>* a, Emit emit) {
     if constexpr (P == 1) {
@@ -81,6 +100,9 @@ template <std::size_t P, class T, class Emit> IBFAST_INLINE void dft(Complex<T>*
         unroll<4>(IBFAST_UNROLLED(k) { emit(k, a[k]); });
     } else if constexpr (P == 8) {
         dft8(a, emit);
+    } else if constexpr (P % 2 == 0) {
+        constexpr std::size_t even = P % 4 == 0 ? 4 : 2;
+        dft_coprime<even, P / even>(a, emit);
     } else {
         dft_odd<P>(a, emit);
     }

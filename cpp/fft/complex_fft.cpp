@@ -73,10 +73,26 @@ template <std::size_t P, class Real, class T>
     }
 }
 
+// The last forward pass, the product and the first inverse pass, without leaving the registers.
+template <std::size_t P, class T, class Filter>
+[[gnu::noinline]] void pass_with_filter(Complex<T>* data, std::size_t size, Filter at) {
+    for (std::size_t i = 0; i < size; i += P) {
+        Complex<T> product[P];
+        butterfly<P, false, false, T>(
+            nullptr, IBFAST_UNROLLED(q) { return data[i + q]; },
+            [&](std::size_t q, Complex<T> value) { product[q] = times_conj(value, at(i + q)); });
+        butterfly<P, true, false, T>(
+            nullptr, IBFAST_UNROLLED(q) { return product[q]; },
+            [&](std::size_t q, Complex<T> value) { data[i + q] = value; });
+    }
+}
+
 template <class Body> IBFAST_INLINE void with_radix(std::size_t radix, Body body) {
+    using Radices = std::conditional_t<many_registers, std::index_sequence<8, 4, 2, 7, 5, 3, 6, 10, 12, 11, 13, 1>,
+                                       std::index_sequence<8, 4, 2, 7, 5, 3, 11, 13, 1>>;
     [&]<std::size_t... P>(std::index_sequence<P...>) __attribute__((always_inline)) {
         (void)((radix == P && (body(std::integral_constant<std::size_t, P>{}), true)) || ...);
-    }(std::index_sequence<8, 4, 2, 7, 5, 3, 11, 13, 1>{});
+    }(Radices{});
 }
 
 } // namespace
@@ -107,9 +123,9 @@ template <class T> std::size_t ComplexFft<T>::position(std::size_t k) const {
 
 template <class T>
 template <bool Inverse>
-void ComplexFft<T>::run(std::size_t first, Complex<T>* data, std::size_t count,
+void ComplexFft<T>::run(std::size_t first, std::size_t end, Complex<T>* data, std::size_t count,
                         std::size_t width) const {
-    if (first == passes_.size() || passes_[first].radix == 1) {
+    if (first == end || passes_[first].radix == 1) {
         return;
     }
     const Pass& pass = passes_[first];
@@ -118,7 +134,7 @@ void ComplexFft<T>::run(std::size_t first, Complex<T>* data, std::size_t count,
     const std::size_t together = cached ? count : 1;
     for (std::size_t done = 0; done < count; done += together, data += together * size) {
         if (Inverse) {
-            run<Inverse>(first + 1, data, together * pass.radix, width);
+            run<Inverse>(first + 1, end, data, together * pass.radix, width);
         }
         with_radix(
             pass.radix, IBFAST_UNROLLED(radix) {
@@ -127,19 +143,29 @@ void ComplexFft<T>::run(std::size_t first, Complex<T>* data, std::size_t count,
                 kernel(data, together, pass.span, width, pass.twiddles.data());
             });
         if (!Inverse) {
-            run<Inverse>(first + 1, data, together * pass.radix, width);
+            run<Inverse>(first + 1, end, data, together * pass.radix, width);
         }
     }
 }
 
 template <class T>
 void ComplexFft<T>::forward(Complex<T>* data, std::size_t count, std::size_t width) const {
-    run<false>(0, data, count, width);
+    run<false>(0, passes_.size(), data, count, width);
 }
 
 template <class T>
 void ComplexFft<T>::inverse(Complex<T>* data, std::size_t count, std::size_t width) const {
-    run<true>(0, data, count, width);
+    run<true>(0, passes_.size(), data, count, width);
+}
+
+template <class T>
+void ComplexFft<T>::correlate(Complex<T>* data, std::size_t count, FilterPiece<T> filter) const {
+    const std::size_t size = count * passes_.front().radix * passes_.front().span;
+    run<false>(0, passes_.size() - 1, data, count, 1);
+    with_radix(passes_.back().radix, IBFAST_UNROLLED(radix) {
+        filter.visit([&](auto at) { pass_with_filter<decltype(radix)::value>(data, size, at); });
+    });
+    run<true>(0, passes_.size() - 1, data, count, 1);
 }
 
 template <class T>
@@ -149,13 +175,13 @@ void ComplexFft<T>::forward_from(const T* matrix, std::size_t columns, Complex<T
         pass.radix, IBFAST_UNROLLED(radix) {
             pass_with_matrix<radix>(matrix, columns, data, pass.span, pass.twiddles.data());
         });
-    run<false>(1, data, pass.radix, ceil_div(columns, lanes<T>));
+    run<false>(1, passes_.size(), data, pass.radix, ceil_div(columns, lanes<T>));
 }
 
 template <class T>
 void ComplexFft<T>::inverse_to(Complex<T>* data, std::size_t columns, T* matrix) const {
     const Pass& pass = passes_.front();
-    run<true>(1, data, pass.radix, ceil_div(columns, lanes<T>));
+    run<true>(1, passes_.size(), data, pass.radix, ceil_div(columns, lanes<T>));
     with_radix(
         pass.radix, IBFAST_UNROLLED(radix) {
             pass_with_matrix<radix>(matrix, columns, data, pass.span, pass.twiddles.data());

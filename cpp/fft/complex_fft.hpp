@@ -14,6 +14,22 @@ template <class T> constexpr std::size_t vector_start(std::size_t i, std::size_t
     return std::min(i * lanes<T>, columns - lanes<T>);
 }
 
+// A piece of a filter's spectrum. Where all lanes hold the same filter it is kept as plain (real,
+// imaginary) pairs, which leaves far more of the L1 cache to the signals.
+template <class T> struct FilterPiece {
+    const Complex<T>* each;
+    const T* shared;
+
+    // Calls body(at), where at(i) is element i.
+    template <class Body> IBFAST_INLINE void visit(Body body) const {
+        if (shared != nullptr) {
+            body([pairs = shared](std::size_t i) { return Complex<T>::broadcast(pairs + 2 * i); });
+        } else {
+            body([values = each](std::size_t i) { return values[i]; });
+        }
+    }
+};
+
 // The forward transform leaves frequencies in digit-reversed order and the inverse expects them so.
 // Convolution does not care, which saves the reordering. Neither direction is normalised.
 template <class T> class ComplexFft {
@@ -27,7 +43,10 @@ template <class T> class ComplexFft {
     void forward(Complex<T>* data, std::size_t count, std::size_t width) const;
     void inverse(Complex<T>* data, std::size_t count, std::size_t width) const;
 
-    // The same for the columns of a real matrix[2 * length][columns], whose even rows are real
+    // Forward, times the conjugate of `filter`, and back, at a width of 1.
+    void correlate(Complex<T>* data, std::size_t count, FilterPiece<T> filter) const;
+
+    // Forward and inverse for the columns of a real matrix[2 * length][columns], whose even rows are real
     // parts and odd rows imaginary parts. `data` is [length][ceil(columns / lanes)]; the inverse
     // overwrites it. The copy is part of the outermost pass.
     void forward_from(const T* matrix, std::size_t columns, Complex<T>* data) const;
@@ -41,7 +60,7 @@ template <class T> class ComplexFft {
     };
 
     template <bool Inverse>
-    void run(std::size_t first, Complex<T>* data, std::size_t count, std::size_t width) const;
+    void run(std::size_t first, std::size_t end, Complex<T>* data, std::size_t count, std::size_t width) const;
 
     std::vector<Pass> passes_;
 };

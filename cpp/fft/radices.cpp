@@ -1,9 +1,12 @@
 #include "fft/radices.hpp"
 
+#include <algorithm>
 #include <array>
 #include <bit>
 #include <cmath>
 #include <numbers>
+
+#include "simd/vec.hpp"
 
 namespace ibfast::fft {
 namespace {
@@ -29,30 +32,39 @@ std::size_t next_smooth(std::size_t n) {
     return n;
 }
 
-// The largest radices come last, where there are no twiddles to compete for registers.
+// A pass is bound by its loads and stores, so twos join a 3 or a 5 where that saves one. The
+// largest radices come last, where there are no twiddles to compete for registers.
 std::vector<std::size_t> radices(std::size_t n) {
     std::vector<std::size_t> result;
-    int twos = std::countr_zero(n);
-    if (twos == 1) {
-        result.push_back(2);
-        twos = 0;
-    }
-    for (; twos % 3 != 0; twos -= 2) {
-        result.push_back(4);
-    }
+    int twos = std::countr_zero(n), room = 0;
     for (const std::size_t prime : odd_primes) {
         for (; n % prime == 0; n /= prime) {
             result.push_back(prime);
+            room += prime == 3 ? 2 : prime == 5 ? 1 : 0;
         }
     }
-    result.insert(result.end(), static_cast<std::size_t>(twos / 3), 8);
+    const int passes = (std::max(twos - (many_registers ? room : 0), 0) + 2) / 3;
+    for (const std::size_t joins : {3, 5, 6}) {
+        for (std::size_t& radix : result) {
+            if (radix == joins && twos > 3 * passes) {
+                radix *= 2;
+                --twos;
+            }
+        }
+    }
+    for (int left = passes; left > 0; --left) {
+        result.push_back(std::size_t{1} << (twos / left));
+        twos -= twos / left;
+    }
+    std::ranges::sort(result);
     return result;
 }
 
 double passes_cost(std::size_t n) {
     double cost = 0;
     for (const std::size_t radix : radices(n)) {
-        cost += 1.9 + static_cast<double>(radix) * (radix % 2 == 0 ? 0.2 : 0.36);
+        const std::size_t odd = radix >> std::countr_zero(radix), even = radix / odd;
+        cost += 1.9 + (even > 1 ? 0.2 * double(even) : 0) + (odd > 1 ? 0.36 * double(odd) : 0);
     }
     return cost;
 }

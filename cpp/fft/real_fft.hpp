@@ -8,7 +8,7 @@
 
 #include <memory>
 
-#include "simd/complex.hpp"
+#include "fft/complex_fft.hpp"
 
 namespace ibfast::fft {
 
@@ -50,14 +50,8 @@ template <class T> class RealFft {
     virtual void finish(Complex<T>* work, T* const* signals) const = 0;
 
     // Between begin and finish: multiplies one piece by the conjugate of `filter`.
-    virtual void correlate(Complex<T>* work, std::size_t piece, const Complex<T>* filter,
-                           Complex<T>* spare) const {
-        analyse(work, piece, spare);
-        for (std::size_t i = 0, size = piece_size(piece); i < size; ++i) {
-            spare[i] = times_conj(spare[i], filter[i]);
-        }
-        synthesise(spare, piece, work);
-    }
+    virtual void correlate(Complex<T>* work, std::size_t piece, FilterPiece<T> filter,
+                           Complex<T>* spare) const = 0;
 };
 
 // A plan from this thread's bounded cache.

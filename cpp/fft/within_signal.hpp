@@ -58,6 +58,28 @@ template <class T, bool Twisted> class WithinSignal final : public RealFft<T> {
     }
 
     void analyse(const Complex<T>* work, std::size_t piece, Complex<T>* spectrum) const override {
+        gather(work, piece, spectrum);
+        along_.forward(spectrum, bands_in(piece), 1);
+    }
+
+    void synthesise(Complex<T>* spectrum, std::size_t piece, Complex<T>* work) const override {
+        along_.inverse(spectrum, bands_in(piece), 1);
+        scatter(spectrum, piece, work);
+    }
+
+    void correlate(Complex<T>* work, std::size_t piece, FilterPiece<T> filter, Complex<T>* spare) const override {
+        gather(work, piece, spare);
+        along_.correlate(spare, bands_in(piece), filter);
+        scatter(spare, piece, work);
+    }
+
+    void finish(Complex<T>* work, T* const* signals) const override {
+        down_.inverse_to(work, columns_, signals[0]);
+    }
+
+  private:
+    // Between the transformed columns and the piece's rows, which are not yet transformed.
+    void gather(const Complex<T>* work, std::size_t piece, Complex<T>* spectrum) const {
         for_each_tile(piece, [&](const Mirror<T>* mirrors, const Complex<T>* twists,
                                  std::size_t vector, std::size_t place) {
             Vec<T> re[width], im[width];
@@ -76,11 +98,9 @@ template <class T, bool Twisted> class WithinSignal final : public RealFft<T> {
             transpose(im);
             unroll<width>(IBFAST_UNROLLED(i) { spectrum[place + i].im = im[i]; });
         });
-        along_.forward(spectrum, bands_in(piece), 1);
     }
 
-    void synthesise(Complex<T>* spectrum, std::size_t piece, Complex<T>* work) const override {
-        along_.inverse(spectrum, bands_in(piece), 1);
+    void scatter(const Complex<T>* spectrum, std::size_t piece, Complex<T>* work) const {
         for_each_tile(piece, [&](const Mirror<T>* mirrors, const Complex<T>* twists,
                                  std::size_t vector, std::size_t place) {
             Vec<T> re[width], im[width];
@@ -101,11 +121,6 @@ template <class T, bool Twisted> class WithinSignal final : public RealFft<T> {
         });
     }
 
-    void finish(Complex<T>* work, T* const* signals) const override {
-        down_.inverse_to(work, columns_, signals[0]);
-    }
-
-  private:
     [[nodiscard]] std::size_t bands_in(std::size_t piece) const {
         return std::min(per_piece_, bands_ - piece * per_piece_);
     }

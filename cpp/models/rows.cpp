@@ -13,6 +13,7 @@ static_assert(Rows::padding % V::size == 0);
 
 // Rows that are read side by side. More streams than this come slower out of the L2 cache.
 constexpr std::size_t abreast = 4;
+constexpr std::size_t short_row = 256, cached_values = 8192;
 constexpr std::size_t task_values = 200000; // worth waking a thread for
 
 template <std::size_t N>
@@ -29,6 +30,20 @@ IBFAST_INLINE void add_rows(const Rows& data, const std::size_t* rows, const dou
         unroll<N>(IBFAST_UNROLLED(r) { total = fma(weight[r], load(row[r] + i), total); });
         store(sum + i, total);
     }
+}
+
+// For rows that fit the L1 cache together: N vectors of the sum stay in registers.
+template <std::size_t N>
+IBFAST_INLINE void add_columns(const Rows& data, const std::size_t* rows, const double* weights,
+                               std::size_t size, std::size_t first, double* sum) {
+    V totals[N];
+    unroll<N>(IBFAST_UNROLLED(v) { totals[v] = load(sum + first + v * V::size); });
+    for (std::size_t r = 0; r < size; ++r) {
+        const double* row = data[rows[r]] + first;
+        const V weight(weights[r]);
+        unroll<N>(IBFAST_UNROLLED(v) { totals[v] = fma(weight, load(row + v * V::size), totals[v]); });
+    }
+    unroll<N>(IBFAST_UNROLLED(v) { store(sum + first + v * V::size, totals[v]); });
 }
 
 } // namespace
@@ -81,6 +96,18 @@ void Rows::combine(const std::size_t* rows, const double* weights, std::size_t s
                    double* sum) const {
     for (std::size_t i = 0; i < pitch && keep != 1; i += V::size) {
         store(sum + i, keep == 0 ? V(0) : keep * load(sum + i));
+    }
+    if (pitch <= short_row && pitch * size <= cached_values) {
+        const std::size_t whole = pitch - pitch % (8 * V::size);
+        for (std::size_t first = 0; first < whole; first += 8 * V::size) {
+            add_columns<8>(*this, rows, weights, size, first, sum);
+        }
+        unroll<7>(IBFAST_UNROLLED(n) {
+            if (pitch - whole == (n + 1) * V::size) {
+                add_columns<n + 1>(*this, rows, weights, size, whole, sum);
+            }
+        });
+        return;
     }
     std::size_t done = 0;
     for (; done + abreast <= size; done += abreast) {

@@ -21,6 +21,9 @@ namespace ibfast {
 template <class T> using Vec = xsimd::batch<T>;
 template <class T> inline constexpr std::size_t lanes = Vec<T>::size;
 
+// 32 vector registers, as against 16.
+inline constexpr bool many_registers = XSIMD_WITH_AVX512F || XSIMD_WITH_NEON64;
+
 template <class T> IBFAST_INLINE Vec<T> load(const T* from) { return Vec<T>::load_unaligned(from); }
 template <class T> IBFAST_INLINE void store(T* to, Vec<T> value) { value.store_unaligned(to); }
 
