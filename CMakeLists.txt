@@ -36,6 +36,10 @@ list(FILTER core_sources EXCLUDE REGEX "/cpp/bindings/[^/]*$")
 file(GLOB binding_sources CONFIGURE_DEPENDS cpp/bindings/*.cpp)
 list(FILTER binding_sources EXCLUDE REGEX "/(cpu|module)\\.cpp$")
 
+# These kernels are long chains of dependent operations, which GCC interleaves only on request.
+set_source_files_properties(cpp/langevin/noise.cpp cpp/patches/features.cpp PROPERTIES COMPILE_OPTIONS
+                            "$<$<CXX_COMPILER_ID:GNU>:-fschedule-insns;-fsched-pressure>")
+
 add_library(bindings OBJECT ${binding_sources})
 target_link_libraries(bindings PUBLIC pybind11::module)
 

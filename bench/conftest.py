@@ -65,7 +65,7 @@ def yardsticks(moved, flops, dtype):
     One is a copy that reads and writes `moved` bytes in all. The other is a matrix product.
     """
     found = {}
-    if moved:
+    if moved > 1e5:  # a smaller copy would time only the call
         source = np.ones(min(int(moved) // 2, 2**29), np.uint8)
         target = source.copy()
         found["copy"] = lambda: np.copyto(target, source), moved / 2 / len(source)

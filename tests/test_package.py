@@ -1,5 +1,8 @@
 """The public surface, and what importing costs."""
 
+import re
+from pathlib import Path
+
 from helpers import python
 
 import ibfast as ib
@@ -14,3 +17,11 @@ def test_import_loads_only_numpy():
     loaded = python("-c", "import sys, ibfast; print(*sys.modules)").stdout.split()
     assert "numpy" in loaded
     assert not {"scipy", "matplotlib", "tqdm", "ibfast.training"} & set(loaded)
+
+
+def test_the_public_names_are_those_in_the_manual():
+    page = (Path(__file__).parents[1] / "docs" / "api.md").read_text("utf-8")
+    listed = set(re.findall(r"`(\w+)`", page.partition("## Everywhere")[0]))
+    modules = ib, ib.langevin, ib.ccnn, ib.datasets, ib.plot
+    public = {name for module in modules for name in module.__all__}
+    assert public ^ listed == {"__version__", "ibfast", "torch", "CircularConv1d", "CircularConv2d"}

@@ -30,8 +30,10 @@ IBFAST_INLINE void for_spans(Counter counter, std::size_t first, Use use) {
                             Stream::noise);
     });
     philox<N>(words, counter.seed);
+    Normals<T> all[N];
+    unroll<N>(IBFAST_UNROLLED(n) { all[n] = normals<T>(words[n]); });
     unroll<N>(IBFAST_UNROLLED(n) {
-        const Normals<T> noise = normals<T>(words[n]);
+        const Normals<T>& noise = all[n];
         unroll<span / lanes<T>>(
             IBFAST_UNROLLED(v) { use(first + n * span + v * lanes<T>, noise[v]); });
     });
@@ -68,8 +70,10 @@ IBFAST_INLINE void fill_across(const Block& block, std::size_t chain, std::size_
     });
     philox<N>(words, block.seed);
     for (std::size_t part = 0; part < 4 && first + part < block.dim; part += 2) {
+        std::array<Vec<double>, 2> pairs[N];
+        unroll<N>(IBFAST_UNROLLED(n) { pairs[n] = normal_pair(words[n][part], words[n][part + 1]); });
         unroll<N>(IBFAST_UNROLLED(n) {
-            const auto pair = normal_pair(words[n][part], words[n][part + 1]);
+            const auto& pair = pairs[n];
             const std::size_t start = chain + n * width,
                               count = std::min(width, block.size - start);
             for (std::size_t k = 0; k < 2 && first + part + k < block.dim; ++k) {
