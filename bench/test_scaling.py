@@ -44,7 +44,8 @@ def features(size, threads):
         ib.ccnn.CCNNClassifier(random_state=0, threads=threads).fit(X, y),
         np.tile(X, (size * 2, 1, 1)),
     )
-    return lambda: model.predict(images)
+    compute, chunks = model.layers_[0]._map.compute, np.split(images[..., None], size)
+    return lambda: [compute(chunk, np.int16, threads)[1] for chunk in chunks]  # as fit does
 
 
 def solver(size, threads):

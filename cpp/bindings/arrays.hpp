@@ -50,7 +50,8 @@ inline void require_memory(const char* what, const Shape& shape, std::size_t ite
 
 // NumPy aligns to 16 bytes, so that every wide store would straddle two cache lines.
 template <class T> Array<T> aligned_array(const Shape& shape) {
-    const py::ssize_t size = std::reduce(shape.begin(), shape.end(), py::ssize_t{1}, std::multiplies());
+    const py::ssize_t size =
+        std::reduce(shape.begin(), shape.end(), py::ssize_t{1}, std::multiplies());
     if (size < 4096) {
         return Array<T>(shape);
     }

@@ -50,7 +50,8 @@ Pairing pair_up(ShapeView x, ShapeView w, ShapeView result, std::size_t ndim) {
         for (std::size_t i = 0; i < inner; ++i) {
             const Pairing::Offset first = offsets[i];
             for (std::size_t n = 1; n < size; ++n) {
-                offsets[n * inner + i] = {first.signal + n * signal_stride, first.output + n * stride.output};
+                offsets[n * inner + i] = {first.signal + n * signal_stride,
+                                          first.output + n * stride.output};
             }
         }
         stride.signal *= static_cast<std::size_t>(axis(x, back));

@@ -40,7 +40,8 @@ template <class T> class Schedule {
         const auto each = [&](Tasks& tasks) {
             Scratch scratch;
             if (plan_) {
-                FftKernel<T> kernel(*plan_, job_.scale, method_.grid.size(), backward_, lanes_share_filter(), scratch);
+                FftKernel<T> kernel(*plan_, job_.scale, method_.grid.size(), backward_,
+                                    lanes_share_filter(), scratch);
                 work(kernel, scratch, tasks);
             } else {
                 DirectKernel<T> kernel(method_.grid, wrapped_taps(job_), job_.scale, backward_,

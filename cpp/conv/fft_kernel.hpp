@@ -83,7 +83,8 @@ template <class T> class FftKernel {
 
   private:
     [[nodiscard]] fft::FilterPiece<T> filter(std::size_t piece) const {
-        return {shared_ ? nullptr : filter_ + piece * pitch_, shared_ ? shared_ + 2 * piece * pitch_ : nullptr};
+        return {shared_ ? nullptr : filter_ + piece * pitch_,
+                shared_ ? shared_ + 2 * piece * pitch_ : nullptr};
     }
 
     void rescale(Complex<T>* piece, std::size_t size) const {

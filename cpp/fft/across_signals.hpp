@@ -81,15 +81,16 @@ template <class T> class AcrossSignals final : public RealFft<T> {
             return;
         }
         filter.visit([&](auto at) {
-            for_each_pair(piece, [=](const Mirror<T>& mirror, auto low, auto high, auto first, auto second) {
-                Complex<T> a = work[low], b = work[high];
-                mirror.template apply<false>(a, b);
-                a = times_conj(a, at(first));
-                b = times_conj(b, at(second));
-                mirror.template apply<true>(a, b);
-                work[high] = b;
-                work[low] = a;
-            });
+            for_each_pair(
+                piece, [=](const Mirror<T>& mirror, auto low, auto high, auto first, auto second) {
+                    Complex<T> a = work[low], b = work[high];
+                    mirror.template apply<false>(a, b);
+                    a = times_conj(a, at(first));
+                    b = times_conj(b, at(second));
+                    mirror.template apply<true>(a, b);
+                    work[high] = b;
+                    work[low] = a;
+                });
         });
     }
 

@@ -88,7 +88,8 @@ template <std::size_t P, class T, class Filter>
 }
 
 template <class Body> IBFAST_INLINE void with_radix(std::size_t radix, Body body) {
-    using Radices = std::conditional_t<many_registers, std::index_sequence<8, 4, 2, 7, 5, 3, 6, 10, 12, 11, 13, 1>,
+    using Radices = std::conditional_t<many_registers,
+                                       std::index_sequence<8, 4, 2, 7, 5, 3, 6, 10, 12, 11, 13, 1>,
                                        std::index_sequence<8, 4, 2, 7, 5, 3, 11, 13, 1>>;
     [&]<std::size_t... P>(std::index_sequence<P...>) __attribute__((always_inline)) {
         (void)((radix == P && (body(std::integral_constant<std::size_t, P>{}), true)) || ...);
@@ -162,9 +163,11 @@ template <class T>
 void ComplexFft<T>::correlate(Complex<T>* data, std::size_t count, FilterPiece<T> filter) const {
     const std::size_t size = count * passes_.front().radix * passes_.front().span;
     run<false>(0, passes_.size() - 1, data, count, 1);
-    with_radix(passes_.back().radix, IBFAST_UNROLLED(radix) {
-        filter.visit([&](auto at) { pass_with_filter<decltype(radix)::value>(data, size, at); });
-    });
+    with_radix(
+        passes_.back().radix, IBFAST_UNROLLED(radix) {
+            filter.visit(
+                [&](auto at) { pass_with_filter<decltype(radix)::value>(data, size, at); });
+        });
     run<true>(0, passes_.size() - 1, data, count, 1);
 }
 

@@ -46,9 +46,9 @@ template <class T> class ComplexFft {
     // Forward, times the conjugate of `filter`, and back, at a width of 1.
     void correlate(Complex<T>* data, std::size_t count, FilterPiece<T> filter) const;
 
-    // Forward and inverse for the columns of a real matrix[2 * length][columns], whose even rows are real
-    // parts and odd rows imaginary parts. `data` is [length][ceil(columns / lanes)]; the inverse
-    // overwrites it. The copy is part of the outermost pass.
+    // Forward and inverse for the columns of a real matrix[2 * length][columns], whose even rows
+    // are real parts and odd rows imaginary parts. `data` is [length][ceil(columns / lanes)]; the
+    // inverse overwrites it. The copy is part of the outermost pass.
     void forward_from(const T* matrix, std::size_t columns, Complex<T>* data) const;
     void inverse_to(Complex<T>* data, std::size_t columns, T* matrix) const;
 
@@ -60,7 +60,8 @@ template <class T> class ComplexFft {
     };
 
     template <bool Inverse>
-    void run(std::size_t first, std::size_t end, Complex<T>* data, std::size_t count, std::size_t width) const;
+    void run(std::size_t first, std::size_t end, Complex<T>* data, std::size_t count,
+             std::size_t width) const;
 
     std::vector<Pass> passes_;
 };

@@ -67,7 +67,8 @@ template <class T, bool Twisted> class WithinSignal final : public RealFft<T> {
         scatter(spectrum, piece, work);
     }
 
-    void correlate(Complex<T>* work, std::size_t piece, FilterPiece<T> filter, Complex<T>* spare) const override {
+    void correlate(Complex<T>* work, std::size_t piece, FilterPiece<T> filter,
+                   Complex<T>* spare) const override {
         gather(work, piece, spare);
         along_.correlate(spare, bands_in(piece), filter);
         scatter(spare, piece, work);

@@ -71,7 +71,8 @@ IBFAST_INLINE void fill_across(const Block& block, std::size_t chain, std::size_
     philox<N>(words, block.seed);
     for (std::size_t part = 0; part < 4 && first + part < block.dim; part += 2) {
         std::array<Vec<double>, 2> pairs[N];
-        unroll<N>(IBFAST_UNROLLED(n) { pairs[n] = normal_pair(words[n][part], words[n][part + 1]); });
+        unroll<N>(
+            IBFAST_UNROLLED(n) { pairs[n] = normal_pair(words[n][part], words[n][part + 1]); });
         unroll<N>(IBFAST_UNROLLED(n) {
             const auto& pair = pairs[n];
             const std::size_t start = chain + n * width,

@@ -41,7 +41,8 @@ IBFAST_INLINE void add_columns(const Rows& data, const std::size_t* rows, const 
     for (std::size_t r = 0; r < size; ++r) {
         const double* row = data[rows[r]] + first;
         const V weight(weights[r]);
-        unroll<N>(IBFAST_UNROLLED(v) { totals[v] = fma(weight, load(row + v * V::size), totals[v]); });
+        unroll<N>(
+            IBFAST_UNROLLED(v) { totals[v] = fma(weight, load(row + v * V::size), totals[v]); });
     }
     unroll<N>(IBFAST_UNROLLED(v) { store(sum + first + v * V::size, totals[v]); });
 }

@@ -192,3 +192,11 @@ def test_a_users_mistake_is_named():
 
     with pytest.raises(ValueError, match=r"Short.backward\(\) has layers of shapes"):
         ib.train(Short(), X, y)
+
+
+@pytest.mark.parametrize("records", [0, 1, 2])
+@pytest.mark.parametrize("function", [ib.train, ib.flow])
+def test_few_records_still_hold_the_end(function, records):
+    run = function(ib.Diagonal(2), *ib.datasets.make_separable(5, 9), log_loss=-5, records=records)
+    assert len(run.history["step"]) <= 2
+    assert run.history["log_loss"][-1] == run.log_loss

@@ -80,8 +80,8 @@ class ProductModel(Model):
         super().__init__(map, basis, [basis.shape] * depth, depth)
 
     def unpack(self, flat: Floats) -> Weights:
-        coordinates = np.split(flat, len(self.shapes), axis=-1)
-        return [self.basis.decode(layer) for layer in coordinates]
+        layers = self.basis.decode(flat.reshape(*flat.shape[:-1], len(self.shapes), -1))
+        return list(np.moveaxis(layers, flat.ndim - 1, 0))
 
     def curvature(self, weights: Floats, upstream: Floats) -> Curvature:
         require_memory("the flow", 2 * self.size * self.degree)

@@ -20,6 +20,8 @@ def checked_keep(keep: str | Iterable[str]) -> set[str]:
 
 def log_spaced(first: int, last: int, count: int) -> list[int]:
     """About `count` different steps from `first` to `last`, dense where rounding would merge."""
+    if count <= 2:
+        return sorted({first, last})
     if last - first < count:
         return list(range(first, last + 1))
     curve = np.rint(np.geomspace(max(first, 1), last, count - (first == 0)))
