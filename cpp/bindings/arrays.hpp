@@ -56,8 +56,8 @@ template <class T> Array<T> aligned_array(const Shape& shape) {
         return Array<T>(shape);
     }
     Array<T> memory(size + py::ssize_t{cache_line / sizeof(T)});
-    const auto gap = -reinterpret_cast<std::uintptr_t>(memory.data()) % cache_line;
-    return Array<T>(shape, memory.data() + gap / sizeof(T), memory);
+    const auto gap = -reinterpret_cast<std::uintptr_t>(memory.data()) % cache_line / sizeof(T);
+    return Array<T>(shape, memory.data() + gap, memory);
 }
 
 // Whether the kernels can read this array as it is.

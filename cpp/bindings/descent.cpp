@@ -35,10 +35,10 @@ Data data_of(const Map& map, const Array<double>& rows, std::size_t outputs,
     if (targets) {
         data.targets = sized(*targets, data.rows.count * outputs);
     } else if (outputs > 1) {
-        require(labels && span_of(*labels).size() == data.rows.count &&
-                    std::ranges::max(span_of(*labels)) < outputs,
+        const auto classes = labels ? span_of(*labels) : std::span<const std::uint64_t>();
+        require(classes.size() == data.rows.count && std::ranges::max(classes) < outputs,
                 "several outputs need a class for each row");
-        data.labels = labels->data();
+        data.labels = classes.data();
     }
     return data;
 }

@@ -131,3 +131,13 @@ def test_a_subclass_may_name_a_fourier_penalty():
             return super().predictor(weights)
 
     assert ib.compare(Mine(), *ib.datasets.make_separable(6, 8)).converged
+
+
+@pytest.mark.parametrize(
+    ("shape", "seed", "loss"), [((12, 8), 0, "logistic"), ((14, 9), 1, "exponential")]
+)
+def test_the_flow_leaves_a_plateau_of_rank_one(shape, seed, loss):
+    X, y = np.random.default_rng(seed).standard_normal(shape), np.arange(shape[0]) % 4
+    run = ib.flow(ib.FullyConnected(4, outputs=4), X, y, loss=loss, init=1e-3)
+    assert run.converged
+    assert run.steps < 5000

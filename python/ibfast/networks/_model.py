@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from ibfast._base.basis import Basis
 from ibfast._base.checks import Floats, Shape, finite_array, require_memory
+from ibfast._base.vectors import unit
 from ibfast._native import core
 from ibfast.networks._curvature import Blocks, Curvature, Differenced
 from ibfast.networks._network import Weights
@@ -55,6 +56,15 @@ class Model:
         """Each row's gradient in the weights, in some orthonormal coordinates."""
         require_memory("the examples' gradients", 4 * len(rows) * self.size)
         return np.array([self.map.pull_back(weights, row) for row in rows])
+
+    def gain(self, weights: Floats, direction: Floats) -> float:
+        """How fast the predictor moves along a direction, per unit of pull along it.
+
+        Where one mode has outgrown the rest, the gain along the predictor is far above that along
+        the rows that still carry weight, which are nearly orthogonal to it.
+        """
+        image = self.map.pull_back(weights, unit(direction))
+        return float(image @ image)
 
     def image_of_weights(self, weights: Floats) -> Floats:
         """The weights themselves, in the coordinates of `images`."""

@@ -165,7 +165,8 @@ def _to_fit(problem: Problem, rows: Rows, observer: Observer, tol: float, bar: P
     observer.record(path.steps, path.now, path.point, last=True)
     if reason != "limit":
         warn_unconverged(
-            f"the flow ended {residual:.3g} from a best fit, above tol={tol:g}; {_CAUSES[reason]}"
+            f"the flow ended {residual:.3g} from a best fit, above tol={tol:g}; the network may be "
+            f"too narrow to reach one, or else {_CAUSES[reason]}"
         )
     return observer.run(problem, path.now, path.steps, reason, reason == "limit")
 

@@ -60,13 +60,13 @@ class Implicit:
         """
         weights, shares, level = guess
         heaviest = int(np.argmax(shares * self.rows.norms))
-        image = self.model.map.pull_back(weights, self.rows[np.array([heaviest])][0])
-        # About how much each margin moves per unit of its own share.
-        reach = self._squares * (image @ image) / (self._squares[heaviest] or 1)
+        gain = self.model.gain(weights, self.rows[np.array([heaviest])][0])
+        reach = self._squares * gain  # about how much each margin moves per unit of its own share
         point, slopes, _ = self._project(weights, shares, level, rate * reach)
+        most_reach = self._squares * max(gain, self.model.gain(weights, point.predictor))
         last = math.inf
         for _ in range(_MOST_ITERATIONS):
-            found = self._newton(point, slopes, base, rate, gamma * reach)
+            found = self._newton(point, slopes, base, rate, gamma * most_reach)
             if found is None:
                 return None
             move, shares, level = found

@@ -41,9 +41,9 @@ class Newton:
         point = self.at(start)
         if not np.isfinite(point.shares).all():
             return None
-        longest = int(rows.norms.argmax())
-        image = map.pull_back(start, rows[np.array([longest])][0] / (rows.norms[longest] or 1))
-        root = self.loss.root(point.margins, rows, rate * float(image @ image))
+        probes = rows[np.array([rows.norms.argmax()])][0], point.predictor
+        gain = max(self._model.gain(start, probe) for probe in probes)
+        root = self.loss.root(point.margins, rows, rate * gain)
         curvature = self._model.curvature(start, rate * rows.combine(point.shares))
         system = Symmetric(np.eye(len(root)) + rate * curvature.gram(root))
         if system.negatives != curvature.negatives:  # a direction grows faster than the step
