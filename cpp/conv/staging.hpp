@@ -52,7 +52,7 @@ struct Placements {
                   false,
                   job.taps.size(),
                   filter_grid.size(),
-                  job.taps == filter_grid && filter_shift == Extent{0, 0}};
+                  job.taps == period && period == filter_grid && filter_shift == Extent{0, 0}};
     }
 };
 

@@ -135,3 +135,9 @@ def test_same_bits_at_any_thread_count(x_shape, w_shape):
     for threads in (2, 3, 8):
         for one, many in zip(results(1), results(threads), strict=True):
             np.testing.assert_array_equal(many, one)
+
+
+@pytest.mark.parametrize("length", [37, 47, 61])
+def test_a_long_filter_wraps_even_if_it_fills_the_padded_grid(length):
+    for taps in range(2 * length, 2 * length + 40, 2):
+        check((16, length), (taps,))

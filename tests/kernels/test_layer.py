@@ -1,5 +1,7 @@
 """conv_layer and its gradients against direct sums."""
 
+import itertools
+
 import numpy as np
 import pytest
 import reference
@@ -26,6 +28,14 @@ def test_values(signal, taps, counts, dtype, origin):
     for ours, theirs in zip(found, wanted, strict=True):
         assert (ours.dtype, ours.shape) == (dtype, theirs.shape)
         assert abs(ours - theirs).max() < 30 * np.finfo(dtype).eps * max(abs(theirs).max(), 1)
+
+
+def test_long_filters_wrap_even_if_they_fill_the_padded_grid():
+    pairs = [((size,), (taps,)) for size in (3, 5, 11, 17) for taps in range(size, 66)]
+    pairs += [((5, 3), (rows, columns)) for rows in range(9, 13) for columns in (3, 5, 8, 16)]
+    for (signal, taps), dtype in itertools.product(pairs, [np.float32, np.float64]):
+        test_values(signal, taps, (1, 1, 1), dtype, "first")
+        test_values(signal, taps, (16, 2, 2), dtype, "first")
 
 
 def test_threads_change_nothing():
