@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from ibfast.datasets._layout import Layout, find_layout, rows_of
-from ibfast.datasets._numbers import parse
+from ibfast.datasets._numbers import is_number, parse
 from ibfast.datasets._request import Request, option
 from ibfast.datasets._table import Table
 
@@ -56,11 +56,7 @@ def read_text(data: bytes, request: Request) -> Table:
 def _cells(lines: list[str], layout: Layout, rows: list[int]) -> Iterator[list[str]]:
     """Each row of data at full width. Its line is added to `rows`."""
     for line, cells in rows_of(lines, layout.delimiter):
-        comment = (
-            cells[0].startswith("#")
-            and sum(cell[:1].isdigit() for cell in cells) < layout.width // 2
-        )
-        if line < layout.first_line or comment:
+        if line < layout.first_line or _is_comment(cells, layout.width):
             continue
         if len(cells) > layout.width:
             raise ValueError(
@@ -69,3 +65,11 @@ def _cells(lines: list[str], layout: Layout, rows: list[int]) -> Iterator[list[s
             )
         rows.append(line)
         yield cells + [""] * (layout.width - len(cells))
+
+
+def _is_comment(cells: list[str], width: int) -> bool:
+    """A row that may be an example is none: a spreadsheet's errors, such as #N/A, begin alike."""
+    if not cells[0].startswith("#"):
+        return False
+    numbers, spaced = sum(is_number(cell.strip()) for cell in cells), not cells[0][1:2].strip()
+    return numbers < width // 2 if spaced else not numbers and len(cells) < width
