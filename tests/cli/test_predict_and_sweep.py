@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from helpers import python
 
 import ibfast as ib
 from ibfast.cli import main
@@ -91,3 +92,9 @@ def test_a_bad_sweep_file_is_refused_before_any_work(capsys, changes, message):
     assert main(spec(**changes).split()) == 2
     assert message in capsys.readouterr().err
     assert not Path("o").exists()
+
+
+def test_predictions_are_utf_8_in_any_locale():
+    ib.train(ib.FullyConnected(1), X, np.where(y > 0, "茶", "café")).save("run.npz")
+    shown = python("-m", "ibfast", "predict", "run.npz", "specs/two.npz", PYTHONIOENCODING="ascii")
+    assert shown.stdout.count("茶") == (y > 0).sum(), shown.stderr

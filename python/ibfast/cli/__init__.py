@@ -1,5 +1,6 @@
 """The command line."""
 
+import io
 import sys
 import warnings
 from collections.abc import Sequence
@@ -16,6 +17,8 @@ _COMMANDS: list[Any] = [_demo, *_spec.TASKS.values(), _predict, _sweep, _info]
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run one command, and return its exit status: 2 for bad input, 1 for divergence."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")  # labels need not fit the locale's code page
     parser = _options.Parser(prog="ibfast", description="Which solution does the optimiser pick?")
     parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
