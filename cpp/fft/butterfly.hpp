@@ -78,16 +78,15 @@ IBFAST_INLINE void dft_coprime(Complex<T>* a, Emit emit) {
     unroll<B>(IBFAST_UNROLLED(j) {
         Complex<T> column[A];
         unroll<A>(IBFAST_UNROLLED(i) { column[i] = a[(B * i + A * j) % (A * B)]; });
-        dft<A>(column, [&](std::size_t k, Complex<T> value)
-                           __attribute__((always_inline)) { halfway[k][j] = value; });
+        dft<A>(column,
+               [&](std::size_t k, Complex<T> value) IBFAST_FORCED { halfway[k][j] = value; });
     });
     // Each is 1 modulo its own factor, and 0 modulo the other.
     constexpr std::size_t of_a = B * (B % A), of_b = A * B + 1 - of_a;
     static_assert(of_a % A == 1 && of_b % B == 1);
     unroll<A>(IBFAST_UNROLLED(i) {
-        dft<B>(halfway[i], [&](std::size_t k, Complex<T> value) __attribute__((always_inline)) {
-            emit((of_a * i + of_b * k) % (A * B), value);
-        });
+        dft<B>(halfway[i], [&](std::size_t k, Complex<T> value)
+                               IBFAST_FORCED { emit((of_a * i + of_b * k) % (A * B), value); });
     });
 }
 

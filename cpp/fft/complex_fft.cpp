@@ -13,14 +13,13 @@ constexpr std::size_t cached_bytes = std::size_t{16} << 10;
 // Swapping real and imaginary parts on the way in and out conjugates every constant.
 template <std::size_t P, bool Inverse, bool Twiddled, class T, class Read, class Write>
 IBFAST_INLINE void butterfly(const T* twiddles, Read read, Write write) {
-    const auto twiddle = [&](std::size_t q, Complex<T> value) __attribute__((always_inline)) {
+    const auto twiddle = [&](std::size_t q, Complex<T> value) IBFAST_FORCED {
         return Twiddled && q > 0 ? value * Complex<T>::broadcast(twiddles + 2 * (q - 1)) : value;
     };
     Complex<T> a[P];
     unroll<P>(IBFAST_UNROLLED(q) { a[q] = Inverse ? twiddle(q, swap_parts(read(q))) : read(q); });
-    dft<P>(a, [&](std::size_t q, Complex<T> value) __attribute__((always_inline)) {
-        write(q, Inverse ? swap_parts(value) : twiddle(q, value));
-    });
+    dft<P>(a, [&](std::size_t q, Complex<T> value)
+                  IBFAST_FORCED { write(q, Inverse ? swap_parts(value) : twiddle(q, value)); });
 }
 
 template <std::size_t P, bool Inverse, bool Twiddled, class T>
@@ -91,7 +90,7 @@ template <class Body> IBFAST_INLINE void with_radix(std::size_t radix, Body body
     using Radices = std::conditional_t<many_registers,
                                        std::index_sequence<8, 4, 2, 7, 5, 3, 6, 10, 12, 11, 13, 1>,
                                        std::index_sequence<8, 4, 2, 7, 5, 3, 11, 13, 1>>;
-    [&]<std::size_t... P>(std::index_sequence<P...>) __attribute__((always_inline)) {
+    [&]<std::size_t... P>(std::index_sequence<P...>) IBFAST_FORCED {
         (void)((radix == P && (body(std::integral_constant<std::size_t, P>{}), true)) || ...);
     }(Radices{});
 }

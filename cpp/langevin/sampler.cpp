@@ -69,7 +69,7 @@ class Preconditioned : public Sampler {
         const std::size_t size = block.values();
         const double* x = positions.x;
         double *proposal = positions.proposal, *spare = spare_.data();
-        const auto each = [=](auto body) __attribute__((always_inline)) {
+        const auto each = [=](auto body) IBFAST_FORCED {
             for (std::size_t i = 0; i < size; ++i) {
                 body(i);
             }

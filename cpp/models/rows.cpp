@@ -58,7 +58,7 @@ void Rows::margins(const std::size_t* rows, const double* vector, double* margin
             row[r] = (*this)[rows[part * abreast + r]];
             even[r] = odd[r] = V(0);
         });
-        const auto add = [&](V* to, std::size_t i) __attribute__((always_inline)) {
+        const auto add = [&](V* to, std::size_t i) IBFAST_FORCED {
             const V factor = load(vector + i);
             unroll<abreast>(IBFAST_UNROLLED(r) { to[r] = fma(factor, load(row[r] + i), to[r]); });
         };

@@ -14,7 +14,13 @@
 #include <xsimd/xsimd.hpp>
 #pragma GCC diagnostic pop
 
-#define IBFAST_INLINE inline __attribute__((always_inline))
+// Under a sanitizer, an unrolled kernel in one function takes many minutes to compile.
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+#define IBFAST_FORCED
+#else
+#define IBFAST_FORCED __attribute__((always_inline))
+#endif
+#define IBFAST_INLINE inline IBFAST_FORCED
 
 namespace ibfast {
 
@@ -66,11 +72,11 @@ template <class Body> IBFAST_INLINE void for_each_vector(std::size_t size, Body 
 // Calls body(i) for i = 0..N-1 with i a compile-time constant, so that small arrays of vectors
 // stay in registers.
 template <std::size_t N, class Body> IBFAST_INLINE void unroll(Body&& body) {
-    [&]<std::size_t... I>(std::index_sequence<I...>) __attribute__((always_inline)) {
+    [&]<std::size_t... I>(std::index_sequence<I...>) IBFAST_FORCED {
         (body(std::integral_constant<std::size_t, I>{}), ...);
     }(std::make_index_sequence<N>{});
 }
 // NOLINTNEXTLINE(bugprone-macro-parentheses): `i` is a parameter's name
-#define IBFAST_UNROLLED(i) [&](auto i) __attribute__((always_inline))
+#define IBFAST_UNROLLED(i) [&](auto i) IBFAST_FORCED
 
 } // namespace ibfast
