@@ -69,6 +69,9 @@ endfunction()
 add_extension(_cpu cpp/bindings/cpu.cpp)
 add_simd_target(baseline) # SSE2 on x86-64, NEON on Arm
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|amd64|AMD64)$")
-  add_simd_target(avx2 -mavx2 -mfma)
+  # Left to itself GCC copies a struct of vectors in halves, and reading one back whole then stalls.
+  include(CheckCXXCompilerFlag)
+  check_cxx_compiler_flag(-mmove-max=256 has_move_max)
+  add_simd_target(avx2 -mavx2 -mfma "$<$<BOOL:${has_move_max}>:-mmove-max=256;-mstore-max=256>")
   add_simd_target(avx512 -mavx2 -mfma -mavx512f -mavx512cd -mavx512dq -mavx512bw -mavx512vl)
 endif()

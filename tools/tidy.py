@@ -14,8 +14,8 @@ def main(build: Path) -> int:
     # The build compiles each core file for every target. One of them is enough here.
     entries = json.loads((build / "compile_commands.json").read_text("utf-8"))
     commands = {entry["file"]: entry for entry in entries if "-mavx512f" not in entry["command"]}
-    for entry in commands.values():  # clang does not know GCC's scheduling flags
-        entry["command"] = re.sub(r" -fsched\S+", "", entry["command"])
+    for entry in commands.values():  # clang does not know GCC's tuning flags
+        entry["command"] = re.sub(r" -(fsched|mmove-max|mstore-max)\S+", "", entry["command"])
     program = Path(sys.executable).with_name("clang-tidy")
     with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(os.cpu_count()) as pool:
         Path(folder, "compile_commands.json").write_text(json.dumps([*commands.values()]), "utf-8")

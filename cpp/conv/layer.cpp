@@ -56,7 +56,7 @@ template <class T, bool Conjugate> struct Product {
         unroll<I * J>(IBFAST_UNROLLED(n) { sums[n] = {Vec<T>(0), Vec<T>(0)}; });
         for (std::size_t k = 0; k < depth; ++k, left += a.inner, right += b.inner) {
             unroll<I * J>(IBFAST_UNROLLED(n) {
-                const Complex<T> x = left[n % I * a.outer], y = right[n / I * b.outer];
+                const Complex<T>&x = left[n % I * a.outer], &y = right[n / I * b.outer];
                 Complex<T>& sum = sums[n];
                 sum = {fma(x.re, y.re, sum.re), fma(x.im, y.re, sum.im)};
                 sum = Conjugate ? Complex<T>{fma(x.im, y.im, sum.re), fnma(x.re, y.im, sum.im)}

@@ -43,7 +43,7 @@ IBFAST_INLINE void for_spans(Counter counter, std::size_t first, Use use) {
 template <class T, class Use>
 IBFAST_INLINE std::size_t for_noise(Counter counter, std::size_t first, std::size_t end, T* rest,
                                     Use use) {
-    constexpr std::size_t abreast = sizeof(Word) == 64 ? 4 : 2;
+    constexpr std::size_t abreast = many_registers ? 4 : 3;
     for (; first + abreast * span <= end; first += abreast * span) {
         for_spans<T, abreast>(counter, first, use);
     }
