@@ -13,6 +13,7 @@ namespace {
 
 // Two vectors of sums for each of this many classes fill the registers.
 constexpr std::size_t most_classes = sizeof(Vec<float>) == 64 ? 12 : 5;
+constexpr std::size_t block_rows = 16, block_columns = 32;
 constexpr std::size_t task_work = 1'000'000; // multiplications that are worth another thread
 
 // Calls body(first, count) for even parts of the classes, with the count as a constant.
@@ -47,15 +48,21 @@ __attribute__((noinline)) void score_pair(const Stored* first, const Stored* sec
     unroll<2 * K>(IBFAST_UNROLLED(n) { totals[n] = sums[n]; });
 }
 
-// Adds `count` rows, two vectors wide, to K rows of sums.
+// Rows of a block that lie a multiple of 4 kB apart share one set of the L1 cache. Where a strip
+// takes only part of a cache line, the line would be gone before the next strip, so it is copied.
+constexpr bool copies_lines = sizeof(Vec<float>) < cache_line;
+
+// Adds `count` rows, two vectors wide and `pitch` apart, to K rows of sums that are `size` apart.
 template <std::size_t K, class Stored, class T>
-__attribute__((noinline)) void add_strip(const Stored* values, std::size_t count, std::size_t size,
-                                         std::size_t ahead, const T* factors, std::size_t classes,
-                                         T* out) {
+__attribute__((noinline)) void add_strip(const Stored* values, std::size_t count, std::size_t pitch,
+                                         const T* factors, std::size_t classes, T* out,
+                                         std::size_t size) {
     Vec<T> sums[2 * K];
     unroll<2 * K>(IBFAST_UNROLLED(n) { sums[n] = Vec<T>(0); });
-    for (std::size_t n = 0; n < count; ++n, values += size, factors += classes) {
-        __builtin_prefetch(values + ahead, 0, 2);
+    for (std::size_t n = 0; n < count; ++n, values += pitch, factors += classes) {
+        if constexpr (!copies_lines) {
+            __builtin_prefetch(values + block_rows * pitch, 0, 2);
+        }
         const Vec<T> a = widened(values), b = widened(values + lanes<T>);
         unroll<K>(IBFAST_UNROLLED(k) {
             const Vec<T> factor(factors[k]);
@@ -66,6 +73,27 @@ __attribute__((noinline)) void add_strip(const Stored* values, std::size_t count
     unroll<2 * K>(IBFAST_UNROLLED(n) {
         T* at = out + n / 2 * size + n % 2 * lanes<T>;
         store(at, load(at) + sums[n]);
+    });
+}
+
+// Adds a block of up to block_rows rows to the sums of every class.
+template <class Stored, class T>
+IBFAST_INLINE void add_block(const Stored* values, std::size_t count, std::size_t size,
+                             const T* factors, std::size_t classes, T* sums) {
+    alignas(cache_line) Stored copy[block_rows * block_columns];
+    if constexpr (copies_lines) {
+        for (std::size_t n = 0; n < count; ++n) {
+            __builtin_prefetch(values + n * size + 2 * block_columns, 0, 2);
+            __builtin_memcpy(copy + n * block_columns, values + n * size,
+                             block_columns * sizeof(Stored));
+        }
+    }
+    for_class_parts(classes, [&](std::size_t first, auto k) {
+        for (std::size_t i = 0; i < block_columns; i += 2 * lanes<T>) {
+            add_strip<k>((copies_lines ? copy : values) + i, count,
+                         copies_lines ? block_columns : size, factors + first, classes,
+                         sums + first * size + i, size);
+        }
     });
 }
 
@@ -117,21 +145,18 @@ template <class Stored, class T>
 void add_rows(const FeatureRows<Stored>& rows, const T* factors, std::size_t classes, T* sums,
               std::size_t threads) {
     // A task owns some columns, whose sums stay in the L2 cache while all rows go by.
-    constexpr std::size_t block = 16, stretch = 2048, strip = 2 * lanes<T>;
+    constexpr std::size_t stretch = 2048;
     const std::size_t size = rows.size;
     threads = std::min(threads, rows.count * size * classes / task_work + 1);
     run_tasks(ceil_div(size, stretch), threads, [&](Tasks& tasks) {
         while (const auto task = tasks.next()) {
             const std::size_t start = *task * stretch, end = std::min(start + stretch, size);
-            for (std::size_t first = 0; first < rows.count; first += block) {
-                for_class_parts(classes, [&](std::size_t first_class, auto k) {
-                    for (std::size_t i = start; i < end; i += strip) {
-                        add_strip<k>(rows.values + first * size + i,
-                                     std::min(block, rows.count - first), size, block * size,
-                                     factors + first * classes + first_class, classes,
-                                     sums + first_class * size + i);
-                    }
-                });
+            for (std::size_t first = 0; first < rows.count; first += block_rows) {
+                for (std::size_t i = start; i < end; i += block_columns) {
+                    add_block(rows.values + first * size + i,
+                              std::min(block_rows, rows.count - first), size,
+                              factors + first * classes, classes, sums + i);
+                }
             }
         }
     });
