@@ -66,9 +66,10 @@ def yardsticks(moved, flops, dtype):
     """
     found = {}
     if moved > 1e5:  # a smaller copy would time only the call
-        source = np.ones(min(int(moved) // 2, 2**29), np.uint8)
-        target = source.copy()
-        found["copy"] = lambda: np.copyto(target, source), moved / 2 / len(source)
+        # Half a page apart, since some CPUs copy far slower between nearly equal page offsets.
+        size = min(int(moved) // 2, 2**29)
+        source, target = np.ones((2, (size | 4095) + 2049), np.uint8)[:, :size]
+        found["copy"] = lambda: np.copyto(target, source), moved / 2 / size
     if flops:
         a, b, product = np.ones((3, 768, 768), dtype)
         found["arithmetic"] = lambda: np.matmul(a, b, out=product), flops / (2 * 768**3)

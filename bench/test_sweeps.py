@@ -57,6 +57,7 @@ def test_beside_jax(race):
         peers,
         target=3,
         rounds=2,
+        flops=RUNS * STEPS * 4 * X.size,
     )
     np.testing.assert_allclose(found["ours"], found["theirs"], 1e-6)
 
