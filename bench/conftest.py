@@ -145,7 +145,9 @@ def report():
 
 
 def duration(seconds):
-    unit, scale = ("s", 1) if seconds >= 1 else ("ms", 1e3) if seconds >= 1e-3 else ("us", 1e6)
+    unit, scale = (
+        ("s", 1) if seconds >= 0.999 else ("ms", 1e3) if seconds >= 999e-6 else ("us", 1e6)
+    )
     return f"{seconds * scale:.3g} {unit}"
 
 
