@@ -83,7 +83,7 @@ def test_a_faint_well_is_found():
         return np.interp(x[:, 0], [-2, -1, 0, 1, 2], [0, 10, 230, 200, 240])
 
     found = lv.cheeger_constant(lv.Custom(value), lv.Box(-1.9, 2), lv.Box(-2, 2))
-    assert found.value == pytest.approx(np.exp(-30) / (1 / 30 + 1 / 40), rel=5e-3)
+    assert found.value == pytest.approx(np.exp(-30) / (1 / 30 + 1 / 40), rel=1e-3)
 
 
 @pytest.mark.parametrize(
