@@ -4,9 +4,9 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from ibfast import _native
-from ibfast._base import threads as _threads
-from ibfast._base.errors import ConvergenceWarning, DivergenceError, NotSeparableError
-from ibfast._base.version import __version__
+from ibfast._util import threads as _threads
+from ibfast._util.errors import ConvergenceWarning, DivergenceError, NotSeparableError
+from ibfast._util.version import __version__
 from ibfast.kernels import (
     circular_conv,
     circular_conv_backward,
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from ibfast import ccnn, datasets, langevin, plot
     from ibfast import torch as torch
     from ibfast._comparison import Comparison, compare
+    from ibfast._flow import flow
     from ibfast._load import load
     from ibfast.networks import (
         Convolutional,
@@ -41,7 +42,7 @@ if TYPE_CHECKING:
         stationarity,
     )
     from ibfast.sweeps._sweep import sweep
-    from ibfast.training import GD, Adam, Run, Steepest, flow, train
+    from ibfast.training import GD, Adam, Run, Steepest, train
 
 __all__ = [
     "GD",
@@ -96,6 +97,7 @@ _SUBMODULES = (
 )  # the last is an extra, and so not in __all__
 _HOMES = {
     "_comparison": ("Comparison", "compare"),
+    "_flow": ("flow",),
     "_load": ("load",),
     "networks": ("Convolutional", "Diagonal", "FullyConnected", "Network", "weight_stationarity"),
     "solvers": (
@@ -112,7 +114,7 @@ _HOMES = {
         "stationarity",
     ),
     "sweeps._sweep": ("sweep",),
-    "training": ("GD", "Adam", "Run", "Steepest", "flow", "train"),
+    "training": ("GD", "Adam", "Run", "Steepest", "train"),
 }
 
 

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from ibfast._base import storage
 from ibfast._comparison import restore_comparison
+from ibfast._util import storage
 from ibfast.langevin import Chains, HittingTimes, Minimum
 from ibfast.networks import Network
 from ibfast.solvers import Solution

@@ -18,11 +18,11 @@ from sklearn.utils import check_array, check_random_state
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from ibfast._base import checks, storage
-from ibfast._base.blas import serial_blas
-from ibfast._base.checks import Floats, Shape
-from ibfast._base.labels import label_array, listing
-from ibfast._base.threads import resolve_threads
+from ibfast._problem.labels import label_array, listing
+from ibfast._util import checks, storage
+from ibfast._util.blas import serial_blas
+from ibfast._util.checks import Floats, Shape
+from ibfast._util.threads import resolve_threads
 from ibfast.ccnn import _layer
 from ibfast.ccnn._features import Images
 from ibfast.ccnn._fit import fit_layers, in_chunks

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ibfast._base.checks import Floats
-from ibfast._base.progress import Progress
 from ibfast._native import core
+from ibfast._util.checks import Floats
+from ibfast._util.progress import Progress
 from ibfast.ccnn._features import FeatureMap, Images
 from ibfast.ccnn._store import Store
 

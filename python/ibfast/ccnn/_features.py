@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ibfast._base.checks import Floats
 from ibfast._native import core
+from ibfast._util.checks import Floats
 from ibfast.ccnn._plan import Plan
 
 Images = NDArray[Any]  # (N, rows, columns, channels)

@@ -6,10 +6,10 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from ibfast._base import checks
-from ibfast._base.errors import warn_unconverged
-from ibfast._base.groups import Indices
-from ibfast._base.progress import Progress
+from ibfast._problem.groups import Indices
+from ibfast._util import checks
+from ibfast._util.errors import warn_unconverged
+from ibfast._util.progress import Progress
 from ibfast.ccnn._design import Design, storage_type
 from ibfast.ccnn._features import Images, exciting_patches, fit_features
 from ibfast.ccnn._layer import Layer

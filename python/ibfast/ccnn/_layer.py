@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from ibfast._base import storage
-from ibfast._base.checks import Floats
 from ibfast._native import core
+from ibfast._util import storage
+from ibfast._util.checks import Floats
 from ibfast.ccnn._design import padded
 from ibfast.ccnn._features import FeatureMap, Images
 from ibfast.ccnn._plan import Plan

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from ibfast._base import checks
-from ibfast._base.checks import Shape
+from ibfast._util import checks
+from ibfast._util.checks import Shape
 
 SETTINGS = (
     "patch_size",

@@ -7,7 +7,7 @@ positions. Each factor's Hessian is then a Kronecker product too, with a known i
 import numpy as np
 from numpy.typing import NDArray
 
-from ibfast._base.checks import Floats
+from ibfast._util.checks import Floats
 
 _AXES = 256  # leading eigenvectors that are kept; the others share one eigenvalue
 

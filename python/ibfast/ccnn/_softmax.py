@@ -5,8 +5,8 @@ import dataclasses
 import numpy as np
 from scipy import linalg
 
-from ibfast._base.checks import Floats
-from ibfast._base.groups import Indices
+from ibfast._problem.groups import Indices
+from ibfast._util.checks import Floats
 from ibfast.ccnn._design import Design
 
 

@@ -12,8 +12,8 @@ import math
 import numpy as np
 from scipy import linalg
 
-from ibfast._base.checks import Floats
-from ibfast._base.progress import Progress
+from ibfast._util.checks import Floats
+from ibfast._util.progress import Progress
 from ibfast.ccnn._preconditioner import Preconditioner
 from ibfast.ccnn._softmax import Evaluation, Softmax
 

@@ -12,7 +12,7 @@ from typing import IO, Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from ibfast._base.checks import Shape, nonnegative
+from ibfast._util.checks import Shape, nonnegative
 
 
 def memory_size(value: object) -> float:

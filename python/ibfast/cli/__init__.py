@@ -6,8 +6,8 @@ import warnings
 from collections.abc import Sequence
 from typing import Any
 
-from ibfast._base.errors import DivergenceError
-from ibfast._base.version import __version__
+from ibfast._util.errors import DivergenceError
+from ibfast._util.version import __version__
 from ibfast.cli import _demo, _info, _options, _predict, _spec, _sweep
 
 __all__ = ["main"]

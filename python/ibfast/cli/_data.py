@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ibfast._base.checks import Shape, integer
-from ibfast._base.labels import listing
+from ibfast._problem.labels import listing
+from ibfast._util.checks import Shape, integer
 from ibfast.datasets._load import Arrays, load_examples, members, only
 from ibfast.datasets._request import Examples, NoSuchSplit, Request, plain
 

@@ -6,8 +6,8 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias
 
-from ibfast._base.checks import example_shape, integer
-from ibfast._base.coupled import LOSSES
+from ibfast._problem.coupled import LOSSES
+from ibfast._util.checks import example_shape, integer
 from ibfast.cli._data import Data, require_two_classes
 from ibfast.networks import Convolutional, Diagonal, FullyConnected, Network
 from ibfast.networks._layered import Layered

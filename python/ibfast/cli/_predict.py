@@ -12,10 +12,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ibfast._base import storage
-from ibfast._base.checks import Shape, integer
 from ibfast._comparison import Comparison
 from ibfast._load import load
+from ibfast._util import storage
+from ibfast._util.checks import Shape, integer
 from ibfast.cli import _data, _options
 from ibfast.cli._report import print_figures, quality, test_quality
 from ibfast.datasets._load import only

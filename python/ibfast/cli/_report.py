@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ibfast import _native
-from ibfast._base.labels import real_targets
-from ibfast._base.vectors import length
 from ibfast._comparison import Comparison
+from ibfast._problem.labels import real_targets
+from ibfast._problem.vectors import length
 from ibfast.cli._data import Data
 from ibfast.datasets._load import Arrays
 from ibfast.training import Run

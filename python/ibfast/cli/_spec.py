@@ -9,7 +9,7 @@ from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
-from ibfast._base.checks import instance
+from ibfast._util.checks import instance
 from ibfast.cli import _ccnn, _compare, _options, _train
 from ibfast.sweeps._grid import Point, expand
 

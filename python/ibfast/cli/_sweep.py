@@ -7,7 +7,7 @@ import warnings
 from pathlib import Path
 from typing import Any
 
-from ibfast._base.errors import ConvergenceWarning
+from ibfast._util.errors import ConvergenceWarning
 from ibfast.cli import _data, _options
 from ibfast.cli._report import Figures, print_figures
 from ibfast.cli._spec import SELECTIONS, TASKS, parsed, read_spec

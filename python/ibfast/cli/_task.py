@@ -6,7 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from ibfast._base import storage
+from ibfast._util import storage
 from ibfast.cli import _data, _options
 from ibfast.cli._report import Figures, print_figures
 

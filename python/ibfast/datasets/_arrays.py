@@ -9,7 +9,7 @@ import numpy as np
 from numpy.lib import format as npy
 from numpy.typing import NDArray
 
-from ibfast._base.checks import Shape, require_memory
+from ibfast._util.checks import Shape, require_memory
 from ibfast.datasets._request import NoSuchSplit, plain
 
 IDX_TYPES = {8: "u1", 9: "i1", 11: ">i2", 12: ">i4", 13: ">f4", 14: ">f8"}

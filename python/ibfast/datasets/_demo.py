@@ -5,7 +5,7 @@ from importlib import resources
 import numpy as np
 from numpy.typing import NDArray
 
-from ibfast._base.checks import Floats, one_of
+from ibfast._util.checks import Floats, one_of
 
 
 def demo(split: str = "train") -> tuple[Floats, NDArray[np.int64]]:

@@ -12,7 +12,7 @@ from typing import IO, Any, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from ibfast._base.storage import DAMAGE
+from ibfast._util.storage import DAMAGE
 from ibfast.datasets._arrays import IDX_TYPES, Archive, read_idx, read_npy
 from ibfast.datasets._request import Examples, NoSuchSplit, Request, option
 from ibfast.datasets._table import Table, examples_of, labels_of

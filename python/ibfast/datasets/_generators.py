@@ -5,10 +5,10 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from ibfast._base import checks
-from ibfast._base.basis import fourier_basis
-from ibfast._base.checks import Floats, Shape
-from ibfast._base.vectors import unit
+from ibfast._problem.basis import fourier_basis
+from ibfast._problem.vectors import unit
+from ibfast._util import checks
+from ibfast._util.checks import Floats, Shape
 
 Labelled = tuple[Floats, NDArray[np.int64]]
 

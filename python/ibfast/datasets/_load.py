@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ibfast._base import checks
-from ibfast._base.checks import Shape
-from ibfast._base.labels import label_array, listing
-from ibfast._base.storage import PathLike
+from ibfast._problem.labels import label_array, listing
+from ibfast._util import checks
+from ibfast._util.checks import Shape
+from ibfast._util.storage import PathLike
 from ibfast.datasets._files import naming, read_examples
 from ibfast.datasets._request import Examples, Request
 

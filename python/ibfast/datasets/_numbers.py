@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from ibfast._base.checks import Floats
+from ibfast._util.checks import Floats
 from ibfast.datasets._request import option
 
 _MINUS = "\u2212"

@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet
 from numpy.typing import NDArray
 
-from ibfast._base.checks import Floats, require_memory
+from ibfast._util.checks import Floats, require_memory
 from ibfast.datasets._numbers import parse
 from ibfast.datasets._request import Request
 from ibfast.datasets._table import Table

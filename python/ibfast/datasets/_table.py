@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ibfast._base.checks import Floats
+from ibfast._util.checks import Floats
 from ibfast.datasets._request import Examples, Request, option, plain
 
 _INDEX = re.compile(

@@ -5,9 +5,9 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ibfast._base.checks import one_of, real_array
-from ibfast._base.threads import resolve_threads
 from ibfast._native import core
+from ibfast._util.checks import one_of, real_array
+from ibfast._util.threads import resolve_threads
 
 _OPTIONS: dict[tuple[object, object, object], tuple[int, bool, bool]] = {
     (ndim, norm, origin): (ndim, norm == "ortho", origin == "center")

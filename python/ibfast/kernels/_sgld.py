@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ibfast._base import checks
-from ibfast._base.schedules import Schedule, value_at
-from ibfast._base.threads import resolve_threads
 from ibfast._native import core
+from ibfast._util import checks
+from ibfast._util.schedules import Schedule, value_at
+from ibfast._util.threads import resolve_threads
 
 _SMALL = 65536  # below this size one thread does it all
 

@@ -6,9 +6,9 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ibfast._base import checks
-from ibfast._base.checks import Floats
-from ibfast._base.vectors import unit
+from ibfast._problem.vectors import unit
+from ibfast._util import checks
+from ibfast._util.checks import Floats
 from ibfast.langevin._landscape import Landscape
 from ibfast.langevin._points import callback
 from ibfast.langevin._potentials import Potential

@@ -5,8 +5,8 @@ import math
 
 import numpy as np
 
-from ibfast._base import checks
-from ibfast._base.checks import Floats
+from ibfast._util import checks
+from ibfast._util.checks import Floats
 from ibfast.langevin._cuts import best_patch
 from ibfast.langevin._landscape import Landscape
 from ibfast.langevin._potentials import Potential

@@ -10,8 +10,8 @@ import math
 import numpy as np
 from scipy import ndimage
 
-from ibfast._base.checks import Floats
 from ibfast._native import core
+from ibfast._util.checks import Floats
 from ibfast.langevin._landscape import Landscape, lattice
 from ibfast.langevin._sets import Mask, Set, Where
 

@@ -6,14 +6,14 @@ from typing import TypeVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ibfast._base import checks
-from ibfast._base.checks import Floats
-from ibfast._base.errors import DivergenceError, warn_unconverged
-from ibfast._base.labels import listing
-from ibfast._base.progress import Progress
-from ibfast._base.schedules import scheduled
-from ibfast._base.threads import resolve_threads
 from ibfast._native import core
+from ibfast._problem.labels import listing
+from ibfast._util import checks
+from ibfast._util.checks import Floats
+from ibfast._util.errors import DivergenceError, warn_unconverged
+from ibfast._util.progress import Progress
+from ibfast._util.schedules import scheduled
+from ibfast._util.threads import resolve_threads
 from ibfast.langevin._points import points
 from ibfast.langevin._potentials import Potential, checked_potential
 from ibfast.langevin._results import Chains

@@ -7,8 +7,8 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ibfast._base import checks
-from ibfast._base.checks import Floats
+from ibfast._util import checks
+from ibfast._util.checks import Floats
 from ibfast.langevin._landscape import Landscape, lattice
 from ibfast.langevin._potentials import Potential
 from ibfast.langevin._results import Chains

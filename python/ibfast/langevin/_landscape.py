@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from ibfast._base import checks
-from ibfast._base.checks import Floats
+from ibfast._util import checks
+from ibfast._util.checks import Floats
 from ibfast.langevin._potentials import Potential, checked_potential
 from ibfast.langevin._sets import Mask, Set, checked_set
 

@@ -4,9 +4,9 @@ import math
 
 from numpy.typing import ArrayLike
 
-from ibfast._base import checks
-from ibfast._base.errors import warn_unconverged
-from ibfast._base.progress import Progress
+from ibfast._util import checks
+from ibfast._util.errors import warn_unconverged
+from ibfast._util.progress import Progress
 from ibfast.langevin._ensemble import Ensemble
 from ibfast.langevin._gibbs import on_grid
 from ibfast.langevin._landscape import Landscape

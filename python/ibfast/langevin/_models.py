@@ -6,12 +6,12 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ibfast._base import checks
-from ibfast._base.basis import Basis
-from ibfast._base.checks import Floats
-from ibfast._base.labels import real_targets, two_classes
-from ibfast._base.vectors import unit
 from ibfast._native import core
+from ibfast._problem.basis import Basis
+from ibfast._problem.labels import real_targets, two_classes
+from ibfast._problem.vectors import unit
+from ibfast._util import checks
+from ibfast._util.checks import Floats
 from ibfast.langevin._points import fitted, vector
 from ibfast.langevin._potentials import Minibatch, Potential
 from ibfast.networks import Network

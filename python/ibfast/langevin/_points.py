@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ibfast._base import checks
-from ibfast._base.checks import Floats, Shape
+from ibfast._util import checks
+from ibfast._util.checks import Floats, Shape
 
 
 def points(name: str, value: ArrayLike, dim: int | None) -> tuple[Floats, Shape]:

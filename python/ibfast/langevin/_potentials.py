@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ibfast._base import checks
-from ibfast._base.checks import Floats
 from ibfast._native import core
+from ibfast._util import checks
+from ibfast._util.checks import Floats
 from ibfast.langevin._points import callback, dimension, fitted, points, symmetric, vector
 
 Function = Callable[[Floats], ArrayLike]

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ibfast._base import storage
-from ibfast._base.checks import Floats
+from ibfast._util import storage
+from ibfast._util.checks import Floats
 
 Integers = NDArray[np.int64]
 

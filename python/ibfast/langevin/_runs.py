@@ -3,8 +3,8 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ibfast._base import checks
-from ibfast._base.progress import Progress
+from ibfast._util import checks
+from ibfast._util.progress import Progress
 from ibfast.langevin._ensemble import Ensemble
 from ibfast.langevin._potentials import Potential
 from ibfast.langevin._results import Chains, HittingTimes, Minimum

@@ -7,10 +7,10 @@ from typing import Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ibfast._base import checks
-from ibfast._base.checks import Floats
-from ibfast._base.schedules import Schedule, checked_schedule
 from ibfast._native import core
+from ibfast._util import checks
+from ibfast._util.checks import Floats
+from ibfast._util.schedules import Schedule, checked_schedule
 from ibfast.langevin._points import fitted, symmetric, vector
 from ibfast.langevin._potentials import Minibatch, Potential
 from ibfast.langevin._sets import Set

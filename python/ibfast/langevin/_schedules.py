@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from ibfast._base import checks
-from ibfast._base.schedules import Vectorized
+from ibfast._util import checks
+from ibfast._util.schedules import Vectorized
 
 
 @dataclasses.dataclass(frozen=True)

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ibfast._base import checks
-from ibfast._base.checks import Floats
-from ibfast._base.vectors import unit
 from ibfast._native import core
+from ibfast._problem.vectors import unit
+from ibfast._util import checks
+from ibfast._util.checks import Floats
 from ibfast.langevin._points import callback, dimension, fitted, points, vector
 from ibfast.langevin._potentials import Potential, checked_potential
 

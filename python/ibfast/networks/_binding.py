@@ -4,10 +4,10 @@ import math
 
 import numpy as np
 
-from ibfast._base import checks
-from ibfast._base.basis import Basis
-from ibfast._base.checks import Floats, Shape
 from ibfast._native import core
+from ibfast._problem.basis import Basis
+from ibfast._util import checks
+from ibfast._util.checks import Floats, Shape
 from ibfast.networks._layered import Layered
 from ibfast.networks._model import Model
 from ibfast.networks._network import Network, Weights

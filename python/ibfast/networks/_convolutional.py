@@ -8,17 +8,17 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ibfast._base import checks
-from ibfast._base.basis import (
+from ibfast._native import core
+from ibfast._problem.basis import (
     Basis,
     ChannelBasis,
     checked_channel_axis,
     fourier_basis,
     split_channels,
 )
-from ibfast._base.checks import Floats, Shape
-from ibfast._base.dense import Symmetric
-from ibfast._native import core
+from ibfast._problem.dense import Symmetric
+from ibfast._util import checks
+from ibfast._util.checks import Floats, Shape
 from ibfast.networks._curvature import Bilinear, Curvature, Differenced, GaussNewton
 from ibfast.networks._filters import bounded_factors, full_factors
 from ibfast.networks._layered import Layered

@@ -9,9 +9,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ibfast._base.checks import Floats
-from ibfast._base.dense import Symmetric
 from ibfast._native import core
+from ibfast._problem.dense import Symmetric
+from ibfast._util.checks import Floats
 
 
 class Curvature(abc.ABC):

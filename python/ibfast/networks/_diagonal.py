@@ -5,10 +5,10 @@ import dataclasses
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ibfast._base import checks
-from ibfast._base.basis import Basis
-from ibfast._base.checks import Floats, Shape, one_example
 from ibfast._native import core
+from ibfast._problem.basis import Basis
+from ibfast._util import checks
+from ibfast._util.checks import Floats, Shape, one_example
 from ibfast.networks._curvature import Curvature, Entrywise
 from ibfast.networks._layered import Layered
 from ibfast.networks._model import Model, ProductModel

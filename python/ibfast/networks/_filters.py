@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import optimize
 
-from ibfast._base.blas import serial_blas
-from ibfast._base.checks import Floats, Shape
-from ibfast._base.vectors import length, unit
+from ibfast._problem.vectors import length, unit
+from ibfast._util.blas import serial_blas
+from ibfast._util.checks import Floats, Shape
 from ibfast.networks._network import Weights
 from ibfast.solvers._kernel_norm import KernelGeometry
 

@@ -8,11 +8,11 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ibfast._base import checks
-from ibfast._base.basis import Basis, StackedBasis
-from ibfast._base.checks import Floats, Shape
-from ibfast._base.vectors import length
 from ibfast._native import core
+from ibfast._problem.basis import Basis, StackedBasis
+from ibfast._problem.vectors import length
+from ibfast._util import checks
+from ibfast._util.checks import Floats, Shape
 from ibfast.networks._curvature import Curvature, GaussNewton
 from ibfast.networks._layered import Layered
 from ibfast.networks._model import Model

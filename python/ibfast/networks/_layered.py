@@ -8,8 +8,8 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ibfast._base import checks
-from ibfast._base.checks import Floats, Shape
+from ibfast._util import checks
+from ibfast._util.checks import Floats, Shape
 from ibfast.networks._model import Model, layer_arrays
 from ibfast.networks._network import Network, Weights
 

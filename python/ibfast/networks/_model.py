@@ -7,10 +7,10 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ibfast._base.basis import Basis
-from ibfast._base.checks import Floats, Shape, finite_array, require_memory
-from ibfast._base.vectors import unit
 from ibfast._native import core
+from ibfast._problem.basis import Basis
+from ibfast._problem.vectors import unit
+from ibfast._util.checks import Floats, Shape, finite_array, require_memory
 from ibfast.networks._curvature import Blocks, Curvature, Differenced
 from ibfast.networks._network import Weights
 

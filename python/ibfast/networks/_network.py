@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ibfast._base.checks import Floats, Shape, examples
+from ibfast._util.checks import Floats, Shape, examples
 from ibfast.solvers._penalty import Penalty
 
 Weights = list[Floats]

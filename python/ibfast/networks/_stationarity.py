@@ -6,13 +6,13 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ibfast._base import checks
-from ibfast._base.blas import serial_blas
-from ibfast._base.checks import Floats
-from ibfast._base.labels import class_targets
-from ibfast._base.rows import Rows, encoded
-from ibfast._base.threads import resolve_threads
-from ibfast._base.vectors import length, unit
+from ibfast._problem.labels import class_targets
+from ibfast._problem.rows import Rows, encoded
+from ibfast._problem.vectors import length, unit
+from ibfast._util import checks
+from ibfast._util.blas import serial_blas
+from ibfast._util.checks import Floats
+from ibfast._util.threads import resolve_threads
 from ibfast.networks._binding import bind, checked_network
 from ibfast.networks._model import Model, layer_arrays
 from ibfast.networks._network import Network

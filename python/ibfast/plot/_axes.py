@@ -2,7 +2,7 @@
 
 from matplotlib.axes import Axes
 
-from ibfast._base.checks import instance
+from ibfast._util.checks import instance
 
 
 def axes(ax: Axes | None) -> Axes:

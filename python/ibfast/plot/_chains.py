@@ -3,7 +3,7 @@
 import numpy as np
 from matplotlib.axes import Axes
 
-from ibfast._base.checks import instance, integer
+from ibfast._util.checks import instance, integer
 from ibfast.langevin import Chains
 from ibfast.plot._axes import axes
 

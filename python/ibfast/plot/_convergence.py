@@ -4,8 +4,8 @@ from collections.abc import Iterable
 
 from matplotlib.axes import Axes
 
-from ibfast._base.checks import instance
 from ibfast._comparison import Comparison, distances
+from ibfast._util.checks import instance
 from ibfast.plot._axes import axes
 from ibfast.training import Run
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from ibfast._base.storage import PathLike, replacing
+from ibfast._util.storage import PathLike, replacing
 from ibfast.plot._convergence import convergence
 from ibfast.plot._filters import filters
 from ibfast.plot._predictors import predictor, spectrum

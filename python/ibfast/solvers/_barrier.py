@@ -12,11 +12,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ibfast._base.checks import Floats
-from ibfast._base.dense import Compressed, Symmetric
-from ibfast._base.groups import Groups
-from ibfast._base.losses import EXPONENTIAL, Loss
-from ibfast._base.vectors import conjugate, power_norm
+from ibfast._problem.dense import Compressed, Symmetric
+from ibfast._problem.groups import Groups
+from ibfast._problem.losses import EXPONENTIAL, Loss
+from ibfast._problem.vectors import conjugate, power_norm
+from ibfast._util.checks import Floats
 
 _FADE = 0.2  # of the barrier, from one centre to the next
 _MOST_CENTRES, _MOST_STEPS = 60, 100

@@ -3,12 +3,12 @@
 import numpy as np
 from scipy import linalg, optimize
 
-from ibfast._base.checks import Floats
-from ibfast._base.errors import NotSeparableError
-from ibfast._base.groups import Indices
-from ibfast._base.labels import listing
-from ibfast._base.rows import Rows
-from ibfast._base.vectors import length
+from ibfast._problem.groups import Indices
+from ibfast._problem.labels import listing
+from ibfast._problem.rows import Rows
+from ibfast._problem.vectors import length
+from ibfast._util.checks import Floats
+from ibfast._util.errors import NotSeparableError
 from ibfast.solvers._working_set import BATCH, lowest, solve_by_rows
 
 # Unit rows whose convex hull comes this close to zero are taken to surround it.

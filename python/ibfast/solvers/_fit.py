@@ -4,9 +4,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ibfast._base.checks import Floats
-from ibfast._base.groups import Indices
-from ibfast._base.vectors import length
+from ibfast._problem.groups import Indices
+from ibfast._problem.vectors import length
+from ibfast._util.checks import Floats
 from ibfast.solvers._euclidean import nonnegative_fit, triangular
 from ibfast.solvers._results import Certificate
 from ibfast.solvers._working_set import BATCH, lowest

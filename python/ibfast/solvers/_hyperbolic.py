@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import linalg
 
-from ibfast._base import checks
-from ibfast._base.checks import Floats, Shape
-from ibfast._base.vectors import length
+from ibfast._problem.vectors import length
+from ibfast._util import checks
+from ibfast._util.checks import Floats, Shape
 from ibfast.solvers._least_squares import LeastSquares
 from ibfast.solvers._penalty import Geometry, Penalty
 

@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ibfast._base.checks import Floats
-from ibfast._base.dense import Symmetric
-from ibfast._base.groups import Groups
+from ibfast._problem.dense import Symmetric
+from ibfast._problem.groups import Groups
+from ibfast._util.checks import Floats
 from ibfast.solvers._polish import polish
 
 _MOST_ITERATIONS = 100

@@ -5,13 +5,13 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ibfast._base import checks
-from ibfast._base.basis import Basis
-from ibfast._base.blas import serial_blas
-from ibfast._base.checks import Floats
-from ibfast._base.errors import warn_unconverged
-from ibfast._base.labels import real_targets
-from ibfast._base.vectors import length, unit
+from ibfast._problem.basis import Basis
+from ibfast._problem.labels import real_targets
+from ibfast._problem.vectors import length, unit
+from ibfast._util import checks
+from ibfast._util.blas import serial_blas
+from ibfast._util.checks import Floats
+from ibfast._util.errors import warn_unconverged
 from ibfast.solvers._barrier import least_on_plane
 from ibfast.solvers._hyperbolic import Hyperbolic, least_hyperbolic
 from ibfast.solvers._interior_point import least_sum_of_norms

@@ -7,10 +7,10 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import fft
 
-from ibfast._base import checks
-from ibfast._base.basis import fourier_basis
-from ibfast._base.checks import Floats, Shape
-from ibfast._base.vectors import length, unit
+from ibfast._problem.basis import fourier_basis
+from ibfast._problem.vectors import length, unit
+from ibfast._util import checks
+from ibfast._util.checks import Floats, Shape
 from ibfast.solvers._lifted import Lifted, least_lifted, widest_lifted
 from ibfast.solvers._penalty import Geometry, Penalty
 from ibfast.solvers._power import PowerGeometry

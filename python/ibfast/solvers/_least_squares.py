@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from ibfast._base.checks import Floats, require_memory
-from ibfast._base.vectors import length
+from ibfast._problem.vectors import length
+from ibfast._util.checks import Floats, require_memory
 
 
 class LeastSquares:

@@ -12,8 +12,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import lapack
 
-from ibfast._base.checks import Floats
-from ibfast._base.dense import Symmetric
+from ibfast._problem.dense import Symmetric
+from ibfast._util.checks import Floats
 from ibfast.solvers._penalty import Geometry
 
 _FADE = 0.15  # of the barrier, from one centre to the next

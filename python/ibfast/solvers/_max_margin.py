@@ -3,11 +3,11 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ibfast._base import checks
-from ibfast._base.blas import serial_blas
-from ibfast._base.checks import Floats
-from ibfast._base.errors import warn_unconverged
-from ibfast._base.rows import Rows
+from ibfast._problem.rows import Rows
+from ibfast._util import checks
+from ibfast._util.blas import serial_blas
+from ibfast._util.checks import Floats
+from ibfast._util.errors import warn_unconverged
 from ibfast.solvers._euclidean import separate
 from ibfast.solvers._penalty import Family, Geometry, Penalty
 from ibfast.solvers._problem import Problem

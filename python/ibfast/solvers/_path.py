@@ -5,13 +5,13 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ibfast._base import checks
-from ibfast._base.blas import serial_blas
-from ibfast._base.checks import Floats
-from ibfast._base.errors import warn_unconverged
-from ibfast._base.groups import Groups
-from ibfast._base.losses import Loss, loss_named
-from ibfast._base.vectors import conjugate, length, power_norm
+from ibfast._problem.groups import Groups
+from ibfast._problem.losses import Loss, loss_named
+from ibfast._problem.vectors import conjugate, length, power_norm
+from ibfast._util import checks
+from ibfast._util.blas import serial_blas
+from ibfast._util.checks import Floats
+from ibfast._util.errors import warn_unconverged
 from ibfast.solvers._barrier import centres
 from ibfast.solvers._penalty import Penalty
 from ibfast.solvers._power import PowerGeometry

@@ -9,12 +9,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ibfast._base import checks
-from ibfast._base.basis import Basis
-from ibfast._base.blas import serial_blas
-from ibfast._base.checks import Floats, Shape
-from ibfast._base.rows import Rows
-from ibfast._base.vectors import length
+from ibfast._problem.basis import Basis
+from ibfast._problem.rows import Rows
+from ibfast._problem.vectors import length
+from ibfast._util import checks
+from ibfast._util.blas import serial_blas
+from ibfast._util.checks import Floats, Shape
 
 
 class Geometry(abc.ABC):

@@ -5,8 +5,8 @@ import math
 import numpy as np
 from scipy import linalg
 
-from ibfast._base.checks import Floats
-from ibfast._base.groups import Groups
+from ibfast._problem.groups import Groups
+from ibfast._util.checks import Floats
 
 
 def polish(

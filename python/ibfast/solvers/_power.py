@@ -6,11 +6,11 @@ import math
 import numpy as np
 from scipy import optimize
 
-from ibfast._base.basis import Basis, checked_channel_axis, spectral_basis
-from ibfast._base.checks import Floats, Shape
-from ibfast._base.groups import Groups, Indices
-from ibfast._base.rows import Rows
-from ibfast._base.vectors import conjugate, power_norm
+from ibfast._problem.basis import Basis, checked_channel_axis, spectral_basis
+from ibfast._problem.groups import Groups, Indices
+from ibfast._problem.rows import Rows
+from ibfast._problem.vectors import conjugate, power_norm
+from ibfast._util.checks import Floats, Shape
 from ibfast.solvers._barrier import widest_margin
 from ibfast.solvers._euclidean import shortest
 from ibfast.solvers._interior_point import least_sum_of_norms

@@ -3,12 +3,12 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ibfast._base import checks
-from ibfast._base.checks import Floats
-from ibfast._base.labels import class_targets
-from ibfast._base.rows import encoded
-from ibfast._base.threads import resolve_threads
-from ibfast._base.vectors import unit
+from ibfast._problem.labels import class_targets
+from ibfast._problem.rows import encoded
+from ibfast._problem.vectors import unit
+from ibfast._util import checks
+from ibfast._util.checks import Floats
+from ibfast._util.threads import resolve_threads
 from ibfast.solvers._penalty import Penalty, checked_penalty
 
 

@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
-from ibfast._base.checks import Floats
-from ibfast._base.rows import Rows
-from ibfast._base.vectors import unit
+from ibfast._problem.rows import Rows
+from ibfast._problem.vectors import unit
+from ibfast._util.checks import Floats
 from ibfast.solvers._fit import fit_multipliers
 from ibfast.solvers._penalty import Family
 from ibfast.solvers._results import Certificate

@@ -4,9 +4,9 @@ import dataclasses
 
 import numpy as np
 
-from ibfast._base import storage
-from ibfast._base.checks import Floats
-from ibfast._base.groups import Indices
+from ibfast._problem.groups import Indices
+from ibfast._util import storage
+from ibfast._util.checks import Floats
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)

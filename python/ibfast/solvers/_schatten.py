@@ -5,11 +5,11 @@ import math
 
 import numpy as np
 
-from ibfast._base.basis import StackedBasis
-from ibfast._base.checks import Floats, Shape
-from ibfast._base.groups import Indices
-from ibfast._base.rows import Rows
-from ibfast._base.vectors import conjugate, power_norm
+from ibfast._problem.basis import StackedBasis
+from ibfast._problem.groups import Indices
+from ibfast._problem.rows import Rows
+from ibfast._problem.vectors import conjugate, power_norm
+from ibfast._util.checks import Floats, Shape
 from ibfast.solvers._euclidean import Surrounded, shortest
 from ibfast.solvers._lifted import Lifted, widest_lifted
 from ibfast.solvers._penalty import Condition, Family, Power

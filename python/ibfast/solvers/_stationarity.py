@@ -5,9 +5,9 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ibfast._base.blas import serial_blas
-from ibfast._base.checks import Floats
-from ibfast._base.rows import Rows
+from ibfast._problem.rows import Rows
+from ibfast._util.blas import serial_blas
+from ibfast._util.checks import Floats
 from ibfast.solvers._max_margin import solve_convex
 from ibfast.solvers._penalty import Family, Geometry, Penalty
 from ibfast.solvers._problem import Problem

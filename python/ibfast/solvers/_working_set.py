@@ -4,9 +4,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ibfast._base.checks import Floats
-from ibfast._base.groups import Indices
-from ibfast._base.rows import Rows
+from ibfast._problem.groups import Indices
+from ibfast._problem.rows import Rows
+from ibfast._util.checks import Floats
 
 BATCH = 48  # the fewest rows that are added at a time
 

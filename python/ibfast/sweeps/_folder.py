@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from ibfast._base.storage import PathLike, replacing
+from ibfast._util.storage import PathLike, replacing
 from ibfast.sweeps._identity import digest
 from ibfast.sweeps._outcome import Outcome
 

@@ -7,7 +7,7 @@ import math
 from collections.abc import Callable, Iterable, Mapping, Set
 from typing import Any
 
-from ibfast._base import checks
+from ibfast._util import checks
 from ibfast.sweeps._identity import digest
 
 Point = dict[str, Any]

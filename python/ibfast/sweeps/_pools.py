@@ -12,8 +12,8 @@ from typing import Any
 
 import loky
 
-from ibfast._base import checks
-from ibfast._base.threads import usable_cores
+from ibfast._util import checks
+from ibfast._util.threads import usable_cores
 from ibfast.sweeps._work import run_batch
 
 _LIBRARIES = ("IBFAST", "OMP", "OPENBLAS", "MKL", "BLIS", "NUMEXPR", "NUMBA")

@@ -5,9 +5,9 @@ import pickle
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
-from ibfast._base import checks
-from ibfast._base.progress import Progress
-from ibfast._base.storage import PathLike
+from ibfast._util import checks
+from ibfast._util.progress import Progress
+from ibfast._util.storage import PathLike
 from ibfast.sweeps._dispatch import Dispatcher
 from ibfast.sweeps._folder import Folder
 from ibfast.sweeps._grid import Grid, Point, check_calls, expand, keys_of, share

@@ -8,7 +8,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet
 
-from ibfast._base.storage import replacing
+from ibfast._util.storage import replacing
 from ibfast.sweeps._grid import Point
 from ibfast.sweeps._outcome import Outcome, decoded
 

@@ -78,7 +78,7 @@ def run_batch(token: str, job: Job | None, points: Parcel) -> list[Outcome] | No
     outcomes = []
     with contextlib.ExitStack() as limits:
         if not job.own:
-            from ibfast._base.blas import serial_blas
+            from ibfast._util.blas import serial_blas
 
             limits.enter_context(serial_blas())
         deadline = time.monotonic() + BATCH_SECONDS

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from ibfast import kernels
-from ibfast._base.checks import instance
+from ibfast._util.checks import instance
 from ibfast.kernels._conv import checked_options
 from ibfast.torch import _plain
 from ibfast.torch._tensors import array, is_native

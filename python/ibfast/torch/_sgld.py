@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.optim.optimizer import ParamsT
 
-from ibfast._base import checks
+from ibfast._util import checks
 from ibfast.kernels import sgld_step
 from ibfast.torch._tensors import array, is_native
 

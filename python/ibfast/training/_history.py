@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ibfast._base import checks
-from ibfast._base.checks import Floats
+from ibfast._util import checks
+from ibfast._util.checks import Floats
 from ibfast.networks._model import Model
 
 History = dict[str, NDArray[Any]]

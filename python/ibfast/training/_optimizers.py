@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from ibfast._base import checks
-from ibfast._base.schedules import Schedule, checked_schedule
+from ibfast._util import checks
+from ibfast._util.schedules import Schedule, checked_schedule
 
 
 class Optimizer(abc.ABC):

@@ -7,10 +7,10 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
-from ibfast._base import checks
-from ibfast._base.checks import Floats
-from ibfast._base.coupled import LOSSES
-from ibfast._base.labels import Targets, class_targets, value_targets
+from ibfast._problem.coupled import LOSSES
+from ibfast._problem.labels import Targets, class_targets, value_targets
+from ibfast._util import checks
+from ibfast._util.checks import Floats
 from ibfast.networks import Network
 from ibfast.networks._binding import bind, bind_plainly, checked_network
 from ibfast.networks._model import Model, layer_arrays

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ibfast._base import storage
-from ibfast._base.checks import Floats
-from ibfast._base.vectors import unit
+from ibfast._problem.vectors import unit
+from ibfast._util import storage
+from ibfast._util.checks import Floats
 from ibfast.networks import BUILT_IN, Network
 from ibfast.networks._binding import checked_network
 from ibfast.networks._network import Weights, scores

@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ibfast._base import checks
-from ibfast._base.checks import Floats
-from ibfast._base.errors import DivergenceError, warn_unconverged
-from ibfast._base.progress import Progress
-from ibfast._base.schedules import Schedule, scheduled, stretches
-from ibfast._base.threads import resolve_threads
-from ibfast._base.vectors import unit
 from ibfast._native import core
+from ibfast._problem.vectors import unit
+from ibfast._util import checks
+from ibfast._util.checks import Floats
+from ibfast._util.errors import DivergenceError, warn_unconverged
+from ibfast._util.progress import Progress
+from ibfast._util.schedules import Schedule, scheduled, stretches
+from ibfast._util.threads import resolve_threads
 from ibfast.networks import Network
 from ibfast.networks._model import Model
 from ibfast.training._history import History, checked_keep, history_of, joined, log_spaced

@@ -7,13 +7,16 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import optimize
 
-from ibfast._base import checks
-from ibfast._base.blas import serial_blas
-from ibfast._base.coupled import Squared, loss_of
-from ibfast._base.errors import warn_unconverged
-from ibfast._base.progress import Progress
-from ibfast._base.rows import Rows, rows_of
-from ibfast._base.threads import resolve_threads
+from ibfast._flow._implicit import Point
+from ibfast._flow._observer import Observer
+from ibfast._flow._trajectory import Moment, Trajectory
+from ibfast._problem.coupled import Squared, loss_of
+from ibfast._problem.rows import Rows, rows_of
+from ibfast._util import checks
+from ibfast._util.blas import serial_blas
+from ibfast._util.errors import warn_unconverged
+from ibfast._util.progress import Progress
+from ibfast._util.threads import resolve_threads
 from ibfast.networks import Network
 from ibfast.networks._model import Model
 from ibfast.networks._stationarity import weight_residual
@@ -21,11 +24,8 @@ from ibfast.solvers._euclidean import separate
 from ibfast.solvers._least_squares import LeastSquares
 from ibfast.solvers._penalty import Geometry, checked_penalty
 from ibfast.training._history import checked_keep
-from ibfast.training._implicit import Point
-from ibfast.training._observer import Observer
 from ibfast.training._problem import Init, Problem, pose
 from ibfast.training._run import Run
-from ibfast.training._trajectory import Moment, Trajectory
 
 _MOST_STEPS = 200_000
 _CAUSES = {

@@ -8,12 +8,12 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ibfast._base.checks import Floats
-from ibfast._base.coupled import Coupled
-from ibfast._base.dense import Symmetric
-from ibfast._base.rows import Rows
+from ibfast._flow._implicit import Point
+from ibfast._problem.coupled import Coupled
+from ibfast._problem.dense import Symmetric
+from ibfast._problem.rows import Rows
+from ibfast._util.checks import Floats
 from ibfast.networks._model import Model
-from ibfast.training._implicit import Point
 
 _MOST_ITERATIONS = 8
 

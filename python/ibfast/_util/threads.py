@@ -2,7 +2,7 @@
 
 import os
 
-from ibfast._base.checks import integer
+from ibfast._util.checks import integer
 
 _MOST = 1024
 

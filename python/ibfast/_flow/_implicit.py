@@ -13,10 +13,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ibfast._base.checks import Floats
-from ibfast._base.dense import Compressed, Symmetric
-from ibfast._base.losses import Loss
-from ibfast._base.rows import Rows
+from ibfast._problem.dense import Compressed, Symmetric
+from ibfast._problem.losses import Loss
+from ibfast._problem.rows import Rows
+from ibfast._util.checks import Floats
 from ibfast.networks._model import Model
 
 _MOST_ITERATIONS = 10

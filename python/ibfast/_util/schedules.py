@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from ibfast._base.checks import Floats, nonnegative, positive
+from ibfast._util.checks import Floats, nonnegative, positive
 
 Schedule = float | Callable[[int], float]
 

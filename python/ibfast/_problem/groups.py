@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from ibfast._base.checks import Floats
+from ibfast._util.checks import Floats
 
 Indices = NDArray[np.intp]
 

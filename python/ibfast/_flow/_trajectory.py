@@ -14,15 +14,15 @@ import math
 
 import numpy as np
 
-from ibfast._base.checks import Floats
-from ibfast._base.coupled import Coupled
-from ibfast._base.losses import EXPONENTIAL, Loss, log_sum_exp
-from ibfast._base.rows import Rows
-from ibfast._base.vectors import length, unit
+from ibfast._flow._bdf import Bdf
+from ibfast._flow._implicit import Implicit, Point
+from ibfast._flow._newton import Newton
+from ibfast._problem.coupled import Coupled
+from ibfast._problem.losses import EXPONENTIAL, Loss, log_sum_exp
+from ibfast._problem.rows import Rows
+from ibfast._problem.vectors import length, unit
+from ibfast._util.checks import Floats
 from ibfast.networks._model import Model
-from ibfast.training._bdf import Bdf
-from ibfast.training._implicit import Implicit, Point
-from ibfast.training._newton import Newton
 
 # Under the cap, the starting weights fade only to this share of the norm. A coordinate that is out
 # of favour for a long while would otherwise sink to zero, and could never return.

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ibfast._base.checks import Floats, Shape, integer, require_memory
-from ibfast._base.groups import Groups
+from ibfast._problem.groups import Groups
+from ibfast._util.checks import Floats, Shape, integer, require_memory
 
 _CHUNK = 1 << 16  # values transformed at a time
 _PADDING = 8  # of rows, as the native loops require

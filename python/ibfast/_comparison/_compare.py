@@ -6,12 +6,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ibfast._base import checks, storage
-from ibfast._base.basis import Basis
-from ibfast._base.blas import serial_blas
-from ibfast._base.checks import Floats
-from ibfast._base.labels import value_targets
-from ibfast._base.vectors import unit
+from ibfast._flow import flow
+from ibfast._problem.basis import Basis
+from ibfast._problem.labels import value_targets
+from ibfast._problem.vectors import unit
+from ibfast._util import checks, storage
+from ibfast._util.blas import serial_blas
+from ibfast._util.checks import Floats
 from ibfast.networks import Network, weight_stationarity
 from ibfast.networks._binding import checked_network
 from ibfast.solvers import Certificate, Solution
@@ -20,7 +21,7 @@ from ibfast.solvers._least_squares import LeastSquares
 from ibfast.solvers._max_margin import solve
 from ibfast.solvers._problem import Problem
 from ibfast.solvers._stationarity import certify
-from ibfast.training import Run, flow
+from ibfast.training import Run
 from ibfast.training._run import restore_run, stored_run
 
 

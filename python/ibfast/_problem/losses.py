@@ -10,8 +10,8 @@ import math
 import numpy as np
 from scipy import special
 
-from ibfast._base.checks import Floats, one_of
-from ibfast._base.groups import Indices
+from ibfast._problem.groups import Indices
+from ibfast._util.checks import Floats, one_of
 
 
 def log_sum_exp(values: Floats) -> float:

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from ibfast._base.checks import Floats
+from ibfast._util.checks import Floats
 
 
 def length(values: Floats) -> float:

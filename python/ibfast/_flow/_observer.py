@@ -5,17 +5,17 @@ from typing import Any
 
 import numpy as np
 
-from ibfast._base.checks import Floats
-from ibfast._base.coupled import Coupled, Squared
-from ibfast._base.losses import Loss
-from ibfast._base.rows import Rows
-from ibfast._base.vectors import length, unit
+from ibfast._flow._implicit import Point
+from ibfast._flow._trajectory import Moment
+from ibfast._problem.coupled import Coupled, Squared
+from ibfast._problem.losses import Loss
+from ibfast._problem.rows import Rows
+from ibfast._problem.vectors import length, unit
+from ibfast._util.checks import Floats
 from ibfast.networks._model import Model
 from ibfast.training._history import History, history_of
-from ibfast.training._implicit import Point
 from ibfast.training._problem import Problem
 from ibfast.training._run import Run
-from ibfast.training._trajectory import Moment
 
 
 class Observer:

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ibfast._base.checks import Floats, finite_array, real_array
-from ibfast._base.groups import Indices
+from ibfast._problem.groups import Indices
+from ibfast._util.checks import Floats, finite_array, real_array
 
 
 def label_array(y: ArrayLike, count: int) -> NDArray[Any]:

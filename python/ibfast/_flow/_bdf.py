@@ -9,7 +9,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ibfast._base.checks import Floats
+from ibfast._util.checks import Floats
 
 _HIGHEST = 5
 _GROWTH = (0, 10, 2, 1.6, 1.5, 1.4)  # of the step, by order; more would make the formula unstable

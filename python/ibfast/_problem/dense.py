@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.linalg import lapack
 
-from ibfast._base.checks import Floats
+from ibfast._util.checks import Floats
 
 
 class Symmetric:

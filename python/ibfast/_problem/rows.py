@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ibfast._base.basis import Basis
-from ibfast._base.checks import Floats, require_memory
-from ibfast._base.groups import Indices
-from ibfast._base.labels import Targets
 from ibfast._native import core
+from ibfast._problem.basis import Basis
+from ibfast._problem.groups import Indices
+from ibfast._problem.labels import Targets
+from ibfast._util.checks import Floats, require_memory
 
 
 class Rows:

@@ -5,11 +5,11 @@ import math
 
 import numpy as np
 
-from ibfast._base.checks import Floats
-from ibfast._base.dense import Compressed
-from ibfast._base.labels import Targets
-from ibfast._base.losses import LOGISTIC, Loss, loss_named
-from ibfast._base.rows import Rows
+from ibfast._problem.dense import Compressed
+from ibfast._problem.labels import Targets
+from ibfast._problem.losses import LOGISTIC, Loss, loss_named
+from ibfast._problem.rows import Rows
+from ibfast._util.checks import Floats
 
 LOSSES = ("exponential", "logistic", "squared")
 _EXACT = 1e-290  # the squared loss of an exact fit, as in the native loop

@@ -3,7 +3,7 @@
 import time
 from typing import Any, Self
 
-from ibfast._base.checks import one_of
+from ibfast._util.checks import one_of
 
 
 class Progress:

@@ -1,0 +1,1 @@
+"""The data as every method sees it: labels, losses, bases and rows."""

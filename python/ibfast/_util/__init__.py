@@ -1,0 +1,1 @@
+"""Checks, errors, storage, progress and limits: no mathematics."""
