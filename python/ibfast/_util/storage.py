@@ -8,6 +8,7 @@ import contextlib
 import json
 import os
 import secrets
+import tokenize
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -22,24 +23,57 @@ Fields = dict[str, Any]
 
 FORMAT = 1
 # What reading a cut or corrupted archive raises. A false header can also claim absurd sizes,
-# offsets or encryption.
-DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, MemoryError, OSError)
+# offsets or encryption, and NumPy parses an array's header as Python.
+DAMAGE = (
+    zipfile.BadZipFile,
+    zlib.error,
+    EOFError,
+    RuntimeError,
+    MemoryError,
+    OSError,
+    OverflowError,
+    SyntaxError,
+    tokenize.TokenError,
+)
 
 
 @contextlib.contextmanager
 def replacing(path: PathLike) -> Iterator[IO[bytes]]:
-    """Open a file that takes the place of `path` only once it is whole and on disk."""
+    """Open a file that takes the place of `path` only once it is whole and on disk.
+
+    It keeps the permissions of the file that it replaces. An error in writing it names `path`.
+    """
     target = Path(os.path.realpath(path))
-    target.parent.mkdir(parents=True, exist_ok=True)
     draft = target.with_name(f".ibfast-{secrets.token_hex(6)}.tmp")
     try:
-        with open(draft, "xb") as file:
+        with contextlib.suppress(FileExistsError):  # then `open` says that it is no folder
+            target.parent.mkdir(parents=True, exist_ok=True)
+        with _created_like(target, draft) as file:
             yield file
             file.flush()
             os.fsync(file.fileno())
         os.replace(draft, target)
+    except OSError as error:
+        if error.errno is None:
+            raise
+        raise OSError(error.errno, error.strerror, os.fspath(path)) from None
     finally:
-        draft.unlink(missing_ok=True)
+        with contextlib.suppress(OSError):
+            draft.unlink()
+
+
+def _created_like(target: Path, draft: Path) -> IO[bytes]:
+    if not target.exists():
+        return open(draft, "xb")
+    old = target.stat()
+    # Private at first, so that nobody can open it who could not open the old file.
+    descriptor = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
+    for owner, group in ((-1, old.st_gid), (old.st_uid, -1)):
+        with contextlib.suppress(OSError):  # only root may give a file away
+            os.fchown(descriptor, owner, group)
+    with contextlib.suppress(OSError):  # some file systems have no modes
+        os.fchmod(descriptor, old.st_mode & 0o777)
+    return open(descriptor, "wb")
 
 
 def save(path: PathLike, kind: str, fields: Fields) -> None:
@@ -83,6 +117,9 @@ def opened(path: PathLike) -> Iterator[tuple[str, Fields]]:
 
 def _read(file: IO[bytes]) -> tuple[str, Fields]:
     with NpzFile(file) as archive:
+        # NumPy stops where an array's header says, which may be short of the checksum.
+        if archive.zip and (damaged := archive.zip.testzip()):
+            raise zipfile.BadZipFile(f"{damaged} fails its checksum")
         text = str(archive["header"])
         version = json.loads(text)["ibfast"]
         if version > FORMAT:
