@@ -41,7 +41,7 @@ if TYPE_CHECKING:
         regularization_path,
         stationarity,
     )
-    from ibfast.sweeps._sweep import sweep
+    from ibfast.sweeps import sweep
     from ibfast.training import GD, Adam, Run, Steepest, train
 
 __all__ = [
@@ -113,7 +113,7 @@ _HOMES = {
         "regularization_path",
         "stationarity",
     ),
-    "sweeps._sweep": ("sweep",),
+    "sweeps": ("sweep",),
     "training": ("GD", "Adam", "Run", "Steepest", "train"),
 }
 

@@ -112,6 +112,26 @@ def test_colour_images_and_real_targets(capsys):
     assert figures(capsys, "predict o/comparison.npz real.npz")["test_error"] == shown["test_error"]
 
 
+@pytest.mark.parametrize(
+    "classes", [("-ve", "+ve"), ("-high", "-low"), ("-", "-1e3x"), ("-a=b", "-")]
+)
+def test_values_may_begin_with_a_dash(capsys, classes):
+    X, y = ib.datasets.load("two.npz")
+    labels = np.where(np.arange(40) < 10, "other", np.where(y > 0, *classes))
+    np.savez("-signs.npz", x=X, y=labels)
+    words = f"--classes {' '.join(classes)} --log-loss -1e1"
+    shown = figures(capsys, f"train -signs.npz --net fc {words} --out -o")
+    assert shown["examples"] == 30
+    assert -100 < shown["log_loss"] <= -10
+    assert set(ib.load("-o/run.npz").classes) == set(classes)
+
+
+def test_short_help(capsys):
+    with pytest.raises(SystemExit, match="0"):
+        main(["train", "two.npz", "--classes", "a", "-h"])
+    assert "--classes" in capsys.readouterr().out
+
+
 def test_info(capsys):
     assert figures(capsys, "info") == ib.info()
 
@@ -129,6 +149,7 @@ def test_a_missed_level_is_one_warning():
         ("train missing.npz", 2, "missing.npz: No such file"),
         ("train text.npz", 2, "not an .npz file"),
         ("train three.npz", 2, "('no', 'other', 'yes'); pick two with --classes"),
+        ("train two.npz -depth 3", 2, "unrecognized arguments: -depth 3"),
         ("train two.npz --depth 0", 2, "depth is 0"),
         ("train two.npz --steps many", 2, "--steps"),
         ("train two.npz --net fc --channels 2", 2, "--channels does not apply to --net fc"),

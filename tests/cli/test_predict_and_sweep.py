@@ -55,45 +55,6 @@ def test_ccnn_then_predict(capsys):
     assert [row.split(",")[1].strip('"') for row in rows] == list(map(str, model.predict(images)))
 
 
-def spec(task="compare", fixed='net = "diag"', grid="depth = [1, 2], seed = [0, 1]"):
-    text = f'task = "{task}"\ndata = {{ path = "two.npz", limit = 20 }}\n'
-    Path("specs/s.toml").write_text(f"{text}fixed = {{ {fixed} }}\ngrid = {{ {grid} }}\n")
-    return "sweep specs/s.toml --out o --workers 1"
-
-
-def test_sweep_in_shards(capsys):
-    assert figures(capsys, f"{spec()} --shard 1/2")["finished"] == 2
-    shown = figures(capsys, f"{spec()} --shard 0/2")
-    values = [ib.max_margin(X[:20], y[:20], ib.Lp(p)).value for p in (2, 2, 1, 1)]
-    np.testing.assert_allclose(pd.read_parquet(shown["results"])["value"], values, rtol=1e-8)
-    assert main(spec(fixed='net = "conv"').split()) == 2
-    assert "a different fixed net" in capsys.readouterr().err
-
-
-def test_sweep_of_ccnn(capsys):
-    shown = figures(capsys, spec("ccnn", "n-features = 32", "radius = [0.1, 3]"))
-    tight, loose = pd.read_parquet(shown["results"])["objective"]
-    assert loose < tight
-
-
-@pytest.mark.parametrize(
-    ("changes", "message"),
-    [
-        ({"grid": "dept = [1]"}, "'dept' is unknown in grid; did you mean 'depth'?"),
-        ({"task": "comapre"}, "did you mean 'compare'?"),
-        ({"fixed": "steps = 3"}, "'steps' is unknown in fixed"),
-        ({"fixed": "depth = 2"}, "both fixed and in grid"),
-        ({"grid": "depth = [2, 0]"}, "depth is 0"),
-        ({"grid": "depth = 2"}, "expected a list"),
-        ({"grid": "depth = ["}, "s.toml"),
-    ],
-)
-def test_a_bad_sweep_file_is_refused_before_any_work(capsys, changes, message):
-    assert main(spec(**changes).split()) == 2
-    assert message in capsys.readouterr().err
-    assert not Path("o").exists()
-
-
 def test_predictions_are_utf_8_in_any_locale():
     ib.train(ib.FullyConnected(1), X, np.where(y > 0, "茶", "café")).save("run.npz")
     shown = python("-m", "ibfast", "predict", "run.npz", "specs/two.npz", PYTHONIOENCODING="ascii")

@@ -4,6 +4,7 @@ import io
 import sys
 import warnings
 from collections.abc import Sequence
+from concurrent.futures import BrokenExecutor
 from typing import Any
 
 from ibfast._util.errors import DivergenceError
@@ -16,9 +17,10 @@ _COMMANDS: list[Any] = [_demo, *_spec.TASKS.values(), _predict, _sweep, _info]
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    """Run one command, and return its exit status: 2 for bad input, 1 for divergence."""
+    """Run one command, and return its exit status: 2 for bad input, 1 for failed work."""
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(encoding="utf-8")  # labels need not fit the locale's code page
+        # Labels need not fit the locale's code page, and the names of files need not be UTF-8.
+        sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")
     parser = _options.Parser(prog="ibfast", description="Which solution does the optimiser pick?")
     parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
@@ -32,13 +34,16 @@ def main(argv: Sequence[str] | None = None) -> int:
     except OSError as error:
         _tell("error", f"{error.filename}: {error.strerror}" if error.filename else error)
         return 2
-    except (ValueError, TypeError, DivergenceError) as error:
+    except (ValueError, TypeError) as error:
         _tell("error", error)
-        return 1 if isinstance(error, DivergenceError) else 2
+        return 2
+    except (DivergenceError, BrokenExecutor) as error:
+        _tell("error", error)
+        return 1
     except KeyboardInterrupt:
         return 130
     return 0
 
 
 def _tell(kind: str, message: object) -> None:
-    print(f"ibfast: {kind}:", *str(message).split(), file=sys.stderr)
+    print(f"ibfast: {kind}:", *map(str.strip, str(message).splitlines()), file=sys.stderr)

@@ -29,6 +29,11 @@ class Parser(argparse.ArgumentParser):
         # An abbreviation would stop working as soon as a new option shared it.
         super().__init__(allow_abbrev=False, **settings)
 
+    def _parse_optional(self, arg_string: str) -> Any:
+        # Only -h has a single dash, so -ve and -1e3 are values. argparse allows only -1 and -.5.
+        is_flag = arg_string.startswith("--") or arg_string == "-h"
+        return super()._parse_optional(arg_string) if is_flag else None
+
     def error(self, message: str) -> NoReturn:
         raise ValueError(f"{message}; see {self.prog} --help")
 

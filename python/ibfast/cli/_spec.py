@@ -9,13 +9,14 @@ from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
-from ibfast._util.checks import instance
+from ibfast._util.checks import instance, one_of
 from ibfast.cli import _ccnn, _compare, _options, _train
-from ibfast.sweeps._grid import Point, expand
+from ibfast.sweeps import Point, expand
 
 TASKS = {task.name: task for task in (_train.TASK, _compare.TASK, _ccnn.TASK)}
 SELECTIONS = ("classes", "limit")  # the data's options that a grid may vary
-_PATHS = ("labels", "test", "test_labels")
+_TABLES = ("task", "data", "fixed", "grid")
+_PATHS = {"path", "labels", "test", "test_labels"}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -35,49 +36,64 @@ def read_spec(file: Path) -> Spec:
 
 
 def _checked(tables: dict[str, Any], folder: Path) -> Spec:
-    _known("the file", tables, ("task", "data", "fixed", "grid"))
+    for key in tables:
+        if key not in _TABLES:
+            raise ValueError(f"{key!r} is unknown in the file; {_nearest(key, _TABLES)}")
     if missing := [key for key in ("task", "data", "grid") if key not in tables]:
         raise ValueError(f"it has no {missing[0]}")
-    task = _known("task", {instance("task", tables["task"], str, "a command's name"): 0}, TASKS)
-    name = next(iter(task))
-    reading = set(_actions(None)) - {"seed"}
-    own = set(_actions(name)) - reading
+    if (task := instance("task", tables["task"], str, "a command's name")) not in TASKS:
+        raise ValueError(f"task is {task!r}; {_nearest(task, TASKS)}")
 
     data = {"path": tables["data"]} if isinstance(tables["data"], str) else tables["data"]
-    data = _known("data", data, {"path", *reading})
-    fixed = _known("fixed", tables.get("fixed", {}), own | reading)
-    if not isinstance(path := data.pop("path", None), str):
+    data, fixed = _known(task, "data", data), _known(task, "fixed", tables.get("fixed", {}))
+    if "path" not in data:
         raise ValueError("data has no path")
     if both := data.keys() & fixed.keys():
         raise ValueError(f"{min(both)} is in both data and fixed; expected it in one")
     given = data | fixed
-    given |= {key: str(folder / given[key]) for key in _PATHS if key in given}
-    data = {key: value for key, value in given.items() if key in reading - set(SELECTIONS)}
-    fixed = {key: value for key, value in given.items() if key not in data}
-    points = [_known("grid", point, {*own, *SELECTIONS}) for point in expand(tables["grid"])]
+    for key in given.keys() & _PATHS:
+        given[key] = str(folder / instance(key, given[key], str, "a file's name, in quotes"))
+    path = Path(given.pop("path"))
+    fixed = {key: value for key, value in given.items() if key in _keys(task)["grid"]}
+    data = {key: value for key, value in given.items() if key not in fixed}
+    points = [_known(task, "grid", point) for point in expand(tables["grid"])]
     if both := fixed.keys() & {key for point in points for key in point}:
         raise ValueError(f"{min(both)} is both fixed and in grid; expected one or the other")
     for point in points:
-        parsed(name, data | fixed | point)
-    return Spec(name, folder / path, data, fixed, points)
+        parsed(task, data | fixed | point)
+    return Spec(task, path, data, fixed, points)
 
 
-def _known(where: str, table: Any, names: Collection[str]) -> dict[str, Any]:
+@functools.cache
+def _keys(task: str) -> dict[str, set[str]]:
+    """The keys that each table may hold."""
+    reading, every = set(_actions(None)) - {"seed"}, set(_actions(task))
+    return {"data": {"path", *reading}, "fixed": every, "grid": {*every - reading, *SELECTIONS}}
+
+
+def _known(task: str, where: str, table: Any) -> dict[str, Any]:
     """The table, with underscores for dashes in its keys."""
-    renamed = {
-        key.replace("-", "_"): value
-        for key, value in instance(where, table, dict, "a table").items()
-    }
-    for key in renamed:
-        if key not in names:
-            nearest = difflib.get_close_matches(key.lower(), sorted(names), 1)
-            advice = (
-                f"did you mean {nearest[0]!r}?"
-                if nearest
-                else f"expected {', '.join(sorted(names))}"
-            )
-            raise ValueError(f"{key!r} is unknown in {where}; {advice}")
+    renamed = {}
+    for written, value in instance(where, table, dict, "a table").items():
+        if (key := written.replace("-", "_")) in renamed:
+            raise ValueError(f"{key} is in {where} twice; expected it once")
+        if key not in _keys(task)[where]:
+            homes = [home for home, keys in _keys(task).items() if key in keys]
+            tasks = [other for other in TASKS if key in _actions(other)]
+            if homes:
+                advice = f"it belongs in {homes[0]}"
+            elif tasks:
+                advice = f"it is an option of {' and '.join(tasks)}, not of {task}"
+            else:
+                advice = _nearest(key, _keys(task)[where])
+            raise ValueError(f"{written!r} is unknown in {where}; {advice}")
+        renamed[key] = value
     return renamed
+
+
+def _nearest(name: str, names: Collection[str]) -> str:
+    close = difflib.get_close_matches(name.lower(), sorted(names), 1)
+    return f"did you mean {close[0]!r}?" if close else f"expected {', '.join(sorted(names))}"
 
 
 @functools.cache
@@ -89,6 +105,7 @@ def _parser(task: str | None) -> argparse.ArgumentParser:
     return parser
 
 
+@functools.cache
 def _actions(task: str | None) -> dict[str, argparse.Action]:
     return {
         one.dest: one for one in _parser(task)._actions if one.dest not in ("data", "out", "json")
@@ -96,16 +113,34 @@ def _actions(task: str | None) -> dict[str, argparse.Action]:
 
 
 def parsed(task: str, settings: Mapping[str, Any], path: Path = Path()) -> argparse.Namespace:
-    """The options that the command would have with these settings."""
-    actions, words = _actions(task), [str(path.absolute())]
+    """The options that the command would have with these settings.
+
+    Each value goes straight to its option. As a word of a command, it could be taken for a flag.
+    """
+    parser = _parser(task)
+    options = parser.parse_args([str(path.absolute())])
     for key, value in settings.items():
-        flag, *negation = actions[key].option_strings
-        if actions[key].nargs == 0:
-            words += [flag] if instance(key, value, bool, "true or false") else negation
-        elif isinstance(value, list):
-            if actions[key].nargs is None:
-                raise ValueError(f"{key} is {value}; expected one value, or a list of them in grid")
-            words += [flag, *map(str, value)]
+        action = _actions(task)[key]
+        flag, *negation = action.option_strings
+        if action.nargs == 0:
+            for word in [flag] if instance(key, value, bool, "true or false") else negation:
+                action(parser, options, [], word)
+        elif action.nargs is None:
+            action(parser, options, _converted(action, value), flag)
+        elif values := value if isinstance(value, list) else [value]:
+            action(parser, options, [_converted(action, one) for one in values], flag)
         else:
-            words.append(f"{flag}={value}")
-    return _parser(task).parse_args(words)
+            raise ValueError(f"{key} is []; expected at least one value")
+    return options
+
+
+def _converted(action: argparse.Action, value: object) -> Any:
+    if isinstance(value, list | dict):
+        raise ValueError(f"{action.dest} has {value} in place of a single value")
+    try:
+        converted = action.type(str(value)) if callable(action.type) else str(value)
+    except (ValueError, TypeError):
+        expected = "a whole number" if action.type in (int, _options.count) else "a number"
+        least = " of at least 0" if action.type is _options.count else ""
+        raise ValueError(f"{action.dest} is {value!r}; expected {expected}{least}") from None
+    return one_of(action.dest, converted, [*action.choices]) if action.choices else converted

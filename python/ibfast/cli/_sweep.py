@@ -11,6 +11,7 @@ from ibfast._util.errors import ConvergenceWarning
 from ibfast.cli import _data, _options
 from ibfast.cli._report import Figures, print_figures
 from ibfast.cli._spec import SELECTIONS, TASKS, parsed, read_spec
+from ibfast.sweeps import sweep
 
 
 def register(commands: _options.Commands) -> None:
@@ -26,8 +27,6 @@ def register(commands: _options.Commands) -> None:
 
 
 def run(options: argparse.Namespace) -> None:
-    from ibfast.sweeps._sweep import sweep
-
     spec, shard = read_spec(options.spec), _shard(options.shard)
     shared = parsed(spec.task, spec.data | spec.fixed, spec.path)
     data, fixed = _data.read(shared), spec.fixed

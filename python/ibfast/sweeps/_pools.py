@@ -10,8 +10,6 @@ import warnings
 from concurrent.futures import Executor, Future
 from typing import Any
 
-import loky
-
 from ibfast._util import checks
 from ibfast._util.threads import usable_cores
 from ibfast.sweeps._work import run_batch
@@ -44,6 +42,8 @@ class Local(Pool):
         return self._workers
 
     def submit(self, slot: int, *arguments: Any) -> Future[Any]:
+        import loky
+
         if slot not in self._executors:
             self._executors[slot] = loky.ProcessPoolExecutor(
                 1, initializer=_follow, initargs=(os.getpid(),), env=_ONE_THREAD
