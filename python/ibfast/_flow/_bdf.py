@@ -2,6 +2,14 @@
 
 It keeps only the ages of past points and no clock, so a short step after a long plateau loses no
 digits. The caller solves each step's equation, ``x = base + gamma * slope(x)``.
+
+At order k, the polynomial through x and the last k points x[i] must have the slope at x. If those
+lie d[i] back, and l[i] are the weights that extrapolate them to x, that gives
+
+    1 / gamma = sum(1 / d[i]),    base = gamma * sum(l[i] * x[i] / d[i]).
+
+The local error is about gamma / d[k] times the distance from x to the extrapolation of k + 1
+points, and goes as the step to the power k + 1.
 """
 
 import math
@@ -13,6 +21,11 @@ from ibfast._util.checks import Floats
 
 _HIGHEST = 5
 _GROWTH = (0, 10, 2, 1.6, 1.5, 1.4)  # of the step, by order; more would make the formula unstable
+_SAFETY = 0.8  # aims below the tolerance, since a refused step costs as much as a taken one
+_SAFETY_OF_NEW_ORDER = 0.7  # lower, so that the order changes only for a clear gain
+_MOST_AFTER_REFUSAL, _LEAST_FACTOR = 0.7, 0.1  # of the step; the error's estimate is rough
+_AFTER_FAILURE = 0.4  # of the step, where there is no estimate at all
+_LEAST_ERROR = 1e-30  # keeps the factor of an exact step finite
 
 
 def _lagrange(ages: list[float], age: float) -> list[float]:
@@ -50,28 +63,31 @@ class Bdf:
         *self._guesses, base = table @ self._values
         return self._guesses[0], base, gamma
 
-    def judge(self, value: Floats, size: Callable[[Floats], float]) -> bool:
-        """Accept the proposed step if its error has a `size` of at most 1, and plan the next."""
+    def judge(self, value: Floats, norm: Callable[[Floats], float]) -> bool:
+        """Accept the proposed step if its error has a `norm` of at most 1, and plan the next."""
         factors = []
         for order, guess in zip(self._orders, self._guesses, strict=True):
             span = self.step + self._ages[min(order, len(self._ages) - 1)]
-            error = size(value - guess) * self._gamma(order) / span
-            factors.append((error + 1e-30) ** (-1 / (order + 1)))
+            error = norm(value - guess) * self._gamma(order) / span
+            factors.append((error + _LEAST_ERROR) ** (-1 / (order + 1)))
         accepted = bool(factors[0] >= 1)
         if accepted:
             self._remember(value)
         factors = [
-            min(factor * (0.8 if order == self.order else 0.7), _GROWTH[order] if accepted else 0.7)
+            min(
+                factor * (_SAFETY if order == self.order else _SAFETY_OF_NEW_ORDER),
+                _GROWTH[order] if accepted else _MOST_AFTER_REFUSAL,
+            )
             for factor, order in zip(factors, self._orders, strict=True)
         ]
         factor, order = max(zip(factors, self._orders, strict=True))
         self._steady = self._steady + 1 if accepted and order == self.order else 0
-        self.order, self.step = order, self.step * max(factor, 0.1)
+        self.order, self.step = order, self.step * max(factor, _LEAST_FACTOR)
         return accepted
 
     def fail(self) -> None:
         """The proposed step's equation could not be solved."""
-        self.step *= 0.4
+        self.step *= _AFTER_FAILURE
         self.order = max(self.order - (self._steady == 0), 1)
         self._steady = 0
 

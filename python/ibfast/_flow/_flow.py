@@ -35,6 +35,15 @@ _CAUSES = {
     "steps": f"it took {_MOST_STEPS:,} steps",
 }
 _LAST_LOG_SCALE = 1e8  # by then, what still moves is slower than any tolerance can see
+_CAP_TIMES_TOL = 300  # holding the margin turns the direction by 1 / cap, far less than tol
+_LEAST_CAP = 1e6  # below it, a deep network may not have chosen its limit yet
+_MOST_CAP = 1e12  # above it, rounding hides differences of 1 between margins
+_ROUGH = 1e-3  # a step's error, where any path has the same limit
+_FINEST, _COARSEST = 1e-9, 1e-4  # a step's error, where the path picks the limit
+_STEP_SHARE = 1000  # the errors of about this many steps add up
+_LEAST_STEP_ERROR = 1e-13  # below it, rounding would refuse every step
+_HUGE = 1e300  # stands for infinity, which the root finder cannot take
+_FRACTION_ROUNDING = 1e-15
 
 
 def flow(
@@ -114,15 +123,19 @@ def _trajectory(
 
 
 def _cap(tol: float) -> float:
-    return min(max(300 / tol, 1e6), 1e12)
+    return min(max(_CAP_TIMES_TOL / tol, _LEAST_CAP), _MOST_CAP)
+
+
+def _step_error(tol: float) -> float:
+    return max(tol / _STEP_SHARE, _LEAST_STEP_ERROR)
 
 
 def _to_limit(problem: Problem, rows: Rows, observer: Observer, tol: float, bar: Progress) -> Run:
-    separate(rows, 1e-3)  # only to refuse data that has no limit direction
+    separate(rows, _ROUGH)  # only to refuse data that has no limit direction
     model, geometry = problem.model, _geometry(problem)
     # A convex penalty has the same minimum along any path, so the path needs little accuracy.
     unique = geometry is not None and geometry.convex
-    accuracy = 1e-3 if unique else min(max(tol, 1e-9), 1e-4)
+    accuracy = _ROUGH if unique else min(max(tol, _FINEST), _COARSEST)
     path = _trajectory(problem, rows, observer, accuracy, not unique, _cap(tol))
     residual, reason = math.inf, "steps"
     while path.steps < _MOST_STEPS:
@@ -155,7 +168,7 @@ def _to_limit(problem: Problem, rows: Rows, observer: Observer, tol: float, bar:
 def _to_fit(problem: Problem, rows: Rows, observer: Observer, tol: float, bar: Progress) -> Run:
     assert isinstance(observer.loss, Squared)
     fit = LeastSquares(rows.examples, observer.loss.targets)
-    path = _trajectory(problem, rows, observer, max(tol / 1000, 1e-13), True, math.inf)
+    path = _trajectory(problem, rows, observer, _step_error(tol), True, math.inf)
     reason = ""
     while (residual := fit.distance(path.point.predictor)) > tol / 100 and not reason:
         observer.record(path.steps, path.now, path.point)
@@ -184,12 +197,12 @@ def _residual(
     model: Model, rows: Rows, geometry: Geometry | None, point: Point, tol: float
 ) -> float:
     """The larger of the two residuals, with the examples' weights as multipliers."""
-    residual = weight_residual(model, rows, point.weights, point.shares)
+    residual = weight_residual(model, rows, point.weights, point.multipliers)
     if geometry is None or residual > tol:
         return residual
-    vectors = np.array([point.predictor, rows.combine(point.shares)])
+    vectors = np.array([point.predictor, rows.combine(point.multipliers)])
     predictor, pull = geometry.basis.encode(model.basis.decode(vectors))
-    return max(residual, geometry.residual(predictor, point.margins, point.shares, pull))
+    return max(residual, geometry.residual(predictor, point.margins, point.multipliers, pull))
 
 
 def _geometry(problem: Problem) -> Geometry | None:
@@ -213,11 +226,11 @@ def _to_target(
     targets: dict[str, Callable[[Moment], float]] = {}  # each is reached where it is not negative
     if time is not None:
         log_time = math.log(time) if time else -math.inf
-        targets["time"] = lambda now: max(observer.log_time(now) - log_time, -1e300) if time else 0
+        targets["time"] = lambda now: max(observer.log_time(now) - log_time, -_HUGE) if time else 0
     if level is not None:
         targets["log_loss"] = lambda now: math.asinh(level - observer.log_loss(now))
     cap = _cap(tol / 100) if time is None else math.inf
-    path = _trajectory(problem, rows, observer, max(tol / 1000, 1e-13), True, cap)
+    path = _trajectory(problem, rows, observer, _step_error(tol), True, cap)
     reason = ""
     while not (reached := [name for name, target in targets.items() if target(path.now) >= 0]):
         observer.record(path.steps, path.now, path.point)
@@ -245,13 +258,14 @@ def _crossing(path: Trajectory, target: Callable[[Moment], float]) -> float:
     """The first fraction of the last step at which the target is reached."""
 
     def excess(fraction: float) -> float:
-        return min(target(path.within(fraction)), 1e300)
+        return min(target(path.within(fraction)), _HUGE)
 
     if path.steps == 0 or excess(1) <= 0:
         return 1.0
     if excess(0) >= 0:
         return 0.0
-    fraction, nudge = float(optimize.brentq(excess, 0, 1, xtol=1e-15, disp=False)), 1e-15
+    nudge = _FRACTION_ROUNDING
+    fraction = float(optimize.brentq(excess, 0, 1, xtol=nudge, disp=False))
     while excess(fraction) < 0:
         fraction, nudge = min(fraction + nudge, 1.0), 2 * nudge
     return fraction

@@ -17,6 +17,9 @@ from ibfast.training._history import History, history_of
 from ibfast.training._problem import Problem
 from ibfast.training._run import Run
 
+_ROUNDING = 1e-13  # of the gradient, relative to the sum of its terms' sizes
+_OUTPUT_ROUNDING = 2e-15  # of a residual, relative to the output that it was taken from
+
 
 class Observer:
     """The flow works on scaled rows. Its weights are the user's times `unit`, to keep margins."""
@@ -41,10 +44,12 @@ class Observer:
 
     def at_rest(self, point: Point) -> bool:
         """Whether the loss has its least value over all predictors, to rounding."""
-        sizes = np.abs(point.shares)
+        sizes = np.abs(point.multipliers)
         if isinstance(self.loss, Squared):
-            sizes += 0.02 * np.abs(point.margins)
-        return length(self._rows.combine(point.shares)) <= 1e-13 * float(sizes @ self._rows.norms)
+            sizes += _OUTPUT_ROUNDING / _ROUNDING * np.abs(point.margins)
+        return length(self._rows.combine(point.multipliers)) <= _ROUNDING * float(
+            sizes @ self._rows.norms
+        )
 
     def record(self, step: int, now: Moment, point: Point | None, last: bool = False) -> None:
         if last and self._records and self._records[-1]["step"] == step:
@@ -95,8 +100,12 @@ class Observer:
             figures["weights"] = now.weights / self.unit
         if "gradient" in self._kept:
             shares = self.loss.shares(margins)
-            if point is not None and point.shares.any():  # these are exact where margins are huge
-                shares = point.shares * (np.abs(shares).sum() / np.abs(point.shares).sum())
+            if (
+                point is not None and point.multipliers.any()
+            ):  # these are exact where margins are huge
+                shares = point.multipliers * (
+                    np.abs(shares).sum() / np.abs(point.multipliers).sum()
+                )
             figures["gradient"] = -self._rows.scale * self._rows.combine(shares)
         return figures
 

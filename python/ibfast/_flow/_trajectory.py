@@ -1,8 +1,14 @@
 """Gradient flow, followed on a clock on which it never slows down.
 
-At first the clock is the one on which the examples' weights q sum to 1, so dt = exp(level) ds.
+The symbols are those of `_implicit`. At first the clock s is the one on which the multipliers q
+sum to 1:
 
-Once the margin reaches `cap`, weight decay holds it there and the scale grows on as a logarithm.
+    dw/ds = J' Z' q,    dt = exp(shift) ds.
+
+Once the margin reaches `cap`, weight decay holds it there and the scale grows on as a logarithm:
+
+    dw/ds = J' Z' q - decay * (w - anchor),    d log(scale)/ds = decay,    the shift is fixed.
+
 By homogeneity that is the same flow, except that the loss sharpens no further, which turns the
 direction by about 1 / cap.
 
@@ -28,9 +34,16 @@ from ibfast.networks._model import Model
 # of favour for a long while would otherwise sink to zero, and could never return.
 _ANCHOR = 1e-10
 _LONGEST = 1e6  # step under the cap, in units of the decay time; rounding grows with it
-_MOST_FAILURES = 100
+_LONGEST_INEXACT = 0.7  # without the curvature, Newton's method diverges on steps longer than 1
+_LARGEST_STEP = 1e300  # beyond it nothing moves, and the step's arithmetic would overflow
+_FIRST_STEP = 0.5  # moves the weights by this share of the tolerance
+_MOST_FAILURES = 100  # in a row, which shrink a step by far more than rounding resolves
 _PATIENCE = 1000  # steps that go nowhere, as happens when rounding errors limit their length
-_NODES, _NODE_WEIGHTS = np.polynomial.legendre.leggauss(24)
+_NOWHERE = 0.02  # the relative change that some weight must exceed over those steps
+_TAIL = 7  # beyond a margin of this - log(tol), a tailed loss is exponential to 0.1% of tol
+_SMALLEST_TRACKED = 1e-4  # under the cap, errors in weights count against this share of the typical
+_NEGLIGIBLE_SHIFT = 40  # time at a shift this far below the last is lost in rounding
+_NODES, _NODE_WEIGHTS = np.polynomial.legendre.leggauss(24)  # integrate exp over that range
 
 
 @dataclasses.dataclass(frozen=True)
@@ -63,7 +76,7 @@ class Trajectory:
         self._implicit = Implicit(model, rows, self._loss, tol)
         self._start_direction = unit(start)
         self._floor = length(start) / math.sqrt(len(start)) or 1.0
-        self._decay, self._landmark = 0.0, start
+        self._decay, self._checkpoint = 0.0, start
         self.steps = 0
         self.now = self._earlier = Moment(start, 0.0, -math.inf)
         self.point = self._evaluate(start)
@@ -81,36 +94,36 @@ class Trajectory:
     def advance(self) -> bool:
         """Take one step, or return False if none can be taken."""
         least = self.point.margins.min()
-        if self._newton and self._newton.loss.tailed and least >= 7 - math.log(self._tol):
+        if self._newton and self._newton.loss.tailed and least >= _TAIL - math.log(self._tol):
             self._newton = None
             self.point = self._evaluate(self.point.weights)
             self._restart()
         if not (self.capped or self._newton) and least >= self._cap:
-            self._hold()
+            self._start_decay()
         bdf, point = self._bdf, self.point
-        self._weigh_errors()
+        self._set_error_scales()
         if self.steps % _PATIENCE == _PATIENCE - 1:
-            if np.abs((point.weights - self._landmark) / self._allowed).max() < 0.02:
+            if np.abs((point.weights - self._checkpoint) / self._error_scales).max() < _NOWHERE:
                 return False
-            self._landmark = point.weights
+            self._checkpoint = point.weights
         anchor = _ANCHOR * length(point.weights) * self._start_direction if self.capped else 0
         for _ in range(_MOST_FAILURES):
             if self.capped:
-                longest = _LONGEST if self._model.exact_curvature else 0.7
+                longest = _LONGEST if self._model.exact_curvature else _LONGEST_INEXACT
                 bdf.step = min(bdf.step, longest / self._decay)
-            if not 0 < bdf.step < 1e300:
+            if not 0 < bdf.step < _LARGEST_STEP:
                 break
             guess, base, gamma = bdf.propose()
             base, damping = base[:-1], 1 + gamma * self._decay
             if self.capped:
                 base = (base + gamma * self._decay * anchor) / damping
-            start = guess[:-1], point.shares, point.level if self.capped else guess[-1]
+            start = guess[:-1], point.multipliers, point.shift if self.capped else guess[-1]
             found = (self._newton or self._implicit).solve(
-                start, base, gamma / damping, gamma, self._size
+                start, base, gamma / damping, gamma, self._norm
             )
             if found is None:
                 bdf.fail()
-            elif bdf.judge(np.append(found.weights, found.level), lambda x: self._size(x[:-1])):
+            elif bdf.judge(np.append(found.weights, found.shift), lambda x: self._norm(x[:-1])):
                 self.point, self._earlier, self.steps = found, self.now, self.steps + 1
                 self.now = Moment(found.weights, *self._clocks(1.0))
                 return True
@@ -122,19 +135,19 @@ class Trajectory:
         return Moment(weights, *self._clocks(fraction))
 
     def _clocks(self, fraction: float) -> tuple[float, float]:
-        """The log scale and log time."""
+        """The log scale and log time. Time is the integral of exp(shift), by Gauss quadrature."""
         earlier, step = self._earlier, self._bdf.last_step
         if self.capped:
             # Time is the inverse of the loss, up to factors that vanish beside exp(cap).
             log_scale = earlier.log_scale + self._decay * step * fraction
-            return log_scale, self.point.level * float(np.exp(self._model.degree * log_scale))
+            return log_scale, self.point.shift * float(np.exp(self._model.degree * log_scale))
         if fraction == 0:
             return 0.0, earlier.log_time
         end = (1 - fraction) * step
         last, first = self._bdf.before(np.array([end, step]), slice(-1, None))[:, 0]
-        span = fraction * step * 40 / max(last - first, 40)  # what comes before adds nothing
-        levels = self._bdf.before(end + span * (_NODES + 1) / 2, slice(-1, None))[:, 0]
-        elapsed = log_sum_exp(levels + np.log(_NODE_WEIGHTS * span / 2))
+        span = fraction * step * _NEGLIGIBLE_SHIFT / max(last - first, _NEGLIGIBLE_SHIFT)
+        shifts = self._bdf.before(end + span * (_NODES + 1) / 2, slice(-1, None))[:, 0]
+        elapsed = log_sum_exp(shifts + np.log(_NODE_WEIGHTS * span / 2))
         return 0.0, float(np.logaddexp(earlier.log_time, elapsed))
 
     def _evaluate(self, weights: Floats) -> Point:
@@ -147,17 +160,20 @@ class Trajectory:
         if self._newton:
             return self._newton.at(weights)
         slopes = self._loss.log_slopes(margins)
-        shares = np.exp(slopes - slopes.max())
-        return Point(weights, predictor, margins, shares / shares.sum(), -log_sum_exp(slopes))
+        multipliers = np.exp(slopes - slopes.max())
+        return Point(
+            weights, predictor, margins, multipliers / multipliers.sum(), -log_sum_exp(slopes)
+        )
 
-    def _hold(self) -> None:
+    def _start_decay(self) -> None:
+        """Hold the margin at the cap. By Euler's identity, decay |w|**2 = degree * margin."""
         point, degree = self.point, self._model.degree
         excess = (point.margins.min() / self._cap) ** (1 / degree)
         self.point = dataclasses.replace(
-            self._evaluate(point.weights / excess), shares=point.shares
+            self._evaluate(point.weights / excess), multipliers=point.multipliers
         )
-        level = self._cap + float(np.log(point.shares.max()))
-        self.point = point = dataclasses.replace(self.point, level=level)
+        shift = self._cap + float(np.log(point.multipliers.max()))
+        self.point = point = dataclasses.replace(self.point, shift=shift)
         self.now = Moment(point.weights, math.log(excess), self.now.log_time)
         self._decay = degree * self._cap / float(point.weights @ point.weights)
         self._implicit.normalized = False
@@ -165,21 +181,24 @@ class Trajectory:
 
     def _restart(self) -> None:
         point = self.point
-        self._weigh_errors()
-        slope = self._model.map.pull_back(point.weights, self._rows.combine(point.shares))
-        speed = self._size(slope) + self._decay * self._size(point.weights)
-        self._bdf = Bdf(np.append(point.weights, point.level), 0.5 / speed if speed else math.inf)
+        self._set_error_scales()
+        slope = self._model.map.pull_back(point.weights, self._rows.combine(point.multipliers))
+        speed = self._norm(slope) + self._decay * self._norm(point.weights)
+        step = _FIRST_STEP / speed if speed else math.inf
+        self._bdf = Bdf(np.append(point.weights, point.shift), step)
 
-    def _weigh_errors(self) -> None:
+    def _set_error_scales(self) -> None:
         weights = self.point.weights
         typical = math.sqrt(weights @ weights / len(weights))
         floor = self._floor * math.exp(-self.now.log_scale)
-        self._allowed: Floats | float
+        self._error_scales: Floats | float
         if self._entrywise:
-            self._allowed = np.abs(weights) + max(floor, 1e-4 * typical * self.capped)
+            self._error_scales = np.abs(weights) + max(
+                floor, _SMALLEST_TRACKED * typical * self.capped
+            )
         else:
-            self._allowed = max(floor, typical)
+            self._error_scales = max(floor, typical)
 
-    def _size(self, move: Floats) -> float:
-        relative = move / self._allowed
+    def _norm(self, move: Floats) -> float:
+        relative = move / self._error_scales
         return math.sqrt(relative @ relative / len(move)) / self._tol

@@ -13,6 +13,7 @@ from ibfast._util.checks import Floats
 
 LOSSES = ("exponential", "logistic", "squared")
 _EXACT = 1e-290  # the squared loss of an exact fit, as in the native loop
+_STIFF = 0.01  # rows whose feedback on their own margins sums to less stay out of the Hessian
 
 
 class Coupled(abc.ABC):
@@ -26,8 +27,8 @@ class Coupled(abc.ABC):
         """Minus the derivatives."""
 
     @abc.abstractmethod
-    def root(self, margins: Floats, rows: Rows, reach: float) -> Floats:
-        """The Hessian in the predictor is R.T @ R, but for what is far below 1 / reach."""
+    def root(self, margins: Floats, rows: Rows, gain: float) -> Floats:
+        """The Hessian in the predictor is R.T @ R, but for what is far below 1 / gain."""
 
     def shares(self, margins: Floats) -> Floats:
         """Minus the derivatives of the log loss."""
@@ -49,7 +50,7 @@ class Squared(Coupled):
     def slopes(self, margins: Floats) -> Floats:
         return self.targets.ravel() - margins
 
-    def root(self, margins: Floats, rows: Rows, reach: float) -> Floats:
+    def root(self, margins: Floats, rows: Rows, gain: float) -> Floats:
         if self._root is None:
             each = Compressed(rows.examples).rows
             self._root = np.asarray(np.kron(np.eye(self.targets[0].size), each), np.float64)
@@ -73,16 +74,16 @@ class Softmax(Coupled):
     def shares(self, margins: Floats) -> Floats:
         return np.exp(self._log_slopes(margins) - self.log_total(margins))
 
-    def root(self, margins: Floats, rows: Rows, reach: float) -> Floats:
+    def root(self, margins: Floats, rows: Rows, gain: float) -> Floats:
         # An example's Hessian is diag(p) - outer(p, p). Its root is (I - outer(u, u)) diag(roots).
-        chances = self.slopes(margins)
-        chosen = np.flatnonzero(chances * rows.norms**2 * reach * len(rows) > 0.01)
-        chosen = chosen if len(chosen) else np.array([chances.argmax()])
+        probabilities = self.slopes(margins)
+        chosen = np.flatnonzero(probabilities * rows.norms**2 * gain * len(rows) > _STIFF)
+        chosen = chosen if len(chosen) else np.array([probabilities.argmax()])
         _, starts, groups = np.unique(
             chosen // self._rivals, return_index=True, return_inverse=True
         )
-        roots = np.sqrt(chances[chosen])
-        rest = np.maximum(1 - np.add.reduceat(chances[chosen], starts), 0)
+        roots = np.sqrt(probabilities[chosen])
+        rest = np.maximum(1 - np.add.reduceat(probabilities[chosen], starts), 0)
         u, scaled = (
             (roots / np.sqrt(1 + np.sqrt(rest))[groups])[:, None],
             roots[:, None] * rows[chosen],

@@ -13,6 +13,8 @@ from scipy import special
 from ibfast._problem.groups import Indices
 from ibfast._util.checks import Floats, one_of
 
+_FAR = 100  # a margin beyond which every loss here is exponential, with room to spare
+
 
 def log_sum_exp(values: Floats) -> float:
     # SciPy's takes 50 us on a short vector, more than the rest of a flow's step spends on it.
@@ -64,18 +66,19 @@ class Loss(abc.ABC):
         return np.exp(self.log_slopes(margins) - self.log_total(margins))
 
     def settle(
-        self, level: float, stiffness: Floats, shares: Floats, margins: Floats
+        self, shift: float, stiffness: Floats, start: Floats, margins: Floats
     ) -> tuple[Floats, Floats]:
-        """Solve q = exp(level) slope(v), where v = margins + stiffness (q - shares).
+        """Solve q = exp(shift) slope(v), where v = margins + stiffness (q - start).
 
-        Returns q and the decay at v. This form holds wherever the loss is exponential.
+        Returns q and the decay at v. This form holds wherever the loss is exponential: then
+        x = stiffness * q solves x + log(x) = a constant, which defines the Wright omega function.
         """
-        scaled = special.wrightomega(np.log(stiffness) + stiffness * shares + (level - margins))
+        scaled = special.wrightomega(np.log(stiffness) + stiffness * start + (shift - margins))
         return scaled / stiffness, np.ones_like(margins)
 
     def smoothed(self, margins: Floats) -> Smoothed:
         # Every loss here is exponential far out, and a shift keeps the digits of the differences.
-        margins = margins - max(margins.min() - 100, 0)
+        margins = margins - max(margins.min() - _FAR, 0)
         overall = np.array([self.inverse(self.log_total(margins))])
         weights = np.exp(self.log_slopes(margins) - self.log_slopes(overall))
         roots = np.sqrt(weights * self.decay(margins))
@@ -101,6 +104,7 @@ class _Exponential(Loss):
 
 class _Logistic(Loss):
     _TAIL = 40  # beyond this margin the loss is exponential, to rounding
+    _ITERATIONS = 5  # of Newton's method, which take an error of log 2 below rounding
 
     def log_total(self, margins: Floats) -> float:
         near = np.minimum(margins, self._TAIL)
@@ -113,22 +117,22 @@ class _Logistic(Loss):
         return np.asarray(special.expit(margins))
 
     def settle(
-        self, level: float, stiffness: Floats, shares: Floats, margins: Floats
+        self, shift: float, stiffness: Floats, start: Floats, margins: Floats
     ) -> tuple[Floats, Floats]:
-        if level > 2 * self._TAIL:
-            return super().settle(level, stiffness, shares, margins)
+        if shift > 2 * self._TAIL:
+            return super().settle(shift, stiffness, start, margins)
         # With u = -v this is a expit(u) + u = b. By symmetry take u <= 0, where the exponential
         # loss's solution is within log 2.
-        a, b = stiffness * math.exp(level), stiffness * shares - margins
+        a, b = stiffness * math.exp(shift), stiffness * start - margins
         mirrored = b > a / 2
         b = np.where(mirrored, a - b, b)
         omega = special.wrightomega(np.log(a) + b)
         u = np.where(omega > 1, np.log(np.maximum(omega, 1) / a), b - omega)
-        for _ in range(5):
+        for _ in range(self._ITERATIONS):
             slope = special.expit(u)
             u -= (a * slope + u - b) / (a * slope * (1 - slope) + 1)
         u[mirrored] *= -1
-        return math.exp(level) * special.expit(u), special.expit(-u)
+        return math.exp(shift) * special.expit(u), special.expit(-u)
 
     def inverse(self, log_loss: float) -> float:
         if log_loss < -self._TAIL:

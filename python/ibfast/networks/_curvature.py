@@ -13,6 +13,9 @@ from ibfast._native import core
 from ibfast._problem.dense import Symmetric
 from ibfast._util.checks import Floats
 
+_DIFFERENCE = 3e-8  # relative step of a forward difference: about the root of the rounding error
+_SMALLEST_STEPPED = 1e-4  # weights below this share of the largest take the step of that size
+
 
 class Curvature(abc.ABC):
     negatives = 0  # among the eigenvalues of B
@@ -130,7 +133,7 @@ class Differenced(Curvature):
     def __init__(self, map: "core.Map", weights: Floats, upstream: Floats) -> None:
         self._map, self._weights = map, weights
         sizes = np.abs(weights)
-        steps = 3e-8 * np.maximum(sizes, 1e-4 * sizes.max() or 1)
+        steps = _DIFFERENCE * np.maximum(sizes, _SMALLEST_STEPPED * sizes.max() or 1)
         matrix, moved = np.empty((len(weights),) * 2), weights.copy()
         for i, step in enumerate(steps):
             moved[i] += step
