@@ -1,18 +1,20 @@
 """Class labels, their signs, and real targets."""
 
 import dataclasses
+import numbers
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from ibfast._problem.groups import Indices
+from ibfast._util.arrays import dense
 from ibfast._util.checks import Floats, finite_array, real_array
 
 
 def label_array(y: ArrayLike, count: int) -> NDArray[Any]:
     """Check that `y` holds `count` numbers, booleans or strings, and return them as a vector."""
-    labels = np.asarray(y)
+    labels = dense("y", y)
     if labels.shape not in ((count,), (count, 1)):
         raise ValueError(f"y has shape {labels.shape}; expected {count} labels, one per row of X")
     labels = labels.reshape(count)
@@ -22,7 +24,9 @@ def label_array(y: ArrayLike, count: int) -> NDArray[Any]:
         if any(texts) and not all(texts):
             row = texts.index(False)
             raise ValueError(f"y holds {values[row]!r} in row {row}; expected text, as elsewhere")
-        labels = np.array(values)
+        # Whole numbers and booleans keep their type. `real_array` names the row of anything else.
+        if all(texts) or all(isinstance(value, numbers.Real | np.bool_) for value in values):
+            labels = np.array(values)
     if labels.dtype.kind in "SU":
         return labels.astype(str)
     labels = real_array("y", labels)

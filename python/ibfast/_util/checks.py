@@ -3,12 +3,15 @@
 import math
 import numbers
 import operator
-import os
 from collections.abc import Collection
 from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+
+from ibfast._util.arrays import in_row, overflows
+from ibfast._util.arrays import real_array as real_array
+from ibfast._util.limits import require_memory as require_memory
 
 Floats = NDArray[np.float64]
 Shape = tuple[int, ...]
@@ -17,10 +20,12 @@ _T = TypeVar("_T")
 
 def integer(name: str, value: object, *, least: int) -> int:
     """Return `value` as an int. A whole float such as 1e6 is accepted."""
-    if type(value) is int and value >= least:
+    if type(value) is int and least <= value < 2**63:
         return value
     if isinstance(value, bool) or not isinstance(value, numbers.Real):
         raise TypeError(f"{name} is {value!r}; expected an integer")
+    if name != "seed" or not isinstance(value, int):  # NumPy takes a seed of any length
+        _require_range(name, value)
     if not (isinstance(value, numbers.Integral) or float(value).is_integer()) or value < least:
         raise ValueError(f"{name} is {value}; expected an integer of at least {least}")
     return operator.index(value if isinstance(value, numbers.Integral) else math.floor(value))
@@ -29,9 +34,15 @@ def integer(name: str, value: object, *, least: int) -> int:
 def finite(name: str, value: object) -> float:
     if isinstance(value, bool) or not isinstance(value, numbers.Real):
         raise TypeError(f"{name} is {value!r}; expected a number")
+    _require_range(name, value)
     if not math.isfinite(value):
         raise ValueError(f"{name} is {value}; expected a finite number")
     return float(value)
+
+
+def _require_range(name: str, value: numbers.Real) -> None:
+    if overflows(value):
+        raise ValueError(f"{name} is too large for float64; expected at most 1.8e308 in size")
 
 
 def positive(name: str, value: object) -> float:
@@ -88,23 +99,14 @@ def example_shape(name: str, value: object, *, most: int = 3) -> Shape:
     return tuple(integer(name, size, least=1) for size in sizes)
 
 
-def real_array(name: str, value: ArrayLike) -> NDArray[Any]:
-    """Return `value` as an array of a real dtype, without a copy where it already is one."""
-    try:
-        array = np.asarray(value)
-    except ValueError as error:
-        raise ValueError(f"{name} is not a rectangular array: {error}") from None
-    if array.dtype == object and all(isinstance(v, numbers.Real | np.bool_) for v in array.flat):
-        return array.astype(np.float64)
-    if array.dtype.kind not in "biuf":
-        raise TypeError(f"{name} has dtype {array.dtype}; expected real numbers")
-    return array
-
-
 def finite_array(name: str, value: ArrayLike) -> Floats:
-    array = real_array(name, value).astype(np.float64, copy=False)
-    if not np.isfinite(array).all():
-        raise ValueError(f"{name} holds NaN or infinity; expected finite numbers")
+    array = real_array(name, value)
+    if array.dtype != np.float64 or not array.flags.forc:
+        require_memory(f"{name} in float64", array.size)
+    array = array.astype(np.float64, copy=False)
+    if not (usable := np.isfinite(array)).all():
+        where = in_row(array, usable.argmin())
+        raise ValueError(f"{name} holds NaN or infinity{where}; expected finite numbers")
     return array
 
 
@@ -118,7 +120,10 @@ def one_example(name: str, value: ArrayLike, *, stacked: bool = False) -> Floats
 
 
 def examples(X: ArrayLike, *, shape: Shape | None = None, flatten: bool = False) -> NDArray[Any]:
-    """Check a batch of finite examples: of one `shape` if given, else any signals or images."""
+    """Check a batch of finite examples: of one `shape` if given, else any signals or images.
+
+    The latter are data to fit, so there must be room for a copy of them in float64.
+    """
     array = real_array("X", X)
     if flatten and array.ndim > 2 and (math.prod(array.shape[1:]),) == shape:
         array = array.reshape(len(array), *shape)
@@ -128,18 +133,10 @@ def examples(X: ArrayLike, *, shape: Shape | None = None, flatten: bool = False)
         )
     if shape is not None and array.shape[1:] != shape:
         raise ValueError(f"X has shape {array.shape}; expected examples of shape {shape}")
+    if shape is None:
+        require_memory(f"X of shape {array.shape} in float64", array.size)
     # The extremes show any NaN or infinity without a mask as large as the data.
     if array.dtype.kind == "f" and array.size and not np.isfinite([array.min(), array.max()]).all():
         row = next(i for i, example in enumerate(array) if not np.isfinite(example).all())
         raise ValueError(f"X holds NaN or infinity in row {row}; expected finite numbers")
     return array
-
-
-def require_memory(job: str, floats: float) -> None:
-    """Refuse a job that needs room for more float64 values than the machine has."""
-    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    if 8 * floats > memory:
-        raise ValueError(
-            f"{job} needs about {8 * floats / 1e9:.3g} GB, "
-            f"and this machine has {memory / 1e9:.3g} GB"
-        )

@@ -52,9 +52,13 @@ class DivergenceError(ArithmeticError):
 
 
 def warn_unconverged(message: str) -> None:
+    warn(message, ConvergenceWarning)
+
+
+def warn(message: str, category: type[Warning] = UserWarning) -> None:
     """Warn at the line that called into the library, however deep the call went."""
     level = 1
     frame: FrameType | None = sys._getframe()
     while frame is not None and frame.f_code.co_filename.startswith(_PACKAGE):
         level, frame = level + 1, frame.f_back
-    warnings.warn(message, ConvergenceWarning, stacklevel=level)
+    warnings.warn(message, category, stacklevel=level)

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
+from ibfast._util.arrays import dense
 from ibfast._util.checks import Floats, nonnegative, positive
 
 Schedule = float | Callable[[int], float]
@@ -24,8 +25,9 @@ def value_at(name: str, schedule: Schedule, step: int) -> float:
     value: object = schedule(step)
     if type(value) is float and 0 <= value < math.inf:
         return value
-    number = value.item() if isinstance(value, np.ndarray) and value.size == 1 else value
-    return nonnegative(f"{name}({step})", number)
+    name = f"{name}({step})"
+    single = isinstance(value, np.ndarray) and value.size == 1
+    return nonnegative(name, dense(name, value).item() if single else value)
 
 
 def scheduled(name: str, schedule: Schedule, first: int, end: int) -> Floats:

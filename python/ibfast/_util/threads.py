@@ -3,6 +3,7 @@
 import os
 
 from ibfast._util.checks import integer
+from ibfast._util.limits import usable_cores as usable_cores
 
 _MOST = 1024
 
@@ -20,9 +21,3 @@ def resolve_threads(threads: int | None) -> int:
     if shared.isdecimal() and int(shared) > 0:
         return min(int(shared), _MOST)
     return usable_cores()
-
-
-def usable_cores() -> int:
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1

@@ -1,5 +1,7 @@
 """Circular convolution and its gradients."""
 
+import itertools
+import math
 from typing import Any, Literal
 
 import numpy as np
@@ -7,6 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from ibfast._native import core
 from ibfast._util.checks import one_of, real_array
+from ibfast._util.limits import SMALL_JOB, require_memory
 from ibfast._util.threads import resolve_threads
 
 _OPTIONS: dict[tuple[object, object, object], tuple[int, bool, bool]] = {
@@ -62,7 +65,10 @@ def circular_conv(
     array([21., 32., 13.])
     """
     options = checked_options(ndim, norm, origin)
-    threads = _threads(threads, x, w)
+    # The native code reads any ndarray as it is, but a subclass may have a mask.
+    if type(x) is not np.ndarray or type(w) is not np.ndarray:
+        x, w = _plain(x=x, w=w)
+    threads = _threads(threads, x, w, options[0], out is None)
     y = core.conv(x, w, *options, out, threads)
     if y is None:
         x, w = _plain(x=x, w=w)
@@ -101,14 +107,16 @@ def circular_conv_backward(
     (array([ 1., 10.,  0.]), array([1., 2.]))
     """
     options = checked_options(ndim, norm, origin)
-    threads = _threads(threads, x, w)
+    if type(x) is not np.ndarray or type(w) is not np.ndarray or type(grad) is not np.ndarray:
+        x, w, grad = _plain(x=x, w=w, grad=grad)
+    threads = _threads(threads, x, w, options[0], True)
     gradients = core.conv_backward(x, w, grad, *options, threads)
     if gradients is None:
         x, w, grad = _plain(x=x, w=w, grad=grad)
         gradients = core.conv_backward(x, w, grad, *options, threads)
         assert gradients is not None
     grad_x, grad_w = gradients
-    shape = np.asarray(x).shape
+    shape = x.shape
     if grad_x.shape != shape:
         aligned = (1,) * (grad_x.ndim - len(shape)) + shape
         spread = tuple(axis for axis, size in enumerate(aligned) if size != grad_x.shape[axis])
@@ -144,6 +152,8 @@ def conv_layer(
     """
     options, threads = checked_options(1, norm, origin)[1:], resolve_threads(threads)
     x, w = _plain(x=x, w=w)
+    if x.ndim > 2 and w.ndim > 2:
+        _require_room("the result", x, len(x) * len(w) * math.prod(x.shape[2:]))
     return core.layer(x, w, *options, threads)
 
 
@@ -166,6 +176,7 @@ def conv_layer_backward(
     """
     options, threads = checked_options(1, norm, origin)[1:], resolve_threads(threads)
     x, w, grad = _plain(x=x, w=w, grad=grad)
+    _require_room("the gradients", x, x.size + w.size)
     return core.layer_backward(x, w, grad, *options, threads)
 
 
@@ -181,14 +192,30 @@ def checked_options(ndim: object, norm: object, origin: object) -> tuple[int, bo
     ]
 
 
-def _threads(threads: int | None, x: ArrayLike, w: ArrayLike) -> int:
-    if threads is None and type(x) is type(w) is np.ndarray and x.size + w.size < _SMALL:
+def _threads(threads: int | None, x: NDArray[Any], w: NDArray[Any], ndim: int, new: bool) -> int:
+    """The thread count of a convolution, once it is known that a `new` result would fit."""
+    signals, filters = x.size, w.size
+    if threads is None and signals + filters < _SMALL:
         return 1
+    if new and signals * filters > SMALL_JOB and signals * math.prod(w.shape[:-ndim]) > SMALL_JOB:
+        pairs = itertools.zip_longest(
+            x.shape[-ndim - 1 :: -1], w.shape[-ndim - 1 :: -1], fillvalue=1
+        )
+        _require_room("the result", x, math.prod(map(max, pairs)) * math.prod(x.shape[-ndim:]))
     return resolve_threads(threads)
+
+
+def _require_room(job: str, x: NDArray[Any], values: int) -> None:
+    require_memory(job, values * (0.5 if x.dtype.type is np.float32 else 1))
 
 
 def _plain(**values: ArrayLike) -> list[NDArray[Any]]:
     """Convert to contiguous arrays of the one dtype that the kernel will compute in."""
     arrays = [real_array(name, value) for name, value in values.items()]
     single = all(array.dtype.type is np.float32 for array in arrays)
-    return [np.require(array, np.float32 if single else np.float64, ["C", "A"]) for array in arrays]
+    dtype = np.dtype(np.float32 if single else np.float64)
+    for index, (name, array) in enumerate(zip(values, arrays, strict=True)):
+        if not (array.dtype == dtype and array.flags.c_contiguous and array.flags.aligned):
+            require_memory(f"a contiguous copy of {name}", array.size * dtype.itemsize / 8)
+            arrays[index] = array.astype(dtype, order="C")
+    return arrays

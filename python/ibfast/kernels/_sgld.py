@@ -55,6 +55,8 @@ def sgld_step(
         raise TypeError(f"x is {found}; expected a NumPy array of float32 or float64")
     if not x.flags.writeable:
         raise ValueError("x is read-only; expected a writable array")
+    if type(x) is not np.ndarray:
+        x = checks.real_array("x", x)  # a view of the same values, unless some are masked
     slopes = checks.real_array("grad", grad)
     if slopes.shape != x.shape:
         raise ValueError(f"grad has shape {slopes.shape}; expected that of x, {x.shape}")
@@ -63,10 +65,15 @@ def sgld_step(
     spread = math.sqrt(2 * rate * value_at("temperature", temperature, step))
     threads = 1 if threads is None and x.size < _SMALL else resolve_threads(threads)
 
-    plain = x if x.flags.c_contiguous and x.flags.aligned else x.copy()
+    plain = x if x.flags.c_contiguous and x.flags.aligned else _copy("x", x, x)
     usable = slopes.dtype == x.dtype and slopes.flags.c_contiguous and slopes.flags.aligned
     if not usable or np.may_share_memory(plain, slopes):
-        slopes = slopes.astype(x.dtype, order="C")
+        slopes = _copy("grad", slopes, x)
     core.sgld_step(plain, slopes, rate, spread, seed, chain, step, threads)
     if plain is not x:
         x[...] = plain
+
+
+def _copy(name: str, array: NDArray[Any], like: NDArray[Any]) -> NDArray[Any]:
+    checks.require_memory(f"a contiguous copy of {name}", like.nbytes / 8)
+    return array.astype(like.dtype, order="C")
