@@ -10,6 +10,7 @@ import reference
 import ibfast as ib
 
 torch = pytest.importorskip("torch")
+pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning:torch")  # within forward mode
 
 CASES = [
     ("circular_conv", (2, 7), (3,), {}),
@@ -28,8 +29,8 @@ def draw(*shapes, dtype=torch.float64):
 @pytest.mark.parametrize(("name", "x", "w", "options"), CASES)
 def test_derivatives(name, x, w, options):
     function, operands = functools.partial(getattr(ib.torch, name), **options), draw(x, w)
-    assert torch.autograd.gradcheck(function, operands)
-    assert torch.autograd.gradgradcheck(function, operands)
+    assert torch.autograd.gradcheck(function, operands, check_forward_ad=True)
+    assert torch.autograd.gradgradcheck(function, operands, check_fwd_over_rev=True)
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float16, torch.bfloat16], ids=str)
@@ -46,6 +47,15 @@ def test_precisions_and_devices(name, x, w, options, dtype):
         < 4 * torch.finfo(dtype).eps * abs(wanted).max()
     )
     assert function(*(one.to("meta") for one in operands), **options).shape == y.shape
+
+
+@pytest.mark.parametrize(("name", "x", "w", "options"), CASES)
+def test_the_way_for_other_devices(name, x, w, options):
+    operands = draw(x, w)
+    flags = options.get("norm", "ortho") == "ortho", options.get("origin") == "center"
+    ndim = [options.get("ndim", 1)] * (name == "circular_conv")
+    found = getattr(ib.torch._spectral, name)(*operands, *ndim, *flags)
+    torch.testing.assert_close(found, getattr(ib.torch, name)(*operands, **options))
 
 
 def test_nothing_is_copied(monkeypatch):
@@ -74,6 +84,21 @@ def test_modules_stand_in(size, kernel, bias):
         torch.autograd.grad(one(x).relu_().sum(), [x, *one.parameters()]) for one in (ours, theirs)
     ]
     torch.testing.assert_close(*gradients)
+
+
+@pytest.mark.parametrize("bias", [2, (1, 1), "same", 0.5, None])
+def test_a_stride_is_not_taken_for_bias(bias):
+    with pytest.raises(TypeError, match="expected True or False"):
+        ib.torch.CircularConv2d(3, 4, 3, bias)
+    assert ib.torch.CircularConv1d(3, 4, 3, 0).bias is None
+    assert ib.torch.CircularConv1d(3, 4, 3, np.True_).bias is not None
+
+
+def test_the_advice_for_a_stride():
+    theirs = torch.nn.Conv1d(3, 4, 3, 2, padding=1, padding_mode="circular")
+    ours, (x,) = ib.torch.CircularConv1d(3, 4, 3), draw((2, 3, 9), dtype=torch.float32)
+    ours.load_state_dict(theirs.state_dict())
+    torch.testing.assert_close(ours(x)[..., ::2], theirs(x))
 
 
 def descend(optimizer, steps):
@@ -114,6 +139,34 @@ def test_sgld_samples_and_resumes(dtype):
     assert torch.equal(x, twin)
 
 
+@pytest.mark.parametrize("options", [{"weight_decay": 0.3}, {"maximize": True, "weight_decay": 2}])
+def test_cold_sgld_is_sgd(options):
+    (ours,), (theirs,) = draw((5,)), draw((5,))
+    descend(ib.torch.SGLD([{"params": [ours], **options}], 0.1, temperature=0), 4)
+    descend(torch.optim.SGD([theirs], 0.1, **options), 4)
+    torch.testing.assert_close(ours, theirs)
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16], ids=str)
+def test_half_precision_has_the_counters_noise(dtype):
+    x, wanted = torch.zeros(50, dtype=dtype), np.zeros(50, np.float32)
+    x.grad, optimizer = torch.zeros_like(x), ib.torch.SGLD([x], 0.5, seed=2**40)
+    optimizer.state[x]["step"] = 2**33
+    optimizer.step()
+    ib.sgld_step(wanted, np.zeros(50), step_size=0.5, seed=2**40, step=2**33)
+    assert torch.equal(x, torch.from_numpy(wanted).to(dtype))
+
+
+def test_sgld_resumes_a_state_without_the_later_options():
+    (x,), (twin,) = draw((4,)), draw((4,))
+    resumed = ib.torch.SGLD([x], 9, weight_decay=1)
+    group = {"lr": 0.1, "temperature": 1.0, "seed": 3, "params": [0]}
+    resumed.load_state_dict({"state": {}, "param_groups": [group]})
+    descend(resumed, 2)
+    descend(ib.torch.SGLD([twin], 0.1, seed=3), 2)
+    assert torch.equal(x, twin)
+
+
 def test_autograd_notices_a_step():
     (x,) = draw((3,))
     loss, x.grad = x.square().sum(), torch.ones_like(x)
@@ -127,6 +180,8 @@ def test_refusals():
         ib.torch.circular_conv(np.ones(3), torch.ones(3))
     with pytest.raises(ValueError, match="lr is -1"):
         ib.torch.SGLD(draw((3,)), -1)
-    for dtype in (torch.float32, torch.float16):
+    with pytest.warns(UserWarning, match="no momentum"):
+        ib.torch.SGLD([{"params": draw((3,)), "momentum": 0.9}], 1)
+    for device in ("cpu", "meta"):
         with pytest.raises(ValueError, match="w has shape"):
-            ib.torch.conv_layer(*draw((2, 3, 8), (4, 2, 3), dtype=dtype))
+            ib.torch.conv_layer(*(one.to(device) for one in draw((2, 3, 8), (4, 2, 3))))

@@ -1,6 +1,7 @@
 """Checked wrappers of the native kernels."""
 
 from ibfast.kernels._conv import (
+    checked_options,
     circular_conv,
     circular_conv_backward,
     conv_layer,
@@ -9,6 +10,7 @@ from ibfast.kernels._conv import (
 from ibfast.kernels._sgld import sgld_step
 
 __all__ = [
+    "checked_options",
     "circular_conv",
     "circular_conv_backward",
     "conv_layer",

@@ -1,10 +1,13 @@
 """Layers that stand in for PyTorch's circular convolutions."""
 
+import numbers
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
+from ibfast.torch._bilinear import is_transformed
 from ibfast.torch._functions import conv_layer
 
 
@@ -30,7 +33,7 @@ class CircularConv1d(nn.Conv1d):
             kernel_size,
             padding="same",
             padding_mode="circular",
-            bias=bias,
+            bias=_flag(bias),
             device=device,
             dtype=dtype,
         )
@@ -58,7 +61,7 @@ class CircularConv2d(nn.Conv2d):
             kernel_size,
             padding="same",
             padding_mode="circular",
-            bias=bias,
+            bias=_flag(bias),
             device=device,
             dtype=dtype,
         )
@@ -67,8 +70,25 @@ class CircularConv2d(nn.Conv2d):
         return _convolve(input, self.weight, self.bias)
 
 
+def _flag(bias: object) -> bool:
+    """``nn.Conv1d`` has its stride in this place."""
+    if not isinstance(bias, numbers.Integral | np.bool_) or bias not in (0, 1):
+        raise TypeError(
+            f"bias is {bias!r:.60}; expected True or False. "
+            "For a stride s, take every s-th position of the output"
+        )
+    return bool(bias)
+
+
 def _convolve(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     if x.ndim == weight.ndim - 1:  # one example without a batch
         return _convolve(x[None], weight, bias)[0]
     y = conv_layer(x, weight, norm=None, origin="center")
-    return y if bias is None else y.add_(bias.reshape(-1, *[1] * (weight.ndim - 2)))
+    if bias is None:
+        return y
+    bias = bias.reshape(-1, *[1] * (weight.ndim - 2))
+    # In place is quicker, but under vmap the bias may have a batch that y lacks.
+    return y + bias.to(y.dtype) if is_transformed() else y.add_(bias)
+
+
+torch.fx.wrap("_convolve")  # symbolic_trace cannot follow a branch on shapes

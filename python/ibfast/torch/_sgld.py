@@ -1,17 +1,17 @@
 """Stochastic gradient Langevin dynamics as a PyTorch optimiser."""
 
-import math
+import warnings
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 from torch.optim.optimizer import ParamsT
 
 from ibfast._util import checks
 from ibfast.kernels import sgld_step
-from ibfast.torch._tensors import array, is_native
+
+_FOREIGN = ("momentum", "dampening", "nesterov", "betas")  # options of PyTorch's optimisers
 
 
 class SGLD(torch.optim.Optimizer):
@@ -24,72 +24,90 @@ class SGLD(torch.optim.Optimizer):
     Parameters
     ----------
     params : iterable of tensors, or of groups
-        A group may have its own `lr`, `temperature` and `seed`.
+        A group may have its own value of each option.
     lr : float
         The step size. PyTorch's schedulers apply.
     temperature : float
     seed : int
+    weight_decay : float
+        Adds ``weight_decay * parameter`` to the gradient, which is a Gaussian prior of variance
+        ``temperature / weight_decay``.
+    maximize : bool
+        Negates the gradient, as for a log-likelihood.
     """
 
     def __init__(
-        self, params: ParamsT, lr: float, *, temperature: float = 1.0, seed: int = 0
+        self,
+        params: ParamsT,
+        lr: float,
+        *,
+        temperature: float = 1.0,
+        seed: int = 0,
+        weight_decay: float = 0.0,
+        maximize: bool = False,
     ) -> None:
-        super().__init__(params, {"lr": lr, "temperature": temperature, "seed": seed})
+        defaults = {"lr": lr, "temperature": temperature, "seed": seed}
+        super().__init__(params, defaults | {"weight_decay": weight_decay, "maximize": maximize})
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """A stored group need not have every option."""
+        super().__setstate__(state)
+        for group in (self.defaults, *self.param_groups):
+            group.setdefault("weight_decay", 0.0)
+            group.setdefault("maximize", False)
 
     def add_param_group(self, param_group: dict[str, Any]) -> None:
-        _settings(self.defaults | param_group)
+        _settings(group := self.defaults | param_group)
+        checks.one_of("maximize", group["maximize"], (True, False))
+        if foreign := [name for name in _FOREIGN if param_group.get(name)]:
+            warnings.warn(f"SGLD has no {foreign[0]}, and ignores the group's", stacklevel=2)
         super().add_param_group(param_group)
 
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         """Update every parameter that has a gradient, and return any closure's value."""
         with torch.enable_grad():
             loss = None if closure is None else closure()
-        members = [(one, group) for group in self.param_groups for one in group["params"]]
-        for chain, (parameter, group) in enumerate(members):
-            if parameter.grad is not None:
-                state = self.state[parameter]
-                _update(
-                    parameter,
-                    parameter.grad.to_dense(),
-                    *_settings(group),
-                    chain,
-                    state.get("step", 0),
-                )
-                state["step"] = state.get("step", 0) + 1
+        self._step()
         return loss
 
+    @torch._disable_dynamo  # it would trace the NumPy around the kernel
+    def _step(self) -> None:
+        chain = 0
+        for group in self.param_groups:
+            decay, settings = _settings(group)
+            for parameter in group["params"]:
+                if parameter.grad is not None:
+                    x, grad = parameter.detach(), parameter.grad.to_dense()
+                    state = self.state[parameter]
+                    step = state.get("step", 0)
+                    grad = -grad if group["maximize"] else grad
+                    _update(x, grad, decay, chain=chain, step=step, **settings)
+                    state["step"] = step + 1
+                chain += 1
 
-def _settings(group: dict[str, Any]) -> tuple[float, float, int]:
+
+def _settings(group: dict[str, Any]) -> tuple[float, dict[str, Any]]:
+    """The weight decay, and the options of `sgld_step`."""
     rate = group["lr"].item() if isinstance(group["lr"], Tensor) else group["lr"]
-    temperature = checks.nonnegative("temperature", group["temperature"])
-    return (
-        checks.nonnegative("lr", rate),
-        temperature,
-        checks.counter("seed", group["seed"], bits=64),
-    )
+    return checks.nonnegative("weight_decay", group["weight_decay"]), {
+        "step_size": checks.nonnegative("lr", rate),
+        "temperature": checks.nonnegative("temperature", group["temperature"]),
+        "seed": checks.counter("seed", group["seed"], bits=64),
+    }
 
 
-def _update(
-    x: Tensor, grad: Tensor, rate: float, temperature: float, seed: int, chain: int, step: int
-) -> None:
-    if is_native(x):
-        sgld_step(
-            array(x),
-            array(grad),
-            step_size=rate,
-            temperature=temperature,
-            seed=seed,
-            step=step,
-            chain=chain,
-        )
-        # Otherwise autograd would not notice that a value which it saved has changed.
-        torch.autograd.graph.increment_version(x)
-        return
+def _update(x: Tensor, grad: Tensor, decay: float, **settings: Any) -> None:
+    """Other dtypes and devices step on a copy. PyTorch's generator has too few seeds to serve."""
     if x.is_complex():
         raise TypeError(f"a parameter has dtype {x.dtype}; expected real numbers")
-    key = int(np.random.SeedSequence([chain, step, seed]).generate_state(1, np.uint64)[0])
-    noise = torch.randn(x.shape, generator=torch.Generator().manual_seed(key), device="cpu").to(
-        x.device
-    )
-    with torch.no_grad():
-        x.copy_(x + (math.sqrt(2 * rate * temperature) * noise - rate * grad))
+    own = x
+    if not (x.is_cpu and x.dtype in (torch.float32, torch.float64)):
+        dtype = torch.float64 if x.dtype == torch.float64 else torch.float32
+        own, grad = x.to("cpu", dtype), grad.to("cpu", dtype)
+    grad = grad.add(own, alpha=decay) if decay else grad
+    sgld_step(own.numpy(), grad.numpy(force=True), **settings)
+    if own is x:
+        # Otherwise autograd would not notice that a value which it saved has changed.
+        torch.autograd.graph.increment_version(x)
+    else:
+        x.copy_(own)

@@ -1,4 +1,4 @@
-"""The convolutions in PyTorch alone, for tensors that the native kernels cannot read."""
+"""The convolutions through `torch.fft`, for tensors that are not on the CPU."""
 
 import math
 from collections.abc import Callable
@@ -6,21 +6,17 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
+from ibfast.torch import _shapes
+
 
 def circular_conv(x: Tensor, w: Tensor, ndim: int, ortho: bool, centered: bool) -> Tensor:
-    if min(x.ndim, w.ndim) < ndim or 0 in (*x.shape[-ndim:], *w.shape[-ndim:]):
-        raise ValueError(f"{_shapes(x, w)}; expected {ndim} last axes that are not empty")
+    _shapes.circular_conv(x.shape, w.shape, ndim)
     return _through_spectra(torch.mul, x, w, ndim, ortho, centered)
 
 
 def conv_layer(x: Tensor, w: Tensor, ortho: bool, centered: bool) -> Tensor:
-    if x.ndim not in (3, 4) or w.ndim != x.ndim or w.shape[1] != x.shape[1]:
-        raise ValueError(f"{_shapes(x, w)}; expected (B, Cin, *S) and (Cout, Cin, *K)")
+    _shapes.conv_layer(x.shape, w.shape)
     return _through_spectra(_over_channels, x, w, x.ndim - 2, ortho, centered)
-
-
-def _shapes(x: Tensor, w: Tensor) -> str:
-    return f"x has shape {tuple(x.shape)} and w has shape {tuple(w.shape)}"
 
 
 def _over_channels(signals: Tensor, filters: Tensor) -> Tensor:
