@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from helpers import python
 
 import ibfast as ib
 from ibfast.cli import main
@@ -39,6 +40,13 @@ def test_sweep_in_shards(capsys):
     np.testing.assert_allclose(pd.read_parquet(shown["results"])["value"], values, rtol=1e-8)
     assert main(spec(fixed='net = "conv"').split()) == 2
     assert "a different fixed net" in capsys.readouterr().err
+
+
+def test_warnings_are_counted():
+    command = spec("train", "log-loss = -20", "steps = [1, 2, 10000]")
+    result = python("-m", "ibfast", *command.split())
+    assert result.stderr.startswith("ibfast: warning: 2 points warned; the first with Convergence")
+    assert pd.read_parquet("o/results.parquet")["_warnings"].isna().tolist() == [False, False, True]
 
 
 def test_sweep_of_ccnn(capsys):

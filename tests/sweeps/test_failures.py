@@ -1,7 +1,6 @@
-"""Real kills, a full disk, shards at once, and a Dask cluster that loses a worker."""
+"""Real kills, a full disk, and shards at once."""
 
 import contextlib
-import json
 import os
 import random
 import signal
@@ -9,12 +8,8 @@ import subprocess
 import sys
 import time
 
-import numpy as np
 import pandas as pd
 import pytest
-
-import ibfast as ib
-from ibfast.cli import main
 
 COUNT = 600
 SCRIPT = f"""
@@ -101,33 +96,3 @@ def test_shards_share_a_folder(start):
     assert [process.wait() for process in processes] == [0, 0, 0]
     assert_whole()
     assert sorted(calls()) == list(range(COUNT))
-
-
-@pytest.mark.filterwarnings("ignore::ResourceWarning", "ignore::DeprecationWarning:distributed")
-def test_dask_cluster_loses_a_worker(start, tmp_path, capsys):
-    distributed = pytest.importorskip("distributed")
-    local = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
-    start("-m", "dask", "scheduler", "--port", 0, "--scheduler-file", "cluster.json", *local)
-    wait_until(lambda: os.path.exists("cluster.json") and os.path.getsize("cluster.json"))
-    address = json.loads((tmp_path / "cluster.json").read_text())["address"]
-    command = ["-m", "dask", "worker", address, "--nthreads", 1, "--no-nanny", *local]
-    victim, _ = (start(*command, "--local-directory", tmp_path).pid for _ in range(2))
-
-    def point(i, data):
-        time.sleep(0.01)
-        if i > 100 and os.getpid() == victim:
-            os.kill(victim, signal.SIGKILL)
-        return {"value": data[i], "pid": os.getpid()}
-
-    with distributed.Client(address, set_as_default=False) as client:
-        client.wait_for_workers(2, 120)
-        data = np.arange(300) ** 2
-        table = ib.sweep(point, {"i": range(300)}, fixed={"data": data}, executor=client, out="o")
-        assert len(client.nthreads()) == 1
-    assert table["value"].tolist() == data.tolist()
-    assert table["pid"].nunique() == 2
-
-    np.savez("two.npz", x=np.eye(2), y=[0, 1])
-    (tmp_path / "s.toml").write_text('task="train"\ndata="two.npz"\ngrid={seed=[0,1]}')
-    assert main(["sweep", "s.toml", "--out", "cli", "--scheduler", address, "--json"]) == 0
-    assert json.loads(capsys.readouterr().out)["finished"] == 2

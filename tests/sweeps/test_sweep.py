@@ -1,7 +1,12 @@
 """Grids, tables, executors and folders, where nothing is killed."""
 
+import functools
+import itertools
 import os
+import random
 import threading
+import types
+import warnings
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from multiprocessing import get_context
 
@@ -111,10 +116,124 @@ def test_results_that_cannot_be_stored_are_errors(threads):
 
 
 @pytest.mark.parametrize(
+    "bad",
+    [
+        {"a": "\udc80"},
+        {"a": ["x", "\udc80"]},
+        {"a": np.str_("\ud800")},
+        {"\udc80": 1},
+        {"a": 10**5000},
+    ],
+    ids=range(5),
+)
+def test_what_no_file_can_hold_fails_its_point_alone(tmp_path, threads, bad):
+    table = ib.sweep(lambda i: bad if i else {"a": "é"}, {"i": [0, 1]}, out=tmp_path, **threads)
+    assert (table["a"][0], table["_error"].isna().tolist()) == ("é", [True, False])
+    assert_frame_equal(pd.read_parquet(tmp_path / "results.parquet"), table)
+
+
+def test_a_file_name_that_is_not_text_in_a_grid(tmp_path, threads):
+    table = ib.sweep(lambda name: {}, {"name": ["caf\udce9"]}, out=tmp_path, **threads)
+    assert table["name"][0] == "caf\udce9"
+    assert pd.read_parquet(tmp_path / "results.parquet")["name"][0] == "caf\\udce9"
+
+
+def test_unlike_arrays_stay_arrays(tmp_path, threads):
+    shapes = [np.arange(3), np.arange(6.0).reshape(2, 3).T, 7.5, np.zeros((0, 2))]
+    dtypes = [np.arange(2), np.float32([0.5]), np.array([True]), None]
+
+    def point(i):
+        return {"shapes": shapes[i], "dtypes": dtypes[i], "roots": [1.0, 1j, None, 2][i]}
+
+    table = ib.sweep(point, {"i": range(4)}, out=tmp_path, **threads)
+    stored = pd.read_parquet(tmp_path / "results.parquet")
+    for i, cell in enumerate(stored["shapes"]):
+        np.testing.assert_array_equal(table["shapes"][i], shapes[i], strict=True)
+        np.testing.assert_array_equal(
+            cell["values"].reshape(cell["shape"]), 1.0 * shapes[i], strict=True
+        )
+    assert [list(cell) for cell in stored["dtypes"][:3]] == [[0, 1], [0.5], [1]]
+    assert stored["roots"][1] == {"real": 0, "imag": 1}
+
+
+@pytest.mark.parametrize("local", [True, False])
+def test_warnings_stay_with_their_points(tmp_path, threads, capfd, local):
+    def point(i):
+        for _ in range(i % 2 * 3):
+            warnings.warn("odd", stacklevel=1)
+        if i % 3 == 0:
+            warnings.warn(f"{i} is a multiple", RuntimeWarning, stacklevel=1)
+        return {"inverse": 1 / (i - 3)}
+
+    def lines(i):
+        return ["UserWarning: odd"] * (i % 2) + [f"RuntimeWarning: {i} is a multiple"] * (
+            i % 3 == 0
+        )
+
+    options = {"out": tmp_path} | ({} if local else threads)
+    table = ib.sweep(point, {"i": range(300)}, **options)
+    assert table["_warnings"].fillna("").tolist() == ["\n".join(lines(i)) for i in range(300)]
+    assert table["_error"].dropna().index.tolist() == [3]
+    assert capfd.readouterr().err == ""
+    assert ib.sweep(lambda i: {}, {"i": [1]}, **options)["_warnings"][0] == "UserWarning: odd"
+
+
+RANDOM = np.random.default_rng(0)
+
+
+@pytest.mark.parametrize(
+    "holder",
+    [
+        RANDOM,
+        np.random.RandomState(0),
+        np.random.PCG64(0),
+        random.Random(0),
+        RANDOM.normal,
+        functools.partial(RANDOM.normal, 1),
+        {"settings": [types.SimpleNamespace(noise=RANDOM)]},
+    ],
+    ids=range(7),
+)
+def test_a_shared_generator_is_refused(holder):
+    with pytest.raises(ValueError, match=r"fixed rng holds a random .* put a seed in the grid"):
+        ib.sweep(lambda i, rng: {}, {"i": [0, 1]}, fixed={"rng": holder})
+    with pytest.raises(ValueError, match="one random generator as rng twice"):
+        ib.sweep(lambda i, rng: {}, {"i": [0, 1], "rng": [holder]})
+
+
+def test_generators_of_their_own(threads):
+    own = np.random.default_rng(0).spawn(3)
+    assert ib.sweep(lambda rng: {"x": rng.random()}, {"rng": own}, **threads)["x"].nunique() == 3
+    for function in (
+        lambda i: {"x": [RANDOM.random() for _ in "a"]},
+        lambda i: {"x": own[0].random()},
+    ):
+        with pytest.warns(UserWarning, match="generator from outside"):
+            ib.sweep(function, {"i": [0]}, **threads)
+
+
+def test_an_endless_grid_is_refused(monkeypatch):
+    monkeypatch.setattr("ibfast.sweeps._grid._FLOATS_PER_POINT", 10**9)  # so that it is quick
+    with pytest.raises(ValueError, match="needs about"):
+        ib.sweep(lambda i: {}, ({"i": i} for i in itertools.count()))
+
+
+def test_workers_are_capped(monkeypatch, threads):
+    monkeypatch.setattr("ibfast.sweeps._pools.usable_cores", lambda: 1)
+    for way, most in (({}, 4), (threads, 1)):
+        table = ib.sweep(lambda i: {"pid": os.getpid()}, {"i": range(12)}, workers=10**9, **way)
+        assert table["pid"].nunique() == most
+
+
+@pytest.mark.parametrize(
     ("options", "error", "message"),
     [
         ({"grid": {"i": 3}}, TypeError, "expected a list"),
         ({"grid": {"j": [3]}}, TypeError, "does not fit"),
+        ({"grid": {"i": range(10**12)}}, ValueError, "needs about"),
+        ({"grid": {"i": range(10**400)}}, ValueError, "needs about"),
+        ({"grid": {"i": range(10**6), "data": range(10**6)}}, ValueError, "needs about"),
+        ({"grid": range(10**12)}, ValueError, "needs about"),
         ({"fixed": {"i": 1}}, ValueError, "both grid and fixed"),
         ({"fixed": {"data": threading.Lock()}}, TypeError, "cannot be sent"),
         ({"shard": (2, 2)}, ValueError, "from 0 to 1"),

@@ -7,7 +7,6 @@ import warnings
 from pathlib import Path
 from typing import Any
 
-from ibfast._util.errors import ConvergenceWarning
 from ibfast.cli import _data, _options
 from ibfast.cli._report import Figures, print_figures
 from ibfast.cli._spec import SELECTIONS, TASKS, parsed, read_spec
@@ -54,6 +53,9 @@ def run(options: argparse.Namespace) -> None:
     unconverged = int(table["converged"].eq(False).sum()) if "converged" in table else 0
     if len(errors):
         warnings.warn(f"{len(errors)} points failed; the first with {errors.iloc[0]}", stacklevel=1)
+    if "_warnings" in table:
+        warned = table["_warnings"].dropna()
+        warnings.warn(f"{len(warned)} points warned; the first with {warned.iloc[0]}", stacklevel=1)
     figures = {
         "points": len(spec.points),
         "finished": len(table) - len(errors),
@@ -67,8 +69,7 @@ def run(options: argparse.Namespace) -> None:
 
 def _run_point(task: str, X: Any, y: Any, test: Any, **settings: Any) -> Figures:
     options = parsed(task, settings)
-    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # the table has it
-        return TASKS[task].fit(options, _data.select(_data.Data(X, y, test), options))[1]
+    return TASKS[task].fit(options, _data.select(_data.Data(X, y, test), options))[1]
 
 
 def _shard(text: str | None) -> tuple[int, int] | None:

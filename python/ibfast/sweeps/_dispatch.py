@@ -1,6 +1,8 @@
 """Hands out batches of points, and finds the point to blame when a worker dies."""
 
 import collections
+import contextlib
+import math
 from collections.abc import Iterable, Iterator
 from concurrent import futures
 from typing import Any, Self
@@ -8,10 +10,10 @@ from typing import Any, Self
 from ibfast.sweeps._grid import Point
 from ibfast.sweeps._outcome import Outcome
 from ibfast.sweeps._pools import Pool
-from ibfast.sweeps._work import JOBS, Job, Parcel, describe
+from ibfast.sweeps._work import BATCH_SECONDS, JOBS, Job, Parcel, describe
 
 _LARGEST = 4096  # batch
-_DEATHS = ("TerminatedWorkerError", "BrokenProcessPool", "KilledWorker")
+_DIED = "the worker died, as by a crash or a lack of memory"
 
 
 class Dispatcher:
@@ -21,7 +23,9 @@ class Dispatcher:
         self._alone: set[int] = set()  # points of a lost batch, which get one more try each
         self._running: dict[futures.Future[Any], tuple[int, list[int]]] = {}
         self._supplied: set[int] = set()  # slots whose worker should have the job
-        self._size, self._slots = 1, 0
+        self._size = 1  # of the next batch
+        self._seconds = BATCH_SECONDS  # that a point of the last batch took
+        self.broken: futures.BrokenExecutor | None = None  # why the work ended early
 
     def __enter__(self) -> Self:
         return self
@@ -29,30 +33,43 @@ class Dispatcher:
     def __exit__(self, *exception: object) -> None:
         for future in self._running:
             future.cancel()
-        for slot in range(self._slots):
-            self._pool.discard(slot)
+        self._pool.close()
         JOBS.pop(self._job.token, None)
 
     def __iter__(self) -> Iterator[dict[int, Outcome]]:
         """Yield outcomes as they come. Workers already have their next batch by then."""
-        self._fill()
-        while self._running:
-            done, _ = futures.wait(self._running, 1, futures.FIRST_COMPLETED)
+        while (self._waiting or self._running) and not self.broken:
             outcomes: dict[int, Outcome] = {}
-            for future in done:
-                outcomes |= self._collect(future)
+            if self._running:
+                futures.wait(self._running, 1, futures.FIRST_COMPLETED)
+            # `wait` overlooks futures that a shutdown has cancelled.
+            for future in [one for one in self._running if one.done()]:
+                with self._noting_breaks():
+                    outcomes |= self._collect(future)
             try:
-                self._fill()
+                if (self._waiting or self._running) and not self.broken:
+                    with self._noting_breaks():
+                        self._fill()
             finally:
                 yield outcomes
 
+    @contextlib.contextmanager
+    def _noting_breaks(self) -> Iterator[None]:
+        try:
+            yield
+        except futures.BrokenExecutor as error:
+            self.broken = self.broken or error
+
     def _fill(self) -> None:
         count = self._pool.slots()
-        self._slots = max(self._slots, count)
         busy = {slot for slot, _ in self._running.values()}
         for slot in range(count):
-            if self._waiting and slot not in busy:
+            if not self._waiting:
+                break
+            if slot not in busy:
                 self._submit(slot, self._take(min(self._size, len(self._waiting) // (2 * count))))
+        seconds = max(self._seconds, BATCH_SECONDS)
+        self._pool.expect(math.ceil(len(self._waiting) * (self._seconds / seconds)), seconds)
 
     def _take(self, size: int) -> list[int]:
         batch = [self._waiting.popleft()]
@@ -63,14 +80,8 @@ class Dispatcher:
     def _submit(self, slot: int, batch: list[int]) -> None:
         job = None if slot in self._supplied else self._job
         self._supplied.add(slot)
-        try:
-            future = self._pool.submit(
-                slot, self._job.token, job, Parcel([self._points[i] for i in batch])
-            )
-        except futures.BrokenExecutor as error:
-            future = futures.Future()
-            future.set_exception(error)
-        self._running[future] = slot, batch
+        parcel = Parcel([self._points[i] for i in batch])
+        self._running[self._pool.submit(slot, self._job.token, job, parcel)] = slot, batch
 
     def _collect(self, future: futures.Future[Any]) -> dict[int, Outcome]:
         slot, batch = self._running.pop(future)
@@ -80,16 +91,11 @@ class Dispatcher:
             self._supplied.discard(slot)
         else:
             self._size = min(4 * len(outcomes), _LARGEST)
+            self._seconds = sum(one.seconds for one in outcomes) / len(outcomes)
         if error:
-            self._pool.discard(slot)
+            died = self._pool.recover(slot, error)
             if len(batch) == 1:
-                died = type(error).__name__ in _DEATHS
-                text = (
-                    "the worker died, as by a crash or a lack of memory"
-                    if died
-                    else describe(error)
-                )
-                return {batch[0]: Outcome({}, None, text)}
+                return {batch[0]: Outcome({}, None, _DIED if died else describe(error))}
             self._alone.update(batch)
         self._waiting.extendleft(reversed(batch[len(outcomes or ()) :]))
         return dict(zip(batch, outcomes or (), strict=False))

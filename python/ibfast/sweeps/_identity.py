@@ -16,6 +16,8 @@ from typing import Any
 
 import numpy as np
 
+from ibfast._util.checks import require_memory
+
 _PLAIN = (type(None), bool, int, float, complex, str)
 
 
@@ -43,6 +45,8 @@ def _parts(value: Any) -> tuple[str, list[Any]]:
         return "bytes", [memoryview(value)]
     if isinstance(value, os.PathLike):
         return "path", [os.fspath(value)]
+    if isinstance(value, range):
+        require_memory(f"a digest of {value}", 5 * ((value.stop - value.start) // value.step))
     if isinstance(value, list | tuple | range):
         return "list", list(value)
     if isinstance(value, Mapping):

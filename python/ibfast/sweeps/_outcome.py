@@ -16,31 +16,54 @@ class Outcome(NamedTuple):
     values: dict[str, Any]  # an array is {"npy": its file in base64}
     seconds: float | None
     error: str | None
+    warnings: str | None = None  # one a line
 
     def line(self, key: str) -> bytes:
-        return f"{json.dumps([key, *self])}\n".encode()
+        fields = self if self.warnings else self[:-1]
+        return f"{json.dumps([key, *fields])}\n".encode()
+
+
+def escaped(text: str) -> str:
+    """With lone surrogates spelt out, since UTF-8, and so Parquet, cannot hold them."""
+    return text.encode(errors="backslashreplace").decode()
 
 
 def encoded(values: object) -> dict[str, Any]:
     if not isinstance(values, Mapping):
         raise TypeError(f"function returned {values!r:.60}; expected a dict of scalars or arrays")
     for name in values:
-        if not isinstance(name, str) or name in RESERVED:
+        if not isinstance(name, str) or name in RESERVED or escaped(name) != name:
             raise ValueError(f"function returned the key {name!r}; expected a column's name")
     return {name: _encoded(name, value) for name, value in values.items()}
 
 
 def _encoded(name: str, value: Any) -> Any:
-    if value is None or type(value) in (bool, int, float, str):
+    if value is None or type(value) in (bool, float):
         return value
+    if type(value) is int:
+        str(value)  # Python refuses thousands of digits, and here that fails only this point
+        return value
+    if type(value) is str:
+        return _checked_text(name, value)
     array = np.asarray(os.fspath(value) if isinstance(value, os.PathLike) else value)
     if array.dtype.kind not in "biufcU" or array.dtype.type in (np.longdouble, np.clongdouble):
         raise TypeError(f"function returned {name}={value!r:.60}; expected a scalar or an array")
+    if array.dtype.kind == "U":
+        _checked_text(name, "".join(array.ravel().tolist()))
     if array.ndim == 0 and array.dtype.kind != "c":
         return array.item()
     file = io.BytesIO()
     np.save(file, array.astype(array.dtype.newbyteorder("=")), allow_pickle=False)
     return {"npy": base64.b64encode(file.getbuffer()).decode()}
+
+
+def _checked_text(name: str, text: str) -> str:
+    if escaped(text) != text:
+        raise ValueError(
+            f"function returned {name}={text!a:.60}, which has a lone surrogate; "
+            "expected valid text, such as ascii(...) of it"
+        )
+    return text
 
 
 def decoded(value: Any) -> Any:

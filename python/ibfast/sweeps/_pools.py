@@ -3,23 +3,20 @@
 import abc
 import os
 import signal
-import sys
 import threading
 import time
-import warnings
-from concurrent.futures import Executor, Future
+from concurrent.futures import BrokenExecutor, CancelledError, Executor, Future
 from typing import Any
 
-from ibfast._util import checks
 from ibfast._util.threads import usable_cores
+from ibfast.sweeps._isolation import ONE_THREAD
 from ibfast.sweeps._work import run_batch
 
-_LIBRARIES = ("IBFAST", "OMP", "OPENBLAS", "MKL", "BLIS", "NUMEXPR", "NUMBA")
-_ONE_THREAD = {f"{name}_NUM_THREADS": "1" for name in _LIBRARIES} | {"VECLIB_MAXIMUM_THREADS": "1"}
+_MOST_PER_CORE = 4  # more workers than cores help points that wait, but each costs memory
 
 
 class Pool(abc.ABC):
-    """A slot runs one batch at a time."""
+    """A slot runs one batch at a time. Once the pool is useless, it raises `BrokenExecutor`."""
 
     @abc.abstractmethod
     def slots(self) -> int: ...
@@ -27,16 +24,23 @@ class Pool(abc.ABC):
     @abc.abstractmethod
     def submit(self, slot: int, *arguments: Any) -> Future[Any]: ...
 
-    def discard(self, slot: int) -> None:  # noqa: B027
-        """The slot's worker has died, or is no longer needed."""
+    @abc.abstractmethod
+    def recover(self, slot: int, error: BaseException) -> bool:
+        """Make the slot usable after this error, and return whether its worker had died."""
+
+    def expect(self, batches: int, seconds: float) -> None:  # noqa: B027
+        """About this many batches, each this long, still wait for a slot."""
+
+    def close(self) -> None:  # noqa: B027
+        """Release whatever is our own."""
 
 
 class Local(Pool):
     """A dead worker fails its whole executor, so each has its own."""
 
-    def __init__(self, workers: int) -> None:
-        self._workers = workers
-        self._executors: dict[int, Any] = {}
+    def __init__(self, workers: int | None) -> None:
+        self._workers = min(workers or usable_cores(), _MOST_PER_CORE * usable_cores())
+        self._executors: dict[int, Executor] = {}
 
     def slots(self) -> int:
         return self._workers
@@ -44,16 +48,26 @@ class Local(Pool):
     def submit(self, slot: int, *arguments: Any) -> Future[Any]:
         import loky
 
-        if slot not in self._executors:
-            self._executors[slot] = loky.ProcessPoolExecutor(
-                1, initializer=_follow, initargs=(os.getpid(),), env=_ONE_THREAD
-            )
-        future: Future[Any] = self._executors[slot].submit(run_batch, *arguments)
-        return future
-
-    def discard(self, slot: int) -> None:
         if slot in self._executors:
-            self._executors.pop(slot).shutdown(kill_workers=True)
+            try:
+                return self._executors[slot].submit(run_batch, *arguments)
+            except BrokenExecutor:  # it died while idle, which is no point's fault
+                self._discard(slot)
+        self._executors[slot] = loky.ProcessPoolExecutor(
+            1, initializer=_follow, initargs=(os.getpid(),), env=ONE_THREAD
+        )
+        return self._executors[slot].submit(run_batch, *arguments)
+
+    def recover(self, slot: int, error: BaseException) -> bool:
+        self._discard(slot)
+        return isinstance(error, BrokenExecutor)
+
+    def close(self) -> None:
+        for slot in list(self._executors):
+            self._discard(slot)
+
+    def _discard(self, slot: int) -> None:
+        self._executors.pop(slot).shutdown(kill_workers=True)  # type: ignore[call-arg]
 
 
 def _follow(parent: int) -> None:
@@ -69,46 +83,26 @@ def _follow(parent: int) -> None:
 
 
 class Borrowed(Pool):
-    def __init__(self, executor: Executor, workers: int) -> None:
-        self._executor, self._workers = executor, workers
+    def __init__(self, executor: Executor, workers: int | None) -> None:
+        size = getattr(executor, "_max_workers", None)
+        self._executor = executor
+        self._workers: int = min(filter(None, (workers, size)), default=usable_cores())
 
     def slots(self) -> int:
         return self._workers
 
     def submit(self, slot: int, *arguments: Any) -> Future[Any]:
-        return self._executor.submit(run_batch, *arguments)
+        try:
+            return self._executor.submit(run_batch, *arguments)
+        except RuntimeError as error:
+            raise BrokenExecutor("the executor is broken, or has been shut down") from error
 
-
-class Cluster(Borrowed):
-    """Dask's workers come and go, so their number is asked for every second."""
-
-    def __init__(self, client: Any, most: int | None) -> None:
-        super().__init__(client.get_executor(pure=False), 1)
-        self._client, self._most, self._due = client, most or sys.maxsize, 0.0
-
-    def slots(self) -> int:
-        if time.monotonic() > self._due:
-            self._workers = min(max(sum(self._client.nthreads().values()), 1), self._most)
-            self._due = time.monotonic() + 1
-        return self._workers
-
-    def submit(self, slot: int, *arguments: Any) -> Future[Any]:
-        with warnings.catch_warnings():
-            # Dask advises scattering large data, which would then be lost with its worker.
-            warnings.filterwarnings("ignore", "Sending large graph")
-            return super().submit(slot, *arguments)
-
-
-def pool_for(executor: Any, workers: int | None) -> Pool:
-    workers = None if workers is None else checks.integer("workers", workers, least=1)
-    if executor is None:
-        return Local(workers or usable_cores())
-    if isinstance(executor, Executor):
-        return Borrowed(
-            executor, workers or getattr(executor, "_max_workers", None) or usable_cores()
-        )
-    if hasattr(executor, "get_executor"):
-        return Cluster(executor, workers)
-    raise TypeError(
-        f"executor is {executor!r:.60}; expected a Dask Client or a concurrent.futures.Executor"
-    )
+    def recover(self, slot: int, error: BaseException) -> bool:
+        if isinstance(error, BrokenExecutor):
+            raise BrokenExecutor(
+                "the executor is broken, as when one of its workers crashes or runs out of memory "
+                "(without executor=, that fails only the point to blame)"
+            ) from error
+        if isinstance(error, CancelledError):
+            raise BrokenExecutor("the executor has closed, or cancelled the work") from error
+        return type(error).__name__ == "KilledWorker"  # Dask's

@@ -3,16 +3,20 @@
 import contextlib
 import pickle
 from collections.abc import Callable, Mapping
+from concurrent.futures import BrokenExecutor, Executor
 from typing import TYPE_CHECKING, Any
 
 from ibfast._util import checks
 from ibfast._util.progress import Progress
 from ibfast._util.storage import PathLike
+from ibfast.sweeps._cluster import Cluster
 from ibfast.sweeps._dispatch import Dispatcher
 from ibfast.sweeps._folder import Folder
 from ibfast.sweeps._grid import Grid, Point, check_calls, expand, keys_of, share
+from ibfast.sweeps._isolation import routed_warnings
 from ibfast.sweeps._outcome import Outcome
-from ibfast.sweeps._pools import pool_for
+from ibfast.sweeps._pools import Borrowed, Local, Pool
+from ibfast.sweeps._randomness import check_generators
 from ibfast.sweeps._work import Job
 
 if TYPE_CHECKING:
@@ -41,6 +45,7 @@ def sweep(
         The product of the lists, with the last varying fastest, or the points themselves.
     fixed : dict, optional
         Arguments that all points share. They travel once per worker, and arrays are read-only.
+        A random generator is refused, since its copies would repeat each other.
     out : str or path, optional
         A folder that keeps each result as it comes, and the table as `results.parquet`. A later
         call runs only what is missing or failed, and refuses other `fixed` values.
@@ -48,7 +53,7 @@ def sweep(
         A folder of another version is refused. Change it when the function's meaning changes,
         since its code and the variables that it captures are not compared.
     workers : int, optional
-        By default one per core, or as many as `executor` has.
+        By default one per core, or as many as `executor` has. At most four per core are started.
     executor : dask.distributed.Client or concurrent.futures.Executor, optional
         It is left running.
     shard : (int, int), optional
@@ -60,7 +65,13 @@ def sweep(
     -------
     pandas.DataFrame
         One row per point, in the grid's order: the point, the returned values, `_seconds`, and
-        `_error`, which is null where the point ran.
+        `_error`, which is null where the point ran. If any point gave a warning, `_warnings` has
+        each point's, one a line.
+
+    Raises
+    ------
+    concurrent.futures.BrokenExecutor
+        If `executor` breaks or closes. The error's `partial` is the table of the finished points.
 
     Examples
     --------
@@ -71,8 +82,9 @@ def sweep(
     if not callable(function):
         raise TypeError(f"function is {function!r:.60}; expected a function")
     fixed = {} if fixed is None else dict(checks.instance("fixed", fixed, Mapping, "a dict"))  # type: ignore[type-abstract]
-    points, pool = expand(grid), pool_for(executor, workers)
+    points, pool = expand(grid), _pool(executor, workers)
     check_calls(function, points, fixed)
+    check_generators(function, points, fixed)
     own = share(len(points), shard)
     bar = Progress(progress, "sweep", len(own), "point")
     job = Job(function, fixed, executor is None)
@@ -88,13 +100,37 @@ def sweep(
         )
         done = len(own) - len(wanted)
         stack.enter_context(bar)
-        for found in stack.enter_context(Dispatcher(pool, job, points, wanted)):
+        if executor is not None:
+            # Its workers may be threads, and a catch_warnings here would undo their own set-up.
+            stack.enter_context(routed_warnings())
+        for found in (dispatcher := stack.enter_context(Dispatcher(pool, job, points, wanted))):
             named = {keys[i]: outcome for i, outcome in found.items()}
             if record and named:
                 record(named.items())
             outcomes |= named
             bar.update(done := done + len(found))
-    return _tabulate(points, keys, outcomes, folder)
+    table = _tabulate(points, keys, outcomes, folder)
+    if broken := dispatcher.broken:
+        kept = f"in {out}, where a new run resumes" if folder else "in this error's .partial"
+        error = BrokenExecutor(
+            f"{broken}. {done} of {len(own)} points had finished, and are {kept}"
+        )
+        error.partial = table  # type: ignore[attr-defined]
+        raise error from broken.__cause__
+    return table
+
+
+def _pool(executor: Any, workers: int | None) -> Pool:
+    workers = None if workers is None else checks.integer("workers", workers, least=1)
+    if executor is None:
+        return Local(workers)
+    if isinstance(executor, Executor):
+        return Borrowed(executor, workers)
+    if hasattr(executor, "get_executor"):
+        return Cluster(executor, workers)
+    raise TypeError(
+        f"executor is {executor!r:.60}; expected a Dask Client or a concurrent.futures.Executor"
+    )
 
 
 def _check_travels(job: Job) -> None:

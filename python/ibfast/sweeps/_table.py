@@ -1,5 +1,7 @@
 """The table of results, in memory and as Parquet."""
 
+import contextlib
+from collections.abc import Container
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +12,7 @@ import pyarrow.parquet
 
 from ibfast._util.storage import replacing
 from ibfast.sweeps._grid import Point
-from ibfast.sweeps._outcome import Outcome, decoded
+from ibfast.sweeps._outcome import Outcome, decoded, escaped
 
 _UNFIT = (pa.ArrowException, TypeError, ValueError, OverflowError)
 
@@ -24,13 +26,18 @@ class Table:
             values = list(map(decoded, stored))
             if name in given and all(map(_repeats, values, given[name])):
                 continue
-            label = name
-            while label in self._columns or (label != name and label in returned):
-                label += "_result"
-            self._columns[label] = values
+            self._columns[self._label(name, returned)] = values
         self._arrow = {name: _arrow(values) for name, values in self._columns.items()}
         self._arrow["_seconds"] = pa.array([one.seconds for _, one in rows], pa.float64())
         self._arrow["_error"] = pa.array([one.error for _, one in rows], pa.string())
+        if any(warned := [one.warnings for _, one in rows]):
+            self._arrow[self._label("_warnings", returned)] = pa.array(warned, pa.string())
+
+    def _label(self, name: str, returned: Container[str]) -> str:
+        label = name
+        while label in self._columns or (label != name and label in returned):
+            label += "_result"
+        return label
 
     def frame(self) -> pd.DataFrame:
         """Columns of scalars are as Parquet gives them back. The others keep their objects."""
@@ -56,7 +63,7 @@ class Table:
 
 def _columns(rows: list[dict[str, Any]]) -> dict[str, list[Any]]:
     names = dict.fromkeys(name for row in rows for name in row)
-    return {name: [row.get(name) for row in rows] for name in names}
+    return {escaped(name): [row.get(name) for row in rows] for name in names}
 
 
 def _repeats(returned: Any, given: Any) -> bool:
@@ -65,11 +72,30 @@ def _repeats(returned: Any, given: Any) -> bool:
 
 def _arrow(values: list[Any]) -> Any:
     """None if the values have no common type that Parquet can hold."""
-    try:
-        column = pa.array([_nested(value) for value in values])
-    except _UNFIT:
-        return None
-    return None if "struct<>" in str(column.type) else column
+    for convert in (_nested_each, _alike):
+        with contextlib.suppress(*_UNFIT):
+            column = pa.array(convert(values))
+            return None if "struct<>" in str(column.type) else column
+    return None
+
+
+def _nested_each(values: list[Any]) -> list[Any]:
+    return [_nested(value) for value in values]
+
+
+def _alike(values: list[Any]) -> list[Any]:
+    """Arrays of numbers in one dtype and, if their numbers of axes differ, flat beside a shape."""
+    arrays = {i: np.asarray(value) for i, value in enumerate(values) if value is not None}
+    dtype = np.result_type(*{one.dtype for one in arrays.values()})
+    axes = {one.ndim for one in arrays.values()}
+    if dtype.kind not in "biufc" or (axes == {0} and dtype.kind != "c"):
+        raise TypeError("these are not arrays of numbers")
+    cells: list[Any] = [None] * len(values)
+    for i, array in arrays.items():
+        cells[i] = _nested(array.astype(dtype) if len(axes) == 1 else array.astype(dtype).ravel())
+        if len(axes) > 1:
+            cells[i] = {"shape": list(array.shape), "values": cells[i]}
+    return cells
 
 
 def _nested(value: Any) -> Any:
@@ -85,4 +111,4 @@ def _text(value: Any) -> str | None:
         return None
     if isinstance(value, np.ndarray):
         return str(value.tolist())
-    return getattr(value, "__name__", None) or str(value)
+    return escaped(str(getattr(value, "__name__", None) or value))

@@ -1,6 +1,7 @@
 """What runs in a worker."""
 
 import contextlib
+import os
 import pickle
 import secrets
 import sys
@@ -14,7 +15,8 @@ import cloudpickle
 import numpy as np
 
 from ibfast.sweeps._grid import Point
-from ibfast.sweeps._outcome import Outcome, encoded
+from ibfast.sweeps._isolation import collect_warnings, one_thread, routed_warnings
+from ibfast.sweeps._outcome import Outcome, encoded, escaped
 
 BATCH_SECONDS = 0.2
 
@@ -52,6 +54,7 @@ class Job:
             Parcel((function, fixed), _off_the_path(function)),
         )
         self.own = own  # whether the workers are ours, and so started with one thread
+        self.home = os.getpid()
 
 
 def _off_the_path(function: Callable[..., Any]) -> ModuleType | None:
@@ -76,11 +79,8 @@ def run_batch(token: str, job: Job | None, points: Parcel) -> list[Outcome] | No
     function, fixed = job.parcel.open()
     fixed = {name: _read_only(value) for name, value in fixed.items()}
     outcomes = []
-    with contextlib.ExitStack() as limits:
-        if not job.own:
-            from ibfast._util.blas import serial_blas
-
-            limits.enter_context(serial_blas())
+    limits = contextlib.nullcontext() if job.own else one_thread(os.getpid() == job.home)
+    with limits, routed_warnings():
         deadline = time.monotonic() + BATCH_SECONDS
         for point in points.open():
             outcomes.append(_run(function, point, fixed))
@@ -98,14 +98,18 @@ def _read_only(value: Any) -> Any:
 
 
 def _run(function: Callable[..., Any], point: Point, fixed: Mapping[str, Any]) -> Outcome:
+    warned: dict[str, None] = {}
+    collect_warnings(warned)
     start = time.perf_counter()
     try:
-        values = encoded(function(**point, **fixed))
+        values, failure = encoded(function(**point, **fixed)), None
     except (Exception, SystemExit) as error:
-        return Outcome({}, time.perf_counter() - start, describe(error))
-    return Outcome(values, time.perf_counter() - start, None)
+        values, failure = {}, describe(error)
+    finally:
+        collect_warnings(None)
+    seconds = time.perf_counter() - start
+    return Outcome(values, seconds, failure, escaped("\n".join(warned)) or None)
 
 
 def describe(error: BaseException) -> str:
-    text = "".join(traceback.format_exception_only(error)).strip()
-    return text.encode(errors="backslashreplace").decode()
+    return escaped("".join(traceback.format_exception_only(error)).strip())

@@ -1,0 +1,137 @@
+"""Gives points the same conditions in any worker: one thread, and warnings of their own.
+
+A caller's executor may run points on several threads of a process that has other work. So what is
+set for the whole process lasts only while some batch runs, and other threads keep their warnings.
+"""
+
+import contextlib
+import functools
+import os
+import sys
+import threading
+import warnings
+from collections.abc import Callable, Iterator
+from typing import Any
+
+_LIBRARIES = ("IBFAST", "OMP", "OPENBLAS", "MKL", "BLIS", "NUMEXPR", "NUMBA")
+ONE_THREAD = {f"{name}_NUM_THREADS": "1" for name in _LIBRARIES} | {"VECLIB_MAXIMUM_THREADS": "1"}
+_HIDDEN = (DeprecationWarning, PendingDeprecationWarning, ImportWarning, ResourceWarning)
+_MOST_WARNINGS = 20  # of one point, since a loop could give a new message at every step
+
+
+class _Shared:
+    """A context that the first thread enters and the last one leaves."""
+
+    def __init__(self, context: Callable[..., Iterator[None]]) -> None:
+        self._context, self._stack = contextlib.contextmanager(context), contextlib.ExitStack()
+        self._lock, self._count = threading.Lock(), 0
+
+    @contextlib.contextmanager
+    def __call__(self, *arguments: Any) -> Iterator[None]:
+        with self._lock:
+            if self._count == 0:
+                self._stack.enter_context(self._context(*arguments))
+            self._count += 1
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._count -= 1
+                if self._count == 0:
+                    self._stack.close()
+
+
+@_Shared
+def _environment(variables: dict[str, str]) -> Iterator[None]:
+    before = {name: os.environ[name] for name in variables if name in os.environ}
+    os.environ.update(variables)
+    yield
+    for name in variables.keys() - before.keys():
+        os.environ.pop(name, None)
+    os.environ.update(before)
+
+
+@functools.lru_cache(1)
+def _openmp(modules: int) -> Any:
+    """The search takes milliseconds, so it is repeated only once more `modules` are loaded."""
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController().select(user_api="openmp")
+
+
+@contextlib.contextmanager
+def one_thread(at_home: bool) -> Iterator[None]:
+    """For a worker that was not started with `ONE_THREAD`.
+
+    A library that a point loads reads the variables once and for all. So `at_home`, in the caller's
+    own process, only ibfast's is set.
+    """
+    from ibfast._util.blas import serial_blas
+
+    if torch := sys.modules.get("torch"):
+        torch.get_num_threads()  # a thread's first call resets its OpenMP limit
+    with (
+        serial_blas(),
+        _openmp(len(sys.modules)).limit(limits=1),
+        _environment({"IBFAST_NUM_THREADS": "1"} if at_home else ONE_THREAD),
+    ):
+        yield
+
+
+class _Point(threading.local):
+    warnings: dict[str, None] | None = None
+
+
+_point = _Point()
+
+
+class _WhileInPoint(type):
+    def __subclasscheck__(cls, category: type) -> bool:
+        return _point.warnings is not None and not issubclass(category, _HIDDEN)
+
+
+class _OfPoint(Warning, metaclass=_WhileInPoint):
+    """In a filter, it matches what Python shows by default, on threads that are running a point."""
+
+
+_FILTER = ("always", None, _OfPoint, None, 0)
+
+
+class _Router:
+    """Takes the place of `warnings.showwarning`."""
+
+    def __init__(self, previous: Callable[..., None]) -> None:
+        self.previous = previous
+
+    def __call__(
+        self, message: Warning | str, category: type[Warning], *rest: Any, **named: Any
+    ) -> None:
+        if _point.warnings is None:
+            self.previous(message, category, *rest, **named)
+        elif len(_point.warnings) < _MOST_WARNINGS:
+            _point.warnings[f"{category.__name__}: {message}"] = None
+
+
+@_Shared
+def routed_warnings() -> Iterator[None]:
+    """Within this, `collect_warnings` works."""
+    _install()
+    yield
+    if isinstance(warnings.showwarning, _Router):
+        warnings.showwarning = warnings.showwarning.previous
+    with contextlib.suppress(ValueError):
+        warnings.filters.remove(_FILTER)  # type: ignore[attr-defined]
+
+
+def collect_warnings(into: dict[str, None] | None) -> None:
+    """Send this thread's warnings there. `catch_warnings` would take those of every thread."""
+    _point.warnings = into
+    if into is not None:
+        _install()  # an earlier point may have changed the filters
+
+
+def _install() -> None:
+    if not isinstance(warnings.showwarning, _Router):
+        warnings.showwarning = _Router(warnings.showwarning)
+    if warnings.filters[:1] != [_FILTER]:
+        warnings.simplefilter("always", _OfPoint)
