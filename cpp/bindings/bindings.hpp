@@ -8,7 +8,9 @@
 #include <pybind11/numpy.h>
 #include <pybind11/pybind11.h>
 
-#include "models/rows.hpp"
+#include "linalg/rows.hpp"
+#include "objective/loss.hpp"
+#include "runtime/buffer.hpp"
 
 namespace ibfast::bindings {
 
@@ -45,13 +47,24 @@ inline Rows rows_of(const Array<double>& data, std::size_t columns) {
     return rows;
 }
 
+inline void require_match(const Model& model, const Loss& loss) {
+    require(model.sizes.examples == loss.targets.examples &&
+                model.sizes.outputs == loss.targets.outputs,
+            "the targets do not fit the model");
+}
+
 inline Array<double> copy(const double* values, std::size_t size) {
     return Array<double>(static_cast<py::ssize_t>(size), values);
+}
+
+inline Array<double> copy(const Buffer<double>& values) {
+    return copy(values.data(), values.size());
 }
 
 void bind_conv(py::module_& module);
 void bind_rows(py::module_& module);
 void bind_models(py::module_& module);
+void bind_objective(py::module_& module);
 void bind_descent(py::module_& module);
 void bind_potentials(py::module_& module);
 void bind_patches(py::module_& module);

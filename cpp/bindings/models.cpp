@@ -1,10 +1,10 @@
-// Maps from weights to predictors.
+// Models, and the maps from weights to predictors of the linear ones.
 #include <algorithm>
 
 #include <pybind11/stl.h>
 
 #include "bindings/bindings.hpp"
-#include "models/map.hpp"
+#include "models/linear.hpp"
 #include "models/product_curvature.hpp"
 
 namespace ibfast::bindings {
@@ -44,6 +44,20 @@ class CallbackMap final : public Map {
 } // namespace
 
 void bind_models(py::module_& module) {
+    py::class_<Model>(module, "Model", py::module_local()).doc() = "A model on its data.";
+    module.def(
+        "linear_model",
+        [](Map& map, const Array<double>& data, std::size_t outputs) -> std::unique_ptr<Model> {
+            require(outputs > 0 && map.predictor_size % outputs == 0,
+                    "the outputs do not fit the map");
+            const std::size_t columns = map.predictor_size / outputs;
+            const Rows rows = rows_of(data, columns);
+            require(rows.pitch < columns + Rows::padding, "the data's rows are too long");
+            return std::make_unique<LinearModel>(map, rows, outputs);
+        },
+        py::arg("map"), py::arg("data").noconvert(), py::arg("outputs"), py::keep_alive<0, 1>(),
+        py::keep_alive<0, 2>());
+
     py::class_<Map>(module, "Map", py::module_local())
         .def("predict",
              [](Map& map, const Array<double>& weights) {

@@ -1,6 +1,5 @@
 // Potentials and sets.
 #include <algorithm>
-#include <optional>
 
 #include <pybind11/stl.h>
 
@@ -86,15 +85,12 @@ void bind_terms(py::module_& module) {
     py::class_<Terms, std::shared_ptr<Terms>>(module, "Terms", py::module_local()).doc() =
         "One loss per example.";
     module.def(
-        "linear_terms",
-        [](Map& map, const Array<double>& data, const std::optional<Array<double>>& targets,
-           const std::string& loss) {
-            const Rows rows = rows_of(data, map.predictor_size);
-            return linear_terms(map, rows, targets ? sized(*targets, rows.count) : nullptr,
-                                loss_named(loss));
+        "model_terms",
+        [](Model& model, const Loss& loss) {
+            require_match(model, loss);
+            return model_terms(model, loss);
         },
-        py::arg("map"), py::arg("data").noconvert(), py::arg("targets").noconvert(),
-        py::arg("loss"), py::keep_alive<0, 1>(), py::keep_alive<0, 2>(), py::keep_alive<0, 3>());
+        py::keep_alive<0, 1>(), py::keep_alive<0, 2>());
     module.def(
         "mixture_terms",
         [](const Array<double>& points, std::size_t components, double scale) {

@@ -5,49 +5,43 @@
 #include <cmath>
 #include <utility>
 
-#include "models/dense.hpp"
-#include "models/margin_objective.hpp"
-#include "models/score_objective.hpp"
+#include "linalg/dense.hpp"
 
 namespace ibfast {
 
-Descent::Descent(const Task& task, std::unique_ptr<Optimizer> optimizer, const double* weights,
+Descent::Descent(Objective& objective, Optimizer& optimizer, const double* weights,
                  DescentState state, Records records)
-    : optimizer_(std::move(optimizer)), state_(state), records_(std::move(records)), now_(task.map),
-      next_(task.map), whole_(task.map), predictor_size_(task.map.predictor_size) {
-    const auto& [map, data, loss, batch_size, seed, threads] = task;
-    if (data.targets || data.labels || optimizer_->entrywise()) {
-        objective_ = std::make_unique<ScoreObjective>(map, data, loss, 0, seed, threads);
-    } else {
-        objective_ = std::make_unique<MarginObjective>(map, data.rows, loss, threads);
-    }
-    if (batch_size > 0 && batch_size < data.rows.count) {
-        batched_ = std::make_unique<ScoreObjective>(map, data, loss, batch_size, seed, threads);
-        epoch_ = data.rows.count / batch_size;
-    }
-    const std::size_t values = data.rows.count / epoch_ * predictor_size_ + map.weight_count;
-    steps_between_clocks_ = std::clamp<std::size_t>(100000 / values, 1, 16);
+    : objective_(objective), optimizer_(optimizer), state_(state), records_(std::move(records)),
+      now_(objective.model.sizes.weights), next_(now_.weights.size()),
+      whole_(objective.exact() ? 0 : now_.weights.size()),
+      epoch_(objective.model.sizes.examples / objective.batch_size()) {
+    const Model::Sizes& sizes = objective.model.sizes;
+    const std::size_t work = objective.batch_size() * sizes.work + sizes.weights;
+    steps_between_clocks_ = std::clamp<std::size_t>(100000 / work, 1, 16);
 
-    std::copy_n(weights, map.weight_count, now_.weights.data());
+    std::copy_n(weights, sizes.weights, now_.weights.data());
     now_.step = state_.step;
-    now_.pivot = state_.pivot < data.rows.count ? state_.pivot : 0;
-    (batched_ ? batched_ : objective_)->evaluate(now_);
-    whole_.step = state_.step + 1;
-    on_all_rows();
+    now_.pivot = state_.pivot < sizes.examples ? state_.pivot : 0;
+    objective.evaluate(now_);
+    fresh_ = objective.exact();
+    measured();
     record_if_due();
 }
 
-const Point& Descent::on_all_rows() {
-    if (batched_ && whole_.step != now_.step) {
-        std::copy_n(now_.weights.data(), now_.weights.size(), whole_.weights.data());
-        whole_.step = now_.step;
-        objective_->evaluate(whole_);
+const Point& Descent::measured() {
+    Point& point = objective_.exact() ? now_ : whole_;
+    if (!fresh_) {
+        if (!objective_.exact()) {
+            std::copy_n(now_.weights.data(), now_.weights.size(), whole_.weights.data());
+        }
+        objective_.measure(point);
+        fresh_ = true;
     }
-    return batched_ ? whole_ : now_;
+    return point;
 }
 
 bool Descent::reached(double log_loss) {
-    return log_loss > -HUGE_VAL && state_.step % epoch_ == 0 && on_all_rows().log_loss <= log_loss;
+    return log_loss > -HUGE_VAL && state_.step % epoch_ == 0 && measured().log_loss <= log_loss;
 }
 
 Stop Descent::advance(std::uint64_t count, std::span<const double> step_sizes, double log_loss) {
@@ -58,8 +52,8 @@ Stop Descent::advance(std::uint64_t count, std::span<const double> step_sizes, d
         const double step_size = step_sizes[step_sizes.size() == 1 ? 0 : i];
         next_.step = now_.step + 1;
         next_.pivot = now_.tightest;
-        const Move move =
-            optimizer_->step(batched_ ? *batched_ : *objective_, now_, next_, step_size);
+        fresh_ = false;
+        const Move move = optimizer_.step(objective_, now_, next_, step_size);
         if (move.stop != Stop::none) {
             return move.stop;
         }
@@ -67,6 +61,7 @@ Stop Descent::advance(std::uint64_t count, std::span<const double> step_sizes, d
             return Stop::diverged;
         }
         std::swap(now_, next_);
+        fresh_ = objective_.exact();
         ++state_.step;
         state_.pivot = now_.pivot;
         add_time(move);
@@ -95,7 +90,7 @@ void Descent::add_time(const Move& move) {
 }
 
 void Descent::record(std::size_t row) {
-    const Point& point = on_all_rows();
+    const Point& point = measured();
     double* at = records_.rows + row * records_.pitch;
     const double* end = at + records_.pitch;
     *at++ = static_cast<double>(state_.step);
@@ -103,8 +98,9 @@ void Descent::record(std::size_t row) {
     *at++ = point.log_loss;
     *at++ = point.margin;
     *at++ = norm(point.weights.data(), point.weights.size());
-    at = std::copy_n(point.predictor.data(), predictor_size_, at);
-    at = std::copy_n(point.predictor_gradient.data(), predictor_size_, at);
+    const auto predictor = objective_.model.predictor();
+    at = std::ranges::copy(predictor, at).out;
+    at = std::copy_n(objective_.predictor_gradient(), predictor.size(), at);
     std::copy_n(point.weights.data(), end - at, at);
 }
 

@@ -6,18 +6,8 @@
 #include <vector>
 
 #include "descent/optimizer.hpp"
-#include "models/loss.hpp"
 
 namespace ibfast {
-
-struct Task {
-    Map& map;
-    Data data;
-    const Loss& loss;
-    std::size_t batch_size; // zero for all rows
-    std::uint64_t seed;     // of the batches
-    std::size_t threads;
-};
 
 // With the weights and the optimiser's memory, all that exact continuation needs.
 struct DescentState {
@@ -27,7 +17,7 @@ struct DescentState {
 };
 
 // Where the history goes. A row is the step, log time, log loss, smallest margin and norm of the
-// weights; then the predictor, its gradient and, if the row has room, the weights.
+// weights; then any predictor, its gradient and, if the row has room, the weights.
 struct Records {
     static constexpr std::size_t scalars = 5;
 
@@ -36,10 +26,11 @@ struct Records {
     std::size_t pitch;
 };
 
+// It keeps references to its objective and optimiser.
 class Descent {
   public:
-    Descent(const Task& task, std::unique_ptr<Optimizer> optimizer, const double* weights,
-            DescentState state, Records records);
+    Descent(Objective& objective, Optimizer& optimizer, const double* weights, DescentState state,
+            Records records);
 
     // Takes up to `count` steps, but returns after about 50 ms so that the caller stays responsive.
     // `step_sizes` holds one value for each step, or one for all. After any stop, the current point
@@ -49,26 +40,25 @@ class Descent {
     // Adds the current point to the records if it is not there, and returns their number.
     std::size_t finish_records();
 
-    // On all rows, when it was last measured.
-    [[nodiscard]] double log_loss() const { return (batched_ ? whole_ : now_).log_loss; }
-    [[nodiscard]] const Buffer<double>& weights() const { return now_.weights; }
-    [[nodiscard]] const std::vector<double>& memory() const { return optimizer_->memory; }
+    // On all examples, when it was last measured.
+    [[nodiscard]] double log_loss() const { return (objective_.exact() ? now_ : whole_).log_loss; }
+    [[nodiscard]] const Point& point() const { return now_; }
     [[nodiscard]] const DescentState& state() const { return state_; }
 
   private:
-    const Point& on_all_rows();
+    const Point& measured();
     bool reached(double log_loss);
     void add_time(const Move& move);
     void record(std::size_t row);
     void record_if_due();
 
-    std::unique_ptr<Optimizer> optimizer_;
-    std::unique_ptr<Objective> objective_, batched_;
+    Objective& objective_;
+    Optimizer& optimizer_;
     DescentState state_;
     Records records_;
-    Point now_, next_, whole_; // with minibatches, whole_ is some now_ on all rows
-    std::size_t predictor_size_, recorded_ = 0;
-    std::size_t epoch_ = 1, steps_between_clocks_;
+    Point now_, next_, whole_; // unless the objective is exact, whole_ is some now_, measured
+    bool fresh_ = false;       // whether the objective's last work was to measure now_
+    std::size_t recorded_ = 0, epoch_, steps_between_clocks_;
 };
 
 } // namespace ibfast

@@ -1,112 +1,44 @@
-#include <algorithm>
 #include <cmath>
-#include <limits>
 
 #include "descent/optimizer.hpp"
-#include "models/dense.hpp"
+#include "linalg/dense.hpp"
 #include "simd/vec.hpp"
 
 namespace ibfast {
 namespace {
 
-constexpr double epsilon = std::numeric_limits<double>::epsilon();
-
-// Moves against the gradient of the log loss.
-void descend(Objective& objective, const Point& from, double rate, Point& to) {
-    add_scaled(from.weights.data(), -rate, from.gradient.data(), to.weights.data(),
-               to.weights.size());
-    objective.evaluate(to);
-}
-
 // Steps of a given size, with momentum and weight decay as in PyTorch.
-class Fixed final : public Optimizer {
+class GradientDescent final : public Update {
   public:
-    Fixed(const Rule& rule, std::size_t size)
-        : Optimizer(rule.momentum > 0 || rule.weight_decay > 0 ? size : 0), rule_(rule) {}
+    GradientDescent(const Settings& settings, const Layout& layout)
+        : Update(settings.at("momentum") > 0 || settings.at("weight_decay") > 0 ? layout.size : 0),
+          normalized_(settings.at("normalized") != 0), momentum_(settings.at("momentum")),
+          decay_(settings.at("weight_decay")) {}
 
-    Move step(Objective& objective, const Point& from, Point& to, double step_size) override {
-        const double gain = rule_.normalized ? 1 : std::exp(from.log_loss);
+    Move update(const Point& from, double step_size, double* moved) override {
+        const double *weights = from.weights.data(), *gradient = from.gradient.data();
+        const double gain = normalized_ ? 1 : std::exp(from.log_loss);
         if (memory.empty()) {
-            descend(objective, from, step_size * gain, to);
+            add_scaled(weights, -step_size * gain, gradient, moved, from.weights.size());
         } else {
-            const double *weights = from.weights.data(), *gradient = from.gradient.data();
-            double *velocities = memory.data(), *moved = to.weights.data();
-            const double momentum = rule_.momentum, decay = rule_.weight_decay;
+            double* velocities = memory.data();
+            const double momentum = momentum_, decay = decay_;
             for_each_vector(memory.size(), [&](auto at) {
                 const auto pull = gain * at.load(gradient) + decay * at.load(weights);
                 const auto velocity = momentum * at.load(velocities) + pull;
                 at.store(velocities, select(abs(velocity) < faded, Vec<double>(0), velocity));
                 at.store(moved, at.load(weights) - step_size * velocity);
             });
-            objective.evaluate(to);
         }
-        return {Stop::none, step_size, rule_.normalized ? -from.log_loss : 0};
+        return {Stop::none, step_size, normalized_ ? -from.log_loss : 0};
     }
 
   private:
-    Rule rule_;
+    bool normalized_;
+    double momentum_, decay_;
 };
 
-// Backtracking on the log loss, or on a loss without a tail itself. Asking for half the decrease
-// that the slope promises keeps a step below the inverse of the curvature along it, as the theorems
-// assume.
-//
-// Each trial aims at half the inverse of the curvature last seen. Steps that go all the way zigzag
-// across the steep directions for ever; shorter ones settle those, and then a long one passes.
-class Automatic final : public Optimizer {
-    static constexpr double longest_move = 0.1; // of the weights' norm
-    static constexpr double shortfall = 0.5, growth = 1000;
-    // Beyond this, rounding in the margins visibly changes the examples' weights.
-    static constexpr double lowest_log_loss = -1e12;
-
-  public:
-    Automatic() : Optimizer(1) {}
-
-    Move step(Objective& objective, const Point& from, Point& to, double /*step_size*/) override {
-        double& next_rate = memory.front();
-        if (from.log_loss < lowest_log_loss) {
-            return {Stop::precision};
-        }
-        const std::size_t size = from.weights.size();
-        const double slope = norm(from.gradient.data(), size);
-        if (!std::isfinite(slope)) {
-            return {Stop::diverged};
-        }
-        const double length = norm(from.weights.data(), size);
-        const double noise = 64 * epsilon * std::max(1.0, std::abs(from.log_loss));
-        double rate = (length > 0 ? longest_move * length : 1 / slope) / slope;
-        rate = next_rate > 0 ? std::min(rate, next_rate) : rate;
-        while (std::isfinite(rate) && rate * slope > epsilon * length) {
-            descend(objective, from, rate, to);
-            const double rise = to.log_loss - from.log_loss;
-            const double promised = rate * slope * slope;
-            const double gained = objective.tailed() ? -rise : -std::expm1(rise);
-            const double shrink = objective.tailed() ? 1 : 1 - gained; // of the gradient's unit
-            // The rate times the curvature. Where rounding hides the decrease, slopes show it.
-            const double bend = promised > 1000 * noise || !(gained >= -noise)
-                                    ? 2 * (1 - gained / promised)
-                                    : 1 - shrink *
-                                              dot(from.gradient.data(), to.gradient.data(), size) /
-                                              slope / slope;
-            if (bend <= 1) {
-                next_rate = rate * (bend * growth > shortfall ? shortfall / bend : growth);
-                next_rate *= shrink;
-                return {Stop::none, rate, -from.log_loss};
-            }
-            rate *= bend < 8 ? shortfall / bend : 0.1;
-        }
-        return {Stop::stationary};
-    }
-};
+const Registered<GradientDescent> registered("gradient descent");
 
 } // namespace
-
-std::unique_ptr<Optimizer> fixed_descent(const Rule& rule, std::size_t weight_count) {
-    return std::make_unique<Fixed>(rule, weight_count);
-}
-
-std::unique_ptr<Optimizer> automatic_descent(const Rule& /*rule*/, std::size_t /*weight_count*/) {
-    return std::make_unique<Automatic>();
-}
-
 } // namespace ibfast

@@ -1,12 +1,13 @@
-// Update rules.
+// Update rules. Each is a file of its own, which ends by registering it.
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <string>
 #include <vector>
 
-#include "models/objective.hpp"
+#include "objective/objective.hpp"
 
 namespace ibfast {
 
@@ -20,13 +21,13 @@ struct Move {
     double size = 0, log_factor = 0;
 };
 
-// Each rule reads the settings that it has.
-struct Rule {
-    std::string name;
-    bool normalized = false;
-    double momentum = 0, weight_decay = 0;
-    double square_momentum = 0, eps = 0; // of Adam
-    double norm = 2;                     // of steepest descent
+// One rule's own settings, as its Python class names them.
+using Settings = std::map<std::string, double>;
+
+// The layers, which lie end to end in the weights.
+struct Layout {
+    std::vector<std::vector<std::size_t>> shapes;
+    std::size_t size;
 };
 
 class Optimizer {
@@ -34,23 +35,41 @@ class Optimizer {
     explicit Optimizer(std::size_t memory_size) : memory(memory_size) {}
     virtual ~Optimizer() = default;
 
-    // Sets the weights of `to` and evaluates it, unless the move says to stop. `step_size` is the
-    // schedule's value.
+    // Sets the weights of `to` and ends by evaluating it, unless the move says to stop. `step_size`
+    // is the schedule's value.
     virtual Move step(Objective& objective, const Point& from, Point& to, double step_size) = 0;
-
-    // Whether the smallest entries of the gradient count as much as the largest.
-    [[nodiscard]] virtual bool entrywise() const { return false; }
 
     std::vector<double> memory; // the rule's own: it starts as zeros, and is saved with the run
 };
 
-// Throws std::invalid_argument for an unknown name.
-std::unique_ptr<Optimizer> make_optimizer(const Rule& rule, std::size_t weight_count);
+// A rule that needs nothing of the objective but the gradient where it stands.
+class Update : public Optimizer {
+  public:
+    using Optimizer::Optimizer;
 
-std::unique_ptr<Optimizer> fixed_descent(const Rule& rule, std::size_t weight_count);
-std::unique_ptr<Optimizer> automatic_descent(const Rule& rule, std::size_t weight_count);
-std::unique_ptr<Optimizer> steepest_descent(const Rule& rule, std::size_t weight_count);
-std::unique_ptr<Optimizer> adam(const Rule& rule, std::size_t weight_count);
+    virtual Move update(const Point& from, double step_size, double* moved) = 0;
+
+    Move step(Objective& objective, const Point& from, Point& to, double step_size) final {
+        const Move move = update(from, step_size, to.weights.data());
+        if (move.stop == Stop::none) {
+            objective.evaluate(to);
+        }
+        return move;
+    }
+};
+
+using OptimizerFactory = std::unique_ptr<Optimizer> (*)(const Settings&, const Layout&);
+
+// Every rule, by name.
+std::map<std::string, OptimizerFactory>& optimizers();
+
+template <class Rule> struct Registered {
+    explicit Registered(const char* name) noexcept {
+        optimizers()[name] = [](const Settings& settings, const Layout& layout) {
+            return std::unique_ptr<Optimizer>(std::make_unique<Rule>(settings, layout));
+        };
+    }
+};
 
 // An average that only fades would end among the subnormal numbers, which are very slow.
 inline constexpr double faded = 1e-300;

@@ -2,7 +2,7 @@
 #include <cmath>
 
 #include "descent/optimizer.hpp"
-#include "models/dense.hpp"
+#include "linalg/dense.hpp"
 #include "simd/vec.hpp"
 
 namespace ibfast {
@@ -11,25 +11,22 @@ namespace {
 using V = Vec<double>;
 
 // Moves along the direction of unit p-norm in which the loss falls fastest.
-class Steepest final : public Optimizer {
+class Steepest final : public Update {
   public:
-    explicit Steepest(const Rule& rule)
-        : Optimizer(0), p_(rule.norm), normalized_(rule.normalized) {}
+    Steepest(const Settings& settings, const Layout& /*layout*/)
+        : Update(0), p_(settings.at("norm")), normalized_(settings.at("normalized") != 0) {}
 
-    [[nodiscard]] bool entrywise() const override { return p_ > 2; }
-
-    Move step(Objective& objective, const Point& from, Point& to, double step_size) override {
+    Move update(const Point& from, double step_size, double* moved) override {
         const std::size_t size = from.weights.size();
         const double* gradient = from.gradient.data();
-        double* direction = to.weights.data();
+        double* direction = moved;
         find_direction(gradient, size, direction);
         const double slope = dot(gradient, direction, size); // the gradient's dual norm
         const double length = step_size * (normalized_ ? 1 : slope * std::exp(from.log_loss));
         if (!std::isfinite(slope)) {
             return {Stop::diverged};
         }
-        add_scaled(from.weights.data(), -length, direction, to.weights.data(), size);
-        objective.evaluate(to);
+        add_scaled(from.weights.data(), -length, direction, moved, size);
         const bool rescaled = normalized_ && slope > 0;
         return {Stop::none, step_size, rescaled ? -from.log_loss - std::log(slope) : 0};
     }
@@ -62,10 +59,7 @@ class Steepest final : public Optimizer {
     bool normalized_;
 };
 
+const Registered<Steepest> registered("steepest");
+
 } // namespace
-
-std::unique_ptr<Optimizer> steepest_descent(const Rule& rule, std::size_t /*weight_count*/) {
-    return std::make_unique<Steepest>(rule);
-}
-
 } // namespace ibfast

@@ -3,7 +3,7 @@
 
 #include "langevin/noise.hpp"
 #include "langevin/potential.hpp"
-#include "models/dense.hpp"
+#include "linalg/dense.hpp"
 
 namespace ibfast {
 namespace {

@@ -1,6 +1,6 @@
 #include "langevin/matrix.hpp"
 
-#include "models/dense.hpp"
+#include "linalg/dense.hpp"
 
 namespace ibfast {
 

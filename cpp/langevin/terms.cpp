@@ -4,7 +4,8 @@
 #include <cmath>
 #include <limits>
 
-#include "models/dense.hpp"
+#include "linalg/dense.hpp"
+#include "objective/loop.hpp"
 #include "runtime/buffer.hpp"
 #include "simd/vec.hpp"
 
@@ -24,55 +25,24 @@ void margins_of(const Rows& rows, const std::size_t* chosen, std::size_t size, c
     std::fill(margins + size, margins + ceil_div(size, 8) * 8, infinity);
 }
 
-class Linear final : public Terms {
+class ModelLoss final : public Terms {
   public:
-    Linear(Map& map, const Rows& rows, const double* targets, const Loss& loss)
-        : Terms(rows.count, map.weight_count), map_(map), rows_(rows), targets_(targets),
-          loss_(loss), predictor_(rows.pitch), pull_(rows.pitch) {}
+    ModelLoss(Model& model, const Loss& loss)
+        : Terms(model.sizes.examples, model.sizes.weights), model_(model),
+          loop_(model, loss, count, 1) {}
 
     double sum(const double* x, const std::size_t* examples, std::size_t size, bool valued,
                double* gradient) override {
-        map_.predict(x, predictor_.data());
-        double total = 0;
-        for (std::size_t first = 0; first < size; first += tile) {
-            const std::size_t *chosen = examples + first, part = std::min(tile, size - first);
-            alignas(cache_line) double margins[tile];
-            margins_of(rows_, chosen, part, predictor_.data(), margins);
-            for (std::size_t i = 0; targets_ && i < part; ++i) {
-                margins[i] -= targets_[chosen[i]];
-            }
-            if (valued) {
-                total += loss_.weigh(margins, part, 0);
-            } else {
-                loss_.slopes(margins, part);
-            }
-            if (gradient) {
-                rows_.combine(chosen, margins, part, first > 0 ? 1 : 0, pull_.data());
-            }
-        }
-        if (gradient) {
-            scale(-1, pull_.data(), pull_.data(), rows_.pitch);
-            map_.pull_back(x, pull_.data(), gradient);
-        }
-        return total;
+        return loop_.sum(x, {examples, size}, valued, gradient);
     }
 
     void prefetch(const std::size_t* examples, std::size_t size) const override {
-        constexpr std::size_t line = cache_line / sizeof(double),
-                              most = 4096; // values, to spare L1
-        for (std::size_t n = 0; n < std::min(size, most / rows_.pitch); ++n) {
-            for (std::size_t i = 0; i < rows_.pitch; i += line) {
-                __builtin_prefetch(rows_[examples[n]] + i);
-            }
-        }
+        model_.prefetch({examples, size});
     }
 
   private:
-    Map& map_;
-    Rows rows_;
-    const double* targets_;
-    const Loss& loss_;
-    Buffer<double> predictor_, pull_;
+    Model& model_;
+    Loop loop_;
 };
 
 class Mixture final : public Terms {
@@ -186,9 +156,8 @@ class Unmixing final : public Terms {
 
 } // namespace
 
-std::shared_ptr<Terms> linear_terms(Map& map, const Rows& rows, const double* targets,
-                                    const Loss& loss) {
-    return std::make_shared<Linear>(map, rows, targets, loss);
+std::shared_ptr<Terms> model_terms(Model& model, const Loss& loss) {
+    return std::make_shared<ModelLoss>(model, loss);
 }
 
 std::shared_ptr<Terms> mixture_terms(const double* points, std::size_t count,

@@ -2,15 +2,13 @@
 #pragma once
 
 #include "langevin/potential.hpp"
-#include "models/loss.hpp"
-#include "models/map.hpp"
-#include "models/rows.hpp"
+#include "linalg/rows.hpp"
+#include "objective/loss.hpp"
 
 namespace ibfast {
 
-// The loss of each margin less its target, for the predictor that `map` makes. Targets may be null.
-std::shared_ptr<Terms> linear_terms(Map& map, const Rows& rows, const double* targets,
-                                    const Loss& loss);
+// The loss of a model's outputs.
+std::shared_ptr<Terms> model_terms(Model& model, const Loss& loss);
 
 // Minus the log density of each point, up to a constant, under equally likely Gaussians of unit
 // variance. Their means are x[0], x[0] + x[1], x[0] + x[2], ..., each divided by `scale`.

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "models/dense.hpp"
+#include "linalg/dense.hpp"
 
 namespace ibfast {
 

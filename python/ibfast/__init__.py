@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from ibfast._comparison import Comparison, compare
     from ibfast._flow import flow
     from ibfast._load import load
+    from ibfast._optimizers import GD, Adam, Steepest
     from ibfast.networks import (
         Convolutional,
         Diagonal,
@@ -42,7 +43,7 @@ if TYPE_CHECKING:
         stationarity,
     )
     from ibfast.sweeps import sweep
-    from ibfast.training import GD, Adam, Run, Steepest, train
+    from ibfast.training import Run, train
 
 __all__ = [
     "GD",
@@ -99,6 +100,7 @@ _HOMES = {
     "_comparison": ("Comparison", "compare"),
     "_flow": ("flow",),
     "_load": ("load",),
+    "_optimizers": ("GD", "Adam", "Steepest"),
     "networks": ("Convolutional", "Diagonal", "FullyConnected", "Network", "weight_stationarity"),
     "solvers": (
         "Certificate",
@@ -114,7 +116,7 @@ _HOMES = {
         "stationarity",
     ),
     "sweeps": ("sweep",),
-    "training": ("GD", "Adam", "Run", "Steepest", "train"),
+    "training": ("Run", "train"),
 }
 
 

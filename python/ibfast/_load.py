@@ -7,7 +7,7 @@ from ibfast._util import storage
 from ibfast.langevin import Chains, HittingTimes, Minimum
 from ibfast.networks import Network
 from ibfast.solvers import Solution
-from ibfast.training._run import restore_run
+from ibfast.training import restore_run
 
 _PLAIN = {kind.__name__: kind for kind in (Solution, Chains, Minimum, HittingTimes)}
 

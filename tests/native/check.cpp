@@ -10,8 +10,8 @@
 
 #include "conv/layer.hpp"
 #include "langevin/noise.hpp"
-#include "models/margin_objective.hpp"
-#include "models/score_objective.hpp"
+#include "linalg/gemm.hpp"
+#include "objective/objective.hpp"
 
 namespace {
 
@@ -113,16 +113,45 @@ void check_objectives() {
     }
     std::ranges::for_each(gradient, [&](double& value) { value /= loss; });
     const auto map = product_map(2, 0, size);
-    const Data data{{values.data(), count, size}};
-    MarginObjective screened(*map, data.rows, loss_named("logistic"), 3);
-    ScoreObjective general(*map, data, loss_named("logistic"), 0, 0, 3);
+    LinearModel model(*map, {values.data(), count, size}, 1);
+    const auto logistic = make_loss("logistic", {Targets::Kind::signs, count, 1});
+    Objective screened(model, *logistic, {.threads = 3, .entrywise = false});
+    Objective general(model, *logistic, {.threads = 3});
     for (int repeat = 0; repeat < 40; ++repeat) {
-        Point point(*map);
+        Point point(2 * size);
         std::ranges::copy(weights, point.weights.data());
-        (repeat % 2 == 0 ? static_cast<Objective&>(screened) : general).evaluate(point);
+        (repeat % 2 == 0 ? screened : general).evaluate(point);
         expect(std::abs(point.log_loss - std::log(loss)) < 1e-12 &&
                    close(point.gradient.data(), gradient, 100),
                "objective");
+    }
+}
+
+// Each matrix is stored by rows or by columns, as its bit of `turned` says.
+void check_product(ProductShape shape, unsigned turned, double keep) {
+    const auto [rows, inner, columns] = shape;
+    const auto left = draw<double>(rows * inner), right = draw<double>(inner * columns);
+    auto found = draw<double>(rows * columns), wanted = found;
+    const auto view = [&]<class T>(T* values, std::size_t height, std::size_t width, unsigned bit) {
+        return turned & bit ? Strided<T>{values, 1, height} : Strided<T>{values, width};
+    };
+    const Factor a = view(left.data(), rows, inner, 1), b = view(right.data(), inner, columns, 2);
+    for (std::size_t at = 0; at < wanted.size(); ++at) {
+        double& sum = view(wanted.data(), rows, columns, 4)(at / columns, at % columns);
+        sum *= keep;
+        for (std::size_t k = 0; k < inner; ++k) {
+            sum += a(at / columns, k) * b(k, at % columns);
+        }
+    }
+    multiply(shape, a, b, keep, view(found.data(), rows, columns, 4));
+    expect(close(found.data(), wanted, 50), "product", rows);
+}
+
+void check_products() {
+    for (unsigned turned = 0; turned < 8; ++turned) {
+        for (std::size_t size = 0; size < 300; ++size) {
+            check_product({size + 1, size * 7 % 150 + 1, size % 29 + 1}, turned, double(size % 3));
+        }
     }
 }
 
@@ -154,6 +183,7 @@ int main() {
     expect(philox_words({0, 0, 0, 0}, 0) == known, "Philox");
     check_kernels<float>();
     check_kernels<double>();
+    check_products();
     check_pool();
     std::printf("%d checks failed\n", failures.load());
     return failures > 0 ? 1 : 0;

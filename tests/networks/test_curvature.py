@@ -8,7 +8,7 @@ from helpers import VARIANTS, Squares
 from numpy.testing import assert_allclose
 
 import ibfast as ib
-from ibfast.networks._binding import bind
+from ibfast.networks import bind
 
 NETS = [kind(depth) for kind in (ib.Diagonal, ib.Convolutional) for depth in (1, 2, 3, 5)]
 NETS += [Squares(), ib.FullyConnected(3, width=3)]

@@ -20,6 +20,16 @@ WELL, SAMPLER = lv.Polynomial([1, 0, -2, 0, 1]), lv.SGHMC(0.05)
     [
         ("run", ib.Convolutional(kernel_size=2, channels=2), ib.Adam(0.01, batch_size=2)),
         ("fourier_run", ib.Convolutional(3), ib.GD()),
+        ("automatic_run", ib.FullyConnected(2), ib.GD()),
+        ("momentum_run", ib.Convolutional(2), ib.GD(0.01, momentum=0.9)),
+        ("adam_run", ib.FullyConnected(2, width=3, outputs=2), ib.Adam(0.01)),
+        ("minibatch_run", ib.Diagonal(2, tied=True), ib.GD(0.01, batch_size=3)),
+        ("sign_run", ib.Diagonal(1), ib.Steepest(np.inf, 0.01)),
+        (
+            "normalized_run",
+            ib.Diagonal(2),
+            ib.GD(0.1, normalized=True, momentum=0.5, weight_decay=0.1),
+        ),
     ],
 )
 def test_runs_continue(name, net, rule):
@@ -28,6 +38,9 @@ def test_runs_continue(name, net, rule):
     continued = ib.train(net, X, y, optimizer=rule, init=run, steps=5)
     whole = ib.train(net, X, y, optimizer=rule, steps=35)
     np.testing.assert_allclose(flat(continued.weights), flat(whole.weights), 1e-6)
+    recovered, true = run._optimizer, whole._optimizer
+    assert (recovered.kind, recovered.memory) == (true.kind, true.memory)
+    assert recovered.settings.items() <= true.settings.items()
 
 
 def test_solution_and_comparison():

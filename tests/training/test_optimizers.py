@@ -126,6 +126,7 @@ def test_minibatches_stop_on_the_whole_loss():
 def test_continuing_is_exact(net, rule, tmp_path):
     data, options = variant_data(net, (11,), count=30), {"optimizer": rule, "loss": "logistic"}
     ib.train(net, *data, steps=23, seed=5, **options).save(tmp_path / "run")
+    assert ib.load(tmp_path / "run")._optimizer == rule._recipe
     continued = ib.train(net, *data, steps=37, init=ib.load(tmp_path / "run"), **options)
     assert_same_run(continued, ib.train(net, *data, steps=60, seed=5, **options))
 

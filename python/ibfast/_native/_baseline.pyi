@@ -1,5 +1,5 @@
 # Every target's module has this interface.
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -45,36 +45,50 @@ def callback_map(
     /,
 ) -> Map: ...
 
-class Rule:
+class Model: ...
+
+def linear_model(map: Map, data: _Floats, outputs: int) -> Model: ...
+
+class Targets:
+    def __init__(
+        self, examples: int, outputs: int, classifies: bool, values: _Floats | None
+    ) -> None: ...
+
+class Loss:
+    def __init__(self, name: str, targets: Targets, /) -> None: ...
+
+class Objective:
+    def __init__(
+        self,
+        model: Model,
+        loss: Loss,
+        batch_size: int = ...,
+        seed: int = ...,
+        threads: int = ...,
+        entrywise: bool = ...,
+    ) -> None: ...
+
+class Optimizer:
     def __init__(
         self,
         name: str,
-        normalized: bool = ...,
-        momentum: float = ...,
-        weight_decay: float = ...,
-        square_momentum: float = ...,
-        eps: float = ...,
-        norm: float = ...,
+        settings: Mapping[str, float],
+        shapes: Sequence[Sequence[int]],
+        memory: _Floats,
+        /,
     ) -> None: ...
+    @property
+    def memory(self) -> _Floats: ...
 
 class Descent:
     def __init__(
         self,
-        map: Map,
-        rows: _Floats,
-        targets: _Floats | None,
-        labels: NDArray[np.uint64] | None,
+        objective: Objective,
+        optimizer: Optimizer,
         record_rows: _Floats,
         record_steps: Sequence[int],
-        outputs: int,
-        loss: str,
-        rule: Rule,
-        batch_size: int,
-        seed: int,
         weights: _Floats,
-        memory: _Floats,
         state: tuple[int, int, float, float],
-        threads: int,
     ) -> None: ...
     def advance(self, count: int, step_sizes: _Floats, log_loss: float, /) -> str: ...
     def finish_records(self) -> int: ...
@@ -83,7 +97,7 @@ class Descent:
     @property
     def weights(self) -> _Floats: ...
     @property
-    def memory(self) -> _Floats: ...
+    def gradient(self) -> _Floats: ...
     @property
     def state(self) -> tuple[int, int, float, float]: ...
 
@@ -108,7 +122,7 @@ class Potential:
 class Set:
     def contains(self, x: _Floats, /) -> NDArray[np.int64]: ...
 
-def linear_terms(map: Map, data: _Floats, targets: _Floats | None, loss: str) -> Terms: ...
+def model_terms(model: Model, loss: Loss, /) -> Terms: ...
 def mixture_terms(points: _Floats, components: int, scale: float) -> Terms: ...
 def unmixing_terms(data: _Floats, sources: int) -> Terms: ...
 def data_potential(

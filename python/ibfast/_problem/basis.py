@@ -18,7 +18,8 @@ class Basis:
     """The standard basis for examples of one shape. Any basis lays coordinates out as `Groups`."""
 
     def __init__(self, shape: Shape) -> None:
-        self.shape = shape
+        self.shape = shape  # of a predictor
+        self.example, self.outputs = shape, 1
         self.size = math.prod(shape)
         self.pairs = 0
 
@@ -94,13 +95,28 @@ class FourierBasis(Basis):
 
 
 class StackedBasis(Basis):
-    """The standard basis for predictors that have one example's shape for each output."""
+    """For predictors that have one example's shape for each output: that basis for each in turn."""
 
-    def __init__(self, outputs: int, example: Shape) -> None:
+    def __init__(self, outputs: int, example: Shape, each: Basis | None = None) -> None:
         super().__init__((outputs, *example))
+        self.example, self.outputs = example, outputs
+        self._each = each or Basis(example)
+
+    def encode(self, values: NDArray[Any]) -> Floats:
+        coordinates = self._each.encode(values)
+        return coordinates.reshape(*coordinates.shape[:-2], self.size)
+
+    def decode(self, coordinates: Floats) -> Floats:
+        split = coordinates.reshape(*coordinates.shape[:-1], self.outputs, self._each.size)
+        return self._each.decode(split)
 
     def signed_rows(self, X: NDArray[Any], signs: Floats) -> Floats:
-        return Basis(self.shape[1:]).signed_rows(X, signs)
+        return self._each.signed_rows(X, signs)
+
+
+def for_outputs(each: Basis, outputs: int) -> Basis:
+    """The basis of predictors as users see them, with no axis for a single output."""
+    return each if outputs == 1 else StackedBasis(outputs, each.shape, each)
 
 
 class ChannelBasis(Basis):

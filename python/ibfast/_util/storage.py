@@ -18,10 +18,11 @@ from typing import IO, Any
 import numpy as np
 from numpy.lib.npyio import NpzFile
 
+from ibfast._util import formats
+
 PathLike = str | os.PathLike[str]
 Fields = dict[str, Any]
 
-FORMAT = 1
 # What reading a cut or corrupted archive raises. A false header can also claim absurd sizes,
 # offsets or encryption, and NumPy parses an array's header as Python.
 DAMAGE = (
@@ -90,7 +91,7 @@ def save(path: PathLike, kind: str, fields: Fields) -> None:
             return [set_aside(item, f"{prefix}{i}") for i, item in enumerate(value)]
         return value.item() if isinstance(value, np.generic) else value
 
-    header = json.dumps({"ibfast": FORMAT, "kind": kind, "fields": set_aside(fields, "")})
+    header = json.dumps({"ibfast": formats.FORMAT, "kind": kind, "fields": set_aside(fields, "")})
     with replacing(path) as file:
         np.savez(file, allow_pickle=False, header=np.array(header), **arrays)
 
@@ -122,11 +123,11 @@ def _read(file: IO[bytes]) -> tuple[str, Fields]:
             raise zipfile.BadZipFile(f"{damaged} fails its checksum")
         text = str(archive["header"])
         version = json.loads(text)["ibfast"]
-        if version > FORMAT:
+        if version > formats.FORMAT:
             raise ValueError(
-                f"its format is {version} and this ibfast reads up to {FORMAT}; upgrade"
+                f"its format is {version} and this ibfast reads up to {formats.FORMAT}; upgrade"
             )
         header = json.loads(
             text, object_hook=lambda node: archive[node["$array"]] if "$array" in node else node
         )
-    return header["kind"], header["fields"]
+    return header["kind"], formats.upgraded(version, header["kind"], header["fields"])

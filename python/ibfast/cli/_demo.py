@@ -5,11 +5,12 @@ from pathlib import Path
 
 from ibfast import datasets
 from ibfast._comparison import compare
+from ibfast._optimizers import GD
 from ibfast.cli import _options
 from ibfast.cli._data import Data
 from ibfast.cli._report import comparison_figures, print_table, run_figures
 from ibfast.networks import Convolutional, FullyConnected
-from ibfast.training import GD, train
+from ibfast.training import train
 
 _NETWORKS = {
     "fully connected, depth 2": FullyConnected(2, width=32),

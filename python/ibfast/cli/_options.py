@@ -9,8 +9,7 @@ from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias
 from ibfast._problem.coupled import LOSSES
 from ibfast._util.checks import example_shape, integer
 from ibfast.cli._data import Data, require_two_classes
-from ibfast.networks import Convolutional, Diagonal, FullyConnected, Network
-from ibfast.networks._layered import Layered
+from ibfast.networks import Convolutional, Diagonal, FullyConnected, Layered, Network
 
 if TYPE_CHECKING:
     Commands: TypeAlias = argparse._SubParsersAction[Any]

@@ -5,12 +5,12 @@ import math
 from pathlib import Path
 from typing import Any
 
+from ibfast._optimizers import GD, Adam, Optimizer, Steepest
 from ibfast.cli import _options
 from ibfast.cli._data import Data
 from ibfast.cli._report import Figures, run_figures
 from ibfast.cli._task import Task
-from ibfast.training import GD, Adam, Run, Steepest, train
-from ibfast.training._optimizers import Optimizer
+from ibfast.training import Run, train
 
 _OPTIMIZERS: dict[str, tuple[Any, tuple[float, ...]]] = {
     "gd": (GD, ()),

@@ -8,16 +8,14 @@ from numpy.typing import ArrayLike
 
 from ibfast._native import core
 from ibfast._problem.basis import Basis
-from ibfast._problem.labels import real_targets, two_classes
+from ibfast._problem.criterion import Criterion
+from ibfast._problem.labels import class_targets, value_targets
 from ibfast._problem.vectors import unit
 from ibfast._util import checks
 from ibfast._util.checks import Floats
 from ibfast.langevin._points import fitted, vector
 from ibfast.langevin._potentials import Minibatch, Potential
-from ibfast.networks import Network
-from ibfast.networks._binding import bind_plainly, checked_network
-from ibfast.networks._model import layer_arrays
-from ibfast.networks._network import Weights
+from ibfast.networks import LinearForm, Network, Weights, bind, checked_network, layer_arrays
 
 
 class _OnData(Potential):
@@ -64,13 +62,12 @@ class _OnData(Potential):
 class _Linear(_OnData):
     """A loss of the inner products of x with fixed rows."""
 
-    _loss: str
     _rows: Floats
-    _targets: Floats | None = None
+    _criterion: Criterion
 
     def _terms(self) -> "core.Terms":
-        identity = core.product_map(1, 0, self.dim)
-        return core.linear_terms(identity, self._rows, self._targets, self._loss)
+        model = core.linear_model(core.product_map(1, 0, self.dim), self._rows, 1)
+        return core.model_terms(model, self._criterion.native())
 
 
 class LogisticRegression(_Linear):
@@ -93,8 +90,6 @@ class LogisticRegression(_Linear):
     1.3863
     """
 
-    _loss = "logistic"
-
     def __init__(
         self,
         X: ArrayLike,
@@ -105,8 +100,8 @@ class LogisticRegression(_Linear):
     ) -> None:
         examples = checks.examples(X)
         super().__init__(len(examples), examples[0].size, prior_scale, reduction)
-        signs, _ = two_classes(y, len(examples))
-        self._rows = Basis(examples.shape[1:]).signed_rows(examples, signs)
+        self._criterion = Criterion("logistic", targets := class_targets(y, len(examples), 1))
+        self._rows = Basis(examples.shape[1:]).signed_rows(examples, targets.signs)
 
 
 class LinearRegression(_Linear):
@@ -122,8 +117,6 @@ class LinearRegression(_Linear):
         As for `LogisticRegression`.
     """
 
-    _loss = "squared"
-
     def __init__(
         self,
         X: ArrayLike,
@@ -135,7 +128,7 @@ class LinearRegression(_Linear):
     ) -> None:
         examples, weight = checks.examples(X), checks.positive("noise_scale", noise_scale) ** -2
         super().__init__(len(examples), examples[0].size, prior_scale, reduction, weight)
-        self._targets = real_targets(y, len(examples))
+        self._criterion = Criterion("squared", value_targets(y, len(examples), 1))
         self._rows = Basis(examples.shape[1:]).signed_rows(examples, np.ones(len(examples)))
 
 
@@ -160,16 +153,14 @@ class ZeroOneLoss(_Linear):
     0.3333
     """
 
-    _loss = "zero-one"
-
     def __init__(
         self, X: ArrayLike, y: ArrayLike, *, smoothing: float, reduction: str = "mean"
     ) -> None:
         examples, smoothing = checks.examples(X), checks.positive("smoothing", smoothing)
         super().__init__(len(examples), examples[0].size, None, reduction)
-        signs, _ = two_classes(y, len(examples))
+        self._criterion = Criterion("zero-one", targets := class_targets(y, len(examples), 1))
         directions = unit(examples.reshape(len(examples), -1).astype(np.float64))
-        self._rows = Basis((self.dim,)).signed_rows(directions, signs / smoothing)
+        self._rows = Basis((self.dim,)).signed_rows(directions, targets.signs / smoothing)
 
 
 class GaussianMixture(_OnData):
@@ -266,25 +257,26 @@ class NetworkLoss(_OnData):
         reduction: str = "sum",
     ) -> None:
         self._net, examples = checked_network(net), checks.examples(X)
-        self._loss = checks.one_of("loss", loss, ("exponential", "logistic"))
+        checks.one_of("loss", loss, ("exponential", "logistic"))
         if net._outputs > 1:
             raise ValueError(f"net is {net!r}; expected one with a single output")
         self._shape = examples.shape[1:]
         self._layers = layer_arrays(f"{type(net).__name__}.init()", net.init(self._shape))
-        model = bind_plainly(net, self._shape, self._layers)
-        super().__init__(len(examples), model.size, prior_scale, reduction)
-        self._rows = model.basis.signed_rows(examples, two_classes(y, len(examples))[0])
+        form = self._form()
+        super().__init__(len(examples), form.size, prior_scale, reduction)
+        self._criterion = Criterion(loss, targets := class_targets(y, len(examples), 1))
+        self._inputs = form.inputs(examples, targets.signs)
 
     def flatten(self, weights: Weights) -> Floats:
         """Return the point x that holds these layers."""
-        model = bind_plainly(self._net, self._shape, self._layers)
-        return model.pack("weights", layer_arrays("weights", weights))
+        return self._form().pack("weights", layer_arrays("weights", weights))
 
     def weights(self, x: ArrayLike) -> Weights:
         """Return the layers that one point x holds."""
-        flat = fitted("x", vector("x", x), self.dim)
-        return bind_plainly(self._net, self._shape, self._layers).unpack(flat)
+        return self._form().unpack(fitted("x", vector("x", x), self.dim))
+
+    def _form(self) -> LinearForm:
+        return bind(self._net, self._shape, self._layers, plainly=True)
 
     def _terms(self) -> "core.Terms":
-        model = bind_plainly(self._net, self._shape, self._layers)
-        return core.linear_terms(model.map, self._rows, None, self._loss)
+        return core.model_terms(self._form().native(self._inputs), self._criterion.native())

@@ -8,8 +8,8 @@ from ibfast._native import core
 from ibfast._problem.basis import Basis
 from ibfast._util import checks
 from ibfast._util.checks import Floats, Shape
+from ibfast.networks._form import LinearForm
 from ibfast.networks._layered import Layered
-from ibfast.networks._model import Model
 from ibfast.networks._network import Network, Weights
 
 
@@ -25,21 +25,17 @@ def is_native(net: Network) -> bool:
     return methods == (Layered.predictor, Layered.backward)
 
 
-def bind(net: Network, shape: Shape, layers: Weights) -> Model:
-    """The model of `net`, for examples of `shape` and weights shaped like `layers`."""
+def bind(net: Network, shape: Shape, layers: Weights, *, plainly: bool = False) -> LinearForm:
+    """The form of `net`, for examples of `shape` and weights shaped like `layers`.
+
+    With `plainly` the flat weights are the layers' own entries, laid end to end.
+    """
     if isinstance(net, Layered) and is_native(net):
-        return net._model(shape)
-    return _CallbackModel(net, shape, [layer.shape for layer in layers])
+        return net._plain_form(shape) if plainly else net._form(shape)
+    return _CallbackForm(net, shape, [layer.shape for layer in layers])
 
 
-def bind_plainly(net: Network, shape: Shape, layers: Weights) -> Model:
-    """The same in the standard basis, for methods that treat each weight on its own."""
-    if isinstance(net, Layered) and is_native(net):
-        return net._plain_model(shape)
-    return bind(net, shape, layers)
-
-
-class _CallbackModel(Model):
+class _CallbackForm(LinearForm):
     def __init__(self, net: Network, shape: Shape, shapes: list[Shape]) -> None:
         name, size = type(net).__name__, math.prod(shape)
         degree = checks.positive(f"{name}.degree", net.degree)

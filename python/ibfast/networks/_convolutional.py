@@ -21,8 +21,8 @@ from ibfast._util import checks
 from ibfast._util.checks import Floats, Shape
 from ibfast.networks._curvature import Bilinear, Curvature, Differenced, GaussNewton
 from ibfast.networks._filters import bounded_factors, full_factors
+from ibfast.networks._form import LinearForm, ProductForm
 from ibfast.networks._layered import Layered
-from ibfast.networks._model import Model, ProductModel
 from ibfast.networks._network import Weights
 from ibfast.solvers import FourierLp, KernelNorm
 from ibfast.solvers._kernel_norm import KernelSize, checked_kernel_size, taps_of
@@ -121,13 +121,13 @@ class Convolutional(Layered):
         shape.insert(axis or 0, math.prod(weights[0].shape[len(weights) > 1 :][:1]))
         return tuple(shape)
 
-    def _model(self, shape: Shape) -> Model:
+    def _form(self, shape: Shape) -> LinearForm:
         layout = _Layout(self, shape)
         if layout.full and layout.bare:
-            return ProductModel(fourier_basis(shape), self.depth)
+            return ProductForm(fourier_basis(shape), self.depth)
         return _Filters(layout)
 
-    def _plain_model(self, shape: Shape) -> Model:
+    def _plain_form(self, shape: Shape) -> LinearForm:
         return _Filters(_Layout(self, shape))
 
 
@@ -150,7 +150,7 @@ class _Layout:
             self.shapes = [*filters, (self.channels[-1], *self.signal)]
 
 
-class _Filters(Model):
+class _Filters(LinearForm):
     """The weights as they are, convolved layer by layer."""
 
     _FEW = 256  # weights, up to which a deep network's whole Hessian repays its cost

@@ -10,8 +10,8 @@ from ibfast._problem.basis import Basis
 from ibfast._util import checks
 from ibfast._util.checks import Floats, Shape, one_example
 from ibfast.networks._curvature import Curvature, Entrywise
+from ibfast.networks._form import LinearForm, ProductForm
 from ibfast.networks._layered import Layered
-from ibfast.networks._model import Model, ProductModel
 from ibfast.networks._network import Weights
 from ibfast.solvers import Hyperbolic, Lp
 from ibfast.solvers._penalty import Penalty
@@ -77,14 +77,14 @@ class Diagonal(Layered):
     def _example_shape(self, weights: Weights) -> Shape:
         return weights[0].shape
 
-    def _model(self, shape: Shape) -> Model:
+    def _form(self, shape: Shape) -> LinearForm:
         basis = Basis(shape)
         if not self.tied:
-            return ProductModel(basis, self.depth)
+            return ProductForm(basis, self.depth)
         return _Tied(core.tied_map(self.depth, basis.size), basis, [shape] * 2, self.depth)
 
 
-class _Tied(Model):
+class _Tied(LinearForm):
     def curvature(self, weights: Floats, upstream: Floats) -> Curvature:
         depth, layers = self.degree, weights.reshape(2, -1)
         slopes = depth * layers ** (depth - 1)

@@ -9,13 +9,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ibfast._native import core
-from ibfast._problem.basis import Basis, StackedBasis
+from ibfast._problem.basis import Basis, for_outputs
 from ibfast._problem.vectors import length
 from ibfast._util import checks
 from ibfast._util.checks import Floats, Shape
 from ibfast.networks._curvature import Curvature, GaussNewton
+from ibfast.networks._form import LinearForm
 from ibfast.networks._layered import Layered
-from ibfast.networks._model import Model
 from ibfast.networks._network import Weights
 from ibfast.solvers import Lp, Schatten
 from ibfast.solvers._penalty import Penalty
@@ -107,13 +107,13 @@ class FullyConnected(Layered):
     def _example_shape(self, weights: Weights) -> Shape:
         return weights[0].shape[:1]
 
-    def _model(self, shape: Shape) -> Model:
+    def _form(self, shape: Shape) -> LinearForm:
         map = core.fully_connected_map(self._widths(shape), self.outputs)
-        basis = Basis(shape) if self.outputs == 1 else StackedBasis(self.outputs, shape)
+        basis = for_outputs(Basis(shape), self.outputs)
         return _Matrices(map, basis, self._layer_shapes(shape), self.depth)
 
 
-class _Matrices(Model):
+class _Matrices(LinearForm):
     """A layer's gradient is what reaches it from the input, times the product of the later layers.
 
     All examples share that product, so one vector per layer and output describes each gradient.

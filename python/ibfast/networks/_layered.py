@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from ibfast._util import checks
 from ibfast._util.checks import Floats, Shape
-from ibfast.networks._model import Model, layer_arrays
+from ibfast.networks._form import LinearForm, layer_arrays
 from ibfast.networks._network import Network, Weights
 
 _DEEPEST = 512
@@ -42,12 +42,12 @@ class Layered(Network):
         """The shape of one example, as far as the weights tell it."""
 
     @abc.abstractmethod
-    def _model(self, shape: Shape) -> Model:
+    def _form(self, shape: Shape) -> LinearForm:
         """The native form of this network, for examples of this shape."""
 
-    def _plain_model(self, shape: Shape) -> Model:
+    def _plain_form(self, shape: Shape) -> LinearForm:
         """The same, with flat weights that are the layers' own entries."""
-        return self._model(shape)
+        return self._form(shape)
 
     @property
     def degree(self) -> int:
@@ -61,24 +61,24 @@ class Layered(Network):
         return [random.normal(0, scale, layer) for layer in shapes]
 
     def predictor(self, weights: Sequence[ArrayLike]) -> Floats:
-        model, flat = self._bind(weights)
-        return model.basis.decode(model.map.predict(flat))
+        form, flat = self._bind(weights)
+        return form.basis.decode(form.map.predict(flat))
 
     def backward(self, weights: Sequence[ArrayLike], grad_beta: ArrayLike) -> Weights:
-        model, flat = self._bind(weights)
-        upstream, shape = checks.finite_array("grad_beta", grad_beta), model.basis.shape
+        form, flat = self._bind(weights)
+        upstream, shape = checks.finite_array("grad_beta", grad_beta), form.basis.shape
         lead = upstream.shape[: self._outputs > 1]
         if shape not in (
             upstream.shape,
             self._flattens and (*lead, upstream.size // self._outputs),
         ):
             raise ValueError(f"grad_beta has shape {upstream.shape}; expected {shape}")
-        return model.unpack(model.map.pull_back(flat, model.basis.encode(upstream.reshape(shape))))
+        return form.unpack(form.map.pull_back(flat, form.basis.encode(upstream.reshape(shape))))
 
-    def _bind(self, weights: Sequence[ArrayLike]) -> tuple[Model, Floats]:
+    def _bind(self, weights: Sequence[ArrayLike]) -> tuple[LinearForm, Floats]:
         layers = layer_arrays("weights", weights)
         shape = checks.example_shape(
             "the example's shape that weights imply", self._example_shape(layers)
         )
-        model = self._model(shape)
-        return model, model.pack("weights", layers)
+        form = self._form(shape)
+        return form, form.pack("weights", layers)

@@ -14,7 +14,7 @@ from ibfast._util.blas import serial_blas
 from ibfast._util.checks import Floats
 from ibfast._util.threads import resolve_threads
 from ibfast.networks._binding import bind, checked_network
-from ibfast.networks._model import Model, layer_arrays
+from ibfast.networks._form import LinearForm, layer_arrays
 from ibfast.networks._network import Network
 from ibfast.solvers._fit import fit_multipliers
 from ibfast.solvers._results import Certificate
@@ -53,42 +53,42 @@ def weight_stationarity(
     net, layers = checked_network(net), layer_arrays("weights", weights)
     examples = checks.examples(X)
     targets = class_targets(y, len(examples), net._outputs)
-    model = bind(net, examples.shape[1:], layers)
-    flat = unit(model.pack("weights", layers))
-    rows = encoded(examples, model.basis, targets, resolve_threads(None))
+    form = bind(net, examples.shape[1:], layers)
+    flat = unit(form.pack("weights", layers))
+    rows = encoded(examples, form.basis, targets, resolve_threads(None))
     with serial_blas():
-        found = _certify(model, rows, flat)
+        found = _certify(form, rows, flat)
     return Certificate(
-        found.residual, rows.by_example(found.dual) / rows.scale ** (2 / model.degree)
+        found.residual, rows.by_example(found.dual) / rows.scale ** (2 / form.degree)
     )
 
 
-def _certify(model: Model, rows: Rows, weights: Floats) -> Certificate:
+def _certify(form: LinearForm, rows: Rows, weights: Floats) -> Certificate:
     weights = weights * math.sqrt(len(weights))  # entries of order 1, whose products stay in range
-    margins = rows.margins(model.map.predict(weights))
+    margins = rows.margins(form.map.predict(weights))
     if not margins.min() > 0:
         return Certificate(math.inf, np.zeros(len(rows)))
-    weights = weights / margins.min() ** (1 / model.degree)
+    weights = weights / margins.min() ** (1 / form.degree)
 
     def correlations(dual: Floats) -> Floats:
-        misfit = weights - model.map.pull_back(weights, rows.combine(dual))
-        return rows.margins(model.map.push_forward(weights, misfit))
+        misfit = weights - form.map.pull_back(weights, rows.combine(dual))
+        return rows.margins(form.map.push_forward(weights, misfit))
 
     return fit_multipliers(
-        lambda chosen: model.images(weights, rows[chosen]),
+        lambda chosen: form.images(weights, rows[chosen]),
         correlations,
-        model.image_of_weights(weights),
-        (margins / margins.min() - 1) * model.degree / length(weights),
+        form.image_of_weights(weights),
+        (margins / margins.min() - 1) * form.degree / length(weights),
     )
 
 
-def weight_residual(model: Model, rows: Rows, weights: Floats, shares: Floats) -> float:
+def weight_residual(form: LinearForm, rows: Rows, weights: Floats, shares: Floats) -> float:
     """The same residual, with multipliers in proportion to `shares`."""
-    margins = rows.margins(model.map.predict(weights))
+    margins = rows.margins(form.map.predict(weights))
     if not margins.min() > 0:
         return math.inf
     size = length(weights)
-    pull = model.map.pull_back(weights, rows.combine(shares))
-    slack = shares @ (margins - margins.min()) * model.degree / size
+    pull = form.map.pull_back(weights, rows.combine(shares))
+    slack = shares @ (margins - margins.min()) * form.degree / size
     factor = (pull @ weights) / (pull @ pull + slack**2)
     return math.hypot(length(factor * pull - weights), factor * slack) / size

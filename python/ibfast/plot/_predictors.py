@@ -9,7 +9,7 @@ from matplotlib.colors import PowerNorm
 from ibfast._comparison import Comparison
 from ibfast._problem.vectors import unit
 from ibfast._util.checks import Floats, finite_array, one_example
-from ibfast.networks._network import planes_of
+from ibfast.networks import planes_of
 from ibfast.plot._axes import axes
 from ibfast.training import Run
 

@@ -1,7 +1,23 @@
-"""Training linear networks."""
+"""Training by steps, and what it shares with the flow: problems, histories and runs."""
 
-from ibfast.training._optimizers import GD, Adam, Steepest
-from ibfast.training._run import Run
+from ibfast._optimizers import GD, Adam, Steepest
+from ibfast.training._history import History, checked_keep, history_of
+from ibfast.training._problem import Init, Problem, pose
+from ibfast.training._run import Run, restore_run, stored_run
 from ibfast.training._train import train
 
-__all__ = ["GD", "Adam", "Run", "Steepest", "train"]
+__all__ = [
+    "GD",
+    "Adam",
+    "History",
+    "Init",
+    "Problem",
+    "Run",
+    "Steepest",
+    "checked_keep",
+    "history_of",
+    "pose",
+    "restore_run",
+    "stored_run",
+    "train",
+]

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from ibfast._util import checks
 from ibfast._util.checks import Floats
-from ibfast.networks._model import Model
+from ibfast.networks import LinearForm
 
 History = dict[str, NDArray[Any]]
 
@@ -30,7 +30,7 @@ def log_spaced(first: int, last: int, count: int) -> list[int]:
 
 
 def history_of(
-    model: Model,
+    model: LinearForm,
     scalars: History,
     directions: Floats,
     gradients: Floats | None,

@@ -11,9 +11,7 @@ from ibfast._problem.coupled import LOSSES
 from ibfast._problem.labels import Targets, class_targets, value_targets
 from ibfast._util import checks
 from ibfast._util.checks import Floats
-from ibfast.networks import Network
-from ibfast.networks._binding import bind, bind_plainly, checked_network
-from ibfast.networks._model import Model, layer_arrays
+from ibfast.networks import LinearForm, Network, bind, checked_network, layer_arrays
 from ibfast.training._run import Run
 
 Init = float | Sequence[ArrayLike] | Run
@@ -22,7 +20,7 @@ Init = float | Sequence[ArrayLike] | Run
 @dataclasses.dataclass(frozen=True)
 class Problem:
     net: Network
-    model: Model
+    model: LinearForm
     rows: Floats  # the examples times their signs, in the model's basis, padded
     targets: Targets
     loss: str
@@ -75,8 +73,8 @@ def pose(
         layers = layer_arrays("init", init)
     else:
         raise TypeError(f"init is {init!r:.40}; expected a scale, a list of layers or a Run")
-    model = (bind_plainly if plainly else bind)(net, shape, layers)
+    model = bind(net, shape, layers, plainly=plainly)
     checks.require_memory("training", examples.size + copies * model.size)
     start = model.pack("init", layers)
-    rows = model.basis.signed_rows(examples, targets.signs)
+    rows = model.inputs(examples, targets.signs)
     return Problem(net, model, rows, targets, loss, start, scale)

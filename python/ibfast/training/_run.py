@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from ibfast._optimizers import Recipe
 from ibfast._problem.vectors import unit
 from ibfast._util import storage
 from ibfast._util.checks import Floats
-from ibfast.networks import BUILT_IN, Network
-from ibfast.networks._binding import checked_network
-from ibfast.networks._network import Weights, scores
+from ibfast._util.formats import fields_of
+from ibfast.networks import BUILT_IN, Network, Weights, checked_network, scores
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -62,6 +62,8 @@ class Run:
     _scale: float | None  # of the first weights, if they were drawn
     # What exact continuation needs beyond the fields above.
     _resume: dict[str, Any] | None = None
+    # Of the last call of `train`. A flow has none.
+    _optimizer: Recipe | None = dataclasses.field(default=None, metadata={"digest": False})
 
     @property
     def direction(self) -> Floats:
@@ -94,7 +96,10 @@ class Run:
 def stored_run(run: Run) -> storage.Fields:
     name = type(run.net).__name__
     settings = vars(run.net) if BUILT_IN.get(name) is type(run.net) else None
-    return vars(run) | {"net": {"name": name, "settings": settings}}
+    return fields_of("Run", run) | {
+        "net": {"name": name, "settings": settings},
+        "_optimizer": run._optimizer and fields_of("Recipe", run._optimizer),
+    }
 
 
 def restore_run(fields: storage.Fields, net: Network | None) -> Run:
@@ -107,4 +112,6 @@ def restore_run(fields: storage.Fields, net: Network | None) -> Run:
     if net is None:
         raise ValueError(f"its network is a custom {name}; pass one as net=")
     fields["net"] = checked_network(net)
+    if fields.get("_optimizer"):
+        fields["_optimizer"] = Recipe(**fields["_optimizer"])
     return Run(**fields)

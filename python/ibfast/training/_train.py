@@ -8,6 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ibfast._native import core
+from ibfast._optimizers import GD, Optimizer
+from ibfast._problem.criterion import Criterion
 from ibfast._problem.vectors import unit
 from ibfast._util import checks
 from ibfast._util.checks import Floats
@@ -15,10 +17,8 @@ from ibfast._util.errors import DivergenceError, warn_unconverged
 from ibfast._util.progress import Progress
 from ibfast._util.schedules import Schedule, scheduled, stretches
 from ibfast._util.threads import resolve_threads
-from ibfast.networks import Network
-from ibfast.networks._model import Model
+from ibfast.networks import LinearForm, Network
 from ibfast.training._history import History, checked_keep, history_of, joined, log_spaced
-from ibfast.training._optimizers import GD, Optimizer
 from ibfast.training._problem import Init, Problem, pose
 from ibfast.training._run import Run
 
@@ -49,7 +49,7 @@ def train(
     ----------
     net : Network
     X : array_like, shape (N, D) or (N, H, W)
-        Signals or images. There is no intercept; a column of ones adds one.
+        Signals or images.
     y : array_like, shape (N,)
         Labels: numbers, booleans or strings. The larger of two is +1, and several outputs take a
         class each. For the squared loss, real targets: (N, outputs) if there are several.
@@ -110,20 +110,16 @@ def train(
     checks.require_memory(f"a history of {records} records", 3 * records * width)
     record_steps = log_spaced(first, first + steps, records)
     table = np.empty((len(record_steps) + 1, width))
-    descent = core.Descent(
-        model.map,
-        problem.rows,
-        targets.values,
-        None if targets.labels is None else targets.labels.astype(np.uint64),
-        table,
-        record_steps,
-        targets.outputs,
-        loss,
-        core.Rule(**optimizer._rule),
+    objective = core.Objective(
+        model.native(problem.rows),
+        Criterion(loss, targets).native(),
         min(optimizer.batch_size or 0, len(problem.rows)),
-        threads=threads,
-        **start,
+        start["seed"],
+        threads,
+        optimizer._entrywise,
     )
+    rule = core.Optimizer(*optimizer._native[:2], model.shapes, start["memory"])
+    descent = core.Descent(objective, rule, table, record_steps, start["weights"], start["state"])
     if not math.isfinite(descent.log_loss):
         raise ValueError("the starting weights give outputs that overflow; lower init, or scale X")
     with bar:
@@ -134,7 +130,7 @@ def train(
     if reason == "steps" and descent.log_loss <= level:
         reason = "log_loss"
     # The step that diverged has left its mark on the memory.
-    memory = np.zeros(0) if reason == "diverged" else descent.memory
+    memory = np.zeros(0) if reason == "diverged" else rule.memory
     resume = start | {"state": descent.state, "weights": descent.weights, "memory": memory}
     run = problem.run(
         descent.weights,
@@ -145,6 +141,7 @@ def train(
         converged=reason != "diverged" and (log_loss is None or reason == "log_loss"),
         history=joined(earlier.history, history) if earlier else history,
         _resume=resume | {"rule": optimizer._title},
+        _optimizer=optimizer._recipe,
     )
     if reason == "diverged":
         raise DivergenceError(
@@ -178,7 +175,8 @@ def _starting_point(
     if earlier is None or (resume := earlier._resume) is None:
         return start | {"seed": int(seed) % 2**64}
     start |= {"state": resume["state"], "seed": resume["seed"]}
-    if resume["rule"] == optimizer._title and resume["weights"].shape == problem.start.shape:
+    held = earlier._optimizer and earlier._optimizer.memory
+    if held and held == optimizer._recipe.memory and resume["weights"].shape == problem.start.shape:
         start["memory"] = resume["memory"]
     # The loop's own weights spare a transform's rounding, but the user may have edited the run's.
     if resume["weights"].shape == problem.start.shape:
@@ -205,7 +203,7 @@ def _descend(
     return "steps"
 
 
-def _history(model: Model, table: Floats, kept: set[str]) -> History:
+def _history(model: LinearForm, table: Floats, kept: set[str]) -> History:
     size = model.basis.size
     scalars, predictors, gradients, weights = np.split(
         table, [_SCALARS, _SCALARS + size, _SCALARS + 2 * size], axis=1

@@ -5,7 +5,7 @@
 
 namespace ibfast {
 
-// Each example times its label, padded with zeros to a pitch that is a multiple of `padding`.
+// One example a row, padded with zeros to a pitch that is a multiple of `padding`.
 struct Rows {
     static constexpr std::size_t padding = 8, group = 8;
 

@@ -16,4 +16,7 @@ void add_scaled(const double* a, double factor, const double* b, double* out, st
 // out = factor * a. `out` may be `a`.
 void scale(double factor, const double* a, double* out, std::size_t size);
 
+// From (rows, columns) to (columns, rows). The two do not overlap.
+void transpose(const double* from, std::size_t rows, std::size_t columns, double* to);
+
 } // namespace ibfast

@@ -1,4 +1,4 @@
-#include "models/rows.hpp"
+#include "linalg/rows.hpp"
 
 #include <algorithm>
 

@@ -1,4 +1,4 @@
-#include "models/dense.hpp"
+#include "linalg/dense.hpp"
 
 #include <algorithm>
 #include <cmath>
@@ -49,6 +49,18 @@ void add_scaled(const double* a, double factor, const double* b, double* out, st
 
 void scale(double factor, const double* a, double* out, std::size_t size) {
     std::transform(a, a + size, out, [=](double value) { return factor * value; });
+}
+
+void transpose(const double* from, std::size_t rows, std::size_t columns, double* to) {
+    if (rows == 1 || columns == 1) {
+        std::copy_n(from, rows * columns, to);
+        return;
+    }
+    for (std::size_t column = 0; column < columns; ++column) {
+        for (std::size_t row = 0; row < rows; ++row) {
+            *to++ = from[row * columns + column];
+        }
+    }
 }
 
 } // namespace ibfast

@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <vector>
 
 namespace ibfast {
@@ -16,8 +17,8 @@ class Batches {
 
     [[nodiscard]] std::size_t size() const { return size_; }
 
-    // size() rows, and then some more to fill a group. They are valid until the next call.
-    const std::size_t* at(std::uint64_t step);
+    // The list goes on with valid rows to fill a tile's padding. It lasts until the next call.
+    std::span<const std::size_t> at(std::uint64_t step);
 
   private:
     void shuffle(std::uint64_t epoch);

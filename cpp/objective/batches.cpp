@@ -1,20 +1,20 @@
-#include "models/batches.hpp"
+#include "objective/batches.hpp"
 
 #include <algorithm>
 #include <numeric>
 
-#include "models/rows.hpp"
+#include "models/model.hpp"
 #include "simd/random.hpp"
 
 namespace ibfast {
 
 Batches::Batches(std::size_t rows, std::size_t size, std::uint64_t seed)
-    : size_(size == 0 ? rows : std::min(size, rows)), seed_(seed), order_(rows),
-      batch_(size_ + Rows::group) {
+    : size_(size == 0 ? rows : std::min(size, rows)), seed_(seed), order_(size_ < rows ? rows : 0),
+      batch_(size_ + Tile::padding) {
     std::iota(batch_.data(), batch_.data() + size_, 0);
 }
 
-const std::size_t* Batches::at(std::uint64_t step) {
+std::span<const std::size_t> Batches::at(std::uint64_t step) {
     const std::size_t rows = order_.size();
     for (std::size_t done = 0; size_ < rows && done < size_;) {
         const std::uint64_t position = step * size_ + done;
@@ -23,7 +23,7 @@ const std::size_t* Batches::at(std::uint64_t step) {
         std::copy_n(&order_[position % rows], count, &batch_[done]);
         done += count;
     }
-    return batch_.data();
+    return {batch_.data(), size_};
 }
 
 // Fisher and Yates, inside out. Philox's counter is the position and the epoch.

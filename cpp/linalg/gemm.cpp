@@ -1,0 +1,154 @@
+#include "linalg/gemm.hpp"
+
+#include <algorithm>
+
+#include "linalg/dense.hpp"
+#include "runtime/buffer.hpp"
+#include "simd/transpose.hpp"
+
+namespace ibfast {
+namespace {
+
+using V = Vec<double>;
+
+// A block of c fills the registers, but for one row of the panel and one entry of a.
+constexpr std::size_t block_rows = many_registers ? 8 : 4, block_vectors = 3;
+constexpr std::size_t panel_columns = block_vectors * V::size;
+// A panel of b stays in the L1 cache while a slab of a, in the L2 cache, goes by.
+constexpr std::size_t panel_rows = 128, slab_rows = 256;
+
+struct Range {
+    std::size_t first, size;
+};
+
+// Copies part of b into rows of N vectors, padded with zeros.
+template <std::size_t N>
+IBFAST_INLINE void pack(Factor b, Range rows, Range columns, double* panel) {
+    constexpr std::size_t pitch = N * V::size;
+    std::size_t k = 0;
+    if (columns.size == pitch && b.column_step == 1) {
+        for (; k < rows.size; ++k) {
+            std::memcpy(panel + k * pitch, &b(rows.first + k, columns.first), sizeof(V[N]));
+        }
+    } else if (b.row_step == 1 && !b.rows) {
+        for (; k + V::size <= rows.size; k += V::size) {
+            unroll<N>(IBFAST_UNROLLED(v) {
+                V square[V::size];
+                unroll<V::size>(IBFAST_UNROLLED(i) {
+                    const std::size_t j = v * V::size + i;
+                    square[i] =
+                        j < columns.size ? load(&b(rows.first + k, columns.first + j)) : V(0);
+                });
+                transpose(square);
+                unroll<V::size>(IBFAST_UNROLLED(i) {
+                    store(panel + (k + i) * pitch + v * V::size, square[i]);
+                });
+            });
+        }
+    }
+    for (; k < rows.size; ++k) {
+        for (std::size_t j = 0; j < pitch; ++j) {
+            panel[k * pitch + j] = j < columns.size ? b(rows.first + k, columns.first + j) : 0;
+        }
+    }
+}
+
+// One block of c. Where it has too few rows, the last is computed again and not stored.
+template <std::size_t N>
+__attribute__((noinline)) void multiply_block(const Factor& a, const double* panel, Range rows,
+                                              Range inner, Range columns, double keep,
+                                              const Strided<double>& c) {
+    const double* row[block_rows];
+    V sums[block_rows][N];
+    unroll<block_rows>(IBFAST_UNROLLED(r) {
+        row[r] = &a(rows.first + std::min<std::size_t>(r, rows.size - 1), inner.first);
+        unroll<N>(IBFAST_UNROLLED(v) { sums[r][v] = V(0); });
+    });
+    const std::size_t step = a.column_step;
+    const double* const end = panel + inner.size * N * V::size;
+    for (std::size_t at = 0; panel < end; at += step, panel += N * V::size) {
+        V across[N];
+        unroll<N>(IBFAST_UNROLLED(v) { across[v] = load(panel + v * V::size); });
+        unroll<block_rows>(IBFAST_UNROLLED(r) {
+            const V entry(row[r][at]);
+            unroll<N>(IBFAST_UNROLLED(v) { sums[r][v] = fma(entry, across[v], sums[r][v]); });
+        });
+    }
+    if (rows.size == block_rows && columns.size == N * V::size && c.column_step == 1) {
+        unroll<block_rows>(IBFAST_UNROLLED(r) {
+            double* to = &c(rows.first + r, columns.first);
+            unroll<N>(IBFAST_UNROLLED(v) {
+                double* at = to + v * V::size;
+                store(at, keep == 0 ? sums[r][v] : fma(V(keep), load(at), sums[r][v]));
+            });
+        });
+        return;
+    }
+    double block[block_rows][N * V::size];
+    unroll<block_rows>(IBFAST_UNROLLED(r) {
+        unroll<N>(IBFAST_UNROLLED(v) { store(block[r] + v * V::size, sums[r][v]); });
+    });
+    for (std::size_t i = 0; i < rows.size; ++i) {
+        double* to = &c(rows.first + i, columns.first);
+        for (std::size_t j = 0; j < columns.size; ++j, to += c.column_step) {
+            *to = keep == 0 ? block[i][j] : keep * *to + block[i][j];
+        }
+    }
+}
+
+template <std::size_t N>
+void multiply_panel(Factor a, Factor b, Range slab, Range inner, Range columns, double keep,
+                    Strided<double> c) {
+    alignas(cache_line) double panel[panel_rows * N * V::size];
+    pack<N>(b, inner, columns, panel);
+    for (std::size_t i = 0; i < slab.size; i += block_rows) {
+        const Range rows{slab.first + i, std::min(block_rows, slab.size - i)};
+        multiply_block<N>(a, panel, rows, inner, columns, keep, c);
+    }
+}
+
+// A product with a vector uses each entry once, so it is bound by memory and reads it in order.
+bool multiplied_by_vector(ProductShape shape, Factor a, Factor b, Strided<double> c) {
+    const auto [rows, inner, columns] = shape;
+    if (columns == 1 && b.row_step == 1 && a.column_step == 1) {
+        for (std::size_t i = rows; i-- > 0;) { // backwards, to start on what is still in cache
+            c(i, 0) = dot(&a(i, 0), b.values, inner);
+        }
+    } else if (columns == 1 && a.row_step == 1 && c.row_step == 1) {
+        std::fill_n(c.values, rows, 0);
+        for (std::size_t k = 0; k < inner; ++k) {
+            add_scaled(c.values, b(k, 0), &a(0, k), c.values, rows);
+        }
+    } else if (inner == 1 && b.column_step == 1 && c.column_step == 1) {
+        for (std::size_t i = 0; i < rows; ++i) {
+            scale(a(i, 0), b.values, &c(i, 0), columns);
+        }
+    } else {
+        return false;
+    }
+    return true;
+}
+
+} // namespace
+
+void multiply(ProductShape shape, Factor a, Factor b, double keep, Strided<double> c) {
+    if (keep == 0 && !a.rows && !b.rows && !c.rows && multiplied_by_vector(shape, a, b, c)) {
+        return;
+    }
+    for (std::size_t i = 0; i < shape.rows; i += slab_rows) {
+        const Range slab{i, std::min(slab_rows, shape.rows - i)};
+        for (std::size_t k = 0; k < shape.inner; k += panel_rows) {
+            const Range inner{k, std::min(panel_rows, shape.inner - k)};
+            for (std::size_t j = 0; j < shape.columns; j += panel_columns) {
+                const Range columns{j, std::min(panel_columns, shape.columns - j)};
+                unroll<block_vectors>(IBFAST_UNROLLED(v) {
+                    if (ceil_div(columns.size, V::size) == v + 1) {
+                        multiply_panel<v + 1>(a, b, slab, inner, columns, k == 0 ? keep : 1, c);
+                    }
+                });
+            }
+        }
+    }
+}
+
+} // namespace ibfast

@@ -1,0 +1,182 @@
+#include "objective/loss.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <numbers>
+#include <stdexcept>
+
+#include "simd/vec.hpp"
+
+namespace ibfast {
+namespace {
+
+using V = Vec<double>;
+
+// A function of the margin is a struct like those below. `at` gives its value and minus its slope,
+// both zero at infinity, and `fall` gives the latter alone, with no shift.
+struct Term {
+    V value, fall;
+};
+
+struct Exponential {
+    static constexpr bool tailed = true;
+    static double shift(double smallest_margin) { return smallest_margin; }
+    static Term at(V margin, double shift) {
+        const V value = exp(shift - margin);
+        return {value, value};
+    }
+    static V fall(V margin) { return exp(-margin); }
+};
+
+// With t = exp(-|m|): log(1 + exp(-m)) = log1p(t) + max(-m, 0), and minus its slope is
+// exp(-max(m, 0)) / (1 + t). The shift is positive only if every margin is.
+struct Logistic {
+    static constexpr bool tailed = true;
+    static double shift(double smallest_margin) { return std::max(smallest_margin, 0.0); }
+    static Term at(V margin, double shift) {
+        const auto wrong = margin < 0.0;
+        const V t = exp(-abs(margin)), soft = log1p(t);
+        const V tail = exp(shift - select(wrong, V(0), margin));
+        return {select(wrong, soft - margin, tail * select(t < 1e-17, V(1), soft / t)),
+                tail / (1.0 + t)};
+    }
+    static V fall(V margin) { return 1.0 / (1.0 + exp(margin)); }
+};
+
+struct Untailed {
+    static constexpr bool tailed = false;
+    static double shift(double /*smallest_margin*/) { return 0; }
+};
+
+// The chance that standard normal noise makes the margin negative.
+struct SmoothedZeroOne : Untailed {
+    static Term at(V margin, double /*shift*/) {
+        double values[V::size];
+        store(values, margin / std::numbers::sqrt2);
+        std::ranges::transform(values, values, [](double value) { return std::erfc(value) / 2; });
+        return {load(values), fall(margin)};
+    }
+    static V fall(V margin) {
+        return exp(-0.5 * margin * margin) * (std::numbers::inv_sqrtpi / std::numbers::sqrt2);
+    }
+};
+
+// The function of each example's margin, for two classes on one output.
+template <class Function> class OfMargin final : public Loss {
+  public:
+    using Loss::Loss;
+
+    [[nodiscard]] bool tailed() const override { return Function::tailed; }
+    [[nodiscard]] double shift(double margin) const override { return Function::shift(margin); }
+
+    double weigh(const Tile& tile, const Answers& answers, double shift,
+                 bool valued) const override {
+        const double *margins = answers.margins, *signs = answers.targets;
+        double* slopes = tile.values;
+        V sum(0);
+        for (std::size_t i = 0, size = tile.size; i < size; i += V::size) {
+            const V margin = load(margins + i);
+            const auto [value, fall] =
+                valued ? Function::at(margin, shift) : Term{V(0), Function::fall(margin)};
+            sum += value;
+            store(slopes + i, signs ? -fall * load(signs + i) : -fall);
+        }
+        return reduce_add(sum);
+    }
+};
+
+// The function of one soft margin, -log sum exp(-lead), over a class's leads on the others. So the
+// logistic loss becomes the softmax loss, and the exponential one a sum over the leads.
+template <class Function> class OfSoftLead final : public Loss {
+  public:
+    explicit OfSoftLead(const Targets& targets)
+        : Loss(targets), softening_(std::log(double(targets.outputs - 1))) {}
+
+    [[nodiscard]] bool tailed() const override { return Function::tailed; }
+    [[nodiscard]] double shift(double margin) const override {
+        return Function::shift(margin - softening_);
+    }
+
+    double weigh(const Tile& tile, const Answers& answers, double shift,
+                 bool /*valued*/) const override {
+        V sum(0);
+        for (std::size_t i = 0; i < tile.size; i += V::size) {
+            const V label = load(answers.targets + i), margin = load(answers.margins + i);
+            const auto replace = [&](auto by) {
+                for (std::size_t k = 0; k < targets.outputs; ++k) {
+                    double* at = tile.values + k * tile.pitch + i;
+                    store(at, by(load(at), label == double(k)));
+                }
+            };
+            V rival(-HUGE_VAL), total(0);
+            replace([&](V output, auto own) {
+                rival = select(own, rival, max(rival, output));
+                return output;
+            });
+            replace([&](V output, auto own) {
+                const V share = exp(select(own, V(-HUGE_VAL), output - rival));
+                total += share;
+                return share;
+            });
+            const Term term = Function::at(margin - log(total), shift);
+            const V factor = term.fall / total;
+            replace([&](V share, auto own) { return select(own, -term.fall, factor * share); });
+            sum += term.value;
+        }
+        return reduce_add(sum);
+    }
+
+  private:
+    double softening_; // the most by which the soft margin is below the least lead
+};
+
+// Half the square of each residual.
+class Squared final : public Loss {
+  public:
+    using Loss::Loss;
+
+    double weigh(const Tile& tile, const Answers& answers, double /*shift*/,
+                 bool /*valued*/) const override {
+        V sum(0);
+        for (std::size_t row = 0; row < targets.outputs * tile.pitch; row += tile.pitch) {
+            for (std::size_t at = row; at < row + tile.size; at += V::size) {
+                const V residual = load(tile.values + at) - load(answers.targets + at);
+                store(tile.values + at, residual);
+                sum = fma(residual, residual, sum);
+            }
+        }
+        return reduce_add(sum) / 2;
+    }
+};
+
+template <class Chosen> std::unique_ptr<Loss> make(const Targets& targets) {
+    return std::make_unique<Chosen>(targets);
+}
+
+using enum Targets::Kind;
+
+constexpr struct {
+    std::string_view name;
+    Targets::Kind kind;
+    std::unique_ptr<Loss> (*make)(const Targets&);
+} losses[] = {
+    {"exponential", signs, make<OfMargin<Exponential>>},
+    {"exponential", classes, make<OfSoftLead<Exponential>>},
+    {"logistic", signs, make<OfMargin<Logistic>>},
+    {"logistic", classes, make<OfSoftLead<Logistic>>},
+    {"squared", reals, make<Squared>},
+    {"zero-one", signs, make<OfMargin<SmoothedZeroOne>>},
+};
+
+} // namespace
+
+std::unique_ptr<Loss> make_loss(std::string_view name, const Targets& targets) {
+    for (const auto& loss : losses) {
+        if (loss.name == name && loss.kind == targets.kind) {
+            return loss.make(targets);
+        }
+    }
+    throw std::invalid_argument("there is no such loss for these targets");
+}
+
+} // namespace ibfast

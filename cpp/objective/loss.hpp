@@ -1,0 +1,36 @@
+// Losses of a tile's outputs. One with an exponential tail underflows beyond a margin of 745, so
+// values and slopes are multiplied by exp(shift).
+#pragma once
+
+#include <memory>
+#include <string_view>
+
+#include "objective/targets.hpp"
+
+namespace ibfast {
+
+// A loss holds references to its targets, and serves any number of threads.
+class Loss {
+  public:
+    explicit Loss(const Targets& targets) : targets(targets) {}
+    virtual ~Loss() = default;
+
+    // Whether it has an exponential tail, so that its logarithm is the smoother of the two.
+    [[nodiscard]] virtual bool tailed() const { return false; }
+
+    // For a tail, a shift that keeps sums in range. It never falls as the smallest margin rises,
+    // and an example whose margin exceeds it by c weighs at most 2 exp(-c) of the heaviest.
+    [[nodiscard]] virtual double shift(double /*smallest_margin*/) const { return 0; }
+
+    // Replaces the tile's outputs by the loss's slopes in them, and returns the summed loss. That
+    // may be left out unless `valued`, and the shift is then zero.
+    virtual double weigh(const Tile& tile, const Answers& answers, double shift,
+                         bool valued) const = 0;
+
+    const Targets targets;
+};
+
+// Throws std::invalid_argument for an unknown name, or for targets of the wrong kind.
+std::unique_ptr<Loss> make_loss(std::string_view name, const Targets& targets);
+
+} // namespace ibfast

@@ -1,0 +1,58 @@
+"""Adam."""
+
+import dataclasses
+
+import numpy as np
+
+from ibfast._optimizers._built_in import BuiltIn, Native
+from ibfast._util import checks
+from ibfast._util.schedules import Schedule
+
+
+@dataclasses.dataclass(frozen=True)
+class Adam(BuiltIn):
+    """Adam, as in `torch.optim.Adam`, but without underflow.
+
+    Once the gradient falls below `eps`, Adam acts like gradient descent with momentum. With
+    ``eps=0`` it never does. A network of one layer then tends to the widest margin in the infinity
+    norm, given separable data, full batches and steps that fall like ``step ** -0.5``. With a
+    constant step or with minibatches it can stay far from that.
+
+    Parameters
+    ----------
+    step_size : float or callable
+    betas : (float, float)
+    eps : float
+        In the units of the gradient of the summed loss. It may be 0.
+    weight_decay, batch_size
+        As for `GD`.
+
+    Examples
+    --------
+    >>> X, y = ib.datasets.make_separable(32, 64)
+    >>> rule = ib.Adam(0.01, betas=(0.5, 0.5), eps=0)
+    >>> ib.train(ib.Diagonal(1), X, y, optimizer=rule).log_loss < -100
+    True
+    """
+
+    step_size: Schedule
+    _: dataclasses.KW_ONLY
+    betas: tuple[float, float] = (0.9, 0.999)
+    eps: float = 1e-8
+    weight_decay: float = 0.0
+    batch_size: int | None = None
+
+    def __post_init__(self) -> None:
+        if np.shape(self.betas) != (2,):
+            raise ValueError(f"betas is {self.betas!r}; expected two numbers")
+        self._check(
+            betas=tuple(checks.fraction("betas", value) for value in self.betas),
+            eps=checks.nonnegative("eps", self.eps),
+            weight_decay=checks.nonnegative("weight_decay", self.weight_decay),
+        )
+
+    @property
+    def _native(self) -> Native:
+        beta1, beta2 = self.betas
+        settings = {"eps": self.eps, "weight_decay": self.weight_decay}
+        return Native("adam", settings | {"beta1": beta1, "beta2": beta2}, memory="moments")

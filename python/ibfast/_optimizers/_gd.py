@@ -1,0 +1,75 @@
+"""Gradient descent."""
+
+import dataclasses
+
+from ibfast._optimizers._built_in import BuiltIn, Native
+from ibfast._util import checks
+from ibfast._util.schedules import Schedule
+
+
+@dataclasses.dataclass(frozen=True)
+class GD(BuiltIn):
+    """Gradient descent on the loss summed over examples.
+
+    Parameters
+    ----------
+    step_size : float or callable, optional
+        A number, or a function of the step number counted from 0. By default each step is chosen
+        by backtracking on the log loss, and stays below the inverse of the local curvature. The
+        last three options need a `step_size`. Where the limit depends on the path, as it does
+        beyond two layers, these steps and `flow` can end at different stationary points.
+    normalized : bool
+        Divide the gradient by the loss. Plain steps slow down as the loss falls; these do not.
+    momentum, weight_decay : float
+        As in `torch.optim.SGD`. The loss that a run reports leaves the decay out.
+    batch_size : int, optional
+        Each epoch takes the examples in a new order. A batch's loss is scaled by N / batch_size,
+        to estimate the whole sum.
+
+    Examples
+    --------
+    >>> X, y = ib.datasets.make_separable(32, 64)
+    >>> rule = ib.GD(0.001, momentum=0.9, batch_size=8)
+    >>> ib.train(ib.Diagonal(2), X, y, optimizer=rule).margin > 0
+    True
+    """
+
+    step_size: Schedule | None = None
+    _: dataclasses.KW_ONLY
+    normalized: bool = False
+    momentum: float = 0.0
+    weight_decay: float = 0.0
+    batch_size: int | None = None
+
+    _in_any_basis = True
+    _entrywise = False
+    _chooses_steps = True
+
+    def __post_init__(self) -> None:
+        self._check(
+            normalized=bool(checks.one_of("normalized", self.normalized, (False, True))),
+            momentum=checks.fraction("momentum", self.momentum),
+            weight_decay=checks.nonnegative("weight_decay", self.weight_decay),
+        )
+        for name in ("momentum", "weight_decay", "batch_size"):
+            if self.step_size is None and getattr(self, name):
+                raise ValueError(f"{name} is {getattr(self, name)}, which needs a step_size")
+
+    @property
+    def _native(self) -> Native:
+        if self.step_size is None:
+            return Native("automatic", {}, memory="step size")
+        settings = {
+            "normalized": self.normalized,
+            "momentum": self.momentum,
+            "weight_decay": self.weight_decay,
+        }
+        velocity = "normalised velocity" if self.normalized else "velocity"
+        return Native("gradient descent", settings, memory=velocity if self.momentum else None)
+
+    @property
+    def _title(self) -> str:
+        if self.step_size is None:
+            return "descent"
+        extras = " with momentum" if self.momentum else " with decay" if self.weight_decay else ""
+        return f"{'normalised' if self.normalized else 'plain'} descent{extras}"

@@ -1,0 +1,62 @@
+"""What a saved result holds, and how older files are brought up to date.
+
+A change here needs a new FORMAT, a migration, and files of that format in tests/stored.
+"""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+Fields = dict[str, Any]
+
+FORMAT = 2
+
+# The attributes that are saved, for each kind of result and for the parts of some.
+SCHEMAS = {
+    "Run": (
+        *("net", "weights", "predictor", "margin", "log_loss", "steps", "stop_reason"),
+        *("converged", "classes", "history", "_loss", "_scale", "_resume", "_optimizer"),
+    ),
+    "Recipe": ("kind", "settings", "memory"),
+}
+
+
+def fields_of(kind: str, result: object) -> Fields:
+    return {name: getattr(result, name) for name in SCHEMAS[kind]}
+
+
+def upgraded(version: int, kind: str, fields: Fields) -> Fields:
+    """The fields of a file in that format, as the current one has them."""
+    for earlier in range(version, FORMAT):
+        fields = _MIGRATIONS[earlier](kind, fields)
+    return fields
+
+
+def _from_first(kind: str, fields: Fields) -> Fields:
+    """Format 1 knew a run's optimiser only by its caption in figures."""
+    if kind == "Comparison":
+        return fields | {"run": _from_first("Run", fields["run"])}
+    if kind != "Run" or fields["_resume"] is None:
+        return fields
+    recipe = _recipe_of_caption(fields["_resume"]["rule"])
+    return fields | {"_optimizer": dict(zip(("kind", "settings", "memory"), recipe, strict=True))}
+
+
+def _recipe_of_caption(caption: str) -> tuple[str, Fields, str | None]:
+    plain = {"momentum": 0.0, "weight_decay": 0.0}
+    known: dict[str, tuple[str, Fields, str | None]] = {
+        "descent": ("GD", plain | {"step_size": None, "batch_size": None}, "step size"),
+        "coordinate descent": ("Steepest", {"norm": 1.0}, None),
+        "sign descent": ("Steepest", {"norm": math.inf}, None),
+        "steepest descent": ("Steepest", {}, None),
+        "Adam": ("Adam", {}, "moments"),
+    }
+    for word, velocity in (("plain", "velocity"), ("normalised", "normalised velocity")):
+        settings = {"normalized": word == "normalised"}
+        known[f"{word} descent"] = "GD", settings | plain, None
+        known[f"{word} descent with decay"] = "GD", settings | {"momentum": 0.0}, None
+        known[f"{word} descent with momentum"] = "GD", settings, velocity
+    return known[caption]
+
+
+_MIGRATIONS: dict[int, Callable[[str, Fields], Fields]] = {1: _from_first}

@@ -1,0 +1,121 @@
+"""A model in the form that the native loops take."""
+
+import abc
+import itertools
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from ibfast._native import core
+from ibfast._problem.basis import Basis
+from ibfast._problem.vectors import unit
+from ibfast._util.checks import Floats, Shape, finite_array, require_memory
+from ibfast.networks._curvature import Blocks, Curvature, Differenced
+from ibfast.networks._network import Weights
+
+
+def layer_arrays(name: str, weights: Sequence[ArrayLike]) -> Weights:
+    if not isinstance(weights, list | tuple) or not weights:
+        raise TypeError(f"{name} is {weights!r:.40}; expected a list with one array per layer")
+    return [finite_array(f"{name}[{i}]", layer) for i, layer in enumerate(weights)]
+
+
+class Form(abc.ABC):
+    """A model for examples of one shape, on flat weights. It serves one thread.
+
+    Flat weights are an orthogonal transform of the layers, so gradient descent is the same in both.
+    """
+
+    def __init__(self, shapes: list[Shape], outputs: int, degree: float) -> None:
+        self.shapes, self.outputs, self.degree = shapes, outputs, degree
+        self._ends = [0, *itertools.accumulate(math.prod(shape) for shape in shapes)]
+        self.size = self._ends[-1]
+
+    @abc.abstractmethod
+    def inputs(self, examples: NDArray[Any], signs: Floats) -> Floats:
+        """The data as `native` takes it. Any number of forms may share it."""
+
+    @abc.abstractmethod
+    def native(self, inputs: Floats) -> "core.Model": ...
+
+    def pack(self, name: str, layers: Weights) -> Floats:
+        shapes = [layer.shape for layer in layers]
+        if shapes != self.shapes:
+            raise ValueError(f"{name} has layers of shapes {shapes}; expected {self.shapes}")
+        return self._flatten(layers)
+
+    def unpack(self, flat: Floats) -> Weights:
+        """Split (..., size) into layers, each of shape (..., *its own)."""
+        spans = itertools.pairwise(self._ends)
+        return [
+            flat[..., start:end].reshape(flat.shape[:-1] + shape)
+            for (start, end), shape in zip(spans, self.shapes, strict=True)
+        ]
+
+    def _flatten(self, layers: Weights) -> Floats:
+        return np.concatenate([layer.ravel() for layer in layers])
+
+
+class LinearForm(Form):
+    """`map` takes flat weights to the predictor's coordinates in `basis`."""
+
+    exact_curvature = True  # else Newton's method converges only linearly, and only for short steps
+    reaches_penalty = True  # else the network's penalty is only a bound on what training reaches
+
+    def __init__(self, map: "core.Map", basis: Basis, shapes: list[Shape], degree: float) -> None:
+        super().__init__(shapes, basis.outputs, degree)
+        self.map, self.basis = map, basis
+
+    def inputs(self, examples: NDArray[Any], signs: Floats) -> Floats:
+        return self.basis.signed_rows(examples, signs)
+
+    def native(self, inputs: Floats) -> "core.Model":
+        return core.linear_model(self.map, inputs, self.outputs)
+
+    def images(self, weights: Floats, rows: Floats) -> Floats:
+        """Each row's gradient in the weights, in some orthonormal coordinates."""
+        require_memory("the examples' gradients", 4 * len(rows) * self.size)
+        return np.array([self.map.pull_back(weights, row) for row in rows])
+
+    def gain(self, weights: Floats, direction: Floats) -> float:
+        """How fast the predictor moves along a direction, per unit of pull along it.
+
+        Where one mode has outgrown the rest, the gain along the predictor is far above that along
+        the rows that still carry weight, which are nearly orthogonal to it.
+        """
+        image = self.map.pull_back(weights, unit(direction))
+        return float(image @ image)
+
+    def image_of_weights(self, weights: Floats) -> Floats:
+        """The weights themselves, in the coordinates of `images`."""
+        return weights
+
+    def curvature(self, weights: Floats, upstream: Floats) -> Curvature:
+        if self.size > Differenced.MOST_WEIGHTS:
+            raise ValueError(
+                f"net has {self.size} weights; flow takes at most {Differenced.MOST_WEIGHTS} for "
+                "this kind of network, and train has no limit"
+            )
+        return Differenced(self.map, weights, upstream)
+
+
+class ProductForm(LinearForm):
+    """Layers that multiply group by group, once they are written in the basis."""
+
+    def __init__(self, basis: Basis, depth: int) -> None:
+        map = core.product_map(depth, basis.pairs, basis.reals)
+        super().__init__(map, basis, [basis.shape] * depth, depth)
+
+    def unpack(self, flat: Floats) -> Weights:
+        layers = self.basis.decode(flat.reshape(*flat.shape[:-1], len(self.shapes), -1))
+        return list(np.moveaxis(layers, flat.ndim - 1, 0))
+
+    def curvature(self, weights: Floats, upstream: Floats) -> Curvature:
+        require_memory("the flow", 2 * self.size * self.degree)
+        return Blocks(self.map, self.basis.pairs, weights, upstream)
+
+    def _flatten(self, layers: Weights) -> Floats:
+        return self.basis.encode(np.stack(layers)).ravel()
