@@ -24,7 +24,7 @@ def integer(name: str, value: object, *, least: int) -> int:
         return value
     if isinstance(value, bool) or not isinstance(value, numbers.Real):
         raise TypeError(f"{name} is {value!r}; expected an integer")
-    if name != "seed" or not isinstance(value, int):  # NumPy takes a seed of any length
+    if not (name in ("seed", "random_state") and isinstance(value, int)):  # NumPy takes any seed
         _require_range(name, value)
     if not (isinstance(value, numbers.Integral) or float(value).is_integer()) or value < least:
         raise ValueError(f"{name} is {value}; expected an integer of at least {least}")

@@ -26,6 +26,11 @@ def require_memory(job: str, floats: float) -> None:
         raise ValueError(f"{job} needs {needed} GB of memory, and {reason} {left:.3g} GB")
 
 
+def available_memory() -> int:
+    """The most bytes that `require_memory` would allow."""
+    return max(min(_memory_bounds())[0], 0)
+
+
 def usable_cores() -> int:
     """The cores that this process may run on, or fewer if a CPU quota would throttle them."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()

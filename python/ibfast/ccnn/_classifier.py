@@ -1,5 +1,9 @@
 """The scikit-learn estimator."""
 
+import contextlib
+import copy
+import dataclasses
+import inspect
 import math
 import numbers
 from collections.abc import Callable, Sequence
@@ -14,12 +18,13 @@ from sklearn.base import (
     ClassNamePrefixFeaturesOutMixin,
     TransformerMixin,
 )
-from sklearn.utils import check_array, check_random_state
+from sklearn.utils import Tags, check_array, check_random_state
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from ibfast._problem.labels import label_array, listing
 from ibfast._util import checks, storage
+from ibfast._util.arrays import dense
 from ibfast._util.blas import serial_blas
 from ibfast._util.checks import Floats, Shape
 from ibfast._util.threads import resolve_threads
@@ -27,6 +32,7 @@ from ibfast.ccnn import _layer
 from ibfast.ccnn._features import Images
 from ibfast.ccnn._fit import fit_layers, in_chunks
 from ibfast.ccnn._plan import Plan, plan_layers
+from ibfast.ccnn._scale import Scale
 from ibfast.ccnn._store import memory_size
 
 _T = TypeVar("_T")
@@ -44,6 +50,9 @@ class CCNNClassifier(
 
     Each setting from `patch_size` to `max_iter` is one value, or a list with one per layer. None
     picks a default that fits the layer's input.
+
+    Pixels may be on any scale, if it is the same in `fit` and afterwards. Examples that are over
+    ten times as large or as small get a warning.
 
     Parameters
     ----------
@@ -72,7 +81,8 @@ class CCNNClassifier(
     channel_axis : int
         Of `X`, where it has four axes: -1 or 3, or 1.
     max_memory : str or int
-        The bytes that stored features may take. The rest go to a temporary file.
+        The bytes that stored features may take, or fewer if the process cannot have so many. The
+        rest go to a temporary file.
     threads : int, optional
     random_state : int, RandomState or Generator, optional
     progress : bool, optional
@@ -140,24 +150,26 @@ class CCNNClassifier(
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Train on (N, D) signals, (N, H, W) images, or images with channels."""
         # A fit that fails or is interrupted leaves the earlier one whole.
-        fitted = type(self)(**self.get_params())
-        examples, names = validate_data(fitted, X, y, **_ARRAYS)
+        fitted = copy.copy(self)
+        examples, names = validate_data(fitted, _examples(X), _labels(y), **_ARRAYS)
+        validate_data(fitted, X, skip_check_array=True)  # notes the names of any columns
         check_classification_targets(names)
-        classes, labels = np.unique(label_array(names, len(names)), return_inverse=True)
+        classes, labels = np.unique(names, return_inverse=True)
         if len(classes) < 2:
             raise ValueError(f"y has 1 class ({listing(classes)}); expected at least two")
         plans = fitted._plans(examples.shape[1:])
+        images = fitted._images(examples)
         with serial_blas():
             fitted.layers_ = fit_layers(
                 plans,
-                fitted._images(examples),
+                images,
                 labels,
                 budget=memory_size(self.max_memory),
                 threads=resolve_threads(self.threads),
                 random=_generator(self.random_state),
                 progress=self.progress,
             )
-        fitted.classes_ = classes
+        fitted.classes_, fitted._training_scale = classes, Scale.of(images)
         self.__dict__.pop("feature_names_in_", None)
         self.__dict__.update(vars(fitted))
         return self
@@ -192,9 +204,13 @@ class CCNNClassifier(
         return self._through(X, layer, _layer.kernel_features)
 
     def save(self, path: storage.PathLike) -> None:
-        """Write the model to an .npz file, from which `ibfast.load` returns it."""
+        """Write the model to an .npz file, from which `ibfast.load` returns it.
+
+        The file holds no code, so a subclass comes back as a plain `CCNNClassifier` with the same
+        layers. Use `pickle` to keep the class.
+        """
         check_is_fitted(self)
-        settings = self.get_params()
+        settings = self._settings()
         if not isinstance(self.random_state, numbers.Integral):
             settings["random_state"] = None
         names = getattr(self, "feature_names_in_", None)
@@ -206,6 +222,7 @@ class CCNNClassifier(
             "channels_first": self._channels_first,
             "columns": self.n_features_in_,
             "names": None if names is None else list(names),
+            "scale": dataclasses.asdict(self._known_scale()),
         }
         storage.save(path, "CCNNClassifier", fields)
 
@@ -217,13 +234,25 @@ class CCNNClassifier(
     def _n_features_out(self) -> int:
         return int(len(self.layers_[-1]._mean) * self.layers_[-1].filters.shape[1])
 
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+    def _settings(self) -> dict[str, Any]:
+        """Unlike `get_params`, these do not depend on a subclass's own `__init__`."""
+        return {name: getattr(self, name) for name in _PARAMETERS}
+
+    def _known_scale(self) -> Scale:
+        return getattr(self, "_training_scale", None) or Scale.guessed(self.layers_[0]._map)
+
     def _plans(self, found: Shape) -> list[Plan]:
         """Check the settings against examples of this shape, and remember the shape."""
         self._example = _example_shape(self.image_shape, found)
         self._channels_first = checks.one_of("channel_axis", self.channel_axis, (-1, 3, 1)) == 1
         memory_size(self.max_memory)
         _, *image, channels = self._images(np.zeros((1, *found))).shape
-        return plan_layers(self.get_params(), tuple(image), channels)
+        return plan_layers(self._settings(), tuple(image), channels)
 
     def _images(self, X: NDArray[Any]) -> Images:
         shape = self._example
@@ -236,11 +265,12 @@ class CCNNClassifier(
     def _through(self, X: ArrayLike, depth: int, finish: Callable[..., Floats]) -> Floats:
         """Pass chunks of `X` through the layers before `depth`, and then to `finish`."""
         check_is_fitted(self)
+        examples = _examples(X)
         # An image may come flat or whole, which scikit-learn's count of columns would refuse.
         if len(self._example) == 1 or hasattr(self, "feature_names_in_"):
-            images = self._images(validate_data(self, X, reset=False, **_ARRAYS))
-        else:
-            images = self._images(check_array(X, **_ARRAYS))
+            validate_data(self, X, reset=False, skip_check_array=True)
+        images = self._images(examples)
+        self._known_scale().check(images)
         threads, plans = resolve_threads(self.threads), [one._map.plan for one in self.layers_]
         parts = []
         with serial_blas():
@@ -248,8 +278,30 @@ class CCNNClassifier(
                 for layer in self.layers_[:depth]:
                     chunk = _layer.responses(layer, chunk, threads)
                 parts.append(finish(self.layers_[depth], chunk, threads))
-                checks.require_memory("the result", 2 * len(images) * parts[0][0].size)
+                if len(parts) == 1:
+                    checks.require_memory("the result", 2 * len(images) * parts[0][0].size)
         return np.concatenate(parts)
+
+
+_PARAMETERS = tuple(inspect.signature(CCNNClassifier.__init__).parameters)[1:]
+
+
+def _examples(X: ArrayLike) -> NDArray[Any]:
+    array = dense("X", X)
+    # scikit-learn reads numbers from text, and has its own words for what else is no number.
+    with contextlib.suppress(TypeError):
+        array = checks.real_array("X", array)
+    return np.asarray(check_array(array, input_name="X", **_ARRAYS))
+
+
+def _labels(y: ArrayLike | None) -> NDArray[Any] | None:
+    """Checked here, to name a bad label's row. A wrong shape is left to scikit-learn."""
+    if y is None:
+        return None
+    labels = dense("y", y)
+    if labels.ndim and labels.size == len(labels):
+        return label_array(labels, len(labels)).reshape(labels.shape)
+    return labels
 
 
 def _example_shape(given: Shape | None, found: Shape) -> Shape:
@@ -274,11 +326,14 @@ def _generator(state: object) -> np.random.Generator:
 
 
 def restore_classifier(fields: storage.Fields) -> CCNNClassifier:
-    model = CCNNClassifier(**fields["settings"])
+    settings = fields["settings"]  # an earlier file may hold those of a subclass too
+    model = CCNNClassifier(**{name: settings[name] for name in settings.keys() & _PARAMETERS})
     model.image_shape = None if model.image_shape is None else tuple(model.image_shape)
     model.classes_, model.n_features_in_ = fields["classes"], fields["columns"]
     model.layers_ = [_layer.restore_layer(layer) for layer in fields["layers"]]
     model._example, model._channels_first = tuple(fields["example"]), fields["channels_first"]
+    if "scale" in fields:
+        model._training_scale = Scale(**fields["scale"])
     if fields["names"] is not None:
         model.feature_names_in_ = np.array(fields["names"], object)
     return model

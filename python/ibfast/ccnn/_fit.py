@@ -9,6 +9,7 @@ import numpy as np
 from ibfast._problem.groups import Indices
 from ibfast._util import checks
 from ibfast._util.errors import warn_unconverged
+from ibfast._util.limits import available_memory
 from ibfast._util.progress import Progress
 from ibfast.ccnn._design import Design, storage_type
 from ibfast.ccnn._features import Images, exciting_patches, fit_features
@@ -19,6 +20,7 @@ from ibfast.ccnn._solver import leading_filters, solve
 from ibfast.ccnn._store import Store, require_room
 
 _CHUNK = 2**24  # feature values handled at a time
+_WORKING = 32 * _CHUNK  # bytes, for the copies of a chunk that exist at once
 _RADII = 0.6, 3.0  # the defaults of the first and later layers, over the root of the count
 
 
@@ -44,6 +46,8 @@ def fit_layers(
     progress: bool | None,
 ) -> list[Layer]:
     count, classes = len(images), int(labels.max()) + 1
+    # What does not fit goes to disk. A quarter is left for the solver and the caller.
+    budget = min(budget, max(0.75 * available_memory() - _WORKING, 0))
     # Two layers' inputs exist side by side for a moment, and each may take a quarter.
     sizes = [4.0 * count * plan.positions * plan.n_filters for plan in plans[:-1]]
     share = min(max(sizes, default=0), budget / 4)

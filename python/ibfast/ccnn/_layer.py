@@ -23,6 +23,7 @@ class Layer:
         The mean softmax loss on the training set.
     duality_gap : float
         No coefficients within the radius have a loss below ``objective - duality_gap``.
+        Both are for the features as stored: beyond 2**24 values, rounded to 16 bits.
     coef : ndarray, shape (features, classes * positions)
     singular_values : ndarray
         Those of `coef`, largest first. Their sum is at most `radius`.

@@ -77,6 +77,7 @@ def _positions(grid: Shape, size: Shape, stride: Shape, padding: Shape) -> Shape
 
 def plan_layers(settings: Mapping[str, Any], image: Shape, channels: int) -> list[Plan]:
     count = checks.integer("n_layers", settings["n_layers"], least=1)
+    checks.require_memory(f"a plan of {count} layers", 100 * count)
     columns = {name: _per_layer(name, settings[name], count) for name in SETTINGS}
     plans = []
     for depth in range(count):
