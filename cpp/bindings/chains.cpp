@@ -13,6 +13,17 @@
 namespace ibfast::bindings {
 namespace {
 
+// Runs Python's signal handlers, and passes on what they raise.
+void check_signals() {
+    if (PyGILState_Check() != 0) {
+        const py::gil_scoped_release turn; // for other threads, one of which may send the signal
+    }
+    const py::gil_scoped_acquire held;
+    if (PyErr_CheckSignals() != 0) {
+        throw py::error_already_set();
+    }
+}
+
 template <class T>
 void step(Array<T>& x, const Array<T>& grad, double rate, double spread, std::uint64_t seed,
           std::uint64_t chain, std::uint64_t number, std::size_t threads) {
@@ -72,7 +83,7 @@ void advance_chains(const std::vector<Walker>& walkers, const py::object& state,
         require(values.size() == 1 || values.size() >= count, "a schedule is too short");
     }
     const py::gil_scoped_release released;
-    advance(walkers, chains, span_of(live), stretch);
+    advance(walkers, chains, span_of(live), stretch, check_signals);
 }
 
 Walker make_walker(const std::string& name, const std::shared_ptr<Potential>& potential,
@@ -88,7 +99,13 @@ Walker make_walker(const std::string& name, const std::shared_ptr<Potential>& po
         sized(*root, root->ndim() == 2 ? dim * dim : dim);
         options.root = values_of(*root);
     }
-    return {sampler_named(name, potential, options), domain, target, max_move};
+    // A set that calls into Python puts every chain in one block, and so in one task.
+    const auto whole = [](const auto& set) {
+        return set && set->arrangement() == Arrangement::all_at_once;
+    };
+    const auto function =
+        whole(domain) || whole(target) ? interruptible(potential, check_signals) : potential;
+    return {sampler_named(name, function, options), domain, target, max_move};
 }
 
 } // namespace
@@ -111,6 +128,12 @@ void bind_chains(py::module_& module) {
              py::keep_alive<1, 8>())
         .def_property_readonly("memory", [](const Walker& self) { return self.sampler->memory(); });
     module.def("advance_chains", &advance_chains);
+    module.def(
+        "interruptible",
+        [](const std::shared_ptr<Potential>& potential) {
+            return interruptible(potential, check_signals);
+        },
+        py::arg("potential").none(false), py::keep_alive<0, 1>());
 
     module.def("min_cut", [](const std::vector<std::size_t>& offsets, const Array<double>& weights,
                              const Array<double>& gains) {
@@ -122,7 +145,7 @@ void bind_chains(py::module_& module) {
         bool* flags = chosen.mutable_data();
         {
             const py::gil_scoped_release released;
-            min_cut(offsets, values, span_of(gains), flags);
+            min_cut(offsets, values, span_of(gains), flags, check_signals);
         }
         return chosen;
     });

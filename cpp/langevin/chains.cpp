@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
+#include <thread>
 
 #include "runtime/parallel.hpp"
 #include "runtime/scratch.hpp"
@@ -197,7 +198,7 @@ class Walk {
 } // namespace
 
 void advance(std::span<const Walker> walkers, const Chains& chains,
-             std::span<const std::uint64_t> live, const Stretch& stretch) {
+             std::span<const std::uint64_t> live, const Stretch& stretch, Poll poll) {
     const Arrangement wanted = arrangement_of(walkers.front());
     const std::size_t dim = walkers.front().sampler->potential->dim;
     const bool interleaved = wanted == Arrangement::any && dim <= low_dimension;
@@ -208,11 +209,21 @@ void advance(std::span<const Walker> walkers, const Chains& chains,
             32 * ceil_div(std::min(block_values / dim, ceil_div(live.size(), walkers.size())), 32);
     }
     std::atomic<std::size_t> seats = 0;
+    std::atomic<bool> abandoned = false;
+    const auto caller = std::this_thread::get_id();
     run_tasks(ceil_div(live.size(), size), walkers.size(), [&](Tasks& tasks) {
         const Walker& walker = walkers[seats++];
-        while (const auto task = tasks.next()) {
-            const auto rest = live.subspan(*task * size);
-            Walk(walker, chains, rest.first(std::min(size, rest.size())), interleaved).run(stretch);
+        Pacer pacer(std::this_thread::get_id() == caller ? poll : +[] {});
+        try {
+            for (auto task = tasks.next(); task && !abandoned; task = tasks.next()) {
+                const auto rest = live.subspan(*task * size);
+                const auto numbers = rest.first(std::min(size, rest.size()));
+                Walk(walker, chains, numbers, interleaved).run(stretch);
+                pacer.finished(1);
+            }
+        } catch (...) {
+            abandoned = true;
+            throw;
         }
     });
 }

@@ -3,6 +3,7 @@
 
 #include <span>
 
+#include "langevin/interrupt.hpp"
 #include "langevin/sampler.hpp"
 #include "langevin/set.hpp"
 
@@ -38,8 +39,9 @@ struct Stretch {
 };
 
 // Takes the `live` chains through the stretch, on as many threads as there are walkers. A chain's
-// result depends neither on that number nor on the other chains.
+// result depends neither on that number nor on the other chains. It polls between blocks, and
+// if that throws, some chains have taken the stretch and others have not.
 void advance(std::span<const Walker> walkers, const Chains& chains,
-             std::span<const std::uint64_t> live, const Stretch& stretch);
+             std::span<const std::uint64_t> live, const Stretch& stretch, Poll poll);
 
 } // namespace ibfast

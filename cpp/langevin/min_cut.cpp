@@ -25,13 +25,15 @@ class Network {
         std::ranges::transform(gains, excess_.begin(), std::negate<>());
     }
 
-    void solve(bool* chosen) {
+    void solve(bool* chosen, Poll poll) {
+        Pacer pacer(poll);
         for (measure(); !active_.empty(); measure()) {
             for (std::size_t work = 0; work < cells_ && !active_.empty(); ++work) {
                 const std::size_t cell = active_.front();
                 active_.pop_front();
                 discharge(cell);
             }
+            pacer.finished(1);
         }
         std::ranges::transform(heights_, chosen,
                                [](std::size_t height) { return height != cut_off; });
@@ -105,8 +107,8 @@ class Network {
 } // namespace
 
 void min_cut(std::span<const std::size_t> offsets, const double* weights,
-             std::span<const double> gains, bool* chosen) {
-    Network(offsets, weights, gains).solve(chosen);
+             std::span<const double> gains, bool* chosen, Poll poll) {
+    Network(offsets, weights, gains).solve(chosen, poll);
 }
 
 } // namespace ibfast

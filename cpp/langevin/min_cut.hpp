@@ -8,12 +8,14 @@
 #include <cstdint>
 #include <span>
 
+#include "langevin/interrupt.hpp"
+
 namespace ibfast {
 
 // Cell i is joined to cell i + offsets[k] with the weight weights[k * cells + i], which is 0 where
 // there is no such cell. Choosing it earns gains[i], which may be negative. Sets chosen[i] for the
 // smallest best subset.
 void min_cut(std::span<const std::size_t> offsets, const double* weights,
-             std::span<const double> gains, bool* chosen);
+             std::span<const double> gains, bool* chosen, Poll poll);
 
 } // namespace ibfast

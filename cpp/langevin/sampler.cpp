@@ -160,6 +160,13 @@ class Mala final : public Preconditioned {
             vector->resize(block.size + Block::padding, 1);
         }
         measure(block, positions.x, nullptr, values_.data(), slopes.data());
+        // Where the density is zero or undefined there is no ratio to test, and a NaN stops the
+        // chain.
+        for (std::size_t c = 0; c < block.size; ++c) {
+            if (!(values_[c] < HUGE_VAL)) {
+                slopes[block.at(c, 0)] = NAN;
+            }
+        }
     }
 
     void propose(const Block& block, Step step, const Positions& positions) override {

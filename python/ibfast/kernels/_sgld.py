@@ -28,7 +28,7 @@ def sgld_step(
     """Set ``x += sqrt(2 * step_size * temperature) * noise - step_size * grad``, in one pass.
 
     The noise is standard normal. It depends only on `seed`, `chain`, `step` and each element's
-    index in C order, and it is the noise that `ibfast.langevin.sample` uses.
+    index in C order, and in float64 it is the noise that `ibfast.langevin.sample` uses.
 
     Parameters
     ----------

@@ -25,7 +25,7 @@ class CheegerBound:
     Attributes
     ----------
     value : float
-        0 where the field shows nothing.
+        0 where the field shows nothing, as the default one does around a local minimum.
     point : ndarray, shape (dim,)
         The worst point found.
     """
@@ -37,6 +37,12 @@ class CheegerBound:
         return self.value
 
     def __repr__(self) -> str:
+        if self.value == 0:
+            point = np.array2string(self.point, precision=4, threshold=6)
+            return (
+                f"CheegerBound(value=0: the field proves nothing at {point}; try a region without "
+                "that point, another field=, or cheeger_constant in one or two dimensions)"
+            )
         return f"CheegerBound(value={self.value:.6g}, a sampled estimate)"
 
 

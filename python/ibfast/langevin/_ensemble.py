@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ibfast._native import core
+from ibfast._problem.groups import Indices
 from ibfast._problem.labels import listing
 from ibfast._util import checks
 from ibfast._util.checks import Floats
@@ -17,11 +18,14 @@ from ibfast._util.threads import resolve_threads
 from ibfast.langevin._points import points
 from ibfast.langevin._potentials import Potential, checked_potential
 from ibfast.langevin._results import Chains
-from ibfast.langevin._samplers import Sampler
+from ibfast.langevin._samplers import MALA, Sampler
 from ibfast.langevin._sets import Set, checked_set
 
 _Result = TypeVar("_Result")
 _SLICE = 0.04  # seconds between returns to Python
+# Runs of rejections that are no mere bad luck: at MALA's ideal acceptance rate of 0.57, 10 in a row
+# have a chance of 0.0002. One chain among thousands needs a longer run to stand out.
+_STUCK_TOGETHER, _STUCK_ALONE = 10, 100
 
 
 class Ensemble:
@@ -39,7 +43,7 @@ class Ensemble:
         seed: int,
         threads: int | None,
     ) -> None:
-        potential = checked_potential(potential)
+        self._potential = potential = checked_potential(potential)
         self.sampler = checks.instance("sampler", sampler, Sampler, "one such as lv.SGLD(0.01)")
         self.seed, self.step = checks.counter("seed", seed, bits=64), 0
         self.x = _starts(x0.last if isinstance(x0, Chains) else x0, potential.dim, chains)
@@ -64,6 +68,11 @@ class Ensemble:
         self.best_x: Floats | None = None
         self.best_value: Floats | None = None
         self._stride = 1
+        self._marks = [(self.step, self.accepted.copy())]
+
+    def mark(self) -> None:
+        """Have `checked` also warn of chains that accept nothing from here on."""
+        self._marks.append((self.step, self.accepted.copy()))
 
     def advance(self, steps: int, bar: Progress) -> None:
         """Take this many steps, or fewer if no chain is left."""
@@ -81,12 +90,24 @@ class Ensemble:
             factor = min(_SLICE / (time.perf_counter() - began + 1e-9), 16)
             if count == self._stride or factor < 1:
                 self._stride = max(int(count * factor), 1)
+            if self.step == self.start + 1 and isinstance(sampler, MALA):
+                self._require_density()
             bar.update(self.step - self.start)
 
+    def _require_density(self) -> None:
+        """The native loop stops a MALA chain at once if its density is zero or undefined."""
+        for chain in np.flatnonzero(self.diverged_at == self.start + 1):
+            value = self._potential._evaluate(self.x[[chain]], gradient=False)[0]
+            if not value < np.inf:
+                raise ValueError(
+                    f"the potential is {value} at x0 of chain {chain}, so the density there is "
+                    f"{'zero' if value > 0 else 'undefined'}; start MALA where it is finite"
+                )
+
     def checked(self, result: _Result) -> _Result:
-        """Return `result`, with a warning if some chains diverged, or an error if all did."""
+        """Return `result`, and warn if some chains diverged or stuck. Raise if all diverged."""
         lost = np.flatnonzero(self.diverged_at > self.start)
-        advice = "lower step_size, or precondition"
+        advice = self._advice(lost)
         if self.diverged_at.min() >= 0:
             chain = int(self.diverged_at.argmin())
             step = int(self.diverged_at[chain])
@@ -100,7 +121,41 @@ class Ensemble:
                 f"{len(lost)} of {len(self.x)} chains diverged: {where} "
                 f"{listing(self.diverged_at[lost])}; {advice}"
             )
+        self._warn_if_stuck()
         return result
+
+    def _advice(self, lost: Indices) -> str:
+        """What to do about these chains, which stand where they took their last finite step."""
+        if not len(lost):
+            return "they had done so before this call, so start new ones"
+        chain = lost[self.diverged_at[lost].argmin()]
+        gradient = self._potential._evaluate(self.x[[chain]], gradient=True)
+        found = f"the gradient is {'NaN' if np.isnan(gradient).any() else 'infinite'}"
+        if self.diverged_at[chain] == self.start + 1 and not np.isfinite(gradient).all():
+            return f"{found} at x0 of chain {chain}; check the potential there, or start elsewhere"
+        advice = "lower step_size, or precondition"
+        if np.isnan(gradient).any():
+            point = np.array2string(self.x[chain], precision=4, threshold=6)
+            return f"{found} at {point}; keep chains from such points with a domain, or {advice}"
+        return advice
+
+    def _warn_if_stuck(self) -> None:
+        if self.sampler.temperature == 0:  # descent may rightly come to rest at a domain's edge
+            return
+        running = (self.diverged_at < 0) & (self.hit_at < 0)
+        for since, accepted in self._marks:
+            idle, steps = self.accepted == accepted, self.step - since
+            stuck = np.flatnonzero(idle & running)
+            together = idle.all() and steps * len(stuck) >= _STUCK_TOGETHER
+            if together or (len(stuck) and steps >= _STUCK_ALONE):
+                advice = "lower step_size, or start elsewhere"
+                if isinstance(self.sampler, MALA):
+                    advice += ", and check that the gradient is that of the value"
+                warn_unconverged(
+                    f"{len(stuck)} of {len(self.x)} chains ({listing(stuck)}) accepted no proposal "
+                    f"in steps {since + 1} to {self.step}, and so stood still; {advice}"
+                )
+                return
 
 
 def _starts(x0: ArrayLike, dim: int | None, chains: int) -> Floats:

@@ -67,7 +67,9 @@ class Gibbs:
             raise ValueError(f"draws has shape {values.shape}; expected (..., {dim}), not empty")
         values = values.reshape(-1, dim)
         count = round(len(values) ** (1 / (2 * dim + 1))) if bins is None else bins
-        shares = np.arange(1, checks.integer("bins", count, least=1)) / count
+        count = checks.integer("bins", count, least=1)
+        checks.require_memory(f"a histogram of {count} bins", 4 * count)
+        shares = np.arange(1, count) / count
         expected, edges = cells.whole, []
         for axis, nodes in enumerate(cells.axes):
             marginal = cells.whole.sum(axis=1 - axis) if dim == 2 else cells.whole

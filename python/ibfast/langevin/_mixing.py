@@ -33,8 +33,8 @@ def mixing_time(
 ) -> float:
     """Estimate the steps until a chain's position is within `tol` of the Gibbs distribution.
 
-    The distance is `Gibbs.distance` of many chains, in one or two dimensions. Binning can only
-    shrink a total variation distance, so the estimate errs on the short side.
+    The distance is `Gibbs.distance` of many chains, in one or two dimensions. It is no bound:
+    binning shrinks the distance, and so the time, while sampling noise adds to both.
 
     Parameters
     ----------

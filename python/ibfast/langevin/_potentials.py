@@ -53,7 +53,9 @@ class Potential(abc.ABC):
         return self._evaluate(rows, gradient=True).reshape(np.shape(x))
 
     def _evaluate(self, rows: Floats, *, gradient: bool) -> Floats:
-        return self._native(rows.shape[1]).evaluate(rows, gradient) if len(rows) else np.zeros(0)
+        if not len(rows):
+            return np.zeros(0)
+        return core.interruptible(self._native(rows.shape[1])).evaluate(rows, gradient)
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}(dim={self.dim})"
@@ -114,7 +116,7 @@ class Polynomial(Potential):
 
 
 class Custom(Potential):
-    """Your own functions, which are called once per step for all chains together.
+    """Your own functions, each call of which is for all the running chains together.
 
     Parameters
     ----------
@@ -157,7 +159,9 @@ class Custom(Potential):
             ahead, behind, step = x.copy(), x.copy(), 6e-6 * np.maximum(np.abs(column), 1)
             ahead[:, i] += step
             behind[:, i] -= step
-            result[:, i] = (self._values(ahead) - self._values(behind)) / (2 * step)
+            above, below = self._values(ahead), self._values(behind)
+            with np.errstate(invalid="ignore"):  # both are infinite where the density is zero
+                result[:, i] = (above - below) / (2 * step)
         return result
 
     def _native(self, dim: int) -> "core.Potential":

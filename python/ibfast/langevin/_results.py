@@ -51,16 +51,21 @@ class Chains(_Saved):
         Parameters
         ----------
         names : sequence of str, optional
-            One variable for each coordinate. By default there is a single vector, "x".
+            One variable for each coordinate. By default there is a single vector, "x". ArviZ
+            keeps "chain" and "draw" for its axes.
         """
-        import arviz
-
         posterior = {"x": self.draws}
         if names is not None:
             dim = self.last.shape[1]
             if isinstance(names, str) or not len(set(names)) == len(names) == dim:
                 raise ValueError(f"names is {names!r}; expected {dim} different names")
+            if taken := sorted({"chain", "draw"}.intersection(names)):
+                raise ValueError(
+                    f"names holds {taken[0]!r}, which ArviZ keeps for an axis; expected another"
+                )
             posterior = dict(zip(names, np.moveaxis(self.draws, -1, 0), strict=True))
+        import arviz
+
         if arviz.__version__.startswith("0."):
             return arviz.from_dict(posterior=posterior)
         return arviz.from_dict({"posterior": posterior})

@@ -28,6 +28,9 @@ def sample(
 ) -> Chains:
     """Draw from the density that is proportional to ``exp(-potential / temperature)``.
 
+    Draws follow it only once the chains have mixed, which is not checked. Those of `SGLD` and
+    `SGHMC` also have a bias, which shrinks with the step size.
+
     Parameters
     ----------
     potential : a potential, such as `LogisticRegression` or `Custom`
@@ -43,7 +46,8 @@ def sample(
     domain : a set, optional
         A proposal outside it is rejected, and the chain stays put.
     seed : int
-        A chain's path depends on the seed and its own number, not on how many others there are.
+        A chain's path depends on the seed and its own number, not on how many others there are,
+        unless a `Custom` potential draws random numbers of its own.
     threads : int, optional
         The most threads to spread the chains over. The result does not depend on it.
     progress : bool, optional
@@ -57,6 +61,13 @@ def sample(
     ------
     DivergenceError
         If every chain diverges. If only some do, they stop with a warning.
+    ValueError
+        If MALA starts where the density is zero.
+
+    Warns
+    -----
+    ConvergenceWarning
+        Also if chains accept no proposal, or none after `burn_in`, and so have constant draws.
 
     Examples
     --------
@@ -84,7 +95,9 @@ def sample(
     if shape[1]:
         run.first_draw, run.thin = run.step + burn_in + thin, thin
     with bar:
-        run.advance(steps, bar)
+        run.advance(burn_in, bar)
+        run.mark()
+        run.advance(steps - burn_in, bar)
     ends = np.where(run.diverged_at < 0, run.step, run.diverged_at)
     rate = run.accepted.sum() / max(np.maximum(ends - run.start, 0).sum(), 1)
     resume = {"seed": run.seed, "rule": sampler._rule, "memory": run.memory}

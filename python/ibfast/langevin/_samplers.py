@@ -117,7 +117,7 @@ class SGLD(_Stochastic):
     preconditioner : array_like of shape (dim,) or (dim, dim), or "rmsprop", optional
         It multiplies the gradient and the noise's covariance, so the target's covariance is ideal.
         "rmsprop" learns one over the root mean square of the gradient. It changes ever more
-        rarely, so that it leaves no bias.
+        rarely, so that the bias from changing it fades.
     control_variate : array_like of shape (dim,), optional
         Estimate only the difference from the exact gradient at this point, ideally a mode.
     max_move : float, optional
@@ -156,7 +156,7 @@ class SGHMC(_Stochastic):
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
 class MALA(Sampler):
-    """Langevin proposals with a Metropolis test, which removes the step size's bias.
+    """Langevin proposals with a Metropolis test, which removes the bias of a fixed step size.
 
     Parameters
     ----------

@@ -144,7 +144,7 @@ class Sublevel(Set):
             raise ValueError(f"{self!r} has no potential; expected Sublevel(level, potential)")
         if chosen.dim not in (None, dim):
             raise ValueError(f"Sublevel's potential is {chosen!r}; expected dimension {dim}")
-        return core.sublevel(chosen._native(dim), self.level)
+        return core.sublevel(core.interruptible(chosen._native(dim)), self.level)
 
     def __repr__(self) -> str:
         return f"Sublevel({self.level}, {self.potential!r})"
