@@ -58,6 +58,7 @@ TABLES = {
     "index": FRAME.to_csv(),
     "named index": FRAME.rename_axis("ID").to_csv(),
     "R's row names": FRAME.to_csv(index_label=False),
+    "row.names": FRAME.set_axis(pd.Index([9, 4, 7, 1, 3, 2], name="row.names")).to_csv(),
     "case and spaces": " Width , Depth , LABEL \n" + BODY,
     "quoted": FRAME.to_csv(index=False, quoting=1),
     "label first": FRAME[["label", "width", "depth"]].to_csv(index=False),
@@ -157,3 +158,83 @@ def test_ucr(write, name):
     rows = np.column_stack([y + 1, X[:, ::-1]])
     text = "".join("".join(f"{value:16.7e}" for value in row) + "\n" for row in rows)
     np.testing.assert_equal(ib.datasets.load(write(text, name)), (X[:, ::-1], y + 1))
+
+
+@pytest.mark.parametrize("names", [["≤50K", ">50K"], ["é", "€"], ["猫", "狗"], ["µ", "ñu"]])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be"])
+def test_unicode_is_read_as_such(write, names, encoding):
+    labels = np.array(names)[y]
+    path = write(FRAME.assign(label=labels).iloc[:, [2, 0, 1]].to_csv(index=False).encode(encoding))
+    np.testing.assert_equal(ib.datasets.load(path), (X, labels))
+    np.testing.assert_equal(ib.datasets.load(path, encoding=encoding), (X, labels))
+
+
+@pytest.mark.parametrize(
+    ("word", "encoding"), [("正常", "gbk"), ("Käse", "cp850"), ("да", "cp1251")]
+)
+def test_garbled_labels_are_reported(write, word, encoding):
+    path = write(f"a,y\n1,{word}\n2,no\n".encode(encoding))
+    with pytest.warns(UserWarning, match=r"encoding= \(--encoding\)"):
+        ib.datasets.load(path)
+    assert ib.datasets.load(path, encoding=encoding)[1][0] == word
+
+
+@pytest.mark.parametrize("words", [("FALSE", "TRUE"), ("False", "True")])
+@pytest.mark.parametrize("header", [True, False])
+def test_true_and_false_are_one_and_zero(write, words, header):
+    truths, labels = np.tile(X > 0, 3), np.array(["u", "v"])[y]
+    text = pd.DataFrame(np.array(words)[1 * truths], columns=list("abcdef")).assign(y=labels)
+    found = ib.datasets.load(write(text.to_csv(index=False, header=header)))
+    np.testing.assert_equal(found, (1.0 * truths, labels))
+
+
+def test_one_hot_labels(write):
+    hot = np.eye(2)[y]
+    for labels in (npy(hot), npy(hot > 0), npy(2 * hot - 1), pd.DataFrame(hot).to_csv()):
+        np.testing.assert_equal(ib.datasets.load(write(npy(X)), labels=write(labels, "y")), (X, y))
+    with pytest.raises(ValueError, match="expected 6 labels"):
+        ib.datasets.load(write(npy(X)), labels=write(npy(np.ones((6, 2))), "y"))
+
+
+def test_dropping_keeps_examples_and_labels_together(write):
+    examples, labels = write(npy(np.where(X == 3, np.nan, X))), write("y\n0\n1\n1\nNA\n1\n0", "y")
+    with pytest.warns(UserWarning, match="dropped 2 of 6 rows"):
+        found = ib.datasets.load(examples, labels=labels, missing="drop")
+    np.testing.assert_equal(found, (X[[0, 2, 4, 5]], y[[0, 2, 4, 5]]))
+    assert found[1].dtype == np.int64
+
+
+@pytest.mark.parametrize(
+    ("labels", "expected"),
+    [(["1.1", "1.10"], ["1.1", "1.10"]), ([b"cat", b"dog"], ["cat", "dog"]), (["3", "4"], [3, 4])],
+)
+def test_parquet_labels(write, labels, expected):
+    frame = FRAME.assign(label=np.array(labels, object)[y], even=list(X), odd=[[1]] * 5 + [[]])
+    found = ib.datasets.load(write(frame.to_parquet()), ignore=["even", -1])
+    np.testing.assert_equal(found, (X, np.array(expected)[y]))
+
+
+@pytest.mark.parametrize(
+    ("last", "expected"),
+    [("0,5;1;é", [1.234, 0.5]), ("0.5;1;é", None), ("1.234,5;1;é", [1.234, 1234.5])],
+)
+def test_a_late_row_speaks_for_the_whole_file(write, last, expected):
+    path = write(("a;b;y\n" + "1,234;2;07\n1,234;2;x\n" * 12000 + last).encode("cp1252"))
+    examples, labels = ib.datasets.load(path)
+    assert examples[[0, -1], 0].tolist() == (expected or [1234, 0.5])
+    assert labels[[0, 1, -1]].tolist() == ["07", "x", "é"]
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::SyntaxWarning")
+def test_a_flipped_bit_in_an_array_s_header_is_refused(write):
+    np.savez(file := io.BytesIO(), x=np.ones((6, 300)), y=y)
+    whole = file.getvalue()
+    start = whole.index(b"\x93NUMPY")
+    for bit in range(8 * start, 8 * (start + 75)):
+        flipped = bytearray(whole)
+        flipped[bit // 8] ^= 1 << bit % 8
+        with pytest.raises(ValueError, match="cannot read"):
+            ib.datasets.load(write(bytes(flipped)))
+    for old, new in ((b"(6, 2)", b"(6, 1)"), (b"}", b"|")):
+        with pytest.raises(ValueError, match="cannot read"):
+            ib.datasets.load(write(npy(X).replace(old, new)), labels=write(npy(y), "y"))

@@ -10,8 +10,17 @@ from numpy.typing import NDArray
 
 from ibfast._problem.labels import listing
 from ibfast._util.checks import Shape, integer
-from ibfast.datasets._load import Arrays, load_examples, members, only
-from ibfast.datasets._request import Examples, NoSuchSplit, Request, plain
+from ibfast.datasets import (
+    Arrays,
+    Examples,
+    NoSuchSplit,
+    Request,
+    aligned,
+    load_examples,
+    may_have_split,
+    members,
+    only,
+)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -37,7 +46,7 @@ def read_file(
     sizes = " ".join(options.image_shape or ()).replace("x", " ").replace(",", " ").split()
     if not all(size.isdecimal() for size in sizes):
         raise ValueError(f"--image-shape is {' '.join(sizes)}; expected sizes, as in 28 28")
-    names = ("label", "header", "index", "ignore", "decimal", "encoding")
+    names = ("label", "header", "index", "ignore", "decimal", "encoding", "missing", "sheet")
     request = Request(**{name: getattr(options, name) for name in names} | changes)
     return load_examples(path, labels, request, tuple(map(int, sizes)) or None)
 
@@ -48,47 +57,19 @@ def read_test(
     if options.test_labels and not options.test:
         raise ValueError("--test-labels needs --test")
     source = options.test or options.data
-    if not options.test and (options.labels or not _may_have_split(source)):
+    if not options.test and (options.labels or not may_have_split(source)):
         return None
     try:
-        test = read_file(options, source, options.test_labels, split="test")
-    except NoSuchSplit:
-        if not options.test:
-            return None
-        test = read_file(options, source, options.test_labels)
+        try:
+            test = read_file(options, source, options.test_labels, split="test")
+        except NoSuchSplit:
+            if not options.test:
+                return None
+            test = read_file(options, source, options.test_labels)
+    except ValueError as error:  # here, a file of labels has another flag
+        raise ValueError(str(error).replace("(--labels)", "(--test-labels)")) from error
     assert test.y is not None
     return aligned(test, shape, columns, source), test.y
-
-
-def _may_have_split(path: Path) -> bool:
-    """Spares a second reading of a table, or of a pipe."""
-    return (
-        path.is_dir()
-        or path.suffix.lower() == ".npz"
-        or "-images" in path.name
-        or "_TRAIN" in path.name
-    )
-
-
-def aligned(found: Examples, shape: Shape, columns: list[str] | None, source: Path) -> NDArray[Any]:
-    """The examples with the training data's shape, and with its order of columns."""
-    X = found.X
-    if columns and found.columns:
-        ours, theirs = list(map(plain, columns)), list(map(plain, found.columns))
-        if ours != theirs:
-            places = {name: i for i, name in enumerate(theirs)}
-            if len(places) < len(theirs) or len(set(ours)) < len(ours):
-                raise ValueError(
-                    f"{source} has other columns than the training data, and names that repeat"
-                )
-            if missing := [name for name in columns if plain(name) not in places]:
-                raise ValueError(
-                    f"{source} lacks the training data's columns {listing(np.array(missing))}"
-                )
-            X = X.reshape(len(X), -1)[:, [places[name] for name in ours]]
-    if X.shape[1:] != shape and (min(len(shape), X.ndim - 1) > 1 or X[0].size != np.prod(shape)):
-        raise ValueError(f"the examples in {source} have shape {X.shape[1:]}; expected {shape}")
-    return X.reshape(len(X), *shape)
 
 
 def select(data: Data, options: argparse.Namespace) -> Data:

@@ -48,11 +48,12 @@ def add_json(parser: argparse.ArgumentParser) -> None:
 
 def add_data(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("data", type=Path, metavar="DATA", help="an .npz, .npy, IDX, Parquet or CSV file")
+    add("data", type=Path, metavar="DATA", help="a file of examples, or a data set's folder")
     add("--label", metavar="NAME", help="the labels' name, or their column's position from 0")
     add("--labels", type=Path, metavar="FILE", help="a second file, with the labels")
     add("--classes", nargs="+", metavar="CLASS", help="keep only these classes")
     add("--image-shape", nargs="+", metavar="SIZE", help="reshape each example, as in 28 28")
+    add("--missing", choices=("error", "drop"), default="error", help="examples that lack a value")
     add("--limit", type=count, metavar="N", help="keep only the first N examples")
     add("--test", type=Path, metavar="FILE", help="test examples, if DATA holds none")
     add("--test-labels", type=Path, metavar="FILE", help="their labels, if in a second file")
@@ -67,6 +68,7 @@ def add_data(parser: argparse.ArgumentParser) -> None:
     add("--ignore", nargs="+", default=(), metavar="COLUMN", help="leave these out")
     add("--decimal", metavar="MARK", help="a point or a comma")
     add("--encoding", metavar="NAME", help="if neither Unicode nor Windows-1252")
+    add("--sheet", metavar="NAME", help="of a workbook")
 
 
 def add_network(parser: argparse.ArgumentParser) -> None:

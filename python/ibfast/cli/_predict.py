@@ -5,6 +5,7 @@ import contextlib
 import csv
 import io
 import math
+import re
 import sys
 from pathlib import Path
 from typing import Any
@@ -18,14 +19,22 @@ from ibfast._util import storage
 from ibfast._util.checks import Shape, integer
 from ibfast.cli import _data, _options
 from ibfast.cli._report import print_figures, quality, test_quality
-from ibfast.datasets._load import only
+from ibfast.datasets import aligned, only
 from ibfast.training import Run
+
+# Where a spreadsheet would begin a formula: at the start of a label or, if it splits at semicolons
+# or tabs and so does not see the label's quotes, after one of those or a line break.
+_SIGN = r"[-=+@\uff0d\uff1d\uff0b\uff20]"  # and their full-width forms
+_FORMULA = re.compile(rf'^(?=\s*{_SIGN}|[ \n]*[\t\r])|(?<=[;\t\r\n])(?=[\s"]*{_SIGN})')
 
 
 def register(commands: _options.Commands) -> None:
     parser = commands.add_parser("predict", help="label examples with a saved model, as CSV")
     parser.add_argument("model", type=Path, metavar="MODEL", help="saved by train, compare or ccnn")
     _options.add_data(parser)
+    parser.add_argument(
+        "--split", choices=("train", "test"), default="train", help="of DATA (default train)"
+    )
     parser.set_defaults(run=run)
 
 
@@ -36,11 +45,17 @@ def run(options: argparse.Namespace) -> None:
     options.label = trained_on.get("label") if options.label is None else options.label
     columns = trained_on.get("columns")
     found = _data.read_file(
-        options, options.data, options.labels, labelled=False, width=math.prod(shape)
+        options,
+        options.data,
+        options.labels,
+        split=options.split,
+        labelled=False,
+        width=math.prod(shape),
     )
-    X, y = _data.aligned(found, shape, columns, options.data), found.y
+    X, y = aligned(found, shape, columns, options.data), found.y
     rows = np.arange(len(X))
-    test = None if y is None and not options.test else _data.read_test(options, shape, columns)
+    tested = options.test or (y is not None and options.split == "train")
+    test = _data.read_test(options, shape, columns) if tested else None
     if options.classes:
         if y is None:
             raise ValueError(f"--classes is given, but {options.data} has no labels")
@@ -52,7 +67,7 @@ def run(options: argparse.Namespace) -> None:
         **quality(model, predicted, None if y is None else y[rows]),
         **test_quality(model, test),
     }
-    table = _csv(rows, predicted)
+    table = _csv(rows if found.kept is None else found.kept[rows], predicted)
     if options.out:
         figures["predictions"] = str(options.out / "predictions.csv")
         with storage.replacing(figures["predictions"]) as file:
@@ -87,5 +102,4 @@ def _csv(rows: NDArray[np.intp], labels: NDArray[Any]) -> str:
 
 def _inert(label: object) -> object:
     """An apostrophe keeps a spreadsheet from running text as a formula."""
-    risky = isinstance(label, str) and label.lstrip(" \n").startswith(tuple("=+-@\t\r"))
-    return f"'{label}" if risky else label
+    return _FORMULA.sub("'", label) if isinstance(label, str) else label

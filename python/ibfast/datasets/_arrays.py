@@ -1,8 +1,9 @@
-"""Files of arrays: .npy, .npz and IDX. A header's claim is checked before anything is allocated."""
+"""Files of arrays: .npy, .npz, IDX and CIFAR's. A header's claim is checked first."""
 
+import dataclasses
 import math
 import zipfile
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import IO, Any
 
 import numpy as np
@@ -10,12 +11,15 @@ from numpy.lib import format as npy
 from numpy.typing import NDArray
 
 from ibfast._util.checks import Shape, require_memory
-from ibfast.datasets._request import NoSuchSplit, plain
+from ibfast.datasets._request import Examples, NoSuchSplit, Request, option, plain
 
 IDX_TYPES = {8: "u1", 9: "i1", 11: ">i2", 12: ">i4", 13: ">f4", 14: ">f8"}
+_CIFAR_PIXELS = 3 * 32 * 32
+# The labels that precede each image, and how many classes each has: CIFAR-10, then CIFAR-100.
+_CIFAR_LABELS = ({"label": 10}, {"coarse": 20, "fine": 100})
 
 
-def _check_claim(shape: Shape, dtype: np.dtype[Any], most: int) -> None:
+def _check_claim(shape: Shape, dtype: np.dtype[Any], most: float) -> None:
     size = math.prod(shape) * dtype.itemsize
     if size > most:
         raise ValueError(
@@ -24,7 +28,7 @@ def _check_claim(shape: Shape, dtype: np.dtype[Any], most: int) -> None:
     require_memory(f"its array of shape {shape}", size / 8)
 
 
-def read_npy(file: IO[bytes], most: int) -> NDArray[Any]:
+def read_npy(file: IO[bytes], most: float) -> NDArray[Any]:
     """`most` bounds the bytes that the stream can give."""
     old = npy.read_magic(file) == (1, 0)
     shape, _, dtype = (npy.read_array_header_1_0 if old else npy.read_array_header_2_0)(file)
@@ -32,10 +36,16 @@ def read_npy(file: IO[bytes], most: int) -> NDArray[Any]:
         raise ValueError("it holds pickled objects, which could run code; save numbers or strings")
     _check_claim(shape, dtype, most)
     file.seek(0)
-    return npy.read_array(file)
+    array = npy.read_array(file)
+    # Another array or padding may follow. In an archive, reading to the end checks its sum.
+    if (rest := file.read().strip(b"\0\r\n\x1a ")) and not rest.startswith(npy.MAGIC_PREFIX):
+        raise ValueError(
+            f"its header claims shape {shape}, less than the file holds; it is damaged"
+        )
+    return array
 
 
-def read_idx(file: IO[bytes], most: int) -> NDArray[Any]:
+def read_idx(file: IO[bytes], most: float) -> NDArray[Any]:
     _, _, code, axes = file.read(4)
     dtype, shape = (
         np.dtype(IDX_TYPES[code]),
@@ -49,21 +59,40 @@ def read_idx(file: IO[bytes], most: int) -> NDArray[Any]:
     return np.frombuffer(data, dtype).reshape(shape).astype(dtype.newbyteorder("="))
 
 
-class Archive:
-    def __init__(self, file: IO[bytes]) -> None:
-        self._zip = zipfile.ZipFile(file)
-        self.names = [
-            name.removesuffix(".npy") for name in self._zip.namelist() if name.endswith(".npy")
-        ]
-        if not self.names:
-            raise ValueError(
-                "it is an archive with no arrays; save a spreadsheet as CSV, or unzip it"
-            )
+def read_cifar(data: bytes, request: Request) -> Examples | None:
+    """None if these are not CIFAR's records, which have no header. Channels come last."""
+    for labels in _CIFAR_LABELS:
+        names, size = list(labels), len(labels) + _CIFAR_PIXELS
+        if not data or len(data) % size:
+            continue
+        records = np.frombuffer(data, np.uint8).reshape(-1, size)
+        if (records[:, : len(names)] < list(labels.values())).all():
+            if (name := request.label or names[-1]) not in names:
+                raise ValueError(f"label is {name!r}; expected {' or '.join(map(repr, names))}")
+            images = records[:, len(names) :].reshape(-1, 3, 32, 32).transpose(0, 2, 3, 1)
+            return Examples(images.copy(), records[:, names.index(str(name))].astype(np.int64))
+    return None
 
-    def read(self, name: str) -> NDArray[Any]:
-        entry = self._zip.getinfo(f"{name}.npy")
-        with self._zip.open(entry) as file:
+
+def read_npz(archive: zipfile.ZipFile) -> "Archive":
+    def read(name: str) -> NDArray[Any]:
+        entry = archive.getinfo(f"{name}.npy")
+        with archive.open(entry) as file:
             return read_npy(file, entry.file_size)
+
+    names = [name.removesuffix(".npy") for name in archive.namelist() if name.endswith(".npy")]
+    if not names:
+        raise ValueError("it is an archive with no arrays; unzip it")
+    return Archive(names, read)
+
+
+@dataclasses.dataclass(frozen=True)
+class Archive:
+    """Arrays by name."""
+
+    names: list[str]
+    read: Callable[[str], NDArray[Any]]
+    matlab: bool = False
 
     def find(self, names: Sequence[str], split: str) -> str | None:
         """The one entry that has one of these names, for this split."""
@@ -74,10 +103,22 @@ class Archive:
             raise ValueError(f"it holds {' and '.join(found)}; expected only one of them")
         return found[0] if found else None
 
-    def require(self, names: Sequence[str], split: str) -> NDArray[Any]:
+    def require(self, names: Sequence[str], split: str, advice: str = "") -> NDArray[Any]:
         if found := self.find(names, split):
             return self.read(found)
         held = ", ".join(self.names)
         if split == "test":
             raise NoSuchSplit(f"it holds {held}; expected {names[0]}_test too")
-        raise ValueError(f"it holds {held}; expected {names[0]} or {names[0]}_train")
+        raise ValueError(f"it holds {held}; expected {names[0]} or {names[0]}_train{advice}")
+
+    def labels(self, request: Request) -> NDArray[Any]:
+        advice = f", or the labels' name in {option('label')}"
+        return self.require(self.label_names(request.label), request.split, advice)
+
+    def label_names(self, label: str | int | None) -> tuple[str, ...]:
+        usual = ("y", "label", "labels", "class", "target") + ("gnd",) * self.matlab
+        return (plain(label),) if isinstance(label, str) else usual
+
+    @property
+    def example_names(self) -> tuple[str, ...]:
+        return ("x", "images", "data", "features") + ("fea",) * self.matlab

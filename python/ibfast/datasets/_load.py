@@ -1,8 +1,9 @@
 """Reads examples and labels from a file."""
 
-import codecs
+import dataclasses
 import math
 import numbers
+import warnings
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -14,8 +15,9 @@ from ibfast._problem.labels import label_array, listing
 from ibfast._util import checks
 from ibfast._util.checks import Shape
 from ibfast._util.storage import PathLike
+from ibfast.datasets._align import widened
 from ibfast.datasets._files import naming, read_examples
-from ibfast.datasets._request import Examples, Request
+from ibfast.datasets._request import DROP, Examples, Request, is_one_hot
 
 Arrays = tuple[NDArray[Any], NDArray[Any]]
 
@@ -33,15 +35,20 @@ def load(
     ignore: Sequence[str | int] = (),
     decimal: str | None = None,
     encoding: str | None = None,
+    missing: str = "error",
+    sheet: str | None = None,
 ) -> Arrays:
-    """Read examples and labels from .npz, .npy, IDX, Parquet or delimited text, unscaled.
+    """Read examples and labels from a file or a folder, unscaled.
+
+    The formats are .npz, .npy, MATLAB, IDX, CIFAR's binary batches, delimited text, Excel, Parquet,
+    ARFF, LIBSVM, .ts, and images in a subfolder for each class.
 
     Where a file can be read in two ways, the error names the option that settles it.
 
     Parameters
     ----------
     path : str or path
-        A file, gzipped or not, or the folder of an IDX or UCR data set.
+        A file, compressed or not, or the folder of a data set.
     label : str or int, optional
         The labels' name, or their column's position from 0. By default they are called `label`,
         `class`, `target` or `y`.
@@ -50,7 +57,7 @@ def load(
     classes : sequence, optional
         Keep only the examples with these labels.
     split : {"train", "test"}
-        Of an .npz file, or of IDX and UCR files that have their usual names.
+        Of a file that holds both, or of files and folders that have their usual names.
     image_shape : tuple of int, optional
         Give each example this shape.
     header, index : bool, optional
@@ -60,13 +67,18 @@ def load(
     decimal : {".", ","}, optional
     encoding : str, optional
         Of text that is neither Unicode nor Windows-1252.
+    missing : {"error", "drop"}
+        What to do about an example that lacks a value. A warning says how many were dropped.
+        NumPy's own files keep their NaN features unless these are dropped.
+    sheet : str, optional
+        Of a workbook in which several sheets hold numbers.
 
     Returns
     -------
     X : ndarray, shape (N, ...)
     y : ndarray, shape (N,)
     """
-    request = Request(label, split, header, index, ignore, decimal, encoding)
+    request = Request(label, split, header, index, ignore, decimal, encoding, missing, sheet)
     found = load_examples(path, labels, request, image_shape)
     assert found.y is not None
     return (found.X, found.y) if classes is None else only(classes, found.X, found.y)
@@ -81,13 +93,42 @@ def load_examples(
         X = checks.real_array("X", found.X)
         if X.ndim < 2 or X.size == 0:
             raise ValueError(f"X has shape {X.shape}; expected one example per row")
-        y = None if found.y is None else label_array(found.y, len(X))
-    if image_shape is not None:
-        shape = checks.example_shape("image_shape", image_shape)
-        if math.prod(shape) != math.prod(X.shape[1:]):
-            raise ValueError(f"image_shape is {shape}, but the examples have shape {X.shape[1:]}")
-        X = X.reshape(len(X), *shape)
-    return Examples(X, y, found.columns)
+        found = _complete(dataclasses.replace(found, X=X), request)
+    for doubt in found.doubts:
+        warnings.warn(f"{path}: {doubt}", stacklevel=3)
+    if image_shape is None:
+        return found
+    shape, X = checks.example_shape("image_shape", image_shape), found.X
+    X = widened(X, math.prod(shape)) if found.sparse else X
+    if math.prod(shape) != math.prod(X.shape[1:]):
+        raise ValueError(f"image_shape is {shape}, but the examples have shape {X.shape[1:]}")
+    return dataclasses.replace(found, X=X.reshape(len(X), *shape))
+
+
+def _complete(found: Examples, request: Request) -> Examples:
+    """With checked labels, and without the examples that lack a value if those are to go."""
+    X, y = found.X, None if found.y is None else _from_one_hot(found.y)
+    gaps = np.zeros(len(X), bool)
+    if y is not None and y.shape in ((len(X),), (len(X), 1)):
+        gaps |= (np.ma.getmaskarray(y) | (np.asarray(y) != np.asarray(y))).ravel()
+    elif y is not None:
+        label_array(np.asarray(y), len(X))
+    if request.missing == "drop":
+        gaps |= np.isnan(X).reshape(len(X), -1).any(axis=1)
+    if gaps.all():
+        raise ValueError("every example lacks a value")
+    if gaps.any() and request.missing == "error":
+        raise ValueError(f"example {gaps.argmax()}, counted from 0, has NaN for a label; {DROP}")
+    if gaps.any():
+        report = f"dropped {gaps.sum()} of {len(X)} rows, which have missing values"
+        kept = np.flatnonzero(~gaps)
+        X, y = X[kept], None if y is None else np.asarray(y)[kept]
+        found = dataclasses.replace(found, kept=kept, doubts=(*found.doubts, report))
+    return dataclasses.replace(found, X=X, y=None if y is None else label_array(y, len(X)))
+
+
+def _from_one_hot(y: NDArray[Any]) -> NDArray[Any]:
+    return y.argmax(axis=1) if is_one_hot(y) else y
 
 
 def _check(request: Request) -> None:
@@ -95,12 +136,15 @@ def _check(request: Request) -> None:
     checks.one_of("header", request.header, (None, True, False))
     checks.one_of("index", request.index, (None, True, False))
     checks.one_of("decimal", request.decimal, (None, ".", ","))
+    checks.one_of("missing", request.missing, ("error", "drop"))
+    if request.sheet is not None:
+        checks.instance("sheet", request.sheet, str, "a sheet's name")
     if isinstance(request.ignore, str) or np.ndim(request.ignore) != 1:
         raise TypeError(f"ignore is {request.ignore!r}; expected a list of columns")
     if not isinstance(request.label, str | numbers.Integral | None):
         raise TypeError(f"label is {request.label!r:.60}; expected a name or a position")
     try:
-        codecs.lookup(request.encoding or "ascii")
+        "text".encode(request.encoding or "ascii")
     except LookupError:
         raise ValueError(
             f"encoding is {request.encoding!r}; expected one such as 'cp1250'"

@@ -1,61 +1,80 @@
-"""Delimited text, as spreadsheets and scripts write it."""
+"""Turns rows of text into a table, a block at a time, so that only the numbers stay in memory."""
 
-import io
+import array
+import csv
+import functools
 import itertools
-from collections.abc import Iterator
+import sys
+from collections.abc import Callable, Iterable, Iterator
 
-import charset_normalizer
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
-from numpy.typing import NDArray
 
-from ibfast.datasets._layout import Layout, find_layout, rows_of
-from ibfast.datasets._numbers import is_number, parse
-from ibfast.datasets._request import Request, option
-from ibfast.datasets._table import Table
+from ibfast.datasets._layout import Layout, Row, find_delimiter, find_layout
+from ibfast.datasets._numbers import Block, is_number, parse
+from ibfast.datasets._request import Request
+from ibfast.datasets._source import Source
+from ibfast.datasets._table import BLOCK, EMPTY, Table
 
-# A table has too few letters to tell one code page from another, so the others must be named.
-_ENCODINGS = ["utf_8", "utf_16", "utf_32", "utf_16_le", "utf_16_be", "cp1252"]
+Rows = Callable[[], Iterator[Row]]  # each call starts again
+_HEAD = 200  # rows that show the layout
+_HEAD_SIZE = 500_000  # characters, beyond which 20 rows must do
 
 
-def read_text(data: bytes, request: Request) -> Table:
-    encodings = [request.encoding] if request.encoding else _ENCODINGS
-    match = charset_normalizer.from_bytes(data, cp_isolation=encodings, threshold=1).best()
-    if match is None or "\0" in (text := str(match)):
-        raise ValueError(
-            "it is not .npz, .npy, Parquet, IDX or text, and pickles are never loaded; "
-            f"if it is text, name its code page with {option('encoding')}"
-        )
-    lines = io.StringIO(text.rstrip("\x1a"), newline=None).readlines()
-    layout, rows = find_layout(lines, request), list[int]()
-    cells = _cells(lines, layout, rows)
-    chunks = iter(lambda: list(itertools.islice(cells, 1024)), [])
-    flat = [
-        pa.array(list(itertools.chain.from_iterable(chunk)), pa.large_string()) for chunk in chunks
-    ]
-    coded = pc.utf8_trim_whitespace(pa.concat_arrays(flat)).dictionary_encode()
-    words, codes = coded.dictionary, np.asarray(coded.indices).reshape(len(rows), layout.width)
+def read_delimited(source: Source, request: Request) -> Table:
+    longest = max(map(len, itertools.islice(source.lines(), _HEAD)), default=0)
+    count = min(_HEAD, max(20, _HEAD_SIZE // (longest + 1)))
 
-    # A spreadsheet's blank columns have neither a name nor a value.
-    used = (codes != words.index("").as_py()).any(axis=0)
+    def rows(delimiter: str) -> Iterator[Row]:
+        return trimmed(_split(source.lines(), delimiter))
+
+    delimiter = find_delimiter(lambda candidate: _head(rows(candidate), count))
+    usual = None if delimiter == ";" else "."
+    return read_grid(functools.partial(rows, delimiter), request, usual, count)
+
+
+def _split(lines: Iterable[str], delimiter: str) -> Iterator[Row]:
+    if delimiter == " ":
+        lines = (line.replace("\t", " ").strip() for line in lines)
+    reader, line = csv.reader(lines, delimiter=delimiter, skipinitialspace=True), 1
+    try:
+        for cells in reader:
+            yield line, cells
+            line = reader.line_num + 1
+    except csv.Error as error:
+        raise ValueError(f"row {line} may have a stray quote ({error})") from None
+
+
+def trimmed(rows: Iterable[Row]) -> Iterator[Row]:
+    """Rows that are not empty, without the empty cells that end them."""
+    for line, cells in rows:
+        while cells and not cells[-1].strip():
+            cells.pop()
+        if cells:
+            yield line, cells
+
+
+def _head(rows: Iterator[Row], count: int) -> list[Row]:
+    return [(at, [cell.strip() for cell in cells]) for at, cells in itertools.islice(rows, count)]
+
+
+def read_grid(rows: Rows, request: Request, usual: str | None, head: int = _HEAD) -> Table:
+    """From rows as people lay them out, with titles, comments and blank columns."""
+    layout = find_layout(_head(rows(), head), request)
+    table = tabulate(lambda: _body(rows(), layout), layout.names, request.decimal, usual)
+    used = (table.kinds != EMPTY).any(axis=0)
     used |= [bool(name) for name in layout.names or [""] * layout.width]
-    codes, names = codes[:, used], layout.names and list(itertools.compress(layout.names, used))
-
-    def place(chosen: NDArray[np.bool_]) -> str:
-        row, column = divmod(int(chosen[codes].argmax()), codes.shape[1])
-        return f"row {rows[row]}, column {column + 1} holds {words[codes[row, column]].as_py()!r}"
-
-    def texts(column: int) -> NDArray[np.str_]:
-        return np.array(words.take(codes[:, column]).to_pylist(), np.dtypes.StringDType())
-
-    usual = None if layout.delimiter == ";" else "."
-    return Table(names, parse(words, request.decimal, usual, place)[codes], texts, np.array(rows))
+    if used.all():
+        return table
+    kept = np.flatnonzero(used)
+    names, texts = layout.names and [layout.names[at] for at in kept], table.texts
+    numbers, kinds = table.numbers[:, kept], table.kinds[:, kept]
+    return Table(names, numbers, kinds, lambda column: texts(kept[column]), table.rows)
 
 
-def _cells(lines: list[str], layout: Layout, rows: list[int]) -> Iterator[list[str]]:
-    """Each row of data at full width. Its line is added to `rows`."""
-    for line, cells in rows_of(lines, layout.delimiter):
+def _body(rows: Iterator[Row], layout: Layout) -> Iterator[Row]:
+    """Each row of data at full width."""
+    for line, cells in rows:
         if line < layout.first_line or _is_comment(cells, layout.width):
             continue
         if len(cells) > layout.width:
@@ -63,8 +82,8 @@ def _cells(lines: list[str], layout: Layout, rows: list[int]) -> Iterator[list[s
                 f"row {line} has {len(cells)} cells; expected {layout.width}, "
                 "with quotes around any cell that holds the delimiter"
             )
-        rows.append(line)
-        yield cells + [""] * (layout.width - len(cells))
+        cells += [""] * (layout.width - len(cells))
+        yield line, cells
 
 
 def _is_comment(cells: list[str], width: int) -> bool:
@@ -73,3 +92,31 @@ def _is_comment(cells: list[str], width: int) -> bool:
         return False
     numbers, spaced = sum(is_number(cell.strip()) for cell in cells), not cells[0][1:2].strip()
     return numbers < width // 2 if spaced else not numbers and len(cells) < width
+
+
+def tabulate(rows: Rows, names: list[str] | None, mark: str | None, usual: str | None) -> Table:
+    """From rows of data that have one width. A column's text is read again when it is wanted."""
+    # These grow in place, where joining the blocks would take their memory twice.
+    lines, numbers, kinds = array.array("q"), bytearray(), bytearray()
+    for block_lines, block_numbers, block_kinds in parse(lambda: _blocks(rows()), mark, usual):
+        lines.extend(block_lines)
+        numbers += block_numbers.data
+        kinds += block_kinds.data
+    if not lines:
+        raise ValueError("it has a header and no data")
+    return Table(
+        names,
+        np.frombuffer(numbers).reshape(len(lines), -1),
+        np.frombuffer(kinds, np.uint8).reshape(len(lines), -1),
+        lambda column: [sys.intern(cells[column].strip()) for _, cells in rows()],
+        lines,
+    )
+
+
+def _blocks(rows: Iterator[Row]) -> Iterator[Block]:
+    for line, first in rows:
+        lines, cells = [line], list(first)
+        for line, more in itertools.islice(rows, BLOCK // len(first)):
+            lines.append(line)
+            cells += more
+        yield Block(pa.array(cells, pa.large_string()), lines)

@@ -1,0 +1,218 @@
+"""Sorts a table's columns into features, labels, and those that are neither."""
+
+import re
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ibfast._util.checks import Floats
+from ibfast.datasets._request import (
+    DROP,
+    Examples,
+    Request,
+    is_one_hot,
+    number_labels,
+    option,
+    plain,
+)
+from ibfast.datasets._table import MISSING, NUMBER, TEXT, TRUTH, Table
+
+_INDEX = re.compile(
+    r"|unnamed:\d+(\.\d+)?|index|idx|level0|((row|sample)\.?)?id|row(\.?names?)?|n[or]\.?|#|\.\.\.1"
+)
+_SERIAL_NAME = re.compile(r".*([\W_][iI][dD]|[a-z]I[dD])")  # patient_id, PatientId
+_SERIAL_SIZE = 1e5  # few measurements are whole numbers of six digits
+_SERIAL_SHARE = 0.9  # that are distinct: a patient may come twice
+_SAY_INDEX = "say which with index=True or False (--index or --no-index)"
+
+
+def examples_of(table: Table, request: Request, label_first: bool = False) -> Examples:
+    """`label_first` says that the file's name follows the UCR archive's."""
+    free = _data_columns(table, request)
+    label = _label_column(table, free, request, label_first)
+    features = [column for column in free if column != label]
+    if not features:
+        raise ValueError(
+            "it has no column of features; "
+            "expected numbers between commas, semicolons, tabs or spaces"
+        )
+    if label is not None and not request.labelled and (table.kinds[:, label] >= MISSING).all():
+        label = None  # they are yet to be predicted
+    _check_features(table, features, request)
+    y = None if label is None else _labels(table, label, request)
+    names = table.names and [table.names[column] for column in features]
+    doubt = f"{table.title(0)} is read as a feature, but looks like serial numbers; {_SAY_INDEX}"
+    serial = features[0] == 0 and request.index is None and _is_serial(table, features)
+    X = table.give_up(features)
+    if table.shape and X.shape[1] == np.prod(table.shape):
+        X = X.reshape(len(X), *table.shape)
+    return Examples(X, y, names, doubts=(doubt,) * serial)
+
+
+def labels_of(table: Table, request: Request) -> NDArray[Any]:
+    """From a table that holds labels alone."""
+    free = _data_columns(table, request) if table.width > 1 else [0]
+    named = {plain(name) for name in table.names or ()} & set(request.label_names)
+    if request.label is None and not named and is_one_hot(table.numbers[:, free]):
+        return table.numbers[:, free]
+    column = free[0] if len(free) == 1 else _label_column(table, free, request, False)
+    assert column is not None
+    return _labels(table, column, request)
+
+
+def _check_features(table: Table, features: list[int], request: Request) -> None:
+    """Faults come in the order in which their advice can be followed."""
+    kinds = table.kinds.take(features, axis=1)
+    if not kinds.any():
+        return
+    gaps = kinds >= MISSING
+    bad = (kinds == TEXT) | gaps.all(axis=0) | ((kinds == TRUTH) & (kinds == NUMBER).any(axis=0))
+    if not bad.any() and gaps.any(axis=1).all():  # then dropping rows would leave none
+        bad = gaps
+    if bad.any():
+        columns = [features[at] for at in np.flatnonzero(bad.any(axis=0))]
+        advice = ""
+        if len(columns) < len(features) and not table.shape:
+            advice = (
+                f". Correct it, or drop such columns with {table.leaving_out(columns, request)}"
+            )
+    elif gaps.any() and request.missing == "error":
+        bad, advice = gaps, f". Fill it in, or {DROP}"
+    else:
+        return
+    row, at = divmod(int(bad.argmax()), len(features))
+    raise table.refuse(row, features[at], f"a number{advice}")
+
+
+def _data_columns(table: Table, request: Request) -> list[int]:
+    ignored = table.ignored(request)
+    free = [column for column in range(table.width) if column not in ignored]
+    if request.index is not None:
+        kept = [column for column in free if column > 0 or not request.index]
+    else:
+        label = table.label if request.label is None else table.find(request.label)
+        kept = [at for at in free if at == label or not _is_index(table, at, request)]
+        first = table.numbers[:, 0]
+        counts = len(first) >= 5 and first[0] in (0, 1) and (np.diff(first) == 1).all()
+        named = table.declared or (table.names and plain(table.names[0]) in request.label_names)
+        if counts and len(kept) > 2 and kept[0] == 0 and label != 0 and not named:
+            raise ValueError(
+                f"{table.title(0)} counts the rows, and may be an index or a feature; {_SAY_INDEX}"
+            )
+    if not kept:
+        raise ValueError("it has no columns but an index and those that are ignored")
+    return kept
+
+
+def _is_whole(values: Floats) -> bool:
+    return not (np.isfinite(values) & (values != np.round(values))).any()
+
+
+def _is_index(table: Table, column: int, request: Request) -> bool:
+    if not table.names or not _INDEX.fullmatch(name := plain(table.names[column])):
+        return False
+    if not _is_whole(numbers := table.numbers[:, column]):
+        return False
+    if column == 0 and name in ("", "unnamed:0"):
+        return True
+    if len(np.unique(numbers)) == len(numbers) or len(set(table.texts(column))) == len(numbers):
+        return True
+    raise ValueError(
+        f"{table.title(column)} is named like an index, but its values repeat; leave it out with "
+        f"{table.leaving_out([column], request)}, or keep it with index=False (--no-index)"
+    )
+
+
+def _is_serial(table: Table, features: list[int]) -> bool:
+    """Whether the first column, unlike those after it, seems only to identify the rows."""
+
+    def serial(column: int) -> bool:
+        values = table.numbers[:, column]
+        if len(values) < 3 or not _is_whole(values):
+            return False
+        if table.names:
+            marked = bool(_SERIAL_NAME.fullmatch(table.names[column]))
+        else:
+            marked = not table.declared and (values >= _SERIAL_SIZE).mean() > 0.5
+        return bool(marked and len(np.unique(values)) >= _SERIAL_SHARE * len(values))
+
+    return serial(0) and not all(map(serial, features[1:3]))
+
+
+def _label_column(table: Table, free: list[int], request: Request, label_first: bool) -> int | None:
+    if not request.labelled and len(free) == request.width:
+        return None
+    if request.label is not None:
+        return (
+            table.column(request.label, "label") if request.labelled else table.find(request.label)
+        )
+    if table.declared and (table.label in free or not request.labelled):
+        return table.label
+    if table.declared:
+        raise ValueError(
+            f"it has no labels; give their file with {option('labels')}, "
+            f"or their column with {option('label')}"
+        )
+    if table.names is None:
+        if not request.labelled and request.width is None:
+            return None
+        return free[0] if label_first else _unnamed_label(table, free)
+    names = {column: plain(table.names[column]) for column in free}
+    found = [column for column, name in names.items() if name in request.label_names]
+    if len(found) > 1 and "x" in names.values():  # then y is a coordinate
+        found = [column for column in found if names[column] != "y"]
+    if len(found) > 1:
+        titles = " and ".join(map(table.title, found))
+        choices = " or ".join(option("label", table.address(column)) for column in found)
+        raise ValueError(f"{titles} may each hold the labels; choose with {choices}")
+    if not found and request.labelled:
+        raise ValueError(f"{table.listing()}; name the one with the labels with {option('label')}")
+    return found[0] if found else None
+
+
+def _unnamed_label(table: Table, free: list[int]) -> int:
+    """The only column of words, or else the only end column that holds a few whole numbers."""
+
+    def few(values: Floats) -> bool:
+        count = len(np.unique(values[np.isfinite(values)]))
+        return _is_whole(values) and 1 < count <= max(2, len(values) // 2)
+
+    wordy = [column for column in free if table.kinds[:, column].min() in (TRUTH, TEXT)]
+    found = [column for column in wordy if (table.kinds[:, column] == TEXT).any()]
+    found = found or (wordy if len(wordy) == 1 else [])
+    found = found or [column for column in {free[0], free[-1]} if few(table.numbers[:, column])]
+    if len(found) != 1:
+        last = free[-1] - table.width
+        raise ValueError(
+            "it has no header, and its values do not show which column holds the labels; give "
+            f"{option('label', free[0])} for the first or {option('label', last)} for the last"
+        )
+    return found[0]
+
+
+def _labels(table: Table, column: int, request: Request) -> NDArray[Any]:
+    numbers, kinds, expected = table.numbers[:, column], table.kinds[:, column], "a label"
+    gaps = kinds >= MISSING
+    if gaps.all():
+        raise table.refuse(0, column, expected)
+    y = None
+    if (gaps | (kinds == TRUTH)).all():
+        y = numbers == 1
+    elif (gaps | (kinds == NUMBER)).all():
+        y = number_labels(np.nan_to_num(numbers))
+        if column in table.worded:  # 1.1 and 1.10 may be two classes
+            words = {text for text, gap in zip(table.texts(column), gaps, strict=True) if not gap}
+            y = y if len(words) == len(np.unique(y[~gaps])) else None
+    if y is None:
+        texts, stray = table.texts(column), ~gaps & (kinds != NUMBER)
+        # A line break inside a label means that a stray quote has swallowed rows.
+        bad = np.array(["\n" in text for text in texts])
+        if not bad.any() and stray.sum() == 1 and (~gaps).sum() > 4:
+            bad = stray
+        if bad.any():
+            raise table.refuse(int(bad.argmax()), column, f"{expected} like the others")
+        y = np.array(texts)
+    if gaps.any() and request.missing == "error":
+        raise table.refuse(int(gaps.argmax()), column, f"{expected}. Fill it in, or {DROP}")
+    return np.ma.masked_array(y, gaps) if gaps.any() else y

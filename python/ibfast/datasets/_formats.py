@@ -1,0 +1,83 @@
+"""Tells a file's format by how it begins. Only what has no other format is a delimited table.
+
+Each reader is imported when it is needed, since its library loads slowly.
+"""
+
+import re
+import zipfile
+from typing import Any
+
+from numpy.typing import NDArray
+
+from ibfast.datasets._arrays import IDX_TYPES, Archive, read_cifar, read_idx, read_npy, read_npz
+from ibfast.datasets._libsvm import is_libsvm, read_libsvm
+from ibfast.datasets._names import CIFAR
+from ibfast.datasets._request import Examples, NoSuchSplit, Request
+from ibfast.datasets._source import Source
+from ibfast.datasets._table import Table
+
+Content = NDArray[Any] | Archive | Table | Examples
+_WORKBOOK_ENTRIES = {"xl/workbook.xml", "xl/workbook.bin", "content.xml"}
+_REFUSED = {
+    rb"\x80[\x02-\x05]": "it is a pickle, and pickles are never loaded, since they can run code. "
+    "Save the arrays with numpy.savez or, for CIFAR, download the binary version",
+    rb"\x89HDF": "it is an HDF5 file; save its arrays with numpy.savez",
+    rb"\x89PNG|\xff\xd8\xff": "it is one image; give a folder of images",
+    rb"(?s).{257}ustar[\0 ]": "it is a tar archive; unpack it, and give the folder",
+}
+_TS_TAGS = ("@problemname", "@timestamps", "@missing", "@univariate", "@classlabel", "@targetlabel")
+
+
+def read_content(source: Source, request: Request) -> Content:
+    """A workbook and an archive may hold both splits. Any other file holds one."""
+    start = source.start
+    is_zip = start.startswith((b"PK\x03\x04", b"PK\x05\x06"))
+    archive = zipfile.ZipFile(source.open()) if is_zip else None
+    if archive and not _WORKBOOK_ENTRIES & set(archive.namelist()):
+        return read_npz(archive)
+    if archive or start.startswith(b"\xd0\xcf\x11\xe0"):
+        from ibfast.datasets._excel import read_workbook
+
+        return read_workbook(source.open(), request)
+    if start.startswith(b"MATLAB") and b"\0" in start[:128]:
+        from ibfast.datasets._matlab import read_matlab
+
+        return read_matlab(source.open())
+    if request.split == "test":
+        raise NoSuchSplit
+    return _read_single(source, request)
+
+
+def _read_single(source: Source, request: Request) -> Content:
+    start, path = source.start, source.path
+    if start.startswith(b"\x93NUMPY"):
+        return read_npy(source.open(), source.most)
+    if ".bin" in path.suffixes and (batch := read_cifar(source.open().read(), request)):
+        return batch
+    if len(start) > 3 and start[:2] == b"\0\0" and start[2] in IDX_TYPES:
+        return read_idx(source.open(), source.most)
+    if path.suffix.lower() in (".npz", ".npy"):
+        raise ValueError(f"it is damaged, or not an {path.suffix} file")
+    if start.startswith(b"PAR1\x15"):
+        from ibfast.datasets._parquet import read_parquet
+
+        return read_parquet(source.open(), request)
+    for magic, message in _REFUSED.items():
+        if re.match(magic, start):
+            raise ValueError(message)
+    if CIFAR.fullmatch(path.name):
+        raise ValueError("it is cut, or no CIFAR batch; expected records of 3073 or 3074 bytes")
+    return _read_text(source, request)
+
+
+def _read_text(source: Source, request: Request) -> Content:
+    from ibfast.datasets._arff import read_arff, read_ts
+    from ibfast.datasets._text import read_delimited
+
+    lines = (line.strip().lower() for line in source.lines())
+    first = next((line for line in lines if line and line[0] not in "%#"), "")
+    if first.startswith(_TS_TAGS):
+        return read_ts(source)
+    if re.match(r"@(relation|attribute)\b", first):
+        return read_arff(source, request)
+    return read_libsvm(source) if is_libsvm(source) else read_delimited(source, request)

@@ -1,0 +1,87 @@
+"""What the names of files say: which of them make a data set, and which hold its test examples."""
+
+import re
+from pathlib import Path
+
+_PACKED = r"(\.gz|\.bz2|\.xz)?"
+CIFAR = re.compile(rf"(data_batch_\d+|test_batch|train|test)\.bin{_PACKED}")
+# The group `set` is the same for all the files of one data set.
+_TRAINING = (
+    re.compile(r"(?P<set>.*train-images).*"),
+    re.compile(rf"(?P<set>.+?)_TRAIN(\.(tsv|ts|arff|txt|csv))?{_PACKED}"),
+    re.compile(rf"(?P<set>data_batch)_\d+\.bin{_PACKED}"),
+    re.compile(rf"(?P<set>train)\.bin{_PACKED}"),
+)
+# From a training file's name to its test file's: IDX, UCR, CIFAR, SVHN and LIBSVM.
+_TO_TEST = (
+    ("train-images", "t10k-images"),
+    ("train-images", "test-images"),
+    ("_TRAIN", "_TEST"),
+    (r"^data_batch_\d+\.bin", "test_batch.bin"),
+    (r"^train(\.bin|_32x32\.mat)", r"test\1"),
+    (rf"^(.+?)(\.tr)?{_PACKED}$", r"\1.t\3"),
+)
+_IS_TEST = re.compile(
+    rf"t10k-images|test-images|_TEST|^test(_batch)?\.bin|^test_32x32|\.t{_PACKED}$"
+)
+_HOLDS_BOTH = (".npz", ".mat", ".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+
+
+def entries(folder: Path) -> list[Path]:
+    """In order, and without what systems and editors leave behind."""
+    found = (path for path in folder.iterdir() if not path.name.startswith((".", "__MACOSX")))
+    return sorted(found, key=lambda path: path.name)
+
+
+def training_files(folder: Path) -> list[Path]:
+    """Those of the one data set in the folder, if it has any."""
+    sets: dict[str, list[Path]] = {}
+    for path in entries(folder):
+        found = next(filter(None, (name.fullmatch(path.name) for name in _TRAINING)), None)
+        if found and path.is_file():
+            sets.setdefault(found["set"], []).append(path)
+    # A multivariate UCR set also comes with a file for each channel.
+    parts = [name for name in sets if re.sub(r"Dimension\d+$", "", name) in sets.keys() - {name}]
+    firsts = [min(paths, key=_rank) for name, paths in sets.items() if name not in parts]
+    if len(firsts) > 1:
+        names = ", ".join(path.name for path in firsts)
+        raise ValueError(f"it holds several data sets; give one of these files in it: {names}")
+    batches = {path.name.partition(".")[0]: path for path in sets.get("data_batch", [])}
+    return list(batches.values()) or firsts
+
+
+def _rank(path: Path) -> tuple[bool, int]:
+    """The UCR archive has each set in several formats, of which one with a test file is best."""
+    return test_file(path) is None, (".tsv", ".ts", ".arff", path.suffix).index(path.suffix)
+
+
+def is_test_file(path: Path) -> bool:
+    return _IS_TEST.search(path.name) is not None
+
+
+def test_file(path: Path) -> Path | None:
+    others = (path.with_name(re.sub(*rule, path.name)) for rule in _TO_TEST)
+    return next((other for other in others if other != path and other.is_file()), None)
+
+
+def partner(path: Path) -> Path | None:
+    """The test file of a training file, or the other way round."""
+    if not is_test_file(path):
+        return test_file(path)
+    alike = (other for other in entries(path.parent) if other.name[0] == path.name[0])
+    return next((other for other in alike if test_file(other) == path), None)
+
+
+def may_have_split(path: Path) -> bool:
+    """Spares a second reading of a table, or of a pipe."""
+    if path.is_dir() or path.suffix.lower() in _HOLDS_BOTH:
+        return True
+    return "-images" in path.name or test_file(path) is not None
+
+
+def idx_labels(path: Path) -> Path | None:
+    name = re.sub(r"images([-.]idx)\d", r"labels\g<1>1", re.sub(f"{_PACKED}$", "", path.name))
+    others = (path.with_name(name + ending) for ending in ("", ".gz", ".bz2", ".xz"))
+    return next(
+        (other for other in others if "labels" in name and other != path and other.exists()), None
+    )
