@@ -13,7 +13,7 @@ from ibfast._comparison import Comparison
 from ibfast._problem.labels import real_targets
 from ibfast._problem.vectors import length
 from ibfast.cli._data import Data
-from ibfast.datasets._load import Arrays
+from ibfast.datasets import Arrays
 from ibfast.training import Run
 
 Figures = dict[str, Any]
