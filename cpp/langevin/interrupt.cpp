@@ -13,8 +13,8 @@ constexpr std::size_t lot_growth = 4;
 class Interruptible final : public Potential {
   public:
     Interruptible(std::shared_ptr<Potential> potential, Poll poll)
-        : Potential(potential->dim), potential_(std::move(potential)), poll_(poll),
-          arrangement_(potential_->arrangement()) {}
+        : Potential(potential->dim), potential_(std::move(potential)),
+          arrangement_(potential_->arrangement()), exact_(poll), estimated_(poll) {}
 
     [[nodiscard]] Arrangement arrangement() const override { return arrangement_; }
 
@@ -25,7 +25,7 @@ class Interruptible final : public Potential {
             potential_->evaluate(block, x, values, gradient);
             return;
         }
-        Pacer pacer(poll_);
+        Pacer& pacer = values ? exact_ : estimated_;
         Block part = block;
         for (std::size_t first = 0; first < block.size; first += part.size) {
             part.size = std::min(pacer.left(), block.size - first);
@@ -38,8 +38,8 @@ class Interruptible final : public Potential {
 
   private:
     std::shared_ptr<Potential> potential_;
-    Poll poll_;
     Arrangement arrangement_;
+    Pacer exact_, estimated_; // a value takes all the data, and a gradient alone may take a batch
 };
 
 } // namespace

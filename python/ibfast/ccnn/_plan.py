@@ -102,7 +102,7 @@ def _plan(given: dict[str, Any], image: Shape, channels: int, depth: int, count:
         return default if given[name] is None else checks.integer(name, given[name], least=least)
 
     def pair(name: str, default: int, limit: Shape | None = None, least: int = 1) -> Shape:
-        size = whole(name, default, least)
+        size = checks.counter(name, whole(name, default, least), bits=63)
         sizes = (least if image[0] == 1 else size, size)
         if limit is None:
             return sizes

@@ -18,7 +18,11 @@ from ibfast._util.checks import Shape, nonnegative
 def memory_size(value: object) -> float:
     """Bytes, from a number or from text such as "4GB" or "512 MiB"."""
     if not isinstance(value, str):
-        return math.inf if value == math.inf else nonnegative("max_memory", value)
+        return (
+            math.inf
+            if np.isscalar(value) and value == math.inf
+            else nonnegative("max_memory", value)
+        )
     parts = re.fullmatch(r"(\d+\.?\d*|\.\d+) ?(?:([kmgt])(i?))?b?", value.strip().lower())
     if parts is None:
         raise ValueError(f"max_memory is {value!r}; expected bytes, or a size such as '4GB'")

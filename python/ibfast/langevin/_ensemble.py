@@ -142,10 +142,11 @@ class Ensemble:
     def _warn_if_stuck(self) -> None:
         if self.sampler.temperature == 0:  # descent may rightly come to rest at a domain's edge
             return
-        running = (self.diverged_at < 0) & (self.hit_at < 0)
         for since, accepted in self._marks:
             idle, steps = self.accepted == accepted, self.step - since
-            stuck = np.flatnonzero(idle & running)
+            if not np.count_nonzero(idle):
+                continue
+            stuck = np.flatnonzero(idle & (self.diverged_at < 0) & (self.hit_at < 0))
             together = idle.all() and steps * len(stuck) >= _STUCK_TOGETHER
             if together or (len(stuck) and steps >= _STUCK_ALONE):
                 advice = "lower step_size, or start elsewhere"

@@ -95,8 +95,9 @@ def sample(
     if shape[1]:
         run.first_draw, run.thin = run.step + burn_in + thin, thin
     with bar:
-        run.advance(burn_in, bar)
-        run.mark()
+        if burn_in:
+            run.advance(burn_in, bar)
+            run.mark()
         run.advance(steps - burn_in, bar)
     ends = np.where(run.diverged_at < 0, run.step, run.diverged_at)
     rate = run.accepted.sum() / max(np.maximum(ends - run.start, 0).sum(), 1)
