@@ -7,20 +7,22 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from ibfast._flow import flow
-from ibfast._problem.basis import Basis
 from ibfast._problem.labels import value_targets
 from ibfast._problem.vectors import unit
 from ibfast._util import checks, storage
-from ibfast._util.blas import serial_blas
 from ibfast._util.checks import Floats
 from ibfast.networks import Network, weight_stationarity
 from ibfast.networks._binding import checked_network
-from ibfast.solvers import Certificate, Solution
-from ibfast.solvers._interpolate import least_penalty
-from ibfast.solvers._least_squares import LeastSquares
-from ibfast.solvers._max_margin import solve
-from ibfast.solvers._problem import Problem
-from ibfast.solvers._stationarity import certify
+from ibfast.solvers import (
+    Certificate,
+    Problem,
+    Solution,
+    best_fits,
+    certify,
+    least_penalty,
+    solve,
+    solving,
+)
 from ibfast.training import Run
 from ibfast.training._run import restore_run, stored_run
 
@@ -158,7 +160,7 @@ def compare(
         )
     examples = checks.examples(X, shape=run.predictor.shape[net._outputs > 1 :])
     if run.classes is None:
-        with serial_blas():
+        with solving():
             return _compare_fit(run, examples, y, tol)
     penalty = net.penalty(examples.shape[1:])
     if penalty is None:
@@ -167,12 +169,12 @@ def compare(
         return Comparison(run, None, certificate, None, None, converged, "")
 
     problem = Problem(X, y, penalty, flow_options.get("threads"))
-    rows, geometry = problem.rows, problem.geometry
     trained = problem.coordinates("run.predictor", run.predictor)
-    with serial_blas():
+    with solving():
         solution = solve(problem, max(min(tol / 10, 1e-8), 1e-12), trained)
-        certificate = certify(rows, geometry, trained, solution.dual)
-    margin = rows.margins(trained).min() * rows.scale / (geometry.value(trained) or 1)
+        certificate = certify(problem, trained, solution)
+    size = problem.geometry.value(problem.geometry.encode(trained))
+    margin = problem.check.margins(trained).min() / (size or 1)
     return Comparison(
         run,
         solution,
@@ -185,15 +187,15 @@ def compare(
 
 
 def _compare_fit(run: Run, examples: NDArray[Any], y: ArrayLike, tol: float) -> Comparison:
-    basis, targets = Basis(examples.shape[1:]), value_targets(y, len(examples), run.net._outputs)
+    targets = value_targets(y, len(examples), run.net._outputs)
     assert targets.values is not None
-    fit = LeastSquares(basis.encode(examples), targets.values)
+    fit = best_fits(examples, targets)
     residual = fit.distance(run.predictor.ravel())
     penalty = None if run._scale is None else run.net._fit_penalty(run._scale)
     if penalty is None:
         certificate = Certificate(residual, np.zeros_like(targets.values))
         return Comparison(run, None, certificate, None, None, run.converged and residual <= tol, "")
-    solution = least_penalty(fit, penalty, basis, max(min(tol / 10, 1e-8), 1e-12))
+    solution = least_penalty(examples, fit.fitted, fit, penalty, max(min(tol / 10, 1e-8), 1e-12))
     value, bound = penalty(run.predictor), solution.lower_bound or 0
     residual = max(residual, abs(value - bound) / (max(value, bound) or 1))
     return Comparison(

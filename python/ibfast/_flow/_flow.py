@@ -20,9 +20,7 @@ from ibfast._util.threads import resolve_threads
 from ibfast.networks import Network
 from ibfast.networks._model import Model
 from ibfast.networks._stationarity import weight_residual
-from ibfast.solvers._euclidean import separate
-from ibfast.solvers._least_squares import LeastSquares
-from ibfast.solvers._penalty import Geometry, checked_penalty
+from ibfast.solvers import Geometry, LeastSquares, checked_penalty, separate
 from ibfast.training._history import checked_keep
 from ibfast.training._problem import Init, Problem, pose
 from ibfast.training._run import Run
@@ -106,6 +104,8 @@ def flow(
     kept, threads = checked_keep(keep), resolve_threads(threads)
     bar = Progress(progress, "flow", None)
     problem = pose(net, X, y, loss, init, seed, copies=24 + 3 * records * ("weights" in kept))
+    if time is None and level is None and loss != "squared":
+        separate(checks.examples(X), problem.targets, threads)  # else there is no limit direction
     rows = rows_of(problem.rows, problem.model.basis, problem.targets, threads)
     observer = Observer(problem.model, rows, loss_of(loss, problem.targets), records, kept)
     # A step that is too long may overflow. It is then refused, like any other that fails.
@@ -131,7 +131,6 @@ def _step_error(tol: float) -> float:
 
 
 def _to_limit(problem: Problem, rows: Rows, observer: Observer, tol: float, bar: Progress) -> Run:
-    separate(rows, _ROUGH)  # only to refuse data that has no limit direction
     model, geometry = problem.model, _geometry(problem)
     # A convex penalty has the same minimum along any path, so the path needs little accuracy.
     unique = geometry is not None and geometry.convex

@@ -1,7 +1,9 @@
 """The data as solvers and the flow see it: one row for each margin or residual."""
 
+import copy
 import math
-from typing import Any
+from collections.abc import Callable
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,11 +26,11 @@ class Rows:
         self.size, self.examples = size, padded[:, :size]
         self.scale = 1.0
         with np.errstate(over="ignore"):
-            self.norms: Floats = np.sqrt(np.vecdot(padded, padded))
+            self.norms = Rows._norms(self)
         if not 2**-6 < self.norms.max() < 2**6:
             self.scale = math.ldexp(0.5, math.frexp(max(padded.max(), -padded.min()))[1])
             padded /= self.scale
-            self.norms = np.sqrt(np.vecdot(padded, padded))
+            self.norms = Rows._norms(self)
 
     def __len__(self) -> int:
         return len(self.norms)
@@ -42,6 +44,23 @@ class Rows:
     def combine(self, weights: Floats) -> Floats:
         """The weighted sum of the rows. Those of weight zero cost nothing."""
         return core.combine(self._padded, weights)[: self.size]
+
+    def mapped(self, function: Callable[[Floats], Floats]) -> Self:
+        """A copy whose examples have gone through `function`, at the same `scale`."""
+        other, width = copy.copy(self), self.examples.shape[1]
+        other._padded = Basis((width,)).signed_rows(
+            function(self.examples), np.ones(len(self.examples))
+        )
+        other.examples = other._padded[:, :width]
+        other.norms = other._norms()
+        return other
+
+    def spread(self, values: Floats) -> Floats:
+        """One value per example, for each of its rows."""
+        return values
+
+    def _norms(self) -> Floats:
+        return np.asarray(np.sqrt(np.vecdot(self._padded, self._padded)))
 
     def by_example(self, values: Floats) -> Floats:
         """One value per row, as the user sees them: (N,), or (N, outputs)."""
@@ -67,7 +86,7 @@ class OutputRows(Rows):
         if labels is not None:
             self._used[np.arange(len(labels)), labels] = False
         self._example, self._output = np.nonzero(self._used)
-        self.norms = self.norms[self._example] * (1 if labels is None else math.sqrt(2))
+        self.norms = self._norms()
 
     def __getitem__(self, chosen: Indices) -> Floats:
         require_memory("the examples that carry weight", 4 * len(chosen) * self.size)
@@ -98,6 +117,12 @@ class OutputRows(Rows):
 
     def by_row(self, values: Floats) -> Floats:
         return values[self._used]
+
+    def spread(self, values: Floats) -> Floats:
+        return values[self._example]
+
+    def _norms(self) -> Floats:
+        return self.spread(super()._norms()) * (1 if self._labels is None else math.sqrt(2))
 
 
 def rows_of(padded: Floats, basis: Basis, targets: Targets, threads: int) -> Rows:

@@ -17,6 +17,8 @@ SCHEMAS = {
         *("net", "weights", "predictor", "margin", "log_loss", "steps", "stop_reason"),
         *("converged", "classes", "history", "_loss", "_scale", "_resume", "_optimizer"),
     ),
+    "Solution": ("predictor", "value", "lower_bound", "dual", "converged", "dual_tail"),
+    "Certificate": ("residual", "dual"),
     "Recipe": ("kind", "settings", "memory"),
 }
 

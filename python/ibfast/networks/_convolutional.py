@@ -24,9 +24,7 @@ from ibfast.networks._filters import bounded_factors, full_factors
 from ibfast.networks._form import LinearForm, ProductForm
 from ibfast.networks._layered import Layered
 from ibfast.networks._network import Weights
-from ibfast.solvers import FourierLp, KernelNorm
-from ibfast.solvers._kernel_norm import KernelSize, checked_kernel_size, taps_of
-from ibfast.solvers._penalty import Penalty
+from ibfast.solvers import FourierLp, KernelNorm, KernelSize, Penalty, checked_kernel_size, taps_of
 
 
 @dataclasses.dataclass(frozen=True, repr=False)

@@ -13,8 +13,7 @@ from ibfast.networks._curvature import Curvature, Entrywise
 from ibfast.networks._form import LinearForm, ProductForm
 from ibfast.networks._layered import Layered
 from ibfast.networks._network import Weights
-from ibfast.solvers import Hyperbolic, Lp
-from ibfast.solvers._penalty import Penalty
+from ibfast.solvers import Hyperbolic, Lp, Penalty
 
 
 @dataclasses.dataclass(frozen=True, repr=False)

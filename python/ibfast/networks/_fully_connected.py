@@ -17,9 +17,7 @@ from ibfast.networks._curvature import Curvature, GaussNewton
 from ibfast.networks._form import LinearForm
 from ibfast.networks._layered import Layered
 from ibfast.networks._network import Weights
-from ibfast.solvers import Lp, Schatten
-from ibfast.solvers._penalty import Penalty
-from ibfast.solvers._schatten import singular
+from ibfast.solvers import Lp, Penalty, Schatten, singular
 
 
 @dataclasses.dataclass(frozen=True, repr=False)

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ibfast._util.checks import Floats, Shape, examples
-from ibfast.solvers._penalty import Penalty
+from ibfast.solvers import Penalty
 
 Weights = list[Floats]
 

@@ -16,8 +16,7 @@ from ibfast._util.threads import resolve_threads
 from ibfast.networks._binding import bind, checked_network
 from ibfast.networks._form import LinearForm, layer_arrays
 from ibfast.networks._network import Network
-from ibfast.solvers._fit import fit_multipliers
-from ibfast.solvers._results import Certificate
+from ibfast.solvers import Certificate, fit_multipliers
 
 
 def weight_stationarity(

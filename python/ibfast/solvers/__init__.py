@@ -1,25 +1,56 @@
 """Penalties, convex solvers and certificates."""
 
-from ibfast.solvers._hyperbolic import Hyperbolic
-from ibfast.solvers._interpolate import interpolate
-from ibfast.solvers._kernel_norm import KernelNorm
-from ibfast.solvers._max_margin import max_margin
+from ibfast.solvers._check import Checker
+from ibfast.solvers._geometry import Geometry
+from ibfast.solvers._interpolate import best_fits, interpolate, least_penalty
+from ibfast.solvers._max_margin import max_margin, solve
+from ibfast.solvers._methods.fit import fit_multipliers
+from ibfast.solvers._methods.least_squares import LeastSquares
 from ibfast.solvers._path import regularization_path
-from ibfast.solvers._power import FourierLp, Lp
+from ibfast.solvers._penalties.hyperbolic import Hyperbolic
+from ibfast.solvers._penalties.kernel_norm import (
+    KernelGeometry,
+    KernelNorm,
+    KernelSize,
+    checked_kernel_size,
+    taps_of,
+)
+from ibfast.solvers._penalties.penalty import Penalty, checked_penalty
+from ibfast.solvers._penalties.power import FourierLp, Lp
+from ibfast.solvers._penalties.schatten import Schatten, singular
+from ibfast.solvers._problem import Problem, separate
 from ibfast.solvers._results import Certificate, Solution
-from ibfast.solvers._schatten import Schatten
-from ibfast.solvers._stationarity import stationarity
+from ibfast.solvers._stationarity import certify, stationarity
+from ibfast.solvers._verdict import solving
 
 __all__ = [
     "Certificate",
+    "Checker",
     "FourierLp",
+    "Geometry",
     "Hyperbolic",
+    "KernelGeometry",
     "KernelNorm",
+    "KernelSize",
+    "LeastSquares",
     "Lp",
+    "Penalty",
+    "Problem",
     "Schatten",
     "Solution",
+    "best_fits",
+    "certify",
+    "checked_kernel_size",
+    "checked_penalty",
+    "fit_multipliers",
     "interpolate",
+    "least_penalty",
     "max_margin",
     "regularization_path",
+    "separate",
+    "singular",
+    "solve",
+    "solving",
     "stationarity",
+    "taps_of",
 ]

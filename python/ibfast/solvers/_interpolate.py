@@ -1,26 +1,24 @@
 """The least penalty among predictors that fit real targets exactly."""
 
 import math
+from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
-from ibfast._problem.basis import Basis
-from ibfast._problem.labels import real_targets
-from ibfast._problem.vectors import length, unit
+from ibfast._problem.labels import Targets, value_targets
+from ibfast._problem.vectors import length
 from ibfast._util import checks
-from ibfast._util.blas import serial_blas
-from ibfast._util.checks import Floats
-from ibfast._util.errors import warn_unconverged
-from ibfast.solvers._barrier import least_on_plane
-from ibfast.solvers._hyperbolic import Hyperbolic, least_hyperbolic
-from ibfast.solvers._interior_point import least_sum_of_norms
-from ibfast.solvers._least_squares import LeastSquares
-from ibfast.solvers._penalty import Penalty, checked_penalty
-from ibfast.solvers._power import FourierLp, Lp, PowerGeometry
+from ibfast._util.checks import Floats, Shape
+from ibfast.solvers._check import Checker, misses
+from ibfast.solvers._geometry import Estimate, Family
+from ibfast.solvers._methods.least_squares import LeastSquares
+from ibfast.solvers._penalties.penalty import Homogeneous, Penalty
 from ibfast.solvers._results import Solution
+from ibfast.solvers._sums import NEGLIGIBLE, dot
+from ibfast.solvers._verdict import Judged, best_of, scaled_dual, solving, warn_missed
 
-_MOST_ROUNDS = 500
+_ROUNDED = 1e-2  # a relative miss below which rounded data are the likely cause
 
 
 def interpolate(X: ArrayLike, y: ArrayLike, penalty: Penalty, *, tol: float = 1e-8) -> Solution:
@@ -31,10 +29,11 @@ def interpolate(X: ArrayLike, y: ArrayLike, penalty: Penalty, *, tol: float = 1e
     X : array_like, shape (N, D) or (N, H, W)
     y : array_like, shape (N,)
         Real numbers, taken as they are.
-    penalty : Lp, FourierLp or Hyperbolic
+    penalty : Lp, FourierLp, KernelNorm or Hyperbolic
     tol : float
-        The relative gap between `value` and `lower_bound`. For p < 1, the relative error in the
-        condition for a stationary point, which is then not always the least.
+        The relative gap between `value` and `lower_bound`, and the relative miss of any target.
+        For p < 1, the gap gives way to the relative error in the condition for a stationary point,
+        which is not always the least. Data that are rounded, as to float32, need a looser `tol`.
 
     Returns
     -------
@@ -45,7 +44,7 @@ def interpolate(X: ArrayLike, y: ArrayLike, penalty: Penalty, *, tol: float = 1e
     Raises
     ------
     ValueError
-        If no predictor fits the targets.
+        If no predictor fits the targets to `tol`.
 
     Examples
     --------
@@ -53,73 +52,80 @@ def interpolate(X: ArrayLike, y: ArrayLike, penalty: Penalty, *, tol: float = 1e
     array([0., 2.])
     """
     tol, examples = checks.tolerance(tol), checks.examples(X)
-    targets, shape = real_targets(y, len(examples)), examples.shape[1:]
-    if not isinstance(checked_penalty(penalty), Lp | FourierLp | Hyperbolic):
-        raise TypeError(f"penalty is {penalty!r}; expected ib.Lp, ib.FourierLp or ib.Hyperbolic")
-    basis = Basis(shape) if isinstance(penalty, Hyperbolic) else penalty._geometry(shape).basis
-    with serial_blas():
-        fit = LeastSquares(basis.encode(examples), targets)
-        if length(fit.misfit) > 1e-9 * length(targets):
-            row = int(np.abs(fit.misfit).argmax())
-            raise ValueError(
-                f"no predictor fits y exactly: the best misses row {row} by {fit.misfit[row]:.3g}; "
-                "there is no intercept, but a column of ones adds one"
+    targets = value_targets(y, len(examples), 1)
+    if not isinstance(penalty, Penalty) or penalty._stacked:
+        raise TypeError(
+            f"penalty is {penalty!r:.60}; expected ib.Lp, ib.FourierLp, ib.KernelNorm or "
+            "ib.Hyperbolic"
+        )
+    assert targets.values is not None
+    with solving():
+        fit = best_fits(examples, targets, relative=True)
+        _require_fit(fit, targets.values, tol)
+        return least_penalty(examples, targets.values, fit, penalty, tol)
+
+
+def best_fits(examples: NDArray[Any], targets: Targets, relative: bool = False) -> LeastSquares:
+    assert targets.values is not None
+    checks.require_memory("a least-squares fit", 6 * examples.size)
+    rows = np.asarray(examples, np.float64).reshape(len(examples), -1)
+    return LeastSquares(rows, targets.values, relative)
+
+
+def _require_fit(fit: LeastSquares, wanted: Floats, tol: float) -> None:
+    """Refuse targets that the best fit misses by more than the tolerance and its own rounding."""
+    if len(fit.axes) == len(wanted):
+        return
+    best = fit.nearest(np.zeros(fit.rows.shape[1]))
+    errors = dot(fit.rows, best, size=0) - wanted
+    shares = misses(fit.rows, best, wanted)
+    shares[np.abs(errors) <= NEGLIGIBLE * (np.abs(fit.rows) @ np.abs(best))] = 0
+    if shares[row := int(shares.argmax())] > tol:
+        advice = "the model has no intercept"
+        if shares[row] < _ROUNDED:
+            advice = (
+                f"if the data are rounded, pass tol={10 ** math.ceil(math.log10(shares[row])):g}"
             )
-        return least_penalty(fit, penalty, basis, tol)
+        raise ValueError(
+            f"no predictor fits y exactly: the best misses row {row} by {errors[row]:.3g}; {advice}"
+        )
 
 
-def least_penalty(fit: LeastSquares, penalty: Penalty, basis: Basis, tol: float) -> Solution:
-    bound: float | None = 0.0
-    predictor, dual, error = np.zeros(basis.size), np.zeros(len(fit.levels)), 0.0
-    if isinstance(penalty, Hyperbolic):
-        if fit.levels.any():
-            predictor, dual, bound = least_hyperbolic(fit, penalty.alpha)
+def least_penalty(
+    examples: NDArray[Any], wanted: Floats, fit: LeastSquares, penalty: Penalty, tol: float
+) -> Solution:
+    """The least penalty whose outputs are `wanted`, which `fit` must about reach."""
+    shape, check = examples.shape[1:], Checker(examples, Targets(1, np.ones(len(examples))))
+    penalty(np.zeros(shape))  # refuses examples of a shape that does not suit it
+
+    def judge(found: Estimate) -> Judged:
+        return _judge(check, wanted, penalty, shape, found, tol)
+
+    shortest = Estimate(fit.nearest(np.zeros(math.prod(shape))), np.zeros(len(wanted)))
+    estimates = penalty._least_fits(fit, shape, tol) if fit.levels.any() else iter(())
+    solution, error = best_of(estimates, shortest, judge, tol)
+    if not solution.converged:
+        missed = "stationarity residual" if solution.lower_bound is None else "duality gap"
+        missed = "miss of a target" if check.misfit(solution.predictor, wanted) >= error else missed
+        warn_missed(missed, error, tol, examples)
+    return solution
+
+
+def _judge(
+    check: Checker, wanted: Floats, penalty: Penalty, shape: Shape, found: Estimate, tol: float
+) -> Judged:
+    beta, dual, tail = found.predictor.reshape(shape), found.dual, found.tail
+    value, pull, bound = penalty(beta), check.pull(dual, tail), None
+    geometry = penalty._geometry(shape) if isinstance(penalty, Homogeneous) else None
+    if isinstance(geometry, Family) and not geometry.convex:
+        error = 0.0
+        if value:
+            weigh, _, target = geometry.condition(geometry.encode(found.predictor))
+            error = length(weigh(geometry.encode(pull)) - target) / length(target)
     else:
-        geometry = penalty._geometry(basis.shape)
-        assert isinstance(geometry, PowerGeometry)
-        if fit.levels.any() and geometry.convex:
-            predictor, dual = _convex(fit, geometry, tol)
-            dual = dual / geometry.dual_norm(dual @ fit.axes)
-        elif fit.levels.any():
-            predictor, dual, error = _stationary(fit, geometry, tol)
-        bound = float(dual @ fit.levels) if geometry.convex else None
-    # A correction that is only rounding would fill in the exact zeros.
-    beta = basis.decode(predictor if fit.distance(predictor) < 1e-13 else fit.nearest(predictor))
-    value = penalty(beta)
-    if bound is not None:
-        bound, error = min(bound, value), (value - bound) / (value or 1)
-    if not error <= tol:
-        missed = "stationarity residual" if bound is None else "duality gap"
-        warn_unconverged(f"the {missed} is {error:.3g}, above tol={tol:g}; rounding prevents more")
-    return Solution(beta, value, bound, fit.by_example(dual), bool(error <= tol))
-
-
-def _convex(fit: LeastSquares, geometry: PowerGeometry, tol: float) -> tuple[Floats, Floats]:
-    if geometry.p == 2 or len(fit.axes) == 0:
-        return fit.levels @ fit.axes, fit.levels
-    gains, size = geometry.gains, length(fit.levels)
-    scaled = LeastSquares(fit.axes / gains, unit(fit.levels))
-    if geometry.p == 1:
-        found, dual = least_sum_of_norms(scaled.axes, geometry.groups, tol, scaled.levels)
-    else:
-        found, dual = least_on_plane(scaled.axes, scaled.levels, geometry.groups, geometry.p, tol)
-    return size * found / gains, scaled.by_example(dual)
-
-
-def _stationary(
-    fit: LeastSquares, geometry: PowerGeometry, tol: float
-) -> tuple[Floats, Floats, float]:
-    """Descend from the solution for p = 1, by minimising the penalty's tangents."""
-    predictor, _ = _convex(fit, PowerGeometry(geometry.basis, 1), 1e-10)
-    dual, error = np.zeros(len(fit.levels)), math.inf
-    for _ in range(_MOST_ROUNDS):
-        predictor = geometry.pruned(predictor, 1e-10)
-        weigh, _, target = geometry.condition(predictor)
-        dual[:] = np.linalg.lstsq(weigh(fit.axes).T, target)[0]
-        if (error := length(weigh(dual @ fit.axes) - target) / length(target)) <= tol / 10:
-            break
-        groups, columns, units = geometry.tangent(predictor)
-        scaled = LeastSquares(fit.axes[:, columns] * units, fit.levels)
-        found, _ = least_sum_of_norms(scaled.axes, groups, 1e-11, unit(scaled.levels))
-        predictor[columns] = found * units * length(scaled.levels)
-    return predictor, dual, max(error, fit.distance(predictor))
+        gain = float(dot(wanted[None], dual, tail)[0])
+        factor, bound = penalty._dual_bound(gain, pull.reshape(shape))
+        dual, tail = scaled_dual(dual, tail, factor)
+        error, bound = abs(value - bound) / (value or 1), min(bound, value)
+    error = float(np.maximum(error, check.misfit(beta, wanted)))
+    return Judged(Solution(beta, value, bound, dual, bool(error <= tol), tail), error)

@@ -1,19 +1,30 @@
 """The least penalty with all margins at least 1."""
 
+import math
+from collections.abc import Iterator
+
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ibfast._problem.groups import Indices
 from ibfast._problem.rows import Rows
+from ibfast._problem.vectors import length
 from ibfast._util import checks
-from ibfast._util.blas import serial_blas
 from ibfast._util.checks import Floats
-from ibfast._util.errors import warn_unconverged
-from ibfast.solvers._euclidean import separate
-from ibfast.solvers._penalty import Family, Geometry, Penalty
+from ibfast.solvers._geometry import Estimate, Family, Geometry
+from ibfast.solvers._methods.margins import widest
+from ibfast.solvers._methods.quasi import stationary_point
+from ibfast.solvers._methods.working_set import BATCH, first_within, lowest, solve_by_rows
+from ibfast.solvers._penalties.penalty import Penalty
 from ibfast.solvers._problem import Problem
-from ibfast.solvers._quasi import stationary_point
 from ibfast.solvers._results import Solution
-from ibfast.solvers._working_set import BATCH, lowest, solve_by_rows
+from ibfast.solvers._separation import separator
+from ibfast.solvers._sums import EPS
+from ibfast.solvers._verdict import Judged, best_of, scaled_dual, solving, warn_missed
+
+# Margins exceed 1 by these shares of their terms and of themselves, so that they are at least 1 in
+# any order of summation.
+_ALLOWANCE, _EXCESS = 2 * EPS, 32 * EPS
 
 
 def max_margin(
@@ -30,7 +41,7 @@ def max_margin(
     Parameters
     ----------
     X : array_like, shape (N, D) or (N, H, W)
-        Signals or images. There is no intercept; a column of ones adds one.
+        Signals or images.
     y : array_like, shape (N,)
         Labels: numbers, booleans or strings. The larger of the two is +1.
     penalty : Lp, FourierLp, KernelNorm or Schatten
@@ -60,41 +71,83 @@ def max_margin(
     """
     tol = checks.tolerance(tol)
     problem = Problem(X, y, penalty, threads)
-    with serial_blas():
+    with solving():
         return solve(problem, tol, None if init is None else problem.coordinates("init", init))
 
 
 def solve(problem: Problem, tol: float, start: Floats | None) -> Solution:
+    solution, error = judged_solution(problem, tol, start)
+    if not solution.converged:
+        missed = "duality gap" if problem.geometry.convex else "stationarity residual"
+        cause = "" if error < math.inf else "no separator was found, nor any proof of overlap; "
+        warn_missed(missed, error, tol, problem.examples, cause)
+    return solution
+
+
+def judged_solution(problem: Problem, tol: float, start: Floats | None) -> Judged:
     rows, geometry = problem.rows, problem.geometry
-    bound: float | None = None
-    if isinstance(geometry, Family) and not geometry.convex:
-        separator, _ = solve_convex(rows, type(geometry)(geometry.basis, 1), tol)
-        predictor, certificate = stationary_point(rows, geometry, separator, start, tol)
-        dual, error = certificate.dual / rows.scale**geometry.p, certificate.residual
-        beta = problem.feasible(predictor)
-        value, missed = problem.penalty(beta), "stationarity residual"
-    else:
-        predictor, dual = solve_convex(rows, geometry, tol)
-        dual = dual / geometry.dual_norm(rows.combine(dual)) / rows.scale
-        beta = problem.feasible(predictor)
-        value, missed = problem.penalty(beta), "duality gap"
-        bound = min(float(dual.sum()), value)
-        error = 1 - bound / value
-    if not error <= tol:
-        warn_unconverged(
-            f"the {missed} is {error:.3g}, above tol={tol:g}; rounding errors prevent more, as "
-            "happens when the classes are barely separable or features differ hugely in scale"
-        )
-    return Solution(beta, value, bound, rows.by_example(dual), bool(error <= tol))
+    first = separator(rows, problem.check, tol)
+    fallback = first or Estimate(np.zeros(rows.size), np.zeros(len(rows)))
+    estimates: Iterator[Estimate] = iter(())
+    if first and isinstance(geometry, Family) and not geometry.convex:
+        estimates = _stationary(problem, geometry, first, start, tol)
+    elif first:
+        estimates = _convex(problem, geometry, first, tol)
+    return best_of(estimates, fallback, lambda found: _judge(problem, found, tol), tol)
 
 
-def solve_convex(rows: Rows, geometry: Geometry, tol: float) -> tuple[Floats, Floats]:
-    """A predictor that separates, and multipliers, each up to a positive factor."""
-    shortest, dual = separate(rows, tol)
-    if isinstance(geometry, Family) and geometry.p == 2:
-        return shortest, dual
-    start = lowest(rows.margins(shortest), int(np.count_nonzero(dual)) + BATCH)
-    predictor, dual = solve_by_rows(
-        rows, lambda chosen: geometry.solve(rows[chosen], tol), start, tol
+def _convex(problem: Problem, norm: Geometry, first: Estimate, tol: float) -> Iterator[Estimate]:
+    if isinstance(norm, Family) and norm.p == 2 and first.gap == 0:
+        yield first
+    rows, margins = problem.rows, problem.rows.margins(first.predictor)
+    guess = first.predictor / margins.min()
+
+    def solve(chosen: Indices) -> Iterator[Estimate]:
+        nonlocal guess
+        for found in widest(norm, rows[chosen], guess, tol):
+            guess = found.predictor
+            yield found
+
+    start = np.union1d(np.flatnonzero(first.dual), lowest(margins, (first.dual > 0).sum() + BATCH))
+    yield from solve_by_rows(rows, solve, start, tol)
+
+
+def _stationary(
+    problem: Problem, geometry: Family, first: Estimate, start: Floats | None, tol: float
+) -> Iterator[Estimate]:
+    found = first_within(_convex(problem, geometry.like(1), first, tol), tol) or first
+    predictor, certificate = stationary_point(
+        problem.encoded_rows,
+        geometry,
+        geometry.encode(found.predictor),
+        None if start is None else geometry.encode(start),
+        tol,
     )
-    return predictor if rows.margins(predictor).min() > 0 else shortest, dual
+    yield Estimate(geometry.decode(predictor), certificate.dual)
+
+
+def _feasible(rows: Rows, predictor: Floats) -> Floats:
+    """At a smallest margin of 1."""
+    margins = rows.margins(predictor)
+    near = np.flatnonzero(margins - _ALLOWANCE * rows.norms * length(predictor) <= margins.min())
+    least = (margins[near] - _ALLOWANCE * (np.abs(rows[near]) @ np.abs(predictor))).min()
+    return predictor * ((1 + _EXCESS) / least) if least > 0 else predictor
+
+
+def _judge(problem: Problem, found: Estimate, tol: float) -> Judged:
+    """Bring an estimate to the caller's units, and let the checker measure what is returned."""
+    rows, check, geometry = problem.rows, problem.check, problem.geometry
+    beta = _feasible(rows, found.predictor).reshape(geometry.basis.shape) / rows.scale
+    dual = rows.by_example(found.dual)
+    tail = None if found.tail is None else rows.by_example(found.tail)
+    value, bound = problem.penalty(beta), None
+    if isinstance(geometry, Family) and not geometry.convex:
+        dual, error = dual / rows.scale**geometry.p, check.residual(geometry, beta, dual)
+    else:
+        pull = check.pull(dual, tail).reshape(beta.shape)
+        factor, bound = problem.penalty._dual_bound(float(dual.sum()), pull)
+        dual, tail = scaled_dual(dual, tail, factor)
+        error = abs(1 - bound / value) if value and dual.min() >= 0 else math.inf
+        bound = min(bound, value)
+    error = error if check.margins(beta).min() >= 1 else math.inf
+    return Judged(Solution(beta, value, bound, dual, bool(error <= tol), tail), error)

@@ -1,24 +1,26 @@
 """The least loss within a given penalty."""
 
 import math
+from collections.abc import Iterator
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy import special
 
-from ibfast._problem.groups import Groups
-from ibfast._problem.losses import Loss, loss_named
-from ibfast._problem.vectors import conjugate, length, power_norm
+from ibfast._problem.losses import EXPONENTIAL, Loss, log_sum_exp, loss_named
 from ibfast._util import checks
-from ibfast._util.blas import serial_blas
 from ibfast._util.checks import Floats
-from ibfast._util.errors import warn_unconverged
-from ibfast.solvers._barrier import centres
-from ibfast.solvers._penalty import Penalty
-from ibfast.solvers._power import PowerGeometry
+from ibfast.solvers._geometry import Estimate, Grouped
+from ibfast.solvers._methods.ball import least_loss
+from ibfast.solvers._methods.quasi import stationary_loss
+from ibfast.solvers._penalties.penalty import Penalty
 from ibfast.solvers._problem import Problem
 from ibfast.solvers._results import Solution
+from ibfast.solvers._sums import EPS
+from ibfast.solvers._verdict import Judged, best_of, scaled_dual, solving, warn_missed
 
-_MOST_ROUNDS = 500
+_EXPONENTIAL_BELOW = -40  # the log loss below which the logistic loss is exponential, to rounding
+_UNRESOLVED = 1e4 * EPS**2  # the share of its terms to which multipliers and their tail sum
 
 
 def regularization_path(
@@ -63,77 +65,75 @@ def regularization_path(
     if sizes.ndim != 1 or (sizes < 0).any():
         raise ValueError(f"radii is {sizes!s:.60}; expected a list of numbers that are at least 0")
     problem = Problem(X, y, penalty, None)
-    if not isinstance(problem.geometry, PowerGeometry):
+    if not isinstance(problem.geometry, Grouped):
         raise TypeError(f"penalty is {penalty!r}; expected ib.Lp(p) or ib.FourierLp(p)")
-    with serial_blas():
+    with solving():
         return [_solve(problem, problem.geometry, function, size, tol) for size in sizes.tolist()]
 
 
-def _solve(
-    problem: Problem, geometry: PowerGeometry, loss: Loss, radius: float, tol: float
-) -> Solution:
-    rows, groups, gains = problem.rows, geometry.groups, geometry.gains
-    matrix, reach = rows.examples / gains, radius * rows.scale
-    if reach == 0:
-        scaled, weights, error = np.zeros(len(gains)), np.ones(len(rows)), 0.0
-    elif geometry.convex:
-        scaled, weights, error = _convex(matrix, groups, geometry.p, loss, reach, tol)
-    else:
-        scaled, weights, error = _concave(matrix, groups, geometry.p, loss, reach, tol)
-    predictor, weights = radius * scaled / gains, weights / weights.sum()
-    value, bound = geometry.value(predictor), None
+def _solve(problem: Problem, geometry: Grouped, loss: Loss, radius: float, tol: float) -> Solution:
+    rows, reach = problem.rows, radius * problem.rows.scale
+    origin = Estimate(np.zeros(rows.size), np.ones(len(rows)))
+    estimates: Iterator[Estimate] = iter(())
+    if reach and geometry.convex:
+        estimates = least_loss(geometry, rows.examples, loss, reach, tol / 4)
+    elif reach:
+        start = next(least_loss(geometry.like(1), rows.examples, loss, reach, tol / 4), origin)
+        estimates = stationary_loss(geometry, rows.examples, loss, reach, start, tol)
+    solution, error = best_of(
+        estimates, origin, lambda found: _judge(problem, geometry, loss, radius, found, tol), tol
+    )
+    if not solution.converged:
+        warn_missed(f"gap at radius {radius:g}", error, tol, problem.examples)
+    return solution
+
+
+def _judge(
+    problem: Problem, geometry: Grouped, loss: Loss, radius: float, found: Estimate, tol: float
+) -> Judged:
+    """By Fenchel's inequality, on the caller's data. For p < 1 the ball is its tangent's."""
+    check, beta = problem.check, radius * found.predictor
+    if (value := geometry.value(geometry.encode(beta))) > radius:
+        beta *= radius / value * (1 - 8 * EPS / min(geometry.p, 1))
+    predictor, margins = geometry.encode(beta), check.margins(beta)
+    dual, tail = scaled_dual(found.dual, found.tail, 1 / found.dual.sum())
+    sizes = check.terms(dual)
+    pull = check.pull(dual, tail, 1 / radius if radius else None)
+    pull = geometry.encode(np.where(np.abs(pull) > _UNRESOLVED * sizes, pull, 0))
+    value, gain, bound = geometry.value(predictor), float(dual @ margins), None
     if geometry.convex:
-        pull = rows.combine(weights)
-        bound = min(max(float(pull @ predictor) / (geometry.dual_norm(pull) or 1), 0.0), value)
-    if not error <= tol:
-        warn_unconverged(f"at radius {radius:g} the gap is {error:.3g}, above tol={tol:g}")
-    return Solution(problem.basis.decode(predictor), value, bound, weights, bool(error <= tol))
+        steepest = geometry.dual_norm(pull)
+        bound = min(max(gain / (steepest or math.inf), 0.0), value)
+    elif value:
+        norm, columns, units = geometry.inner_ball(predictor / radius)
+        steepest = norm.dual_norm(pull[columns] * units)
+    else:
+        steepest = geometry.like(1).dual_norm(pull)
+    gap = _margin_gap(loss, margins, dual, radius * steepest - gain)
+    # Margins matter on the scale of 1, unless the ball is too small for that or they are larger.
+    error = gap / (max(gain, min(1, radius * float(sizes.max()))) or 1)
+    converged = bool(error <= tol and value <= radius)
+    return Judged(
+        Solution(beta.reshape(geometry.basis.shape), value, bound, dual, converged, tail), error
+    )
 
 
-def _convex(
-    rows: Floats, groups: Groups, p: float, loss: Loss, radius: float, tol: float
-) -> tuple[Floats, Floats, float]:
-    """A predictor in the unit ball, the examples' weights, and the relative gap."""
-    best, worse = (np.zeros(rows.shape[1]), np.ones(len(rows)), math.inf), 0
-    steepest = power_norm(groups.norms(np.abs(rows).mean(axis=0)), conjugate(p))
-    for predictor, weights in centres(rows, groups, p, loss, radius):
-        pull = weights @ rows
-        most = power_norm(groups.norms(pull), conjugate(p))
-        # The Frank-Wolfe gap holds at the loss's own weights. Others, which rounding disturbs
-        # less, pay their chi-squared divergence from those.
-        margins = radius * (rows @ predictor)
-        own = loss.smoothed(margins)
-        price = np.square((weights - own.weights) / np.maximum(own.roots, 1e-100)).sum()
-        gap = (radius * (most - pull @ predictor)) * (most > 1e-13 * steepest) + price
-        # The smoothed margin is below the smallest, which serves where the loss is very sharp.
-        gap = min(gap, radius * most / weights.sum() - loss.inverse(loss.log_total(margins)))
-        error = gap / (max(radius * most, min(1, radius * steepest)) or 1)
-        worse = worse + 1 if best[2] <= error and best[2] < 1e-4 else 0
-        best = min(best, (predictor, weights, float(error)), key=lambda found: found[2])
-        if error <= tol / 4 or worse == 3:
-            break
-    return best
+def _margin_gap(loss: Loss, margins: Floats, shares: Floats, linear: float) -> float:
+    """The most that the smoothed margin can gain, if ``shares @ margins`` can gain `linear`."""
+    log_slopes, log_loss = loss.log_slopes(margins), loss.log_total(margins)
+    log_sum = log_sum_exp(log_slopes)
+    if loss is EXPONENTIAL or log_loss < _EXPONENTIAL_BELOW:
+        return linear + _divergence(shares, log_slopes - log_sum)
+    # The logistic loss's multipliers are chances, so each has a complement that counts too.
+    total = min(math.exp(log_sum), 1 / shares.max())
+    chances = total * shares
+    gap = total * linear + _divergence(chances, log_slopes)
+    gap += _divergence(np.maximum(1 - chances, 0), log_slopes + margins)
+    return gap / -math.expm1(-math.exp(log_loss))
 
 
-def _concave(
-    rows: Floats, groups: Groups, p: float, loss: Loss, radius: float, tol: float
-) -> tuple[Floats, Floats, float]:
-    """The same for p < 1, where the ball's tangent at each point lies inside the ball."""
-    predictor, weights, error = _convex(rows, groups, 1, loss, radius, tol)
-    total = (groups.norms(predictor) ** p).sum()
-    if total <= 1:
-        return predictor, weights, error
-    predictor, value = predictor / total ** (1 / p), math.inf
-    for _ in range(_MOST_ROUNDS):
-        sizes = groups.norms(predictor)
-        used = sizes**p > 1e-9 * (sizes**p).max()
-        kept, columns = groups.only(used)
-        room = (1 - (1 - p) * (sizes[used] ** p).sum()) / p
-        units = room * sizes[used][kept.labels] ** (1 - p)
-        scaled, weights, error = _convex(rows[:, columns] * units, kept, 1, loss, radius, tol / 100)
-        earlier, predictor = predictor, np.zeros_like(predictor)
-        predictor[columns] = scaled * units
-        last, value = value, loss.log_total(radius * (rows @ predictor))
-        if length(predictor - earlier) <= tol * length(earlier) or value >= last:
-            return predictor, weights, error
-    return predictor, weights, math.inf
+def _divergence(first: Floats, log_second: Floats) -> float:
+    """Kullback and Leibler's. The chi-squared one bounds it, and cancels less when it is tiny."""
+    second = np.exp(log_second)
+    exact = special.xlogy(first, first) - first * log_second - first + second
+    return float(np.fmin(exact, (first - second) ** 2 / second).sum())

@@ -1,47 +1,57 @@
-"""The checked arguments that every solver starts from."""
+"""The checked arguments that every solver for classes starts from."""
+
+import functools
+import math
+from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
-from ibfast._problem.labels import class_targets
-from ibfast._problem.rows import encoded
-from ibfast._problem.vectors import unit
+from ibfast._problem.basis import Basis, StackedBasis
+from ibfast._problem.labels import Targets, class_targets
+from ibfast._problem.rows import Rows, encoded
 from ibfast._util import checks
 from ibfast._util.checks import Floats
 from ibfast._util.threads import resolve_threads
-from ibfast.solvers._penalty import Penalty, checked_penalty
+from ibfast.solvers._check import Checker
+from ibfast.solvers._penalties.penalty import Penalty, checked_penalty
+from ibfast.solvers._separation import separator
+from ibfast.solvers._verdict import solving
 
 
 class Problem:
+    """Its rows stay in the caller's basis, since a transform would mix columns of any scales."""
+
     def __init__(self, X: ArrayLike, y: ArrayLike, penalty: Penalty, threads: int | None) -> None:
         self.penalty = checked_penalty(penalty)
-        self.examples = checks.examples(X)
+        self.examples, self._threads = checks.examples(X), resolve_threads(threads)
         self.targets = class_targets(y, len(self.examples), None if penalty._stacked else 1)
         outputs = (self.targets.outputs,) * penalty._stacked
-        self.geometry = penalty._geometry(outputs + self.examples.shape[1:])
-        self.basis = self.geometry.basis
-        self.rows = encoded(self.examples, self.basis, self.targets, resolve_threads(threads))
+        self.geometry = self.penalty._geometry(outputs + self.examples.shape[1:])
+        self.rows = _plain_rows(self.examples, self.targets, self._threads)
+        self.check = Checker(self.examples, self.targets)
+
+    @functools.cached_property
+    def encoded_rows(self) -> Rows:
+        """In the penalty's basis, at the same scale."""
+        return self.rows.mapped(self.geometry.encode) if self.targets.outputs == 1 else self.rows
 
     def coordinates(self, name: str, beta: ArrayLike) -> Floats:
-        """The direction of a predictor that the user gave."""
-        values, shape = checks.finite_array(name, beta), self.basis.shape
-        flat = (
-            (shape[0], self.basis.size // shape[0]) if self.penalty._stacked else (self.basis.size,)
-        )
-        if values.shape not in (shape, flat):
+        """A predictor that the user gave, flat, times a power of two that makes it moderate."""
+        values, shape = checks.finite_array(name, beta), self.geometry.basis.shape
+        lead = shape[: self.penalty._stacked]
+        if values.shape not in (shape, (*lead, math.prod(shape[len(lead) :]))):
             raise ValueError(f"{name} has shape {values.shape}; expected {shape}")
-        return self.basis.encode(unit(values.ravel()).reshape(shape))
+        return np.ldexp(values.ravel(), -math.frexp(np.abs(values).max())[1])
 
-    def feasible(self, coordinates: Floats) -> Floats:
-        """The predictor, scaled so that its margins on the user's own X are at least 1."""
-        margins = self.rows.margins(coordinates)
-        beta = self.basis.decode(coordinates / margins.min()) / self.rows.scale
-        near = np.flatnonzero(margins < 1.01 * margins.min())
-        if self.penalty._stacked:
-            terms = self.rows[near] * (self.rows.scale * beta.ravel())
-        else:
-            terms = self.examples[near].reshape(len(near), -1) * beta.ravel()
-            terms *= self.targets.signs[near, None]
-        # The allowance covers another order of summation.
-        sure = terms.sum(axis=1) - 1e-15 * np.abs(terms).sum(axis=1)
-        return beta / sure.min() if sure.min() > 0.5 else 2 * beta
+
+def _plain_rows(examples: NDArray[Any], targets: Targets, threads: int) -> Rows:
+    shape = examples.shape[1:]
+    basis = Basis(shape) if targets.outputs == 1 else StackedBasis(targets.outputs, shape)
+    return encoded(examples, basis, targets, threads)
+
+
+def separate(examples: NDArray[Any], targets: Targets, threads: int) -> None:
+    """Raise NotSeparableError if the classes provably overlap."""
+    with solving():
+        separator(_plain_rows(examples, targets, threads), Checker(examples, targets), 1e-3)

@@ -5,7 +5,7 @@ import dataclasses
 import numpy as np
 
 from ibfast._problem.groups import Indices
-from ibfast._util import storage
+from ibfast._util import formats, storage
 from ibfast._util.checks import Floats
 
 
@@ -28,7 +28,10 @@ class Solution:
     support : ndarray of int
         The examples whose multipliers are not zero.
     converged : bool
-        Whether the tolerance was met.
+        Whether the tolerance was met, as checked on the caller's own data.
+    dual_tail : ndarray or None
+        What float64 rounds off the multipliers. It matters only where the columns of X differ by a
+        factor of about 1e7 or more: the bound is then that of ``dual + dual_tail`` in exact sums.
     """
 
     predictor: Floats
@@ -36,6 +39,7 @@ class Solution:
     lower_bound: float | None
     dual: Floats
     converged: bool
+    dual_tail: Floats | None = None
 
     @property
     def support(self) -> Indices:
@@ -43,7 +47,7 @@ class Solution:
 
     def save(self, path: storage.PathLike) -> None:
         """Write the solution to an .npz file, from which `ibfast.load` returns it."""
-        storage.save(path, "Solution", vars(self))
+        storage.save(path, "Solution", formats.fields_of("Solution", self))
 
     def __repr__(self) -> str:
         bound = "None" if self.lower_bound is None else f"{self.lower_bound:.10g}"

@@ -5,14 +5,16 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ibfast._problem.rows import Rows
-from ibfast._util.blas import serial_blas
 from ibfast._util.checks import Floats
-from ibfast.solvers._max_margin import solve_convex
-from ibfast.solvers._penalty import Family, Geometry, Penalty
+from ibfast.solvers._geometry import Family
+from ibfast.solvers._max_margin import judged_solution
+from ibfast.solvers._methods.quasi import weighted_certificate
+from ibfast.solvers._penalties.penalty import Penalty
 from ibfast.solvers._problem import Problem
-from ibfast.solvers._quasi import weighted_certificate
-from ibfast.solvers._results import Certificate
+from ibfast.solvers._results import Certificate, Solution
+from ibfast.solvers._verdict import solving
+
+_TOLERANCE = 1e-10  # of the solve that finds a norm's multipliers
 
 
 def stationarity(X: ArrayLike, y: ArrayLike, beta: ArrayLike, penalty: Penalty) -> Certificate:
@@ -46,21 +48,19 @@ def stationarity(X: ArrayLike, y: ArrayLike, beta: ArrayLike, penalty: Penalty) 
     0.21
     """
     problem = Problem(X, y, penalty, None)
-    with serial_blas():
-        return certify(problem.rows, problem.geometry, problem.coordinates("beta", beta))
+    with solving():
+        return certify(problem, problem.coordinates("beta", beta))
 
 
-def certify(
-    rows: Rows, geometry: Geometry, predictor: Floats, dual: Floats | None = None
-) -> Certificate:
-    """`dual` spares a norm's solve, if the multipliers of its minimiser are known."""
-    margins = rows.margins(predictor)
-    if not margins.min() > 0:
+def certify(problem: Problem, beta: Floats, solution: Solution | None = None) -> Certificate:
+    """`solution` spares a norm's solve, if its minimiser is known."""
+    rows, geometry, tail = problem.rows, problem.geometry, None
+    if not problem.check.margins(beta).min() > 0:
         return Certificate(math.inf, rows.by_example(np.zeros(len(rows))))
     if isinstance(geometry, Family) and not geometry.convex:
-        found = weighted_certificate(rows, geometry, predictor)
-        return Certificate(found.residual, rows.by_example(found.dual) / rows.scale**geometry.p)
-    dual = solve_convex(rows, geometry, 1e-10)[1] if dual is None else rows.by_row(dual)
-    dual = dual / geometry.dual_norm(rows.combine(dual)) / rows.scale
-    residual = geometry.residual(predictor, margins, dual, rows.combine(dual))
-    return Certificate(residual, rows.by_example(dual))
+        found = weighted_certificate(problem.encoded_rows, geometry, geometry.encode(beta))
+        dual = rows.by_example(found.dual) / rows.scale**geometry.p
+    else:
+        solution = solution or judged_solution(problem, _TOLERANCE, None).solution
+        dual, tail = solution.dual, solution.dual_tail
+    return Certificate(float(np.fmin(problem.check.residual(geometry, beta, dual, tail), 1)), dual)

@@ -6,15 +6,18 @@ from collections.abc import Sequence
 
 import numpy as np
 from scipy import fft
+from scipy.linalg import lapack
 
 from ibfast._problem.basis import fourier_basis
 from ibfast._problem.vectors import length, unit
 from ibfast._util import checks
 from ibfast._util.checks import Floats, Shape
-from ibfast.solvers._lifted import Lifted, least_lifted, widest_lifted
-from ibfast.solvers._penalty import Geometry, Penalty
-from ibfast.solvers._power import PowerGeometry
+from ibfast.solvers._geometry import Geometry, Smoothed
+from ibfast.solvers._methods.least_norm import centres
+from ibfast.solvers._penalties.penalty import Homogeneous
+from ibfast.solvers._penalties.power import PowerGeometry
 
+_ACCURACY = 1e-10  # of the norm's value, relatively
 KernelSize = int | Sequence[int]
 
 
@@ -31,7 +34,7 @@ def taps_of(kernel_size: KernelSize, signal: Shape) -> Shape:
 
 
 @dataclasses.dataclass(frozen=True)
-class KernelNorm(Penalty):
+class KernelNorm(Homogeneous):
     """Half the least sum of squared weights in a two-layer circular convolutional network.
 
     That network has one input channel and any number of hidden ones (Jagadeesan, Razenshteyn and
@@ -65,12 +68,16 @@ class KernelNorm(Penalty):
         )
 
 
-class KernelGeometry(Lifted):
-    """A(g) holds the shifts of g by each tap, over sqrt D. So A A' depends on lags alone."""
+class KernelGeometry(Geometry):
+    """The dual norm is the largest singular value of A(g), the shifts of g by each tap over sqrt D.
+
+    So A A' depends on lags alone. The norm of b is the least of sqrt(tr(S) b' inv(M(S)) b) over
+    matrices S >= 0, where g' M(S) g = tr(S A A') and M(S) is diagonal in the Fourier basis.
+    """
 
     def __init__(self, shape: Shape, taps: Shape) -> None:
         self.basis = basis = fourier_basis(shape)
-        self._groups, self._taps = basis.groups, taps
+        self._groups, self._taps, self.parts = basis.groups, taps, math.prod(taps)
         self._periods = tuple(np.minimum(2 * np.array(taps) - 1, shape).tolist())
         checks.require_memory("KernelNorm", 3 * basis.size**2 + 6 * math.prod(self._periods) ** 2)
         periods, places = np.array(self._periods)[:, None], np.indices(taps).reshape(len(taps), -1)
@@ -83,35 +90,80 @@ class KernelGeometry(Lifted):
     def value(self, predictor: Floats) -> float:
         return self.bound(self.best_matrix(predictor), predictor) if predictor.any() else 0.0
 
+    def rough_value(self, predictor: Floats) -> float:
+        return math.sqrt(self.basis.size / self.parts) * length(predictor)
+
+    def dual_norm(self, gradient: Floats) -> float:
+        largest = np.abs(gradient).max() or 1.0
+        square = np.linalg.eigvalsh(self.gram(gradient / largest, gradient / largest))[-1]
+        return float(largest * math.sqrt(max(square, 0)))
+
+    def smoothed(self, gradient: Floats, weight: float) -> Smoothed | None:
+        factor, failed = lapack.dpotrf(np.eye(self.parts) - self.gram(gradient, gradient))
+        if failed or not np.isfinite(factor).all():
+            return None
+        root = lapack.dtrtri(factor)[0]
+        return _Barrier(self, gradient, weight * (root @ root.T), weight)
+
     def best_matrix(self, predictor: Floats) -> Floats:
         # The norm grows with each modulus, so only each group's part along its phase is fixed.
         predictor, labels = unit(predictor), self._groups.labels
         moduli = self._groups.norms(predictor)
         used = np.flatnonzero(moduli > 1e-15)
-        phases = predictor * (labels == used[:, None]) / moduli[used, None]
-        return least_lifted(self, phases, 1e-9, moduli[used]).matrix
-
-    def solve(self, rows: Floats, tol: float) -> tuple[Floats, Floats]:
-        return widest_lifted(self, rows, tol)
+        phases, levels = predictor * (labels == used[:, None]) / moduli[used, None], moduli[used]
+        best, least = np.eye(self.parts), math.inf
+        for _, centre in centres(self, phases, levels[:, None] / self.rough_value(levels), levels):
+            assert isinstance(centre.smoothed, _Barrier)
+            matrix = centre.smoothed.matrix + centre.smoothed.turn(centre.primal()[2])
+            if (value := self.bound(matrix, predictor)) < least:
+                best, least = matrix, value
+            if least * (1 - _ACCURACY) <= centre.position @ levels / self.dual_norm(centre.pull):
+                break
+        return best
 
     def gram(self, first: Floats, second: Floats) -> Floats:
+        """The symmetric part of A(first) A(second)'."""
         return np.asarray((self._groups.sums(first * second) @ self._cosines)[self.lags])
 
-    def metric(self, matrix: Floats, vectors: Floats) -> Floats:
-        return vectors * self._powers(matrix)
-
     def bend(self, matrix: Floats, pull: Floats, rows: Floats) -> Floats:
+        """tr(S T S T') for each pair of rows, with S the matrix and T = gram(row, pull)."""
         # Between two lags it is the matrix's autocorrelation.
         by_lag, grid = self._groups.sums(rows * pull) @ self._cosines, 2 * self._periods
         power = np.abs(fft.rfftn(matrix.reshape(2 * self._taps), grid)) ** 2
         return np.asarray(by_lag @ fft.irfftn(power, grid).reshape(by_lag.shape[1], -1) @ by_lag.T)
 
     def bound(self, matrix: Floats, predictor: Floats) -> float:
+        """An upper bound on the norm, which is tight if the matrix is the best S."""
         values, axes = np.linalg.eigh(matrix)
         values = np.maximum(values, 1e-14 * values[-1])
-        powers = self._powers((axes * values) @ axes.T)
+        powers = self.powers((axes * values) @ axes.T)
         return math.sqrt(values.sum()) * length(predictor / np.sqrt(powers))
 
-    def _powers(self, matrix: Floats) -> Floats:
+    def powers(self, matrix: Floats) -> Floats:
+        """The diagonal of M(matrix)."""
         sums = np.bincount(self.lags.ravel(), matrix.ravel())
         return np.asarray((self._cosines @ sums)[self._groups.labels])
+
+
+class _Barrier(Smoothed):
+    """-weight * log det(I - A A'). Its `matrix` is S = weight * inv(I - A A')."""
+
+    def __init__(self, norm: KernelGeometry, point: Floats, matrix: Floats, weight: float) -> None:
+        self._norm, self._point, self.matrix, self._weight = norm, point, matrix, weight
+        self._diagonal = 2 * np.maximum(norm.powers(matrix), 0)
+        self.gradient = self.drift = self._diagonal * point
+
+    def turn(self, change: Floats) -> Floats:
+        """The change of `matrix` with that of the point."""
+        return 2 / self._weight * self.matrix @ self._norm.gram(change, self._point) @ self.matrix
+
+    def root(self, rows: Floats) -> Floats:
+        bend = 4 / self._weight * self._norm.bend(self.matrix, self._point, rows)
+        factor, order, rank, _ = lapack.dpstrf(bend)
+        return np.hstack(
+            [rows * np.sqrt(self._diagonal), np.triu(factor[:rank]).T[order.argsort()]]
+        )
+
+    def times(self, vector: Floats) -> Floats:
+        turned = 2 * self._norm.powers(self.turn(vector))
+        return np.asarray(self._diagonal * vector + turned * self._point)

@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+from collections.abc import Iterator
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,8 +11,9 @@ from scipy import linalg
 from ibfast._problem.vectors import length
 from ibfast._util import checks
 from ibfast._util.checks import Floats, Shape
-from ibfast.solvers._least_squares import LeastSquares
-from ibfast.solvers._penalty import Geometry, Penalty
+from ibfast.solvers._geometry import Estimate
+from ibfast.solvers._methods.least_squares import LeastSquares
+from ibfast.solvers._penalties.penalty import Penalty
 
 _MOST_STEPS = 100
 _STRIDE = 4  # by which alpha**2 falls from one problem to the next
@@ -51,26 +53,20 @@ class Hyperbolic(Penalty):
         t = checks.one_example("beta", beta) / self.alpha**2
         return float(self.alpha**2 * (t * (np.arcsinh(t / 2) - t / (2 + np.hypot(2, t)))).sum())
 
-    def _geometry(self, shape: Shape) -> Geometry:
-        raise TypeError(f"penalty is {self!r}, which is not a norm; only ib.interpolate takes it")
+    def _least_fits(self, fit: LeastSquares, shape: Shape, tol: float) -> Iterator[Estimate]:
+        # The predictor is 2 alpha**2 sinh(multipliers @ axes). Newton's method finds it for ever
+        # smaller alpha, from one at which the problem is nearly quadratic.
+        square, dual = max(self.alpha**2, length(fit.levels)), np.zeros(len(fit.levels))
+        while True:
+            dual, tangent = _newton(fit, square, dual)
+            if square == self.alpha**2:
+                break
+            last, square = square, max(square / _STRIDE, self.alpha**2)
+            dual = dual + math.log(last / square) * tangent
+        yield fit.estimate(2 * square * np.sinh(dual @ fit.axes), dual)
 
-
-def least_hyperbolic(fit: LeastSquares, alpha: float) -> tuple[Floats, Floats, float]:
-    """The predictor, the axes' multipliers, and the lower bound that those prove.
-
-    The predictor is 2 alpha**2 sinh(multipliers @ axes). Newton's method finds it for ever smaller
-    alpha, from one at which the problem is nearly quadratic.
-    """
-    square, dual = max(alpha**2, length(fit.levels)), np.zeros(len(fit.levels))
-    while True:
-        dual, tangent = _newton(fit, square, dual)
-        if square == alpha**2:
-            break
-        last, square = square, max(square / _STRIDE, alpha**2)
-        dual = dual + math.log(last / square) * tangent
-    angles = dual @ fit.axes
-    bound = fit.levels @ dual - 4 * square * np.square(np.sinh(angles / 2)).sum()
-    return 2 * square * np.sinh(angles), dual, float(bound)
+    def _dual_bound(self, gain: float, pull: Floats) -> tuple[float, float]:
+        return 1.0, float(gain - np.square(2 * self.alpha * np.sinh(pull / 2)).sum())
 
 
 def _newton(fit: LeastSquares, square: float, dual: Floats) -> tuple[Floats, Floats]:

@@ -7,9 +7,9 @@ import numpy as np
 from ibfast._problem.groups import Indices
 from ibfast._problem.vectors import length
 from ibfast._util.checks import Floats
-from ibfast.solvers._euclidean import nonnegative_fit, triangular
+from ibfast.solvers._methods.euclidean import nonnegative_fit, triangular
+from ibfast.solvers._methods.working_set import BATCH, lowest
 from ibfast.solvers._results import Certificate
-from ibfast.solvers._working_set import BATCH, lowest
 
 
 def fit_multipliers(

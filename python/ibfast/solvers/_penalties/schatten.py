@@ -1,29 +1,30 @@
 """The p-norms of the singular values of a predictor with several outputs."""
 
 import dataclasses
-import math
+from collections.abc import Iterator
 
 import numpy as np
 
-from ibfast._problem.basis import StackedBasis
+from ibfast._problem.basis import Basis, StackedBasis
 from ibfast._problem.groups import Indices
 from ibfast._problem.rows import Rows
 from ibfast._problem.vectors import conjugate, power_norm
 from ibfast._util.checks import Floats, Shape
-from ibfast.solvers._euclidean import Surrounded, shortest
-from ibfast.solvers._lifted import Lifted, widest_lifted
-from ibfast.solvers._penalty import Condition, Family, Power
-from ibfast.solvers._working_set import BATCH, lowest, solve_by_rows
+from ibfast.solvers._geometry import Condition, Estimate, Family, Smoothed
+from ibfast.solvers._methods.euclidean import Surrounded, shortest
+from ibfast.solvers._methods.smoothing import OfSingularValues, profile
+from ibfast.solvers._methods.working_set import BATCH, lowest, solve_by_rows
+from ibfast.solvers._penalties.penalty import Power
 
 _ROUNDING = 16 * np.finfo(float).eps
-_MOST_ROUNDS = 2000
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
 class Schatten(Power):
     """The p-norm of the singular values of a predictor that has one row per class.
 
-    p = 1 is the nuclear norm. In a solver, each example's class must beat every other by 1.
+    p = 1 is the nuclear norm, and infinity the spectral norm. In a solver, each example's class
+    must beat every other by 1.
 
     Parameters
     ----------
@@ -48,8 +49,10 @@ def singular(matrix: Floats) -> tuple[Floats, Floats, Floats]:
     return left, np.where(values > _ROUNDING * values[0], values, 0), right
 
 
-class SchattenGeometry(Family, Lifted):
-    """For p = 1 it is lifted, with A(g) the matrix g itself."""
+class SchattenGeometry(Family):
+    def __init__(self, basis: Basis, p: float) -> None:
+        super().__init__(basis, p)
+        self.parts = min(basis.shape[0], basis.size // basis.shape[0])
 
     def value(self, predictor: Floats) -> float:
         return power_norm(singular(self._matrices(predictor))[1], self.p)
@@ -57,41 +60,12 @@ class SchattenGeometry(Family, Lifted):
     def dual_norm(self, gradient: Floats) -> float:
         return power_norm(singular(self._matrices(gradient))[1], conjugate(self.p))
 
-    def solve(self, rows: Floats, tol: float) -> tuple[Floats, Floats]:
-        if self.p == 1:
-            return widest_lifted(self, rows, tol)
-        # The minimiser is S @ g, so a 2-norm problem and a better S take turns.
-        matrix, best = np.eye(self.basis.shape[0]), (math.inf, *shortest(rows))
-        for _ in range(_MOST_ROUNDS):
-            values, axes = np.linalg.eigh(matrix)
-            root = (axes * np.sqrt(np.maximum(values / values[-1], 1e-14))) @ axes.T
-            scaled, dual = shortest(self.metric(root, rows))
-            predictor, pull = self.metric(root, scaled), dual @ rows
-            gap = self.residual(predictor, rows @ predictor, dual, pull)
-            best = min(best, (gap, predictor, dual), key=lambda found: found[0])
-            if gap <= tol / 10:
-                break
-            # Of the two ways to update, each contracts on its own side of p = 2.
-            source, power = (predictor, 2 - self.p) if self.p < 2 else (pull, conjugate(self.p) - 2)
-            left, sizes, _ = np.linalg.svd(self._matrices(source), full_matrices=False)
-            used = sizes > 1e-13 * sizes[0]
-            better = (left[:, used] * (sizes[used] / sizes[0]) ** power) @ left[:, used].T
-            matrix = better / better.trace() + (self.p > 2) * matrix / matrix.trace()
-        return best[1:]
-
-    def gram(self, first: Floats, second: Floats) -> Floats:
-        product = self._matrices(first) @ self._matrices(second).T
-        return (product + product.mT) / 2
-
-    def metric(self, matrix: Floats, vectors: Floats) -> Floats:
-        return (matrix @ self._matrices(vectors)).reshape(vectors.shape)
-
-    def bend(self, matrix: Floats, pull: Floats, rows: Floats) -> Floats:
-        products = matrix @ self.gram(rows, pull)
-        return products.reshape(len(rows), -1) @ products.mT.reshape(len(rows), -1).T
-
-    def bound(self, matrix: Floats, predictor: Floats) -> float:
-        return self.value(predictor)
+    def smoothed(self, gradient: Floats, weight: float) -> Smoothed | None:
+        if not np.isfinite(gradient).all():
+            return None
+        left, values, right = np.linalg.svd(self._matrices(gradient), full_matrices=False)
+        psi = profile(values, conjugate(self.p), weight)
+        return psi and OfSingularValues(left, values, right, psi)
 
     def condition(self, predictor: Floats) -> Condition:
         """With the SVD U s V', both U s U' g and g V s V' must be U s**p V'."""
@@ -139,13 +113,13 @@ class SchattenGeometry(Family, Lifted):
             turned = along * sides + left @ (corner * (left.T @ along))
             return np.reshape((left * sides) @ left.T @ matrices + turned @ right, vectors.shape)
 
-        def solve(chosen: Indices) -> tuple[Floats, Floats]:
+        def solve(chosen: Indices) -> Iterator[Estimate]:
             scaled, dual = shortest(root(rows[chosen]))
-            return root(scaled), dual
+            yield Estimate(root(scaled), dual)
 
         near = int((margins < 1.001 * margins.min()).sum())
         try:
-            return solve_by_rows(rows, solve, lowest(margins, near + BATCH), 1e-11)[0]
+            return next(solve_by_rows(rows, solve, lowest(margins, near + BATCH), 1e-11)).predictor
         except Surrounded:  # a start of too low a rank
             return around
 

@@ -1,0 +1,1 @@
+"""Numerical methods. They propose answers, and only the checker accepts one."""

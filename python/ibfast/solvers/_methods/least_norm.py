@@ -1,0 +1,99 @@
+"""The Newton system for the least norm on a plane, some of whose coordinates are slacks.
+
+The constraints are ``axes @ u = bounds @ v`` with v > 0. The last entry of v multiplies the
+right-hand side, so that u may keep a norm near 1; the others are slacks. With g = x @ axes and
+c = x @ bounds + shift, the dual barrier is
+
+    sum(psi(moduli of g)) - weight * sum(log(c[:-1])) - log(c[-1]),
+
+with psi from `smoothing`. Its gradient is ``axes @ u - bounds @ v``, where u is the gradient of the
+first term and v is each logarithm's weight over c. So a Newton step also gives a primal point.
+"""
+
+import dataclasses
+from collections.abc import Iterator
+
+import numpy as np
+from scipy.linalg import lapack
+
+from ibfast._util.checks import Floats
+from ibfast.solvers._geometry import Geometry, Smoothed
+from ibfast.solvers._methods import central_path
+
+# The shift is this times the weight. It bounds v by the inverse, where a huge column could raise
+# slacks at no cost, and it puts the origin inside the domain.
+_SHIFT = 1e-3
+# The norm's barrier weighs at least this many times all the slacks' together. Otherwise many rows
+# press the iterates against its curved boundary, along which Newton's method crawls.
+_BALANCE = 2
+_LOWEST = 1e-14  # level, at which the distances to the barrier are a few rounding errors
+# Cholesky's method squares the condition number. Below this reciprocal one, QR is needed.
+_SQUARABLE = 3e-7
+_REFINEMENTS = 3
+
+
+@dataclasses.dataclass
+class Centre(central_path.Point):
+    axes: Floats
+    bounds: Floats
+    weight: float
+    position: Floats  # x
+    pull: Floats  # g
+    prices: Floats  # c
+    smoothed: Smoothed
+
+    def __post_init__(self) -> None:
+        self._amounts = self.weight / self.prices  # v
+        self._amounts[-1] = 1 / self.prices[-1]
+        self.gradient = self._excess(self.smoothed.gradient, self._amounts) / self.weight
+
+    def newton(self) -> Floats:
+        parts = self.smoothed.root(self.axes), self.bounds * np.sqrt(self._amounts / self.prices)
+        hessian = parts[0] @ parts[0].T + parts[1] @ parts[1].T
+        self._scales = 1 / np.sqrt(hessian.diagonal())
+        self._factor, failed = lapack.dpotrf((hessian * self._scales).T * self._scales)
+        if failed or not lapack.dtrcon(self._factor)[0] > _SQUARABLE:
+            self._factor = np.linalg.qr(np.hstack(parts).T * self._scales, mode="r")
+        return self._cancel(self.gradient * self.weight)
+
+    def tangent(self) -> Floats:
+        drift = self._amounts * (1 - _SHIFT * self.weight / self.prices)
+        drift[-1] -= self._amounts[-1]  # the last logarithm keeps its weight
+        return self._cancel(self._excess(self.smoothed.drift, drift))
+
+    def primal(self) -> tuple[Floats, Floats, Floats]:
+        """u and v after the Newton step, and that step's change of g."""
+        predictor, amounts, change = self.smoothed.gradient, self._amounts, np.zeros_like(self.pull)
+        for _ in range(_REFINEMENTS):
+            move = self._cancel(self._excess(predictor, amounts))
+            predictor = predictor + self.smoothed.times(move @ self.axes)
+            amounts = amounts - self._amounts / self.prices * (move @ self.bounds)
+            change += move @ self.axes
+        return predictor, amounts, change
+
+    def _excess(self, predictor: Floats, amounts: Floats) -> Floats:
+        return self.axes @ predictor - self.bounds @ amounts
+
+    def _cancel(self, excess: Floats) -> Floats:
+        return np.asarray(-self._scales * lapack.dpotrs(self._factor, self._scales * excess)[0])
+
+
+def centres(
+    norm: Geometry, axes: Floats, bounds: Floats, start: Floats
+) -> Iterator[tuple[float, Centre]]:
+    """Follow the path from a multiple of `start`, at which no bound is negative."""
+    slacks = bounds.shape[1] - 1
+    boost = max(1, _BALANCE * slacks / norm.parts)
+    count = boost * norm.parts + slacks
+
+    def barrier(position: Floats, level: float) -> Centre | None:
+        weight = level / count
+        pull, prices = position @ axes, position @ bounds + _SHIFT * weight
+        smoothed = norm.smoothed(pull, boost * weight) if prices.min() > 0 else None
+        if smoothed is None:
+            return None
+        return Centre(axes, bounds, weight, position, pull, prices, smoothed)
+
+    position = start * (0.5 / (norm.dual_norm(start @ axes) or np.inf))
+    inside = barrier(position, 1.0) is not None
+    return central_path.centres(barrier, position if inside else np.zeros_like(start), 1.0, _LOWEST)

@@ -1,0 +1,1 @@
+"""One file per penalty: its value, its dual, and the methods that suit it."""

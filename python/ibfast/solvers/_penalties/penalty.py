@@ -1,0 +1,81 @@
+"""What every penalty can do."""
+
+import abc
+import dataclasses
+import math
+from collections.abc import Iterator
+
+from numpy.typing import ArrayLike
+
+from ibfast._util import checks
+from ibfast._util.blas import serial_blas
+from ibfast._util.checks import Floats, Shape
+from ibfast.solvers._geometry import Estimate, Geometry
+from ibfast.solvers._methods.least_squares import LeastSquares, least_on_plane
+
+
+class Penalty(abc.ABC):
+    """A size of predictors. Calling it gives its value."""
+
+    _stacked = False  # whether predictors have a first axis for the outputs
+
+    @abc.abstractmethod
+    def __call__(self, beta: ArrayLike) -> float: ...
+
+    @abc.abstractmethod
+    def _least_fits(self, fit: LeastSquares, shape: Shape, tol: float) -> Iterator[Estimate]:
+        """Ever better estimates of the best fit of least penalty."""
+
+    @abc.abstractmethod
+    def _dual_bound(self, gain: float, pull: Floats) -> tuple[float, float]:
+        """The best factor for multipliers, and the lower bound that they then prove.
+
+        `gain` is their sum over the targets, and `pull` over the examples, in a predictor's shape.
+        """
+
+
+class Homogeneous(Penalty):
+    """A norm or quasi-norm. It scales with the predictor, so it also defines a margin."""
+
+    @abc.abstractmethod
+    def _geometry(self, shape: Shape) -> Geometry:
+        """For predictors of this shape."""
+
+    def __call__(self, beta: ArrayLike) -> float:
+        values = checks.one_example("beta", beta, stacked=self._stacked)
+        geometry = self._geometry(values.shape)
+        with serial_blas():
+            return geometry.value(geometry.basis.encode(values))
+
+    def _least_fits(self, fit: LeastSquares, shape: Shape, tol: float) -> Iterator[Estimate]:
+        return least_on_plane(self._geometry(shape), fit, tol)
+
+    def _dual_bound(self, gain: float, pull: Floats) -> tuple[float, float]:
+        geometry = self._geometry(pull.shape)
+        factor = 1 / (geometry.dual_norm(geometry.basis.encode(pull)) or math.inf)
+        return factor, factor * gain
+
+
+@dataclasses.dataclass(frozen=True)
+class Power(Homogeneous):
+    p: float
+
+    def __post_init__(self) -> None:
+        if not (isinstance(self.p, float) and self.p == math.inf):
+            object.__setattr__(self, "p", checks.positive("p", self.p))
+
+    def __repr__(self) -> str:
+        given = (
+            f", {key}={value}"
+            for key, value in vars(self).items()
+            if key != "p" and value is not None
+        )
+        return f"{type(self).__name__}({self.p:g}{''.join(given)})"
+
+
+def checked_penalty(penalty: object) -> Homogeneous:
+    if isinstance(penalty, Homogeneous):
+        return penalty
+    if isinstance(penalty, Penalty):
+        raise TypeError(f"penalty is {penalty!r}, which is no norm; only ib.interpolate takes it")
+    raise TypeError(f"penalty is {penalty!r:.60}; expected one such as ib.Lp(1)")
