@@ -88,7 +88,7 @@ def test_a_small_row_that_disagrees_is_not_overlooked():
         ib.interpolate([[1e6], [1e-6]], [1e6, 2e-6], ib.Lp(2))
 
 
-@pytest.mark.parametrize("factor", [2, 1e20])
+@pytest.mark.parametrize("factor", [2, 1e30])
 @pytest.mark.parametrize("penalty", [ib.Lp(1), ib.Lp(2), ib.FourierLp(1)], ids=repr)
 def test_a_radius_that_does_not_bind(penalty, factor):
     random, scales = np.random.default_rng(1), np.logspace(-8, 8, 4)

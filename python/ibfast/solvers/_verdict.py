@@ -15,7 +15,7 @@ from ibfast.solvers._geometry import Estimate
 from ibfast.solvers._results import Solution
 from ibfast.solvers._sums import two_product
 
-_MOST_SETBACKS = 3  # estimates in a row that do no better, as rounding takes over
+_LAST = 3  # of the estimates that did not expect to pass, these few may still be the best
 _UNEVEN = 1e6  # the ratio of scales from which a warning names them
 
 
@@ -38,7 +38,7 @@ def best_of(
     tol: float,
 ) -> Judged:
     judged: list[Judged] = []
-    early = []  # estimates that did not expect to pass
+    early = []
 
     def error(one: Judged) -> float:
         return math.inf if math.isnan(one.error) else one.error
@@ -50,9 +50,7 @@ def best_of(
         judged.append(judge(found))
         if judged[-1].solution.converged:
             return judged[-1]
-        if len(judged) - int(np.argmin([*map(error, judged)])) > _MOST_SETBACKS:
-            break
-    judged += map(judge, [fallback, *early[-_MOST_SETBACKS:]])
+    judged += map(judge, [fallback, *early[-_LAST:]])
     return min(judged, key=error)
 
 

@@ -25,6 +25,7 @@ _LOWEST = 1e-14  # level, relative to the margins that matter
 _LIGHT = 1e-12  # times the heaviest, below which an example's part of the Hessian is left out
 # Woodbury's formula has this for a condition number, at most, before the rows need grading.
 _STIFF = 1e12
+_SHRINK = 1e-8  # of a radius that was too large to work with
 _GAIN = 1e-3  # the least that a pass of refinement must gain, for another like it
 
 
@@ -150,6 +151,24 @@ def least_loss(
     norm: Grouped, rows: Floats, loss: Loss, radius: float, tol: float
 ) -> Iterator[Estimate]:
     """Yield ever better predictors in the unit ball, each with its examples' weights."""
+    share = 1.0
+    while True:
+        centre = None
+        for gap, centre in _centres(norm, rows, loss, share * radius):
+            if gap <= tol and share == 1:
+                yield centre.estimate(gap)
+        # Rounding ends the path early in a huge ball. If that does not bind, a smaller one will do.
+        if centre is not None:
+            free = centre.estimate(0.0, binds=False)
+            yield free._replace(predictor=share * free.predictor)
+        if (share := share * _SHRINK) * radius * np.abs(rows).max() < 1:
+            return
+
+
+def _centres(
+    norm: Grouped, rows: Floats, loss: Loss, radius: float
+) -> Iterator[tuple[float, _Centre]]:
+    """Each with the relative gap that it is likely to have."""
     count = norm.groups.count
 
     def barrier(position: Floats, level: float) -> _Centre | None:
@@ -163,11 +182,5 @@ def least_loss(
     start = np.append(np.full(count, (2 * count) ** (-1 / norm.p)), np.zeros(rows.shape[1]))
     first = norm.dual_norm(norm.encode(np.abs(rows).mean(axis=0))) or 1.0
     least = min(first, 1 / radius)  # the size of a margin that matters, over the radius
-    centre = None
     for level, centre in central_path.centres(barrier, start, first, _LOWEST * least):
-        gap = level / max(float((rows @ centre.point.b).min()), least)
-        if gap <= tol:
-            yield centre.estimate(gap)
-    # In a huge ball, rounding can end the path when only the barrier still holds the predictor.
-    if centre is not None:
-        yield centre.estimate(0.0, binds=False)
+        yield level / max(float((rows @ centre.point.b).min()), least), centre
