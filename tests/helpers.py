@@ -33,6 +33,55 @@ class Squares(ib.Network):
         return [2 * weights[0] * grad_beta, -2 * weights[1] * grad_beta]
 
 
+class Relu(ib.Model):
+    """A user's model: two layers with a ReLU between them."""
+
+    degree = 2
+
+    def __init__(self, width=12, outputs=()):
+        self.width, self.last = width, (width, *outputs)
+
+    def init(self, shape, *, scale=0.1, seed=0):
+        random = np.random.default_rng(seed)
+        return [random.normal(0, scale, size) for size in ((*shape, self.width), self.last)]
+
+    def forward(self, weights, X):
+        return np.maximum(X @ weights[0], 0) @ weights[1]
+
+    def gradient(self, weights, X, grad_outputs):
+        hidden = np.maximum(X @ weights[0], 0)
+        back = grad_outputs.reshape(len(X), -1) @ weights[1].reshape(self.width, -1).T
+        return [X.T @ (back * (hidden > 0)), hidden.T @ grad_outputs]
+
+
+class Rmsprop(ib.Optimizer):
+    """A user's optimiser, as in PyTorch. It works in place."""
+
+    def __init__(self, batch_size=None):
+        self.batch_size = batch_size
+
+    def start(self, weights):
+        return [np.zeros_like(layer) for layer in weights]
+
+    def update(self, weights, gradient, state, step):
+        for layer, slope, square in zip(weights, gradient, state, strict=True):
+            square += 0.01 * (slope**2 - square)
+            layer -= 0.001 * slope / (np.sqrt(square) + 1e-3)
+        return weights, state
+
+
+class LogCosh(ib.Loss):
+    """A user's loss on real targets."""
+
+    classifies = False
+
+    def value(self, outputs, y):
+        return np.log(np.cosh(outputs - y)).reshape(len(y), -1).sum(axis=1)
+
+    def gradient(self, outputs, y):
+        return np.tanh(outputs - y)
+
+
 # Networks beyond the paper's, each with the shape of an example.
 VARIANTS = [
     (ib.Convolutional(2, kernel_size=3), (10,)),
@@ -46,6 +95,9 @@ VARIANTS = [
     (ib.Convolutional(3, kernel_size=4, channels=2), (12,)),
     (ib.Convolutional(3, channels=2, channel_axis=1), (2, 6)),
     (ib.Convolutional(3, kernel_size=2, padding="zeros"), (4, 4)),
+    (ib.Convolutional(2, outputs=3), (3, 4)),
+    (ib.Convolutional(3, kernel_size=3, channels=2, outputs=3), (10,)),
+    (ib.Convolutional(2, channels=2, channel_axis=1, outputs=2), (2, 7)),
     (ib.Diagonal(1, tied=True), (11,)),
     (ib.Diagonal(2, tied=True), (3, 5)),
     (ib.Diagonal(3, tied=True), (17,)),

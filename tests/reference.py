@@ -99,7 +99,7 @@ def backpropagate(net, weights, X, grad_outputs):
     *values, last = activations(net, weights, X)
     gradients = [np.tensordot(last, grad_outputs, (0, 0))]
     several = grad_outputs.ndim > 1
-    grad = grad_outputs @ weights[-1].T if several else np.multiply.outer(grad_outputs, weights[-1])
+    grad = (np.inner if several else np.multiply.outer)(grad_outputs, weights[-1])
     for value, layer in zip(values[::-1], weights[-2::-1], strict=True):
         if _kind(net) == "FullyConnected":
             grad, own = grad @ layer.T, value.T @ grad
@@ -114,12 +114,18 @@ def backpropagate(net, weights, X, grad_outputs):
 def loss_and_slopes(margins, loss):
     if loss == "exponential":
         return np.exp(-margins).sum(), -np.exp(-margins)
+    if loss == "hinge":
+        return np.maximum(1 - margins, 0).sum(), -1.0 * (margins < 1)
     return np.logaddexp(0, -margins).sum(), -np.exp(-np.logaddexp(0, margins))
 
 
 def _of_classes(scores, y, loss):
     own = np.eye(scores.shape[1])[y]
-    terms = np.exp(scores - (scores * own).sum(1, keepdims=True)) * (1 - own)
+    leads = (scores * own).sum(1, keepdims=True) - scores
+    if loss == "hinge":
+        active = (leads < 1) * (1 - own)
+        return (active * (1 - leads)).sum(), active - own * active.sum(1, keepdims=True)
+    terms = np.exp(-leads) * (1 - own)
     sums = terms.sum(1, keepdims=True)
     if loss == "exponential":
         return sums.sum(), terms - own * sums

@@ -13,6 +13,7 @@ NATIVE = [
     "networks",
     "training/test_optimizers.py",
     "training/test_steps.py",
+    "training/test_weights_and_noise.py",
     "kernels/test_sgld_step.py",
     "langevin/test_potentials.py",
     "langevin/test_runs.py",

@@ -66,6 +66,7 @@ void bind_rows(py::module_& module);
 void bind_models(py::module_& module);
 void bind_objective(py::module_& module);
 void bind_descent(py::module_& module);
+void bind_callbacks(py::module_& module);
 void bind_potentials(py::module_& module);
 void bind_patches(py::module_& module);
 void bind_chains(py::module_& module);

@@ -3,43 +3,38 @@
 
 #include <algorithm>
 #include <array>
-#include <functional>
-#include <numeric>
 #include <tuple>
 
 #include <pybind11/stl.h>
 
-#include "bindings/bindings.hpp"
+#include "bindings/descent.hpp"
 
 namespace ibfast::bindings {
 namespace {
 
 using StateTuple = std::tuple<std::uint64_t, std::size_t, double, double>;
 
-// An optimiser, with the number of weights for which it was made.
-struct SizedOptimizer {
-    std::unique_ptr<Optimizer> optimizer;
-    std::size_t size;
-};
-
-Layout layout_of(const std::vector<std::vector<std::size_t>>& shapes) {
-    Layout layout{shapes, 0};
-    for (const auto& shape : shapes) {
-        layout.size += std::reduce(shape.begin(), shape.end(), std::size_t{1}, std::multiplies());
-    }
-    return layout;
+// A saved memory is shorter than the rule's if the rule has come to keep more since.
+SizedOptimizer named_optimizer(const std::string& name, const Settings& settings,
+                               const Shapes& shapes, const Array<double>& memory) {
+    const Layout layout(shapes);
+    auto optimizer = optimizers().at(name)(settings, layout);
+    require(span_of(memory).size() <= optimizer->memory.size(), "the memory does not fit the rule");
+    std::ranges::copy(span_of(memory), optimizer->memory.begin());
+    return {std::move(optimizer), layout.size};
 }
 
-SizedOptimizer named_optimizer(const std::string& name, const Settings& settings,
-                               const std::vector<std::vector<std::size_t>>& shapes,
-                               const Array<double>& memory) {
-    const Layout layout = layout_of(shapes);
-    auto optimizer = optimizers().at(name)(settings, layout);
-    if (memory.size() > 0) {
-        std::copy_n(sized(memory, optimizer->memory.size()), memory.size(),
-                    optimizer->memory.data());
-    }
-    return {std::move(optimizer), layout.size};
+Array<double> update(const SizedOptimizer& rule, const Array<double>& weights,
+                     const Array<double>& gradient, double step_size) {
+    auto* plain = dynamic_cast<Update*>(rule.optimizer.get());
+    require(plain != nullptr, "this rule needs more than a gradient, so only train can apply it");
+    const Point from(rule.size);
+    std::copy_n(sized(weights, rule.size), rule.size, from.weights.data());
+    std::copy_n(sized(gradient, rule.size), rule.size, from.gradient.data());
+    Array<double> moved(weights.size());
+    require(plain->update(from, step_size, moved.mutable_data()).stop == Stop::none,
+            "the gradient is too large");
+    return moved;
 }
 
 Records records_of(std::vector<std::uint64_t> steps, Array<double>& rows, const Model& model) {
@@ -80,6 +75,7 @@ void bind_descent(py::module_& module) {
     using py::arg;
     py::class_<SizedOptimizer>(module, "Optimizer", py::module_local())
         .def(py::init(&named_optimizer))
+        .def("update", &update)
         .def_property_readonly("memory", [](const SizedOptimizer& self) {
             return copy(self.optimizer->memory.data(), self.optimizer->memory.size());
         });

@@ -1,9 +1,10 @@
 // Models, and the maps from weights to predictors of the linear ones.
 #include <algorithm>
+#include <optional>
 
 #include <pybind11/stl.h>
 
-#include "bindings/bindings.hpp"
+#include "bindings/descent.hpp"
 #include "models/linear.hpp"
 #include "models/product_curvature.hpp"
 
@@ -13,38 +14,35 @@ namespace {
 // Keeps products of sizes far from overflow.
 constexpr std::size_t largest_size = std::size_t{1} << 27, deepest = 512;
 
-// A user's network. The loops that call it do not hold the GIL.
-class CallbackMap final : public Map {
-  public:
-    CallbackMap(std::size_t weight_count, std::size_t predictor_size, py::function predict,
-                py::function pull_back)
-        : Map(weight_count, predictor_size), predict_(std::move(predict)),
-          pull_back_(std::move(pull_back)) {}
-
-    void predict(const double* weights, double* predictor) override {
-        const py::gil_scoped_acquire held;
-        receive(predict_(copy(weights, weight_count)), predictor, predictor_size);
+// The outputs (examples, outputs) or, given slopes of that shape, the gradient of their product.
+Array<double> apply(Model& model, const Array<double>& weights, const Array<std::int64_t>& chosen,
+                    const std::optional<Array<double>>& slopes) {
+    const Model::Sizes& sizes = model.sizes;
+    std::vector<std::size_t> examples(span_of(chosen).begin(), span_of(chosen).end());
+    const std::size_t size = examples.size();
+    require(size > 0 && std::ranges::max(examples) < sizes.examples, "there is no such example");
+    examples.resize((size / Tile::padding + 1) * Tile::padding);
+    const std::size_t pitch = examples.size();
+    const Buffer<double> values(sizes.outputs * pitch), scratch(sizes.scratch * pitch);
+    const Tile tile{examples.data(), size, values.data(), pitch, scratch.data()};
+    model.prepare(sized(weights, sizes.weights));
+    model.forward(tile);
+    if (!slopes) {
+        return by_example(tile.values, sizes.outputs, tile);
     }
-
-    void pull_back(const double* weights, const double* upstream, double* gradient) override {
-        const py::gil_scoped_acquire held;
-        receive(pull_back_(copy(weights, weight_count), copy(upstream, predictor_size)), gradient,
-                weight_count);
-    }
-
-  private:
-    static void receive(const py::object& result, double* to, std::size_t size) {
-        const auto array = py::cast<Array<double>>(result);
-        std::copy_n(sized(array, size), size, to);
-    }
-
-    py::function predict_, pull_back_;
-};
+    by_output(*slopes, sizes.outputs, tile);
+    const Buffer<double> sum(sizes.sum), gradient(sizes.weights);
+    model.accumulate(tile, 0, sum.data());
+    model.finish(weights.data(), sum.data(), gradient.data());
+    return copy(gradient);
+}
 
 } // namespace
 
 void bind_models(py::module_& module) {
-    py::class_<Model>(module, "Model", py::module_local()).doc() = "A model on its data.";
+    py::class_<Model>(module, "Model", py::module_local())
+        .def("apply", &apply, py::arg("weights"), py::arg("examples"),
+             py::arg("slopes") = py::none());
     module.def(
         "linear_model",
         [](Map& map, const Array<double>& data, std::size_t outputs) -> std::unique_ptr<Model> {
@@ -128,11 +126,28 @@ void bind_models(py::module_& module) {
                 "the network is too large");
         return convolutional_map({{signal[0], signal[1]}, {taps[0], taps[1]}, channels, circular});
     });
-    module.def("callback_map", [](std::size_t weight_count, std::size_t predictor_size,
-                                  py::function predict, py::function pull_back) {
-        return std::unique_ptr<Map>(std::make_unique<CallbackMap>(
-            weight_count, predictor_size, std::move(predict), std::move(pull_back)));
-    });
+    module.def(
+        "side_by_side",
+        [](Map& left, Map& right, std::size_t outputs) {
+            require(outputs > 0 &&
+                        left.predictor_size % outputs + right.predictor_size % outputs == 0,
+                    "the outputs do not fit the maps");
+            return side_by_side(left, right, outputs);
+        },
+        py::keep_alive<0, 1>(), py::keep_alive<0, 2>());
+    module.def(
+        "branches",
+        [](const py::tuple& given, std::size_t last) {
+            const auto maps = py::cast<std::vector<Map*>>(given);
+            const auto fits = [&](const Map* map) {
+                return map && map->weight_count == maps.front()->weight_count &&
+                       map->predictor_size == maps.front()->predictor_size &&
+                       last <= map->weight_count;
+            };
+            require(!maps.empty() && std::ranges::all_of(maps, fits), "the maps must be equal");
+            return branches(maps, last);
+        },
+        py::keep_alive<0, 1>());
 }
 
 } // namespace ibfast::bindings

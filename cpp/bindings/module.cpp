@@ -7,6 +7,7 @@ PYBIND11_MODULE(IBFAST_MODULE, module) {
     ibfast::bindings::bind_models(module);
     ibfast::bindings::bind_objective(module);
     ibfast::bindings::bind_descent(module);
+    ibfast::bindings::bind_callbacks(module);
     ibfast::bindings::bind_potentials(module);
     ibfast::bindings::bind_chains(module);
     ibfast::bindings::bind_patches(module);

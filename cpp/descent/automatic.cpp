@@ -8,55 +8,83 @@
 namespace ibfast {
 namespace {
 
+constexpr double epsilon = std::numeric_limits<double>::epsilon();
+constexpr double longest_move = 0.1; // of the weights' norm
+constexpr double shortfall = 0.5, growth = 1000;
+// Beyond this, rounding in the margins visibly changes the examples' weights.
+constexpr double lowest_log_loss = -1e12;
+
+// A move this short, beside the weights, bends less when it is shortened, unless it has a kink.
+constexpr double short_move = 1e-4;
+// Of the loss. More slack trains ReLUs faster, and less ends closer to the hinge loss's minimum.
+constexpr double first_slack = 0.05, growth_among_kinks = 1.5;
+
 // Backtracking on the log loss, or on a loss without a tail itself. Asking for half the decrease
 // that the slope promises keeps a step below the inverse of the curvature along it, as the theorems
 // assume.
 //
 // Each trial aims at half the inverse of the curvature last seen. Steps that go all the way zigzag
 // across the steep directions for ever; shorter ones settle those, and then a long one passes.
+//
+// Across a kink no step may pass, however short. Once one is met, a step may miss that decrease by
+// a slack, as in Nesterov's universal gradient method. The slack fades as 1 / sqrt(steps).
+//
+// The memory is the next step's rate, and the number of steps since the first kink.
 class Automatic final : public Optimizer {
-    static constexpr double epsilon = std::numeric_limits<double>::epsilon();
-    static constexpr double longest_move = 0.1; // of the weights' norm
-    static constexpr double shortfall = 0.5, growth = 1000;
-    // Beyond this, rounding in the margins visibly changes the examples' weights.
-    static constexpr double lowest_log_loss = -1e12;
-
   public:
-    Automatic(const Settings& /*settings*/, const Layout& /*layout*/) : Optimizer(1) {}
+    Automatic(const Settings& /*settings*/, const Layout& /*layout*/) : Optimizer(2) {}
 
     Move step(Objective& objective, const Point& from, Point& to, double /*step_size*/) override {
-        double& next_rate = memory.front();
+        double &next_rate = memory[0], &since_kink = memory[1];
         if (from.log_loss < lowest_log_loss) {
             return {Stop::precision};
         }
         const std::size_t size = from.weights.size();
-        const double slope = norm(from.gradient.data(), size);
+        const double* gradient = from.gradient.data();
+        const double slope = norm(gradient, size);
         if (!std::isfinite(slope)) {
             return {Stop::diverged};
         }
+        const bool tailed = objective.loss.tailed();
+        const bool smooth = objective.model.smooth() && objective.loss.smooth();
+        since_kink = smooth || since_kink == 0 ? 0 : since_kink + 1;
         const double length = norm(from.weights.data(), size);
         const double noise = 64 * epsilon * std::max(1.0, std::abs(from.log_loss));
         double rate = (length > 0 ? longest_move * length : 1 / slope) / slope;
         rate = next_rate > 0 ? std::min(rate, next_rate) : rate;
-        while (std::isfinite(rate) && rate * slope > epsilon * length) {
-            add_scaled(from.weights.data(), -rate, from.gradient.data(), to.weights.data(), size);
+        for (double last_bend = HUGE_VAL; std::isfinite(rate) && rate * slope > epsilon * length;) {
+            add_scaled(from.weights.data(), -rate, gradient, to.weights.data(), size);
             objective.evaluate(to);
             const double rise = to.log_loss - from.log_loss;
             const double promised = rate * slope * slope;
-            const double gained = objective.loss.tailed() ? -rise : -std::expm1(rise);
-            const double shrink =
-                objective.loss.tailed() ? 1 : 1 - gained; // of the gradient's unit
+            const double gained = tailed ? -rise : -std::expm1(rise);
+            const double shrink = tailed ? 1 : 1 - gained; // of the gradient's unit
+            if (since_kink > 0) {
+                const double unit = objective.loss.unit();
+                const double slack =
+                    unit > 0 ? std::max(first_slack, unit / std::exp(from.log_loss)) : first_slack;
+                if (gained >= promised / 2 - slack / std::sqrt(since_kink)) {
+                    next_rate = rate * growth_among_kinks * shrink;
+                    return {Stop::none, rate, -from.log_loss};
+                }
+                rate /= 2;
+                continue;
+            }
             // The rate times the curvature. Where rounding hides the decrease, slopes show it.
-            const double bend = promised > 1000 * noise || !(gained >= -noise)
-                                    ? 2 * (1 - gained / promised)
-                                    : 1 - shrink *
-                                              dot(from.gradient.data(), to.gradient.data(), size) /
-                                              slope / slope;
+            const bool visible = promised > 1000 * noise;
+            const double bend =
+                visible || !(gained >= -noise)
+                    ? 2 * (1 - gained / promised)
+                    : 1 - shrink * dot(gradient, to.gradient.data(), size) / slope / slope;
             if (bend <= 1) {
                 next_rate = rate * (bend * growth > shortfall ? shortfall / bend : growth);
                 next_rate *= shrink;
                 return {Stop::none, rate, -from.log_loss};
             }
+            const bool kink = visible && rate * slope < short_move * length &&
+                              std::isfinite(bend) && bend > 0.75 * last_bend;
+            since_kink = kink && !smooth ? 1 : 0;
+            last_bend = bend;
             rate *= bend < 8 ? shortfall / bend : 0.1;
         }
         return {Stop::stationary};

@@ -24,10 +24,14 @@ struct Move {
 // One rule's own settings, as its Python class names them.
 using Settings = std::map<std::string, double>;
 
+using Shapes = std::vector<std::vector<std::size_t>>;
+
 // The layers, which lie end to end in the weights.
 struct Layout {
-    std::vector<std::vector<std::size_t>> shapes;
-    std::size_t size;
+    explicit Layout(Shapes shapes);
+
+    Shapes shapes;
+    std::size_t size = 0;
 };
 
 class Optimizer {

@@ -12,7 +12,8 @@ namespace {
 using V = Vec<double>;
 
 // A block of c fills the registers, but for one row of the panel and one entry of a.
-constexpr std::size_t block_rows = many_registers ? 8 : 4, block_vectors = 3;
+constexpr std::size_t block_vectors = 3;
+template <std::size_t N> constexpr std::size_t rows_beside = many_registers ? 8 : 10 - 2 * N;
 constexpr std::size_t panel_columns = block_vectors * V::size;
 // A panel of b stays in the L1 cache while a slab of a, in the L2 cache, goes by.
 constexpr std::size_t panel_rows = 128, slab_rows = 256;
@@ -58,6 +59,7 @@ template <std::size_t N>
 __attribute__((noinline)) void multiply_block(const Factor& a, const double* panel, Range rows,
                                               Range inner, Range columns, double keep,
                                               const Strided<double>& c) {
+    constexpr std::size_t block_rows = rows_beside<N>;
     const double* row[block_rows];
     V sums[block_rows][N];
     unroll<block_rows>(IBFAST_UNROLLED(r) {
@@ -101,10 +103,23 @@ void multiply_panel(Factor a, Factor b, Range slab, Range inner, Range columns, 
                     Strided<double> c) {
     alignas(cache_line) double panel[panel_rows * N * V::size];
     pack<N>(b, inner, columns, panel);
-    for (std::size_t i = 0; i < slab.size; i += block_rows) {
-        const Range rows{slab.first + i, std::min(block_rows, slab.size - i)};
+    for (std::size_t i = 0; i < slab.size; i += rows_beside<N>) {
+        const Range rows{slab.first + i, std::min(rows_beside<N>, slab.size - i)};
         multiply_block<N>(a, panel, rows, inner, columns, keep, c);
     }
+}
+
+// sum += N rows, `pitch` apart, times their factors.
+template <std::size_t N>
+IBFAST_INLINE void add_rows(const double* rows, std::size_t pitch, const double* factors,
+                            double* sum, std::size_t size) {
+    V factor[N];
+    unroll<N>(IBFAST_UNROLLED(r) { factor[r] = V(factors[r]); });
+    for_each_vector(size, [&](auto at) IBFAST_FORCED {
+        V total = at.load(sum);
+        unroll<N>(IBFAST_UNROLLED(r) { total = fma(factor[r], at.load(rows + r * pitch), total); });
+        at.store(sum, total);
+    });
 }
 
 // A product with a vector uses each entry once, so it is bound by memory and reads it in order.
@@ -114,10 +129,14 @@ bool multiplied_by_vector(ProductShape shape, Factor a, Factor b, Strided<double
         for (std::size_t i = rows; i-- > 0;) { // backwards, to start on what is still in cache
             c(i, 0) = dot(&a(i, 0), b.values, inner);
         }
-    } else if (columns == 1 && a.row_step == 1 && c.row_step == 1) {
+    } else if (columns == 1 && a.row_step == 1 && b.row_step == 1 && c.row_step == 1) {
         std::fill_n(c.values, rows, 0);
-        for (std::size_t k = 0; k < inner; ++k) {
-            add_scaled(c.values, b(k, 0), &a(0, k), c.values, rows);
+        std::size_t k = 0;
+        for (; k + 4 <= inner; k += 4) {
+            add_rows<4>(&a(0, k), a.column_step, b.values + k, c.values, rows);
+        }
+        for (; k < inner; ++k) {
+            add_rows<1>(&a(0, k), 0, b.values + k, c.values, rows);
         }
     } else if (inner == 1 && b.column_step == 1 && c.column_step == 1) {
         for (std::size_t i = 0; i < rows; ++i) {

@@ -85,7 +85,7 @@ void LinearModel::accumulate(const Tile& tile, double keep, double* sum) const {
     }
 }
 
-void LinearModel::prefetch(std::span<const std::size_t> examples) const {
+void LinearModel::prefetch(Batch examples) const {
     for (std::size_t n = 0; n < std::min(examples.size(), prefetched_values / rows.pitch); ++n) {
         for (std::size_t i = 0; i < rows.pitch; i += cache_line / sizeof(double)) {
             __builtin_prefetch(rows[examples[n]] + i);

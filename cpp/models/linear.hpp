@@ -21,7 +21,7 @@ class LinearModel final : public Model {
     void finish(const double* weights, const double* sum, double* gradient) override {
         map_.pull_back(weights, sum, gradient);
     }
-    void prefetch(std::span<const std::size_t> examples) const override;
+    void prefetch(Batch examples) const override;
 
     // It goes on with zeros, so that a single output's is padded as the rows are.
     [[nodiscard]] std::span<const double> predictor() const override {

@@ -52,4 +52,13 @@ struct ConvolutionalShape {
 };
 std::unique_ptr<Map> convolutional_map(const ConvolutionalShape& shape);
 
+// These keep references to their maps.
+
+// The weights of both, end to end. Each output's predictor is the left one's, then the right one's.
+std::unique_ptr<Map> side_by_side(Map& left, Map& right, std::size_t outputs);
+
+// One output from each of several equal maps, which share all but their `last` weights. Those come
+// at the end, as (last, outputs).
+std::unique_ptr<Map> branches(const std::vector<Map*>& maps, std::size_t last);
+
 } // namespace ibfast

@@ -6,6 +6,9 @@
 
 namespace ibfast {
 
+// Chosen examples. The list goes on with valid ones to a multiple of Tile::padding.
+using Batch = std::span<const std::size_t>;
+
 // Examples that are worked on together, while they are in cache.
 struct Tile {
     static constexpr std::size_t padding = 8; // the most lanes in a vector
@@ -19,10 +22,12 @@ struct Tile {
 
 // One evaluation is `prepare`; then `forward` and `accumulate` on each tile, from several threads
 // at once; then `finish`. The model holds references to its data, and its weights stay in place
-// throughout.
+// throughout. A tile may be larger than it asks for.
 class Model {
   public:
     struct Sizes {
+        static constexpr std::size_t whole_batch = 0; // as a tile
+
         std::size_t weights, examples, outputs;
         std::size_t sum;         // of what `accumulate` adds up
         std::size_t work;        // about the multiplications in one example's outputs
@@ -44,8 +49,11 @@ class Model {
     // Turns the sum over all tiles into the gradient in the weights.
     virtual void finish(const double* weights, const double* sum, double* gradient) = 0;
 
+    // False if it may have kinks.
+    [[nodiscard]] virtual bool smooth() const { return true; }
+
     // A hint that these examples come next.
-    virtual void prefetch(std::span<const std::size_t> /*examples*/) const {}
+    virtual void prefetch(Batch /*examples*/) const {}
 
     // The prepared linear predictor, if there is one. The sum is then the gradient in it.
     [[nodiscard]] virtual std::span<const double> predictor() const { return {}; }

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <numeric>
 
-#include "models/model.hpp"
 #include "simd/random.hpp"
 
 namespace ibfast {
@@ -14,7 +13,7 @@ Batches::Batches(std::size_t rows, std::size_t size, std::uint64_t seed)
     std::iota(batch_.data(), batch_.data() + size_, 0);
 }
 
-std::span<const std::size_t> Batches::at(std::uint64_t step) {
+Batch Batches::at(std::uint64_t step) {
     const std::size_t rows = order_.size();
     for (std::size_t done = 0; size_ < rows && done < size_;) {
         const std::uint64_t position = step * size_ + done;

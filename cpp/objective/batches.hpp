@@ -5,8 +5,9 @@
 #include <cstddef>
 #include <cstdint>
 #include <optional>
-#include <span>
 #include <vector>
+
+#include "models/model.hpp"
 
 namespace ibfast {
 
@@ -17,8 +18,8 @@ class Batches {
 
     [[nodiscard]] std::size_t size() const { return size_; }
 
-    // The list goes on with valid rows to fill a tile's padding. It lasts until the next call.
-    std::span<const std::size_t> at(std::uint64_t step);
+    // It lasts until the next call.
+    Batch at(std::uint64_t step);
 
   private:
     void shuffle(std::uint64_t epoch);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
+#include <stdexcept>
 
 #include "linalg/dense.hpp"
 #include "runtime/parallel.hpp"
@@ -16,6 +17,14 @@ using V = Vec<double>;
 constexpr std::size_t most_stripes = 32;
 constexpr std::size_t stripe_work = 25000; // multiplications that are worth a thread
 constexpr double least_loss = 1e-290;      // so that an exact fit still has a logarithm
+
+// How far below zero rounding may take a user's loss, for each example.
+constexpr double rounding_below_zero = 1e-12;
+
+std::size_t tile_size(const Model& model, const Loss& loss, std::size_t capacity) {
+    const bool whole = model.sizes.tile == Model::Sizes::whole_batch || loss.whole_batch();
+    return whole ? ceil_div(capacity, Tile::padding) * Tile::padding : model.sizes.tile;
+}
 
 // `values` is padded with infinity. NaN is passed over.
 double smallest(const double* values, std::size_t size) {
@@ -41,7 +50,7 @@ double rescaling(double from, double to) { return from == to ? 1 : std::exp(to -
 } // namespace
 
 Loop::Loop(Model& model, const Loss& loss, std::size_t capacity, std::size_t threads)
-    : model_(model), loss_(loss), threads_(threads), tile_(model.sizes.tile),
+    : model_(model), loss_(loss), threads_(threads), tile_(tile_size(model, loss, capacity)),
       total_(model.sizes.sum), last_read_(capacity), last_counted_(capacity) {
     const Model::Sizes& sizes = model.sizes;
     // Each stripe has a sum of its own to merge, so it gets at least a tile's worth of examples.
@@ -60,27 +69,32 @@ Loop::Loop(Model& model, const Loss& loss, std::size_t capacity, std::size_t thr
 
 double Loop::sum(const double* weights, Batch batch, bool valued, double* gradient) {
     model_.prepare(weights);
-    const Tally tally = run({batch, valued, false, gradient != nullptr, nullptr});
+    const Tally tally = run({{batch}, valued, false, gradient != nullptr});
     finish(weights, tally, 1, gradient);
     return tally.loss;
 }
 
-Tally Loop::log_sum(const double* weights, Batch batch, double* gradient, Screen* screen,
-                    std::size_t pivot) {
+Tally Loop::log_sum(const double* weights, const Choice& choice, double* gradient) {
     model_.prepare(weights);
-    if (screen) {
-        screen->aim(pivot, last_counted_);
+    if (choice.screen) {
+        choice.screen->aim(choice.pivot, last_counted_);
     }
-    Tally tally = run({batch, true, true, gradient != nullptr, screen});
+    Tally tally = run({choice, true, true, gradient != nullptr});
+    if (tally.loss < -rounding_below_zero * double(choice.batch.size())) {
+        throw std::domain_error("the summed loss is negative; training follows its logarithm, so "
+                                "add a constant that keeps it at zero or above");
+    }
     tally.loss = std::max(tally.loss, least_loss);
     finish(weights, tally, tally.loss, gradient);
     return tally;
 }
 
 Tally Loop::run(const Pass& pass) {
-    used_ = {stripes_.begin(), std::ranges::find_if(stripes_, [&](const Stripe& stripe) {
-                 return stripe.first >= pass.batch.size();
-             })};
+    std::size_t count = 1;
+    while (count < stripes_.size() && stripes_[count].first < pass.batch.size()) {
+        ++count;
+    }
+    used_ = {stripes_.data(), count};
     if (used_.size() == 1) {
         scan(used_.front(), pass);
     } else {
@@ -131,7 +145,7 @@ void Loop::scan(Stripe& stripe, const Pass& pass) const {
 
 // Adds a tile, whose outputs are known, to the stripe's sums.
 void Loop::add(Stripe& stripe, const Tile& tile, const Pass& pass) const {
-    const Answers answers = loss_.targets.read(tile, stripe.room.data());
+    const Answers answers = loss_.targets.read(tile, pass.step, pass.shifted, stripe.room.data());
     double shift = 0;
     if (pass.shifted) {
         if (const double least = smallest(answers.margins, tile.size); least < stripe.margin) {

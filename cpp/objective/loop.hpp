@@ -3,6 +3,8 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -12,9 +14,6 @@
 #include "runtime/buffer.hpp"
 
 namespace ibfast {
-
-// Chosen examples. The list goes on with valid ones to a multiple of Tile::padding.
-using Batch = std::span<const std::size_t>;
 
 // What a pass found. Its loss is the true one times exp(shift).
 struct Tally {
@@ -33,19 +32,22 @@ class Loop {
     // The summed loss, if `valued`, and its gradient if that is not null.
     double sum(const double* weights, Batch batch, bool valued, double* gradient);
 
-    // The same without underflow: the gradient is that of the loss's logarithm. With a screen the
-    // batch is all examples in order, and `pivot` is one that is expected to have a small margin.
-    Tally log_sum(const double* weights, Batch batch, double* gradient, Screen* screen,
-                  std::size_t pivot);
+    struct Choice {
+        Batch batch;
+        std::optional<std::uint64_t> step = {}; // whose noise the targets get
+        Screen* screen = nullptr;               // if given, the batch is all examples in order
+        std::size_t pivot = 0;                  // for the screen
+    };
+    // The same without underflow: the gradient is that of the loss's logarithm. Throws
+    // std::domain_error if the loss is negative.
+    Tally log_sum(const double* weights, const Choice& choice, double* gradient);
 
     // What the model was last given to finish.
     [[nodiscard]] const double* total() const { return total_.data(); }
 
   private:
-    struct Pass {
-        Batch batch;
+    struct Pass : Choice {
         bool valued, shifted, differentiated;
-        Screen* screen;
     };
     // A fixed range of the batch, and its sums.
     struct alignas(cache_line) Stripe : Tally {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <numbers>
+#include <numeric>
 #include <stdexcept>
 
 #include "simd/vec.hpp"
@@ -16,10 +17,15 @@ using V = Vec<double>;
 // both zero at infinity, and `fall` gives the latter alone, with no shift.
 struct Term {
     V value, fall;
+
+    // For the examples from `first`.
+    [[nodiscard]] IBFAST_INLINE Term weighted(const double* weights, std::size_t first) const {
+        return weights ? Term{value * load(weights + first), fall * load(weights + first)} : *this;
+    }
 };
 
 struct Exponential {
-    static constexpr bool tailed = true;
+    static constexpr bool tailed = true, smooth = true;
     static double shift(double smallest_margin) { return smallest_margin; }
     static Term at(V margin, double shift) {
         const V value = exp(shift - margin);
@@ -31,7 +37,7 @@ struct Exponential {
 // With t = exp(-|m|): log(1 + exp(-m)) = log1p(t) + max(-m, 0), and minus its slope is
 // exp(-max(m, 0)) / (1 + t). The shift is positive only if every margin is.
 struct Logistic {
-    static constexpr bool tailed = true;
+    static constexpr bool tailed = true, smooth = true;
     static double shift(double smallest_margin) { return std::max(smallest_margin, 0.0); }
     static Term at(V margin, double shift) {
         const auto wrong = margin < 0.0;
@@ -48,8 +54,18 @@ struct Untailed {
     static double shift(double /*smallest_margin*/) { return 0; }
 };
 
+// At the kink its slope is zero, so that descent rests once every margin is 1.
+struct Hinge : Untailed {
+    static constexpr bool smooth = false;
+    static Term at(V margin, double /*shift*/) {
+        return {select(margin >= 1.0, V(0), 1.0 - margin), fall(margin)};
+    }
+    static V fall(V margin) { return select(margin >= 1.0, V(0), V(1)); }
+};
+
 // The chance that standard normal noise makes the margin negative.
 struct SmoothedZeroOne : Untailed {
+    static constexpr bool smooth = true;
     static Term at(V margin, double /*shift*/) {
         double values[V::size];
         store(values, margin / std::numbers::sqrt2);
@@ -61,23 +77,40 @@ struct SmoothedZeroOne : Untailed {
     }
 };
 
-// The function of each example's margin, for two classes on one output.
-template <class Function> class OfMargin final : public Loss {
+template <class Function> class Of : public Loss {
   public:
-    using Loss::Loss;
+    explicit Of(const Targets& targets) : Loss(targets) {
+        if (const double* weights = targets.weights) {
+            mean_weight_ =
+                std::reduce(weights, weights + targets.examples) / double(targets.examples);
+        }
+    }
 
     [[nodiscard]] bool tailed() const override { return Function::tailed; }
+    [[nodiscard]] bool smooth() const override { return Function::smooth; }
+    [[nodiscard]] double unit() const override { return Function::smooth ? 0 : mean_weight_; }
     [[nodiscard]] double shift(double margin) const override { return Function::shift(margin); }
+
+  private:
+    double mean_weight_ = 1;
+};
+
+// The function of each example's margin, for two classes on one output.
+template <class Function> class OfMargin final : public Of<Function> {
+  public:
+    using Of<Function>::Of;
 
     double weigh(const Tile& tile, const Answers& answers, double shift,
                  bool valued) const override {
-        const double *margins = answers.margins, *signs = answers.targets;
+        const double *margins = answers.margins, *signs = answers.targets,
+                     *weights = answers.weights;
         double* slopes = tile.values;
         V sum(0);
         for (std::size_t i = 0, size = tile.size; i < size; i += V::size) {
             const V margin = load(margins + i);
             const auto [value, fall] =
-                valued ? Function::at(margin, shift) : Term{V(0), Function::fall(margin)};
+                (valued ? Function::at(margin, shift) : Term{V(0), Function::fall(margin)})
+                    .weighted(weights, i);
             sum += value;
             store(slopes + i, signs ? -fall * load(signs + i) : -fall);
         }
@@ -85,14 +118,55 @@ template <class Function> class OfMargin final : public Loss {
     }
 };
 
+// Replaces each output of the examples from `first` with by(output, whether it is their class's).
+template <class By>
+IBFAST_INLINE void replace_outputs(const Tile& tile, std::size_t outputs, const Answers& answers,
+                                   std::size_t first, By by) {
+    const V label = load(answers.targets + first);
+    for (std::size_t k = 0; k < outputs; ++k) {
+        double* at = tile.values + k * tile.pitch + first;
+        store(at, by(load(at), label == double(k)));
+    }
+}
+
+// The sum of the function over a class's leads on the others.
+template <class Function> class OfEachLead final : public Of<Function> {
+  public:
+    using Of<Function>::Of;
+
+    double weigh(const Tile& tile, const Answers& answers, double shift,
+                 bool /*valued*/) const override {
+        V sum(0);
+        for (std::size_t i = 0; i < tile.size; i += V::size) {
+            const auto replace = [&](auto by) {
+                replace_outputs(tile, this->targets.outputs, answers, i, by);
+            };
+            // Lanes beyond the tile's end lead by infinity.
+            V mine = select(load(answers.margins + i) == HUGE_VAL, V(HUGE_VAL), V(0)), total(0);
+            replace([&](V output, auto own) {
+                mine += select(own, output, V(0));
+                return output;
+            });
+            replace([&](V output, auto own) {
+                const V lead = select(own, V(HUGE_VAL), mine - output);
+                const Term term = Function::at(lead, shift).weighted(answers.weights, i);
+                sum += term.value;
+                total += term.fall;
+                return term.fall;
+            });
+            replace([&](V fall, auto own) { return select(own, -total, fall); });
+        }
+        return reduce_add(sum);
+    }
+};
+
 // The function of one soft margin, -log sum exp(-lead), over a class's leads on the others. So the
 // logistic loss becomes the softmax loss, and the exponential one a sum over the leads.
-template <class Function> class OfSoftLead final : public Loss {
+template <class Function> class OfSoftLead final : public Of<Function> {
   public:
     explicit OfSoftLead(const Targets& targets)
-        : Loss(targets), softening_(std::log(double(targets.outputs - 1))) {}
+        : Of<Function>(targets), softening_(std::log(double(targets.outputs - 1))) {}
 
-    [[nodiscard]] bool tailed() const override { return Function::tailed; }
     [[nodiscard]] double shift(double margin) const override {
         return Function::shift(margin - softening_);
     }
@@ -101,12 +175,8 @@ template <class Function> class OfSoftLead final : public Loss {
                  bool /*valued*/) const override {
         V sum(0);
         for (std::size_t i = 0; i < tile.size; i += V::size) {
-            const V label = load(answers.targets + i), margin = load(answers.margins + i);
             const auto replace = [&](auto by) {
-                for (std::size_t k = 0; k < targets.outputs; ++k) {
-                    double* at = tile.values + k * tile.pitch + i;
-                    store(at, by(load(at), label == double(k)));
-                }
+                replace_outputs(tile, this->targets.outputs, answers, i, by);
             };
             V rival(-HUGE_VAL), total(0);
             replace([&](V output, auto own) {
@@ -118,7 +188,8 @@ template <class Function> class OfSoftLead final : public Loss {
                 total += share;
                 return share;
             });
-            const Term term = Function::at(margin - log(total), shift);
+            const V soft = load(answers.margins + i) - log(total);
+            const Term term = Function::at(soft, shift).weighted(answers.weights, i);
             const V factor = term.fall / total;
             replace([&](V share, auto own) { return select(own, -term.fall, factor * share); });
             sum += term.value;
@@ -138,11 +209,15 @@ class Squared final : public Loss {
     double weigh(const Tile& tile, const Answers& answers, double /*shift*/,
                  bool /*valued*/) const override {
         V sum(0);
+        const double* weights = answers.weights;
         for (std::size_t row = 0; row < targets.outputs * tile.pitch; row += tile.pitch) {
-            for (std::size_t at = row; at < row + tile.size; at += V::size) {
-                const V residual = load(tile.values + at) - load(answers.targets + at);
-                store(tile.values + at, residual);
-                sum = fma(residual, residual, sum);
+            const double* wanted = answers.targets + row;
+            double* values = tile.values + row;
+            for (std::size_t i = 0, size = tile.size; i < size; i += V::size) {
+                const V residual = load(values + i) - load(wanted + i);
+                const V slope = weights ? residual * load(weights + i) : residual;
+                store(values + i, slope);
+                sum = fma(slope, residual, sum);
             }
         }
         return reduce_add(sum) / 2;
@@ -164,6 +239,8 @@ constexpr struct {
     {"exponential", classes, make<OfSoftLead<Exponential>>},
     {"logistic", signs, make<OfMargin<Logistic>>},
     {"logistic", classes, make<OfSoftLead<Logistic>>},
+    {"hinge", signs, make<OfMargin<Hinge>>},
+    {"hinge", classes, make<OfEachLead<Hinge>>},
     {"squared", reals, make<Squared>},
     {"zero-one", signs, make<OfMargin<SmoothedZeroOne>>},
 };

@@ -18,11 +18,18 @@ class Loss {
     // Whether it has an exponential tail, so that its logarithm is the smoother of the two.
     [[nodiscard]] virtual bool tailed() const { return false; }
 
+    // False if it may have kinks.
+    [[nodiscard]] virtual bool smooth() const { return true; }
+    // With kinks, the size that one example's loss has near them, or zero if that is not known.
+    [[nodiscard]] virtual double unit() const { return 0; }
+    // Whether a call costs so much that each batch should be a single tile.
+    [[nodiscard]] virtual bool whole_batch() const { return false; }
+
     // For a tail, a shift that keeps sums in range. It never falls as the smallest margin rises,
-    // and an example whose margin exceeds it by c weighs at most 2 exp(-c) of the heaviest.
+    // and an example whose margin exceeds it by c has at most 2 exp(-c) of the largest loss.
     [[nodiscard]] virtual double shift(double /*smallest_margin*/) const { return 0; }
 
-    // Replaces the tile's outputs by the loss's slopes in them, and returns the summed loss. That
+    // Replaces the tile's outputs by the loss's slopes in them, and returns the weighted sum. That
     // may be left out unless `valued`, and the shift is then zero.
     virtual double weigh(const Tile& tile, const Answers& answers, double shift,
                          bool valued) const = 0;

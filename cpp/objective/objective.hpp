@@ -16,7 +16,7 @@ struct Point {
 
     Buffer<double> weights, gradient; // of the log loss
     double log_loss = 0, margin = 0;
-    std::uint64_t step = 0;   // input: picks the minibatch, if there are any
+    std::uint64_t step = 0;   // input: picks any minibatch and noise
     std::size_t pivot = 0;    // input: an example that is expected to have a small margin
     std::size_t tightest = 0; // output: the example that has the smallest
 };
@@ -36,13 +36,14 @@ class Objective {
 
     Objective(Model& model, const Loss& loss, const Options& options);
 
-    // As an optimiser sees it. A minibatch's loss is scaled to estimate the whole sum.
+    // As an optimiser sees it, with the step's minibatch and noise. A minibatch's loss is scaled to
+    // estimate the whole sum.
     void evaluate(Point& point);
-    // On all examples.
-    void measure(Point& point);
+    // On all examples, without noise.
+    void measure(Point& point, bool with_gradient = true);
 
     // Whether those two are the same.
-    [[nodiscard]] bool exact() const { return !batched_; }
+    [[nodiscard]] bool exact() const { return !estimate_; }
     [[nodiscard]] std::size_t batch_size() const { return batches_.size(); }
     // Where it was last measured, if the model has a predictor.
     [[nodiscard]] const double* predictor_gradient() const { return whole_.total(); }
@@ -51,11 +52,11 @@ class Objective {
     const Loss& loss;
 
   private:
-    static void sum(Loop& loop, Batch batch, Screen* screen, Point& point);
+    static void note(const Tally& tally, Point& point);
 
     Batches all_, batches_;
     Loop whole_;
-    std::optional<Loop> batched_;
+    std::optional<Loop> estimate_;
     std::optional<Screen> screen_;
 };
 

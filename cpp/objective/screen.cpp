@@ -39,7 +39,12 @@ Screen::Screen(const LinearModel& model, const Loss& loss)
         least = norms_[row] > 0 ? std::min(least, norms_[row]) : least;
         most = std::max(most, norms_[row]);
     }
-    cutoff_ = negligible_lead + std::log(double(rows.count) * std::max(most / least, 1.0));
+    double spread = std::max(most / least, 1.0); // of the rows' pull at equal margins
+    if (const double* weights = loss.targets.weights) {
+        const auto [lightest, heaviest] = std::ranges::minmax(std::span(weights, rows.count));
+        spread *= heaviest / lightest;
+    }
+    cutoff_ = negligible_lead + std::log(double(rows.count) * spread);
 }
 
 void Screen::aim(std::size_t pivot, std::size_t last_counted) {

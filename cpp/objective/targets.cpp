@@ -3,23 +3,49 @@
 #include <algorithm>
 #include <cmath>
 
-#include "simd/vec.hpp"
+#include "simd/random.hpp"
 
 namespace ibfast {
 namespace {
 
 using V = Vec<double>;
 
-void pad(double* row, std::size_t size, double value) {
-    std::fill(row + size, row + whole_vectors<double>(size), value);
+IBFAST_INLINE void pad(double* row, std::size_t size, double value) {
+    for (std::size_t i = size; i % V::size != 0; ++i) {
+        row[i] = value;
+    }
 }
 
 void gather(const double* values, std::size_t columns, const Tile& tile, double* to) {
+    const Batch examples(tile.examples, tile.size);
     for (std::size_t k = 0; k < columns; ++k, to += tile.pitch) {
-        for (std::size_t i = 0; i < tile.size; ++i) {
-            to[i] = values[tile.examples[i] * columns + k];
-        }
+        std::ranges::transform(examples, to,
+                               [=](std::size_t n) { return values[n * columns + k]; });
         pad(to, tile.size, 0);
+    }
+}
+
+// Philox's counter is the example, the column and the step, with a bit that no shuffle's has.
+void add_noise(const Targets& targets, const Tile& tile, std::uint64_t step, double* row) {
+    for (std::size_t k = 0; k < targets.columns(); ++k, row += tile.pitch) {
+        for (std::size_t i = 0; i < tile.size; i += V::size) {
+            std::uint64_t examples[V::size];
+            std::copy_n(tile.examples + i, V::size, examples);
+            Words words{load(examples), Word(k), Word(step), Word(step >> 32 | 1U << 31)};
+            philox<1>(&words, targets.seed);
+            const V clean = load(row + i);
+            if (targets.kind == Targets::Kind::reals) {
+                store(row + i, clean + targets.noise * normal_pair(words[0], words[1])[0]);
+                continue;
+            }
+            const auto count = static_cast<double>(targets.outputs);
+            const V next = clean + 1.0 + floor(word_value(words[1]) * 0x1p-32 * (count - 1));
+            const V other = targets.kind == Targets::Kind::signs
+                                ? -clean
+                                : select(next < count, next, next - count);
+            store(row + i, select(word_value(words[0]) < targets.noise * 0x1p32, other, clean));
+        }
+        pad(row, tile.size, 0);
     }
 }
 
@@ -48,16 +74,24 @@ void find_leads(const Tile& tile, std::size_t outputs, const Answers& answers) {
 
 } // namespace
 
-Answers Targets::read(const Tile& tile, double* room) const {
-    Answers answers{.targets = nullptr, .margins = tile.values};
+Answers Targets::read(const Tile& tile, std::optional<std::uint64_t> step, bool measured,
+                      double* room) const {
+    Answers answers{.targets = nullptr, .weights = nullptr, .margins = tile.values};
+    if (weights) {
+        gather(weights, 1, tile, answers.weights = room);
+    }
     if (values) {
-        answers.margins = room;
-        answers.targets = room + tile.pitch;
+        answers.margins = room + tile.pitch;
+        gather(values, columns(), tile, answers.targets = room + 2 * tile.pitch);
+        if (step && noise > 0) {
+            add_noise(*this, tile, *step, answers.targets);
+        }
         for (std::size_t k = 0; k < outputs; ++k) {
             pad(tile.values + k * tile.pitch, tile.size, 0);
         }
-        gather(values, columns(), tile, answers.targets);
-        (kind == Kind::classes ? find_leads : find_products)(tile, outputs, answers);
+        if (measured || kind != Kind::reals) {
+            (kind == Kind::classes ? find_leads : find_products)(tile, outputs, answers);
+        }
     }
     pad(answers.margins, tile.size, HUGE_VAL);
     return answers;

@@ -1,4 +1,4 @@
-"""Which solution does the optimiser pick? Train linear networks, and check their limit."""
+"""Which solution does the optimiser pick? Train networks, and check their limit."""
 
 import importlib
 from typing import TYPE_CHECKING, Any
@@ -21,11 +21,13 @@ if TYPE_CHECKING:
     from ibfast._comparison import Comparison, compare
     from ibfast._flow import flow
     from ibfast._load import load
-    from ibfast._optimizers import GD, Adam, Steepest
+    from ibfast._optimizers import GD, Adam, Optimizer, Steepest
+    from ibfast._problem.own_loss import Loss
     from ibfast.networks import (
         Convolutional,
         Diagonal,
         FullyConnected,
+        Model,
         Network,
         weight_stationarity,
     )
@@ -43,7 +45,7 @@ if TYPE_CHECKING:
         stationarity,
     )
     from ibfast.sweeps import sweep
-    from ibfast.training import Run, train
+    from ibfast.training import Run, sharpness, train
 
 __all__ = [
     "GD",
@@ -58,9 +60,12 @@ __all__ = [
     "FullyConnected",
     "Hyperbolic",
     "KernelNorm",
+    "Loss",
     "Lp",
+    "Model",
     "Network",
     "NotSeparableError",
+    "Optimizer",
     "Run",
     "Schatten",
     "Solution",
@@ -82,6 +87,7 @@ __all__ = [
     "plot",
     "regularization_path",
     "sgld_step",
+    "sharpness",
     "stationarity",
     "sweep",
     "train",
@@ -100,8 +106,16 @@ _HOMES = {
     "_comparison": ("Comparison", "compare"),
     "_flow": ("flow",),
     "_load": ("load",),
-    "_optimizers": ("GD", "Adam", "Steepest"),
-    "networks": ("Convolutional", "Diagonal", "FullyConnected", "Network", "weight_stationarity"),
+    "_optimizers": ("GD", "Adam", "Optimizer", "Steepest"),
+    "_problem.own_loss": ("Loss",),
+    "networks": (
+        "Convolutional",
+        "Diagonal",
+        "FullyConnected",
+        "Model",
+        "Network",
+        "weight_stationarity",
+    ),
     "solvers": (
         "Certificate",
         "FourierLp",
@@ -116,7 +130,7 @@ _HOMES = {
         "stationarity",
     ),
     "sweeps": ("sweep",),
-    "training": ("Run", "train"),
+    "training": ("Run", "sharpness", "train"),
 }
 
 

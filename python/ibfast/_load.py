@@ -5,22 +5,23 @@ from typing import Any
 from ibfast._comparison import restore_comparison
 from ibfast._util import storage
 from ibfast.langevin import Chains, HittingTimes, Minimum
-from ibfast.networks import Network
+from ibfast.networks import Model, checked_network
 from ibfast.solvers import Solution
 from ibfast.training import restore_run
 
 _PLAIN = {kind.__name__: kind for kind in (Solution, Chains, Minimum, HittingTimes)}
 
 
-def load(path: storage.PathLike, *, net: Network | None = None) -> Any:
+def load(path: storage.PathLike, *, net: Model | None = None) -> Any:
     """Return the result that ``.save(path)`` wrote.
 
     Parameters
     ----------
     path : str or path
         The file. It holds no code, and none is run.
-    net : Network, optional
-        The network of a run, needed only if it is your own subclass.
+    net : Model, optional
+        The model of a run, needed only if it is your own. Your own loss and optimiser go to `train`
+        again, to continue it.
     """
     with storage.opened(path) as (kind, fields):
         fields.pop("data", None)  # the command line's note of the columns
@@ -29,7 +30,7 @@ def load(path: storage.PathLike, *, net: Network | None = None) -> Any:
         if kind in _PLAIN:
             return _PLAIN[kind](**fields)
         if kind == "Comparison":
-            return restore_comparison(fields, net)
+            return restore_comparison(fields, None if net is None else checked_network(net))
         if kind == "CCNNClassifier":
             from ibfast.ccnn._classifier import restore_classifier  # scikit-learn loads slowly
 

@@ -12,6 +12,7 @@ from ibfast.networks import bind
 
 NETS = [kind(depth) for kind in (ib.Diagonal, ib.Convolutional) for depth in (1, 2, 3, 5)]
 NETS += [Squares(), ib.FullyConnected(3, width=3)]
+NETS += [ib.Convolutional(3, intercept=True), ib.Diagonal(2, tied=True, intercept=True)]
 SHAPES = [(1,), (5,), (22,), (4, 6)]
 
 
@@ -23,7 +24,7 @@ def jacobian(function, point):
 @pytest.mark.parametrize(("net", "shape"), [*itertools.product(NETS, SHAPES), *VARIANTS], ids=str)
 def test_curvature(net, shape):
     random = np.random.default_rng(0)
-    model = bind(net, shape, net.init(shape))
+    model = bind(net, np.ones((1, *shape)), net.init(shape))
     weights, move = random.normal(size=(2, model.size))
     upstream, *rows = random.normal(size=(4, model.basis.size))
     first = jacobian(model.map.predict, weights)

@@ -166,7 +166,7 @@ def test_progress(capsys):
         ({"y": np.zeros(20)}, "1 class"),
         ({"y": np.where(np.arange(20) == 4, np.nan, y)}, "in row 4"),
         ({"y": ["a"] * 19 + [None]}, "None in row 19"),
-        ({"loss": "hinge"}, "loss is 'hinge'"),
+        ({"loss": "huber"}, "loss is 'huber'"),
         ({"optimizer": 0.1}, "optimizer is 0.1"),
         ({"optimizer": ib.GD(lambda step: 2 - step)}, r"step_size\(3\) is -1"),
         ({"optimizer": ib.GD(lambda step: None)}, r"step_size\(0\) is None"),

@@ -12,7 +12,7 @@ LOSSES = ["exponential", "logistic", "squared"]
 PLAIN = [(kind(depth), (12,)) for kind in (ib.Convolutional, ib.FullyConnected) for depth in (1, 3)]
 
 
-@pytest.mark.parametrize("loss", LOSSES)
+@pytest.mark.parametrize("loss", [*LOSSES, "hinge"])
 @pytest.mark.parametrize(("net", "shape"), VARIANTS + PLAIN, ids=str)
 def test_steps_match_the_definition(net, shape, loss):
     X, y = variant_data(net, shape, loss, count=75)
@@ -55,6 +55,15 @@ def test_flow_matches_scipy(net, shape, loss):
     ]
     run = ib.flow(net, X, y, loss=loss, time=2, init=start)
     assert np.linalg.norm(flat(run.weights) - wanted) < 2e-6 * np.linalg.norm(wanted)
+
+
+@pytest.mark.parametrize(("width", "outputs"), [(1, 2), (13, 7), (130, 25), (261, 1)])
+def test_wide_layers_match_the_definition(width, outputs):
+    net = ib.FullyConnected(3, width=[width, 270], outputs=outputs)
+    X, y = variant_data(net, (135,), "squared", count=70)
+    run = ib.train(net, X, y, loss="squared", optimizer=ib.GD(1e-5), steps=2)
+    weights, _ = reference.descend(net, net.init(135), X, y, "squared", [1e-5] * 2, False)
+    np.testing.assert_allclose(flat(run.weights), flat(weights), rtol=0, atol=1e-13)
 
 
 def test_softmax_flow_keeps_its_clock_into_the_tail():

@@ -44,18 +44,45 @@ def callback_map(
     pull_back: Callable[[_Floats, _Floats], _Floats],
     /,
 ) -> Map: ...
+def side_by_side(left: Map, right: Map, outputs: int, /) -> Map: ...
+def branches(maps: tuple[Map, ...], last: int, /) -> Map: ...
 
-class Model: ...
+class Model:
+    def apply(
+        self, weights: _Floats, examples: NDArray[np.intp], slopes: _Floats | None = ...
+    ) -> _Floats: ...
 
+def callback_model(
+    weights: int,
+    examples: int,
+    outputs: int,
+    forward: Callable[[_Floats, Any], _Floats],
+    gradient: Callable[[_Floats, Any, _Floats], _Floats],
+    /,
+) -> Model: ...
 def linear_model(map: Map, data: _Floats, outputs: int) -> Model: ...
 
 class Targets:
     def __init__(
-        self, examples: int, outputs: int, classifies: bool, values: _Floats | None
+        self,
+        examples: int,
+        outputs: int,
+        classifies: bool,
+        values: _Floats | None,
+        weights: _Floats | None,
+        noise: float,
+        seed: int,
     ) -> None: ...
 
 class Loss:
     def __init__(self, name: str, targets: Targets, /) -> None: ...
+
+def callback_loss(
+    targets: Targets,
+    value: Callable[[_Floats, _Floats], _Floats],
+    gradient: Callable[[_Floats, _Floats], _Floats],
+    /,
+) -> Loss: ...
 
 class Objective:
     def __init__(
@@ -67,6 +94,7 @@ class Objective:
         threads: int = ...,
         entrywise: bool = ...,
     ) -> None: ...
+    def measure(self, weights: _Floats, with_gradient: bool) -> tuple[float, _Floats]: ...
 
 class Optimizer:
     def __init__(
@@ -79,6 +107,15 @@ class Optimizer:
     ) -> None: ...
     @property
     def memory(self) -> _Floats: ...
+    def update(self, weights: _Floats, gradient: _Floats, step_size: float, /) -> _Floats: ...
+
+def callback_optimizer(
+    shapes: Sequence[Sequence[int]],
+    normalized: bool,
+    update: Callable[[list[_Floats], list[_Floats], int], object],
+    convert: Callable[[object], _Floats],
+    /,
+) -> Optimizer: ...
 
 class Descent:
     def __init__(

@@ -5,9 +5,15 @@ import dataclasses
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+import numpy as np
+
+from ibfast._native import core
+from ibfast._optimizers._optimizer import Optimizer, State
 from ibfast._optimizers._recipe import Recipe, plain
 from ibfast._util import checks
-from ibfast._util.schedules import Schedule, checked_schedule
+from ibfast._util.checks import Floats, Shape
+from ibfast._util.schedules import Schedule, checked_schedule, value_at
+from ibfast.networks import Layers, Weights, layer_arrays
 
 
 class Native(NamedTuple):
@@ -18,15 +24,33 @@ class Native(NamedTuple):
     memory: str | None = None  # as in `Recipe`. It is saved, so a new layout needs a new word
 
 
-class BuiltIn(abc.ABC):
+class BuiltIn(Optimizer):
     """A subclass is a frozen dataclass with `step_size` and `batch_size` among its fields."""
 
     step_size: Schedule | None
-    batch_size: int | None
 
     _in_any_basis = False  # whether an orthogonal change of the weights leaves its steps the same
     _entrywise = True  # whether the gradient's smallest entries count as much as its largest
     _chooses_steps = False  # whether `step_size` may be None
+
+    def start(self, weights: Weights) -> State:
+        return [self._begin([np.shape(layer) for layer in weights], None).memory]
+
+    def update(
+        self, weights: Weights, gradient: Weights, state: State, step: int
+    ) -> tuple[Weights, State]:
+        """Take one step, so that a rule of your own can build on this one."""
+        if self.step_size is None:
+            raise ValueError(f"{self!r} chooses its steps from the loss; update needs a step_size")
+        layers = Layers([layer.shape for layer in layer_arrays("weights", weights)])
+        rule = self._begin(layers.shapes, state[0])
+        flats = layers.receive("weights", weights), layers.receive("gradient", gradient)
+        moved = rule.update(*flats, value_at("step_size", self.step_size, step))
+        return layers.unpack(moved), [rule.memory]
+
+    def _begin(self, shapes: list[Shape], memory: Floats | None) -> "core.Optimizer":
+        name, settings, _ = self._native
+        return core.Optimizer(name, settings, shapes, np.zeros(0) if memory is None else memory)
 
     @property
     @abc.abstractmethod

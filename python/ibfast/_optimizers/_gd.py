@@ -15,9 +15,10 @@ class GD(BuiltIn):
     ----------
     step_size : float or callable, optional
         A number, or a function of the step number counted from 0. By default each step is chosen
-        by backtracking on the log loss, and stays below the inverse of the local curvature. The
-        last three options need a `step_size`. Where the limit depends on the path, as it does
-        beyond two layers, these steps and `flow` can end at different stationary points.
+        by backtracking on the log loss, and stays below the inverse of the local curvature
+        unless it meets a kink. Where the limit depends on the path, as it does beyond two layers,
+        such steps and `flow` can end at different stationary points. The last three options need
+        a `step_size`.
     normalized : bool
         Divide the gradient by the loss. Plain steps slow down as the loss falls; these do not.
     momentum, weight_decay : float

@@ -3,6 +3,8 @@
 import dataclasses
 import math
 
+import numpy as np
+
 from ibfast._optimizers._built_in import BuiltIn, Native
 from ibfast._util import checks
 from ibfast._util.schedules import Schedule
@@ -40,7 +42,10 @@ class Steepest(BuiltIn):
     batch_size: int | None = None
 
     def __post_init__(self) -> None:
-        if self.norm != math.inf and checks.finite("norm", self.norm) < 1:
+        if (
+            not (np.isscalar(self.norm) and self.norm == math.inf)
+            and checks.finite("norm", self.norm) < 1
+        ):
             raise ValueError(f"norm is {self.norm}; expected at least 1, or infinity")
         normalized = bool(checks.one_of("normalized", self.normalized, (False, True)))
         self._check(norm=float(self.norm), normalized=normalized)

@@ -17,11 +17,19 @@ _PADDING = 8  # of rows, as the native loops require
 class Basis:
     """The standard basis for examples of one shape. Any basis lays coordinates out as `Groups`."""
 
+    has_intercept = False
+    stacked: Shape = ()  # the axis of outputs that predictors have, if there are several
+
     def __init__(self, shape: Shape) -> None:
         self.shape = shape  # of a predictor
         self.example, self.outputs = shape, 1
         self.size = math.prod(shape)
         self.pairs = 0
+
+    @property
+    def each(self) -> "Basis":
+        """The basis of one output."""
+        return self
 
     @property
     def reals(self) -> int:
@@ -40,6 +48,18 @@ class Basis:
         """(..., size) to (..., *shape)."""
         return coordinates.reshape(*coordinates.shape[:-1], *self.shape).copy()
 
+    def join(self, values: NDArray[Any], intercept: Floats | float) -> Floats:
+        """`encode`, with an intercept of shape (..., *stacked) if the basis has one."""
+        return self.encode(values)
+
+    def intercept(self, coordinates: Floats) -> Floats:
+        """(..., size) to (..., *stacked): what `decode` leaves out."""
+        return np.zeros(coordinates.shape[:-1] + self.stacked)
+
+    def convert(self, coordinates: Floats, source: "Basis") -> Floats:
+        """Coordinates in another basis of the same predictors, written in this one."""
+        return self.join(source.decode(coordinates), source.intercept(coordinates))
+
     def signed_rows(self, X: NDArray[Any], signs: Floats) -> Floats:
         """Each example's coordinates times its sign, in aligned rows that are padded with zeros."""
         pitch = -(-self.size // _PADDING) * _PADDING
@@ -50,7 +70,7 @@ class Basis:
         count = max(1, _CHUNK // self.size)
         for first in range(0, len(X), count):
             chunk = slice(first, first + count)
-            np.multiply(self.encode(X[chunk]), signs[chunk, None], out=rows[chunk, : self.size])
+            np.multiply(self.join(X[chunk], 1.0), signs[chunk, None], out=rows[chunk, : self.size])
         return rows
 
 
@@ -99,19 +119,80 @@ class StackedBasis(Basis):
 
     def __init__(self, outputs: int, example: Shape, each: Basis | None = None) -> None:
         super().__init__((outputs, *example))
-        self.example, self.outputs = example, outputs
         self._each = each or Basis(example)
+        self.example, self.outputs, self.stacked = example, outputs, (outputs,)
+        self.size, self.has_intercept = outputs * self._each.size, self._each.has_intercept
+
+    @property
+    def each(self) -> Basis:
+        return self._each
 
     def encode(self, values: NDArray[Any]) -> Floats:
-        coordinates = self._each.encode(values)
+        return self.join(values, 0.0)
+
+    def join(self, values: NDArray[Any], intercept: Floats | float) -> Floats:
+        coordinates = self._each.join(values, intercept)
         return coordinates.reshape(*coordinates.shape[:-2], self.size)
 
     def decode(self, coordinates: Floats) -> Floats:
-        split = coordinates.reshape(*coordinates.shape[:-1], self.outputs, self._each.size)
-        return self._each.decode(split)
+        return self._each.decode(_in_parts(coordinates, self.outputs))
+
+    def intercept(self, coordinates: Floats) -> Floats:
+        return self._each.intercept(_in_parts(coordinates, self.outputs))
 
     def signed_rows(self, X: NDArray[Any], signs: Floats) -> Floats:
         return self._each.signed_rows(X, signs)
+
+
+class InterceptBasis(Basis):
+    """Another basis, and then one real coordinate that no transform touches: the intercept.
+
+    An example has 1 there. A layout that repeats for several channels has `parts` such coordinates,
+    one after each channel. They hold equal shares, and so form one group whose norm is the
+    intercept's size.
+    """
+
+    has_intercept = True
+
+    def __init__(self, inner: Basis, parts: int = 1) -> None:
+        super().__init__(inner.shape)
+        self._inner, self._parts = inner, parts
+        self.size, self.pairs = inner.size + parts, inner.pairs
+
+    @property
+    def groups(self) -> Groups:
+        inner = self._inner.groups
+        assert inner.channels == self._parts
+        return Groups(inner.pairs, inner.reals + 1, inner.channels)
+
+    def encode(self, values: NDArray[Any]) -> Floats:
+        return self.join(values, 0.0)
+
+    def join(self, values: NDArray[Any], intercept: Floats | float) -> Floats:
+        inner = self._inner.encode(values)
+        coordinates = np.empty((*inner.shape[:-1], self.size))
+        parts = _in_parts(coordinates, self._parts)
+        parts[..., :-1] = _in_parts(inner, self._parts)
+        parts[..., -1] = np.asarray(intercept)[..., None] / math.sqrt(self._parts)
+        return coordinates
+
+    def decode(self, coordinates: Floats) -> Floats:
+        inner = _in_parts(coordinates, self._parts)[..., :-1]
+        return self._inner.decode(inner.reshape(*coordinates.shape[:-1], self._inner.size))
+
+    def intercept(self, coordinates: Floats) -> Floats:
+        shares = _in_parts(coordinates, self._parts)[..., -1]
+        return np.asarray(shares.sum(axis=-1) / math.sqrt(self._parts))
+
+
+def with_intercept(basis: Basis) -> Basis:
+    """The same basis with an intercept for each output, which its groups take in as one more."""
+    each = InterceptBasis(basis.each, basis.each.groups.channels)
+    return StackedBasis(basis.outputs, basis.example, each) if basis.stacked else each
+
+
+def _in_parts(coordinates: Floats, parts: int) -> Floats:
+    return coordinates.reshape(*coordinates.shape[:-1], parts, coordinates.shape[-1] // parts)
 
 
 def for_outputs(each: Basis, outputs: int) -> Basis:
@@ -135,9 +216,7 @@ class ChannelBasis(Basis):
         return coordinates.reshape(*coordinates.shape[:-2], self.size)
 
     def decode(self, coordinates: Floats) -> Floats:
-        split = coordinates.reshape(
-            *coordinates.shape[:-1], self.shape[self._axis], self._each.size
-        )
+        split = _in_parts(coordinates, self.shape[self._axis])
         return np.moveaxis(self._each.decode(split), -len(self.shape), self._axis).copy()
 
 

@@ -1,23 +1,79 @@
 """A loss with its targets, as the native loop over data takes them."""
 
 import dataclasses
+from collections.abc import Callable
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ibfast._native import core
-from ibfast._problem.labels import Targets
+from ibfast._problem import differences
+from ibfast._problem.groups import Indices
+from ibfast._problem.labels import Targets, class_targets, value_targets
+from ibfast._problem.own_loss import Adapter, Loss
+from ibfast._util import checks
+from ibfast._util.checks import Floats
+
+# Those of cpp/objective/loss.cpp that users may name, and whether each takes class labels.
+CLASSIFIES = {"exponential": True, "logistic": True, "hinge": True, "squared": False}
+
+
+def checked_loss(loss: object) -> str | Loss:
+    if isinstance(loss, Loss):
+        checks.one_of(f"{type(loss).__name__}.classifies", loss.classifies, (True, False))
+    elif not isinstance(loss, str) or loss not in CLASSIFIES:
+        names = ", ".join(map(repr, CLASSIFIES))
+        raise ValueError(f"loss is {loss!r:.60}; expected {names} or an instance of ib.Loss")
+    return loss
+
+
+def targets_for(loss: str | Loss, y: ArrayLike, count: int, outputs: int) -> Targets:
+    classifies = loss.classifies if isinstance(loss, Loss) else CLASSIFIES[loss]
+    return (class_targets if classifies else value_targets)(y, count, outputs)
 
 
 @dataclasses.dataclass(frozen=True)
 class Criterion:
-    loss: str
+    loss: str | Loss
     targets: Targets
+    linear: bool = True  # whether the model is, so that its examples can carry their signs
+    weights: Floats | None = None  # of the examples, all positive
+    noise: float = 0.0
 
-    def native(self) -> "core.Loss":
-        targets = self.targets
-        values = targets.values if targets.labels is None else targets.labels
-        values = None if values is None else np.ascontiguousarray(values, np.float64)
-        return core.Loss(
-            self.loss,
-            core.Targets(len(targets.signs), targets.outputs, targets.values is None, values),
+    @property
+    def name(self) -> str:
+        """As a run remembers it."""
+        return self.loss if isinstance(self.loss, str) else "own"
+
+    @property
+    def signs(self) -> Floats | None:
+        """By which to multiply the examples. That spares work, and lets the screen skip rows."""
+        single = self.targets.classes is not None and self.targets.outputs == 1
+        plain = self.linear and isinstance(self.loss, str) and not self.noise
+        return self.targets.signs if single and plain else None
+
+    def native(self, seed: int = 0) -> "core.Loss":
+        targets = core.Targets(
+            len(self.targets.signs),
+            self.targets.outputs,
+            self.targets.classes is not None,
+            self._columns() if self.signs is None else None,
+            self.weights,
+            self.noise,
+            seed,
         )
+        if isinstance(self.loss, str):
+            return core.Loss(self.loss, targets)
+        adapter = Adapter(self.loss)
+        return core.callback_loss(targets, adapter.value, adapter.gradient)
+
+    def verify(self, outputs: Callable[[Indices], Floats]) -> None:
+        """Check a user's own loss, given the starting outputs of chosen examples."""
+        if isinstance(self.loss, Loss):
+            chosen = differences.sample_of(len(self.targets.signs))
+            Adapter(self.loss).verify(outputs(chosen), self._columns()[chosen])
+
+    def _columns(self) -> Floats:
+        targets = self.targets
+        values = next(y for y in (targets.values, targets.labels, targets.signs) if y is not None)
+        return np.ascontiguousarray(values, np.float64).reshape(len(values), -1)

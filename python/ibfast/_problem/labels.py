@@ -68,6 +68,11 @@ class Targets:
     labels: Indices | None = None  # each example's class, where there are several outputs
     values: Floats | None = None  # real targets: (N,), or (N, outputs)
 
+    def only(self, kept: NDArray[np.bool_]) -> "Targets":
+        """Those of some examples, with the same classes."""
+        labels, values = (None if y is None else y[kept] for y in (self.labels, self.values))
+        return Targets(self.outputs, self.signs[kept], self.classes, labels, values)  # type: ignore[arg-type]
+
 
 def class_targets(y: ArrayLike, count: int, outputs: int | None) -> Targets:
     """`outputs=None` means one for each class."""
@@ -87,3 +92,28 @@ def value_targets(y: ArrayLike, count: int, outputs: int) -> Targets:
             f"y has shape {values.shape}; expected real targets of shape {count, outputs}"
         )
     return Targets(outputs, np.ones(count), values=np.array(values, order="C"))
+
+
+def matching_targets(y: ArrayLike, count: int, trained: Targets) -> Targets:
+    """Targets of the same kind as those of training. Some classes may be absent."""
+    if (classes := trained.classes) is None:
+        return value_targets(y, count, trained.outputs)
+    labels = comparable_labels(y, count, classes)
+    if not (known := np.isin(labels, classes)).all():
+        raise ValueError(
+            f"y holds {labels[known.argmin()].item()!r} in row {known.argmin()}; expected one of "
+            f"the classes {listing(classes)}"
+        )
+    places = np.searchsorted(classes, labels)
+    if trained.outputs == 1:
+        return Targets(1, 2.0 * places - 1, classes)
+    return Targets(trained.outputs, np.ones(count), classes, places)
+
+
+def comparable_labels(y: ArrayLike, count: int, classes: NDArray[Any]) -> NDArray[Any]:
+    labels = label_array(y, count)
+    if (labels.dtype.kind == "U") != (classes.dtype.kind == "U"):
+        raise ValueError(
+            f"y holds {listing(np.unique(labels))}; expected labels such as {listing(classes)}"
+        )
+    return labels

@@ -16,6 +16,7 @@ SCHEMAS = {
     "Run": (
         *("net", "weights", "predictor", "margin", "log_loss", "steps", "stop_reason"),
         *("converged", "classes", "history", "_loss", "_scale", "_resume", "_optimizer"),
+        *("intercept", "_shape", "_weighted", "_label_noise"),
     ),
     "Solution": ("predictor", "value", "lower_bound", "dual", "converged", "dual_tail"),
     "Certificate": ("residual", "dual"),

@@ -8,14 +8,15 @@ from numpy.typing import ArrayLike
 
 from ibfast._native import core
 from ibfast._problem.basis import Basis
-from ibfast._problem.criterion import Criterion
+from ibfast._problem.criterion import Criterion, checked_loss, targets_for
 from ibfast._problem.labels import class_targets, value_targets
+from ibfast._problem.own_loss import Loss
 from ibfast._problem.vectors import unit
 from ibfast._util import checks
 from ibfast._util.checks import Floats
 from ibfast.langevin._points import fitted, vector
 from ibfast.langevin._potentials import Minibatch, Potential
-from ibfast.networks import LinearForm, Network, Weights, bind, checked_network, layer_arrays
+from ibfast.networks import Form, Model, Weights, bind, checked_model, layer_arrays
 
 
 class _OnData(Potential):
@@ -26,6 +27,7 @@ class _OnData(Potential):
     def __init__(
         self, count: int, dim: int, prior_scale: ArrayLike | None, reduction: str, weight: float = 1
     ) -> None:
+        checks.require_memory("the potential", 8 * dim)
         self.dim, self._count = dim, count
         mean = checks.one_of("reduction", reduction, ("sum", "mean")) == "mean"
         self._weight = weight / count if mean else weight
@@ -227,13 +229,14 @@ class ICA(_OnData):
 
 
 class NetworkLoss(_OnData):
-    """A linear network's training loss. x holds its layers, flattened and laid end to end.
+    """A model's training loss. x holds its layers, flattened and laid end to end.
 
     Parameters
     ----------
-    net : Network
-    loss : {"exponential", "logistic"}
-    X, y, prior_scale, reduction
+    net : Model
+    X, y, loss
+        As for `ibfast.train`.
+    prior_scale, reduction
         As for `LogisticRegression`.
 
     Examples
@@ -248,24 +251,27 @@ class NetworkLoss(_OnData):
 
     def __init__(
         self,
-        net: Network,
+        net: Model,
         X: ArrayLike,
         y: ArrayLike,
         *,
-        loss: str = "exponential",
+        loss: str | Loss = "exponential",
         prior_scale: ArrayLike | None = None,
         reduction: str = "sum",
     ) -> None:
-        self._net, examples = checked_network(net), checks.examples(X)
-        checks.one_of("loss", loss, ("exponential", "logistic"))
-        if net._outputs > 1:
-            raise ValueError(f"net is {net!r}; expected one with a single output")
-        self._shape = examples.shape[1:]
-        self._layers = layer_arrays(f"{type(net).__name__}.init()", net.init(self._shape))
-        form = self._form()
+        self._net, loss, examples = checked_model(net), checked_loss(loss), checks.examples(X)
+        self._layers = layer_arrays(f"{type(net).__name__}.init()", net.init(examples.shape[1:]))
+        self._sample = examples[:2].copy()
+        form = bind(net, examples, self._layers, plainly=True)
         super().__init__(len(examples), form.size, prior_scale, reduction)
-        self._criterion = Criterion(loss, targets := class_targets(y, len(examples), 1))
-        self._inputs = form.inputs(examples, targets.signs)
+        targets = targets_for(loss, y, len(examples), form.outputs)
+        self._criterion = Criterion(loss, targets, form.linear)
+        # The potential outlives this call, so it keeps no view of the caller's data.
+        self._inputs = form.inputs(
+            examples if form.linear else examples.copy(), self._criterion.signs
+        )
+        model, start = form.native(self._inputs), form.pack("weights", self._layers)
+        self._criterion.verify(lambda chosen: model.apply(start, chosen))
 
     def flatten(self, weights: Weights) -> Floats:
         """Return the point x that holds these layers."""
@@ -275,8 +281,8 @@ class NetworkLoss(_OnData):
         """Return the layers that one point x holds."""
         return self._form().unpack(fitted("x", vector("x", x), self.dim))
 
-    def _form(self) -> LinearForm:
-        return bind(self._net, self._shape, self._layers, plainly=True)
+    def _form(self) -> Form:
+        return bind(self._net, self._sample, self._layers, plainly=True, checked=False)
 
     def _terms(self) -> "core.Terms":
         return core.model_terms(self._form().native(self._inputs), self._criterion.native())

@@ -1,12 +1,14 @@
-"""Linear networks: immutable descriptions that map weights to a predictor."""
+"""Models: immutable descriptions that hold no weights, and their native forms."""
 
-from ibfast.networks._binding import bind, checked_network
+from ibfast.networks._binding import bind, checked_model, checked_network
+from ibfast.networks._callbacks import outputs_of
 from ibfast.networks._convolutional import Convolutional
 from ibfast.networks._diagonal import Diagonal
-from ibfast.networks._form import Form, LinearForm, layer_arrays
+from ibfast.networks._form import Form, Layers, LinearForm, layer_arrays
 from ibfast.networks._fully_connected import FullyConnected
+from ibfast.networks._interface import Model, Weights
 from ibfast.networks._layered import Layered
-from ibfast.networks._network import Network, Weights, planes_of, scores
+from ibfast.networks._network import Network, planes_of, scores
 from ibfast.networks._stationarity import weight_residual, weight_stationarity
 
 __all__ = [
@@ -15,12 +17,16 @@ __all__ = [
     "Form",
     "FullyConnected",
     "Layered",
+    "Layers",
     "LinearForm",
+    "Model",
     "Network",
     "Weights",
     "bind",
+    "checked_model",
     "checked_network",
     "layer_arrays",
+    "outputs_of",
     "planes_of",
     "scores",
     "weight_residual",

@@ -1,58 +1,71 @@
-"""Finds the native form of any network, a user's subclass included."""
+"""Finds the native form of any model, a user's subclass included."""
 
-import math
+from typing import Any
 
-import numpy as np
+from numpy.typing import NDArray
 
-from ibfast._native import core
-from ibfast._problem.basis import Basis
-from ibfast._util import checks
-from ibfast._util.checks import Floats, Shape
-from ibfast.networks._form import LinearForm
+from ibfast._problem.differences import sample_of
+from ibfast.networks._callbacks import OwnModelForm, OwnNetworkForm
+from ibfast.networks._form import Form
+from ibfast.networks._interface import Model, Weights
 from ibfast.networks._layered import Layered
-from ibfast.networks._network import Network, Weights
+from ibfast.networks._network import Network
+from ibfast.networks._verify import require_linear, verify
 
 
-def checked_network(net: object) -> Network:
-    if not isinstance(net, Network):
-        raise TypeError(f"net is {net!r:.60}; expected a network such as ib.Convolutional(depth=2)")
+def checked_model(net: object) -> Model:
+    if not isinstance(net, Model):
+        hint = "; wrap it as ibfast.torch.Model(net)" if hasattr(net, "named_parameters") else ""
+        raise TypeError(
+            f"net is {net!r:.60}; expected a network such as ib.Convolutional(depth=2), or an "
+            f"instance of ib.Model{hint}"
+        )
     return net
 
 
-def is_native(net: Network) -> bool:
-    """Whether the network is built in, or a subclass that computes the same map."""
-    methods = type(net).predictor, type(net).backward
-    return methods == (Layered.predictor, Layered.backward)
+def checked_network(net: object) -> Network:
+    if not isinstance(model := checked_model(net), Network):
+        raise TypeError(
+            f"net is {net!r:.60}, which is not linear; expected an ib.Network. For any model, use "
+            "ib.train and ib.weight_stationarity"
+        )
+    return model
 
 
-def bind(net: Network, shape: Shape, layers: Weights, *, plainly: bool = False) -> LinearForm:
-    """The form of `net`, for examples of `shape` and weights shaped like `layers`.
+def bind(
+    net: Model,
+    examples: NDArray[Any],
+    layers: Weights,
+    *,
+    plainly: bool = False,
+    checked: bool = True,
+) -> Form:
+    """The form of `net`, for such examples and for weights shaped like `layers`.
 
-    With `plainly` the flat weights are the layers' own entries, laid end to end.
+    With `plainly` the flat weights are the layers' own entries, laid end to end. If `checked`, a
+    user's own code is tried out near those weights.
     """
-    if isinstance(net, Layered) and is_native(net):
-        return net._plain_form(shape) if plainly else net._form(shape)
-    return _CallbackForm(net, shape, [layer.shape for layer in layers])
+    shape, sample = examples.shape[1:], examples[sample_of(len(examples))]
+    form: Form
+    if isinstance(net, Layered) and (native := _is_native(net)):
+        form = net._whole_form(shape, plainly=plainly)
+    elif isinstance(net, Network):
+        form, native = OwnNetworkForm(net, shape, [layer.shape for layer in layers]), False
+    else:
+        form, native = OwnModelForm(net, sample, layers), False
+    if checked and isinstance(net, Network) and [layer.shape for layer in layers] == form.shapes:
+        require_linear(net, sample, layers)
+    if checked and not native:
+        verify(net, form, sample, form.pack("weights", layers))
+    return form
 
 
-class _CallbackForm(LinearForm):
-    def __init__(self, net: Network, shape: Shape, shapes: list[Shape]) -> None:
-        name, size = type(net).__name__, math.prod(shape)
-        degree = checks.positive(f"{name}.degree", net.degree)
-        predictor_shape = shape
-
-        def predict(flat: Floats) -> Floats:
-            nonlocal predictor_shape
-            beta = checks.real_array(f"{name}.predictor()", net.predictor(self.unpack(flat)))
-            if beta.shape not in (shape, (size,)):
-                raise ValueError(f"{name}.predictor() has shape {beta.shape}; expected {shape}")
-            predictor_shape = beta.shape
-            return beta.astype(np.float64).ravel()
-
-        def pull_back(flat: Floats, upstream: Floats) -> Floats:
-            gradients = net.backward(self.unpack(flat), upstream.reshape(predictor_shape))
-            layers = [checks.real_array(f"{name}.backward()", layer) for layer in gradients]
-            return self.pack(f"{name}.backward()", layers).astype(np.float64)
-
-        map = core.callback_map(sum(math.prod(layer) for layer in shapes), size, predict, pull_back)
-        super().__init__(map, Basis(shape), shapes, degree)
+def _is_native(net: Layered) -> bool:
+    """Whether the network is built in, or a subclass that computes the same map."""
+    same = (type(net).predictor, type(net).backward) == (Layered.predictor, Layered.backward)
+    if net.intercept and not same:
+        raise ValueError(
+            f"{type(net).__name__} has its own predictor or backward, which leave the intercept "
+            "out; subclass ib.Model instead"
+        )
+    return same

@@ -19,11 +19,13 @@ from ibfast._problem.basis import (
 from ibfast._problem.dense import Symmetric
 from ibfast._util import checks
 from ibfast._util.checks import Floats, Shape
+from ibfast.networks._combined import Branched
 from ibfast.networks._curvature import Bilinear, Curvature, Differenced, GaussNewton
+from ibfast.networks._diagonal import Diagonal
 from ibfast.networks._filters import bounded_factors, full_factors
 from ibfast.networks._form import LinearForm, ProductForm
+from ibfast.networks._interface import Weights
 from ibfast.networks._layered import Layered
-from ibfast.networks._network import Weights
 from ibfast.solvers import FourierLp, KernelNorm, KernelSize, Penalty, checked_kernel_size, taps_of
 
 
@@ -31,8 +33,8 @@ from ibfast.solvers import FourierLp, KernelNorm, KernelSize, Penalty, checked_k
 class Convolutional(Layered):
     """Convolutions, then an inner product with the last layer.
 
-    At full width the predictor's spectrum is the product of the layers' spectra, and gradient
-    descent finds one with few frequencies. Examples are signals or images.
+    At full width the predictor's spectrum is the product of the layers' spectra, and with two or
+    more layers descent favours few frequencies. Examples are signals or images.
 
     With one channel and no `channel_axis`, layers have no axes of channels. Otherwise filters are
     (Cout, Cin, *K), and the last layer is (C, *S).
@@ -49,6 +51,13 @@ class Convolutional(Layered):
         The axis of X that holds input channels, usually 1 or -1.
     padding : {"circular", "zeros"}
         What a filter reads beyond the end. Its first tap lies over the position that it gives.
+    outputs : int
+        One for each class, if more than 1. They share the filters. The last layer then has a last
+        axis for them, and the predictor a first one.
+    intercept : bool
+        Add the product of `depth` more weights to each output. They follow the layers as one array,
+        (depth,) or (depth, outputs), and are penalised like one more frequency. A column of ones
+        in X is no substitute, since it would change the grid.
 
     Examples
     --------
@@ -66,6 +75,7 @@ class Convolutional(Layered):
     channels: int = 1
     channel_axis: int | None = None
     padding: str = "circular"
+    outputs: int = 1
 
     _flattens = False
 
@@ -76,45 +86,61 @@ class Convolutional(Layered):
         object.__setattr__(self, "channels", checks.integer("channels", self.channels, least=1))
         object.__setattr__(self, "channel_axis", checked_channel_axis(self.channel_axis))
         checks.one_of("padding", self.padding, ("circular", "zeros"))
+        object.__setattr__(self, "outputs", checks.integer("outputs", self.outputs, least=1))
 
     def penalty(self, shape: Shape | int) -> Penalty | None:
         layout = _Layout(self, checks.example_shape("shape", shape))
+        if self._stacked:
+            return None
         if layout.full:
             return FourierLp(2 / self.depth, channel_axis=self.channel_axis)
         known = self.depth == 2 and layout.circular and self.channel_axis is None
-        return KernelNorm(self.kernel_size) if known and self.kernel_size else None
+        return (
+            KernelNorm(self.kernel_size)
+            if known and self.kernel_size and not self.intercept
+            else None
+        )
 
-    def cost(self, beta: ArrayLike) -> float:
+    def cost(self, beta: ArrayLike, intercept: ArrayLike = 0) -> float:
         """Return the least sum of squared weights whose predictor is `beta`.
 
         It is known wherever `penalty` is. With bounded kernels on images, too few channels may be
         unable to reach ``2 * penalty(beta)``; that raises ValueError.
         """
-        return float(sum(np.square(layer).sum() for layer in self.factor(beta)))
+        layers = self.factor(beta, intercept) if np.any(intercept) else self.factor(beta)
+        return float(sum(np.square(layer).sum() for layer in layers))
 
-    def factor(self, beta: ArrayLike) -> Weights:
-        values = checks.one_example("beta", beta)
-        layout = _Layout(self, values.shape)
-        if self.penalty(values.shape) is None:
+    def factor(self, beta: ArrayLike, intercept: ArrayLike = 0) -> Weights:
+        values = checks.one_example("beta", beta, stacked=bool(self._stacked))
+        layout = _Layout(self, shape := values.shape[len(self._stacked) :])
+        if self.penalty(shape) is None:
             raise NotImplementedError(f"the least cost of a predictor is not known for {self!r}")
         planes = self._planes(values)
         if layout.full:
             layers = full_factors(planes, layout.channels)
         else:
             layers = bounded_factors(planes[0], layout.taps, self.channels)
-        return [layer.reshape(shape) for layer, shape in zip(layers, layout.shapes, strict=True)]
+        layers = [layer.reshape(to) for layer, to in zip(layers, layout.shapes, strict=True)]
+        own = np.concatenate(Diagonal(self.depth).factor(self._checked_intercept(intercept)))
+        return layers + [own] * self.intercept
+
+    @property
+    def _outputs(self) -> int:
+        return self.outputs
 
     def _planes(self, beta: Floats) -> Floats:
-        layout = _Layout(self, beta.shape)
+        layout = _Layout(self, beta.shape[len(self._stacked) :])
         return layout.basis.encode(beta).reshape(-1, *layout.signal)
 
     def _layer_shapes(self, shape: Shape) -> list[Shape]:
-        return _Layout(self, shape).shapes
+        *filters, last = _Layout(self, shape).shapes
+        return [*filters, (*last, *self._stacked)]
 
     def _example_shape(self, weights: Weights) -> Shape:
+        last = weights[-1].shape[: weights[-1].ndim - len(self._stacked)]
         if self.channel_axis is None:
-            return weights[-1].shape[self.channels > 1 :]
-        shape = list(weights[-1].shape[1:])
+            return last[self.channels > 1 :]
+        shape = list(last[1:])
         axis, _ = split_channels((1, *shape), self.channel_axis)
         shape.insert(axis or 0, math.prod(weights[0].shape[len(weights) > 1 :][:1]))
         return tuple(shape)
@@ -122,11 +148,14 @@ class Convolutional(Layered):
     def _form(self, shape: Shape) -> LinearForm:
         layout = _Layout(self, shape)
         if layout.full and layout.bare:
-            return ProductForm(fourier_basis(shape), self.depth)
-        return _Filters(layout)
+            return self._for_outputs(lambda: ProductForm(fourier_basis(shape), self.depth))
+        return self._plain_form(shape)
 
     def _plain_form(self, shape: Shape) -> LinearForm:
-        return _Filters(_Layout(self, shape))
+        return self._for_outputs(lambda: _Filters(_Layout(self, shape), self.outputs))
+
+    def _for_outputs(self, make: Callable[[], LinearForm]) -> LinearForm:
+        return Branched(make, self.outputs) if self._stacked else make()
 
 
 class _Layout:
@@ -153,10 +182,10 @@ class _Filters(LinearForm):
 
     _FEW = 256  # weights, up to which a deep network's whole Hessian repays its cost
 
-    def __init__(self, layout: _Layout) -> None:
+    def __init__(self, layout: _Layout, copies: int) -> None:
         signal, taps = ((1, *sizes)[-2:] for sizes in (layout.signal, layout.taps))
         spectra = sum(map(math.prod, itertools.pairwise(layout.channels))) * math.prod(signal)
-        checks.require_memory("the network", 8 * spectra)
+        checks.require_memory("the network", 8 * spectra * copies)
         native = core.convolutional_map(signal, taps, layout.channels, layout.circular)
         super().__init__(native, layout.basis, layout.shapes, len(layout.channels))
         self._layout, self.reaches_penalty = layout, layout.full

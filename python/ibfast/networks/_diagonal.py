@@ -11,14 +11,14 @@ from ibfast._util import checks
 from ibfast._util.checks import Floats, Shape, one_example
 from ibfast.networks._curvature import Curvature, Entrywise
 from ibfast.networks._form import LinearForm, ProductForm
+from ibfast.networks._interface import Weights
 from ibfast.networks._layered import Layered
-from ibfast.networks._network import Weights
 from ibfast.solvers import Hyperbolic, Lp, Penalty
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
 class Diagonal(Layered):
-    """Layers that multiply entry by entry. Gradient descent finds a sparse predictor.
+    """Layers that multiply entry by entry. With two or more, they favour sparse predictors.
 
     Parameters
     ----------
@@ -27,6 +27,9 @@ class Diagonal(Layered):
     tied : bool
         Use just two layers u and v, with ``beta = u**depth - v**depth``. Every weight starts at the
         initial scale, whatever the seed.
+    intercept : bool
+        Add a coordinate for a constant input of 1. Its weights, one for each layer, follow the
+        layers as one more array. It is penalised like the other coordinates.
 
     Examples
     --------
@@ -52,18 +55,25 @@ class Diagonal(Layered):
     def penalty(self, shape: Shape | int) -> Penalty | None:
         return Lp(2 / self.depth)
 
-    def cost(self, beta: ArrayLike) -> float:
+    def cost(self, beta: ArrayLike, intercept: ArrayLike = 0) -> float:
         layers = self.depth if not self.tied else 1 if self.depth > 1 else 0.5
-        return layers * float((np.abs(one_example("beta", beta)) ** (2 / self.depth)).sum())
+        values = np.append(one_example("beta", beta), self._checked_intercept(intercept))
+        return layers * float((np.abs(values) ** (2 / self.depth)).sum())
 
-    def factor(self, beta: ArrayLike) -> Weights:
-        values = one_example("beta", beta)
+    def factor(self, beta: ArrayLike, intercept: ArrayLike = 0) -> Weights:
+        own = np.concatenate(self._factor(self._checked_intercept(intercept)))
+        return self._factor(one_example("beta", beta)) + [own] * self.intercept
+
+    def _factor(self, values: Floats) -> Weights:
         root = np.abs(values) ** (1 / self.depth)
         if not self.tied:
             return [np.sign(values) * root] + [root.copy() for _ in range(self.depth - 1)]
         if self.depth == 1:
             return [values / 2, -values / 2]
         return [root * (values > 0), root * (values < 0)]
+
+    def _intercept_form(self) -> LinearForm:
+        return self._form((1,))
 
     def _fit_penalty(self, scale: float) -> Penalty | None:
         if not self.tied or self.depth > 2:

@@ -11,7 +11,7 @@ from scipy import optimize
 from ibfast._problem.vectors import length, unit
 from ibfast._util.blas import serial_blas
 from ibfast._util.checks import Floats, Shape
-from ibfast.networks._network import Weights
+from ibfast.networks._interface import Weights
 from ibfast.solvers import KernelGeometry
 
 _CLOSE = 1e-7  # to the bound, relative, for a cost to count as the least

@@ -3,7 +3,7 @@
 import abc
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,9 +12,9 @@ from numpy.typing import ArrayLike, NDArray
 from ibfast._native import core
 from ibfast._problem.basis import Basis
 from ibfast._problem.vectors import unit
-from ibfast._util.checks import Floats, Shape, finite_array, require_memory
+from ibfast._util.checks import Floats, Shape, finite_array, real_array, require_memory
 from ibfast.networks._curvature import Blocks, Curvature, Differenced
-from ibfast.networks._network import Weights
+from ibfast.networks._interface import Weights
 
 
 def layer_arrays(name: str, weights: Sequence[ArrayLike]) -> Weights:
@@ -23,29 +23,26 @@ def layer_arrays(name: str, weights: Sequence[ArrayLike]) -> Weights:
     return [finite_array(f"{name}[{i}]", layer) for i, layer in enumerate(weights)]
 
 
-class Form(abc.ABC):
-    """A model for examples of one shape, on flat weights. It serves one thread.
+class Layers:
+    """Layers of given shapes, and the flat weights that hold them."""
 
-    Flat weights are an orthogonal transform of the layers, so gradient descent is the same in both.
-    """
-
-    def __init__(self, shapes: list[Shape], outputs: int, degree: float) -> None:
-        self.shapes, self.outputs, self.degree = shapes, outputs, degree
+    def __init__(self, shapes: list[Shape]) -> None:
+        self.shapes = shapes
         self._ends = [0, *itertools.accumulate(math.prod(shape) for shape in shapes)]
         self.size = self._ends[-1]
-
-    @abc.abstractmethod
-    def inputs(self, examples: NDArray[Any], signs: Floats) -> Floats:
-        """The data as `native` takes it. Any number of forms may share it."""
-
-    @abc.abstractmethod
-    def native(self, inputs: Floats) -> "core.Model": ...
 
     def pack(self, name: str, layers: Weights) -> Floats:
         shapes = [layer.shape for layer in layers]
         if shapes != self.shapes:
             raise ValueError(f"{name} has layers of shapes {shapes}; expected {self.shapes}")
         return self._flatten(layers)
+
+    def receive(self, name: str, layers: object) -> Floats:
+        """`pack`, for what a user's function returned."""
+        if not isinstance(layers, Iterable):
+            raise TypeError(f"{name} is {layers!r:.40}; expected a list with one array per layer")
+        arrays = [real_array(name, layer) for layer in layers]
+        return self.pack(name, arrays).astype(np.float64, copy=False)
 
     def unpack(self, flat: Floats) -> Weights:
         """Split (..., size) into layers, each of shape (..., *its own)."""
@@ -59,9 +56,31 @@ class Form(abc.ABC):
         return np.concatenate([layer.ravel() for layer in layers])
 
 
+class Form(Layers, abc.ABC):
+    """A model for examples of one shape, on flat weights. It serves one thread.
+
+    Flat weights are an orthogonal transform of the layers, so gradient descent is the same in both.
+    """
+
+    linear = False
+
+    def __init__(self, shapes: list[Shape], outputs: int, degree: float | None) -> None:
+        super().__init__(shapes)
+        self.outputs, self.degree = outputs, degree
+
+    @abc.abstractmethod
+    def inputs(self, examples: NDArray[Any], signs: Floats | None = None) -> Floats:
+        """The data as `native` takes it, for any number of forms. Only linear ones take signs."""
+
+    @abc.abstractmethod
+    def native(self, inputs: Floats) -> "core.Model": ...
+
+
 class LinearForm(Form):
     """`map` takes flat weights to the predictor's coordinates in `basis`."""
 
+    degree: float
+    linear = True
     exact_curvature = True  # else Newton's method converges only linearly, and only for short steps
     reaches_penalty = True  # else the network's penalty is only a bound on what training reaches
 
@@ -69,11 +88,18 @@ class LinearForm(Form):
         super().__init__(shapes, basis.outputs, degree)
         self.map, self.basis = map, basis
 
-    def inputs(self, examples: NDArray[Any], signs: Floats) -> Floats:
-        return self.basis.signed_rows(examples, signs)
+    def inputs(self, examples: NDArray[Any], signs: Floats | None = None) -> Floats:
+        return self.basis.signed_rows(examples, np.ones(len(examples)) if signs is None else signs)
 
     def native(self, inputs: Floats) -> "core.Model":
         return core.linear_model(self.map, inputs, self.outputs)
+
+    def affine(self, weights: Floats) -> tuple[Floats, Floats | float]:
+        """The predictor and the intercept, as users see them."""
+        coordinates = self.map.predict(weights)
+        several = self.basis.has_intercept and self.basis.stacked
+        intercept = self.basis.intercept(coordinates)
+        return self.basis.decode(coordinates), intercept if several else float(intercept.flat[0])
 
     def images(self, weights: Floats, rows: Floats) -> Floats:
         """Each row's gradient in the weights, in some orthonormal coordinates."""

@@ -9,20 +9,20 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ibfast._native import core
-from ibfast._problem.basis import Basis, for_outputs
+from ibfast._problem.basis import Basis, InterceptBasis, for_outputs
 from ibfast._problem.vectors import length
 from ibfast._util import checks
 from ibfast._util.checks import Floats, Shape
 from ibfast.networks._curvature import Curvature, GaussNewton
 from ibfast.networks._form import LinearForm
+from ibfast.networks._interface import Weights
 from ibfast.networks._layered import Layered
-from ibfast.networks._network import Weights
 from ibfast.solvers import Lp, Penalty, Schatten, singular
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
 class FullyConnected(Layered):
-    """A product of matrices. Gradient descent finds the hard-margin SVM at every depth.
+    """A product of matrices. With one output, descent tends to the hard-margin SVM at any depth.
 
     Each example is flattened, and the layers have shapes (D, h), (h, h), ..., (h,). With
     several outputs the last is (h, outputs), and the predictor has a first axis for them.
@@ -34,7 +34,10 @@ class FullyConnected(Layered):
     width : int or sequence of int, optional
         The size of every hidden layer, or of each. By default it is the input's size.
     outputs : int
-        One for each class, if more than 1. Two layers then find the least nuclear norm.
+        One for each class, if more than 1. The cost of two layers is then the nuclear norm.
+    intercept : bool
+        Give the first layer a last row, for a constant input of 1. The intercept is penalised like
+        the predictor.
 
     Examples
     --------
@@ -45,6 +48,8 @@ class FullyConnected(Layered):
     _: dataclasses.KW_ONLY
     width: int | Sequence[int] | None = None
     outputs: int = 1
+
+    _separate_intercept = False
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -67,23 +72,24 @@ class FullyConnected(Layered):
         widths = self._widths(checks.example_shape("shape", shape))
         return Schatten(2 / self.depth) if min(widths) >= min(widths[0], self.outputs - 1) else None
 
-    def cost(self, beta: ArrayLike) -> float:
-        return self.depth * float((self._singular(beta)[1] ** (2 / self.depth)).sum())
+    def cost(self, beta: ArrayLike, intercept: ArrayLike = 0) -> float:
+        return self.depth * float((self._singular(beta, intercept)[1] ** (2 / self.depth)).sum())
 
-    def factor(self, beta: ArrayLike) -> Weights:
-        left, values, right = self._singular(beta)
-        widths, roots = self._widths(right.shape[1:]), values ** (1 / self.depth)
+    def factor(self, beta: ArrayLike, intercept: ArrayLike = 0) -> Weights:
+        left, values, right = self._singular(beta, intercept)
+        shape, roots = (right.shape[1] - self.intercept,), values ** (1 / self.depth)
         # One path through the network for each singular value, with the same norm in every layer.
-        sides = [right.T, *(np.eye(width, len(roots)) for width in widths[1:]), left]
+        sides = [right.T, *(np.eye(width, len(roots)) for width in self._widths(shape)[1:]), left]
         layers = [(before * roots) @ after.T for before, after in itertools.pairwise(sides)]
-        return [*layers[:-1], layers[-1].reshape(self._layer_shapes(right.shape[1:])[-1])]
+        return [*layers[:-1], layers[-1].reshape(self._layer_shapes(shape)[-1])]
 
-    def _singular(self, beta: ArrayLike) -> tuple[Floats, Floats, Floats]:
-        values = checks.one_example("beta", beta, stacked=self.outputs > 1)
+    def _singular(self, beta: ArrayLike, intercept: ArrayLike) -> tuple[Floats, Floats, Floats]:
+        values = checks.one_example("beta", beta, stacked=bool(self._stacked))
         if self.outputs not in (1, len(values)):
             raise ValueError(f"beta has shape {values.shape}; expected {self.outputs} rows")
-        left, sizes, right = singular(values.reshape(self.outputs, -1))
-        rank, room = int((sizes > 1e-13 * sizes[0]).sum()), min(self._widths(right.shape[1:]))
+        matrix, column = values.reshape(self.outputs, -1), self._checked_intercept(intercept)
+        left, sizes, right = singular(np.c_[matrix, column] if self.intercept else matrix)
+        rank, room = int((sizes > 1e-13 * sizes[0]).sum()), min(self._widths(matrix.shape[1:]))
         if rank > room:
             raise ValueError(f"beta has rank {rank}, which a layer of width {room} cannot give")
         return left[:, :room], sizes[:room], right[:room]
@@ -95,19 +101,21 @@ class FullyConnected(Layered):
     def _widths(self, shape: Shape) -> list[int]:
         size = math.prod(shape)
         if isinstance(self.width, Sequence):
-            return [size, *self.width]
-        return [size] + [self.width or size] * (self.depth - 1)
+            return [size + self.intercept, *self.width]
+        return [size + self.intercept] + [self.width or size] * (self.depth - 1)
 
     def _layer_shapes(self, shape: Shape) -> list[Shape]:
         widths = self._widths(shape)
-        return [*itertools.pairwise(widths), (widths[-1], self.outputs)[: 1 + (self.outputs > 1)]]
+        return [*itertools.pairwise(widths), (widths[-1], *self._stacked)]
 
     def _example_shape(self, weights: Weights) -> Shape:
-        return weights[0].shape[:1]
+        return tuple(size - self.intercept for size in weights[0].shape[:1])
 
     def _form(self, shape: Shape) -> LinearForm:
         map = core.fully_connected_map(self._widths(shape), self.outputs)
-        basis = for_outputs(Basis(shape), self.outputs)
+        basis = for_outputs(
+            InterceptBasis(Basis(shape)) if self.intercept else Basis(shape), self.outputs
+        )
         return _Matrices(map, basis, self._layer_shapes(shape), self.depth)
 
 

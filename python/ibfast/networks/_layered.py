@@ -8,10 +8,13 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ibfast._problem.basis import Basis
 from ibfast._util import checks
 from ibfast._util.checks import Floats, Shape
-from ibfast.networks._form import LinearForm, layer_arrays
-from ibfast.networks._network import Network, Weights
+from ibfast.networks._combined import WithIntercept
+from ibfast.networks._form import LinearForm, ProductForm, layer_arrays
+from ibfast.networks._interface import Weights
+from ibfast.networks._network import Network
 
 _DEEPEST = 512
 
@@ -19,11 +22,14 @@ _DEEPEST = 512
 @dataclasses.dataclass(frozen=True, repr=False)
 class Layered(Network):
     depth: int = 2
+    intercept: bool = dataclasses.field(default=False, kw_only=True)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "depth", checks.integer("depth", self.depth, least=1))
         if self.depth > _DEEPEST:
             raise ValueError(f"depth is {self.depth}; expected at most {_DEEPEST}")
+        intercept = checks.one_of("intercept", self.intercept, (False, True))
+        object.__setattr__(self, "intercept", bool(intercept))
 
     def __repr__(self) -> str:
         given = [
@@ -32,6 +38,10 @@ class Layered(Network):
             if field.name == "depth" or getattr(self, field.name) != field.default
         ]
         return f"{type(self).__name__}({', '.join(given)})"
+
+    # Whether an intercept is the product of weights of its own, in one more array after the layers.
+    # The next four methods then know nothing of it.
+    _separate_intercept = True
 
     @abc.abstractmethod
     def _layer_shapes(self, shape: Shape) -> list[Shape]:
@@ -49,12 +59,26 @@ class Layered(Network):
         """The same, with flat weights that are the layers' own entries."""
         return self._form(shape)
 
+    def _intercept_form(self) -> LinearForm:
+        """From a separate intercept's weights to its value for each output."""
+        return ProductForm(Basis((self._outputs,)), self.depth)
+
+    def _whole_form(self, shape: Shape, *, plainly: bool = False) -> LinearForm:
+        form = self._plain_form(shape) if plainly else self._form(shape)
+        return WithIntercept(form, self._intercept_form()) if self._extra_layer else form
+
     @property
-    def degree(self) -> int:
+    def _extra_layer(self) -> bool:
+        return self.intercept and self._separate_intercept
+
+    @property
+    def degree(self) -> int:  # type: ignore[override]
         return self.depth
 
     def init(self, shape: Shape | int, *, scale: float = 0.1, seed: int = 0) -> Weights:
         shapes = self._layer_shapes(checks.example_shape("shape", shape))
+        if self._extra_layer:
+            shapes = [*shapes, (len(self._intercept_form().shapes), *self._stacked)]
         checks.require_memory("the network", sum(map(math.prod, shapes)))
         scale = checks.positive("scale", scale)
         random = np.random.default_rng(checks.integer("seed", seed, least=0))
@@ -62,23 +86,48 @@ class Layered(Network):
 
     def predictor(self, weights: Sequence[ArrayLike]) -> Floats:
         form, flat = self._bind(weights)
-        return form.basis.decode(form.map.predict(flat))
+        return form.affine(flat)[0]
 
     def backward(self, weights: Sequence[ArrayLike], grad_beta: ArrayLike) -> Weights:
+        return self._backward(weights, grad_beta, 0.0)
+
+    def _affine(self, weights: Sequence[ArrayLike]) -> tuple[Floats, Floats | float]:
+        if not self.intercept:
+            return super()._affine(weights)
         form, flat = self._bind(weights)
-        upstream, shape = checks.finite_array("grad_beta", grad_beta), form.basis.shape
-        lead = upstream.shape[: self._outputs > 1]
-        if shape not in (
-            upstream.shape,
-            self._flattens and (*lead, upstream.size // self._outputs),
-        ):
-            raise ValueError(f"grad_beta has shape {upstream.shape}; expected {shape}")
-        return form.unpack(form.map.pull_back(flat, form.basis.encode(upstream.reshape(shape))))
+        return form.affine(flat)
+
+    def _pull_back(
+        self, weights: Sequence[ArrayLike], grad_beta: Floats, grad_intercept: Floats | float
+    ) -> Weights:
+        if not self.intercept:
+            return self.backward(weights, grad_beta)
+        return self._backward(weights, grad_beta, grad_intercept)
+
+    def _backward(
+        self, weights: Sequence[ArrayLike], grad_beta: ArrayLike, grad_intercept: Floats | float
+    ) -> Weights:
+        form, flat = self._bind(weights)
+        upstream, basis = checks.finite_array("grad_beta", grad_beta), form.basis
+        lead = upstream.shape[: len(basis.stacked)]
+        flattened = self._flattens and (*lead, upstream.size // self._outputs)
+        if basis.shape not in (upstream.shape, flattened):
+            raise ValueError(f"grad_beta has shape {upstream.shape}; expected {basis.shape}")
+        coordinates = basis.join(upstream.reshape(basis.shape), grad_intercept)
+        return form.unpack(form.map.pull_back(flat, coordinates))
+
+    def _checked_intercept(self, intercept: ArrayLike) -> Floats:
+        """One value for each output."""
+        values = checks.finite_array("intercept", intercept)
+        if values.shape not in ((), self._stacked):
+            raise ValueError(f"intercept has shape {values.shape}; expected {self._stacked}")
+        if values.any() and not self.intercept:
+            raise ValueError(f"intercept is not 0, but {self!r} has none; give it intercept=True")
+        return np.broadcast_to(values, self._outputs)
 
     def _bind(self, weights: Sequence[ArrayLike]) -> tuple[LinearForm, Floats]:
         layers = layer_arrays("weights", weights)
-        shape = checks.example_shape(
-            "the example's shape that weights imply", self._example_shape(layers)
-        )
-        form = self._form(shape)
+        main = layers[:-1] if self._extra_layer and len(layers) > 1 else layers
+        name = "the example's shape that weights imply"
+        form = self._whole_form(checks.example_shape(name, self._example_shape(main)))
         return form, form.pack("weights", layers)

@@ -1,4 +1,4 @@
-"""What every network can do."""
+"""What every linear network can do."""
 
 import abc
 from collections.abc import Sequence
@@ -6,17 +6,17 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ibfast._util.checks import Floats, Shape, examples
+from ibfast._util.checks import Floats, Shape, examples, finite_array
+from ibfast.networks._interface import Model, Weights
 from ibfast.solvers import Penalty
 
-Weights = list[Floats]
 
-
-class Network(abc.ABC):
+class Network(Model):
     """Any homogeneous map from weights to a linear predictor.
 
     A subclass gives `degree`, `init`, `predictor` and `backward`. Multiplying all weights by c > 0
-    must multiply the predictor by ``c ** degree``.
+    must multiply the predictor by ``c ** degree``. Both that and `backward` are checked before
+    training. For anything that is not linear in its input, such as a ReLU, subclass `Model`.
 
     Examples
     --------
@@ -37,7 +37,7 @@ class Network(abc.ABC):
 
     @property
     @abc.abstractmethod
-    def degree(self) -> float:
+    def degree(self) -> float:  # type: ignore[override]
         """The degree of homogeneity. For the built-in networks it is the depth."""
 
     @abc.abstractmethod
@@ -57,8 +57,19 @@ class Network(abc.ABC):
 
     def forward(self, weights: Sequence[ArrayLike], X: ArrayLike) -> Floats:
         """Return the network's output, of shape (N,) or (N, outputs), for each example in `X`."""
-        beta = np.asarray(self.predictor(weights), np.float64)
-        return scores(X, beta, self._outputs, flatten=self._flattens)
+        beta, intercept = self._affine(weights)
+        return scores(X, beta, self._outputs, flatten=self._flattens) + intercept
+
+    def gradient(
+        self, weights: Sequence[ArrayLike], X: ArrayLike, grad_outputs: ArrayLike
+    ) -> Weights:
+        """Return the gradient of ``sum(grad_outputs * forward(weights, X))`` for each layer."""
+        beta, stacked = self._affine(weights)[0], self._stacked
+        array = examples(X, shape=beta.shape[len(stacked) :], flatten=self._flattens)
+        slopes = finite_array("grad_outputs", grad_outputs)
+        if slopes.shape != (expected := (len(array), *stacked)):
+            raise ValueError(f"grad_outputs has shape {slopes.shape}; expected {expected}")
+        return self._pull_back(weights, np.tensordot(slopes, array, (0, 0)), slopes.sum(axis=0))
 
     def penalty(self, shape: Shape | int) -> Penalty | None:
         """Return the penalty that training minimises, on examples of this shape, if it is known."""
@@ -72,17 +83,31 @@ class Network(abc.ABC):
         """Return weights whose predictor is `beta` and whose squares sum to its cost."""
         raise NotImplementedError(f"{type(self).__name__} does not define factor")
 
+    def _affine(self, weights: Sequence[ArrayLike]) -> tuple[Floats, Floats | float]:
+        """The predictor and the intercept."""
+        return np.asarray(self.predictor(weights), np.float64), 0.0
+
+    def _pull_back(
+        self, weights: Sequence[ArrayLike], grad_beta: Floats, grad_intercept: Floats | float
+    ) -> Weights:
+        return self.backward(weights, grad_beta)
+
     def _fit_penalty(self, scale: float) -> Penalty | None:
         """What the squared loss minimises among the best fits, from this initial scale."""
         return None
 
     def _planes(self, beta: Floats) -> Floats:
         """The predictor as a stack of signals or images, one for each output and channel."""
-        return planes_of(beta.reshape(self._outputs, *beta.shape[self._outputs > 1 :]))
+        return planes_of(beta.reshape(self._outputs, *beta.shape[len(self._stacked) :]))
 
     @property
     def _outputs(self) -> int:
         return 1
+
+    @property
+    def _stacked(self) -> Shape:
+        """The axis of outputs that users see. A single output has none."""
+        return (self._outputs,) if self._outputs > 1 else ()
 
     # Whether a predictor with one axis also serves images, row after row.
     _flattens = True

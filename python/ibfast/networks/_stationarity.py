@@ -7,31 +7,34 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ibfast._problem.labels import class_targets
-from ibfast._problem.rows import Rows, encoded
+from ibfast._problem.rows import Rows
 from ibfast._problem.vectors import length, unit
 from ibfast._util import checks
 from ibfast._util.blas import serial_blas
 from ibfast._util.checks import Floats
-from ibfast._util.threads import resolve_threads
-from ibfast.networks._binding import bind, checked_network
+from ibfast.networks._binding import bind, checked_model
 from ibfast.networks._form import LinearForm, layer_arrays
-from ibfast.networks._network import Network
+from ibfast.networks._interface import Model
+from ibfast.networks._margins import Margins, margins_of
 from ibfast.solvers import Certificate, fit_multipliers
 
 
 def weight_stationarity(
-    net: Network, weights: Sequence[ArrayLike], X: ArrayLike, y: ArrayLike
+    net: Model, weights: Sequence[ArrayLike], X: ArrayLike, y: ArrayLike
 ) -> Certificate:
     """Check `weights` against the least sum of squares with all margins at least 1.
 
-    This holds for any homogeneous network, whether or not a penalty on its predictor is known.
+    This holds for any homogeneous model, whether or not a penalty on its predictor is known.
     Scale the weights w to a smallest margin of 1, and let m be the margins. The residual is the
     least norm of ``(sum(a grad m) - w, sum(a (m - 1)) degree / |w|)`` over multipliers a >= 0,
-    divided by ``|w|``. Zero means stationary, which a saddle point is too.
+    divided by ``|w|``. Zero means stationary, which a saddle point is too. On a kink it takes the
+    model's own gradient, so the residual can be above zero at a point that another subgradient
+    would show to be stationary.
 
     Parameters
     ----------
-    net : Network
+    net : Model
+        It needs a `degree`.
     weights : list of array_like
     X : array_like, shape (N, D) or (N, H, W)
     y : array_like, shape (N,)
@@ -49,35 +52,34 @@ def weight_stationarity(
     >>> round(ib.weight_stationarity(net, [[2, 0], [1, 0]], [[2, 1]], [1]).residual, 6)
     0.6
     """
-    net, layers = checked_network(net), layer_arrays("weights", weights)
+    net, layers = checked_model(net), layer_arrays("weights", weights)
     examples = checks.examples(X)
-    targets = class_targets(y, len(examples), net._outputs)
-    form = bind(net, examples.shape[1:], layers)
-    flat = unit(form.pack("weights", layers))
-    rows = encoded(examples, form.basis, targets, resolve_threads(None))
+    form = bind(net, examples, layers)
+    if form.degree is None:
+        raise ValueError(
+            f"{type(net).__name__}.degree is None; expected the degree of homogeneity, without "
+            "which there is no least norm for the weights to be stationary for"
+        )
+    targets = class_targets(y, len(examples), form.outputs)
+    # Entries of order 1, whose products stay in range.
+    flat = unit(form.pack("weights", layers)) * math.sqrt(form.size)
+    margins = margins_of(form, examples, targets)
     with serial_blas():
-        found = _certify(form, rows, flat)
-    return Certificate(
-        found.residual, rows.by_example(found.dual) / rows.scale ** (2 / form.degree)
-    )
+        found = _certify(margins, form.degree, flat)
+    dual = margins.by_example(found.dual) / margins.scale ** (2 / form.degree)
+    return Certificate(found.residual, dual)
 
 
-def _certify(form: LinearForm, rows: Rows, weights: Floats) -> Certificate:
-    weights = weights * math.sqrt(len(weights))  # entries of order 1, whose products stay in range
-    margins = rows.margins(form.map.predict(weights))
-    if not margins.min() > 0:
-        return Certificate(math.inf, np.zeros(len(rows)))
-    weights = weights / margins.min() ** (1 / form.degree)
-
-    def correlations(dual: Floats) -> Floats:
-        misfit = weights - form.map.pull_back(weights, rows.combine(dual))
-        return rows.margins(form.map.push_forward(weights, misfit))
-
+def _certify(margins: Margins, degree: float, weights: Floats) -> Certificate:
+    values = margins.at(weights)
+    if not values.min() > 0:
+        return Certificate(math.inf, np.zeros(len(values)))
+    weights = weights / values.min() ** (1 / degree)
     return fit_multipliers(
-        lambda chosen: form.images(weights, rows[chosen]),
-        correlations,
-        form.image_of_weights(weights),
-        (margins / margins.min() - 1) * form.degree / length(weights),
+        lambda chosen: margins.images(weights, chosen),
+        lambda dual: margins.along(weights, weights - margins.pull(weights, dual)),
+        margins.image_of_weights(weights),
+        (values / values.min() - 1) * degree / length(weights),
     )
 
 

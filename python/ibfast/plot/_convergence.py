@@ -35,6 +35,8 @@ def convergence(result: Comparison, *, runs: Iterable[Run] = (), ax: Axes | None
     others = [instance("an item of runs", run, Run, "a Run") for run in runs]
     goal, ax = (result.solution or result.run).predictor, axes(ax)
     for run in (result.run, *others):
+        if run.predictor is None:
+            raise ValueError(f"a run is of {run.net!r}, which has no linear predictor")
         if run.predictor.shape != goal.shape:
             raise ValueError(f"a run has shape {run.predictor.shape}; expected {goal.shape}")
         label = "flow" if run._resume is None else run._resume["rule"]

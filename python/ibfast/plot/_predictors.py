@@ -9,7 +9,7 @@ from matplotlib.colors import PowerNorm
 from ibfast._comparison import Comparison
 from ibfast._problem.vectors import unit
 from ibfast._util.checks import Floats, finite_array, one_example
-from ibfast.networks import planes_of
+from ibfast.networks import checked_network, planes_of
 from ibfast.plot._axes import axes
 from ibfast.training import Run
 
@@ -75,10 +75,12 @@ def _ring(ax: Axes, moduli: Floats) -> None:
 def _planes(result: Any, beta: Floats | None = None) -> Floats:
     """The direction of the result's predictor, or of another like it, as a stack."""
     result = result.run if isinstance(result, Comparison) else result
+    if isinstance(result, Run) and result.predictor is None:
+        raise ValueError(f"result is a run of {result.net!r}, which has no linear predictor")
     beta = finite_array("result", getattr(result, "predictor", result)) if beta is None else beta
     beta = unit(one_example("result", beta, stacked=beta.ndim == 4).ravel()).reshape(beta.shape)
     if isinstance(result, Run):
-        return result.net._planes(beta)
+        return checked_network(result.net)._planes(beta)
     return planes_of(beta if beta.ndim == 4 else beta[None])
 
 

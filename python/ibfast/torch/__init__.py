@@ -8,7 +8,8 @@ if importlib.util.find_spec("torch") is None:
     )
 
 from ibfast.torch._functions import circular_conv, conv_layer
+from ibfast.torch._model import Model
 from ibfast.torch._modules import CircularConv1d, CircularConv2d
 from ibfast.torch._sgld import SGLD
 
-__all__ = ["SGLD", "CircularConv1d", "CircularConv2d", "circular_conv", "conv_layer"]
+__all__ = ["SGLD", "CircularConv1d", "CircularConv2d", "Model", "circular_conv", "conv_layer"]

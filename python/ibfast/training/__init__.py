@@ -2,8 +2,10 @@
 
 from ibfast._optimizers import GD, Adam, Steepest
 from ibfast.training._history import History, checked_keep, history_of
+from ibfast.training._probes import Probes
 from ibfast.training._problem import Init, Problem, pose
 from ibfast.training._run import Run, restore_run, stored_run
+from ibfast.training._sharpness import sharpness
 from ibfast.training._train import train
 
 __all__ = [
@@ -11,6 +13,7 @@ __all__ = [
     "Adam",
     "History",
     "Init",
+    "Probes",
     "Problem",
     "Run",
     "Steepest",
@@ -18,6 +21,7 @@ __all__ = [
     "history_of",
     "pose",
     "restore_run",
+    "sharpness",
     "stored_run",
     "train",
 ]

@@ -6,19 +6,44 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ibfast._problem.vectors import unit
 from ibfast._util import checks
 from ibfast._util.checks import Floats
-from ibfast.networks import LinearForm
+from ibfast.networks import Form, LinearForm, Model, Network
 
 History = dict[str, NDArray[Any]]
 
+_OF_PREDICTOR = {"gradient", "predictor"}
 
-def checked_keep(keep: str | Iterable[str]) -> set[str]:
+
+def checked_keep(keep: str | Iterable[str], net: Model | None = None) -> set[str]:
     names = [keep] if isinstance(keep, str) or not isinstance(keep, Iterable) else keep
-    return {checks.one_of("keep", name, ("weights", "gradient")) for name in names}
+    known = ("weights", "gradient", "predictor", "sharpness")
+    kept = {checks.one_of("keep", name, known) for name in names}
+    if net is not None and not isinstance(net, Network) and (wanted := kept & _OF_PREDICTOR):
+        raise ValueError(
+            f"keep is {min(wanted)!r}, but {net!r} has no linear predictor; expected 'weights' or "
+            "'sharpness'"
+        )
+    return kept
 
 
-def log_spaced(first: int, last: int, count: int) -> list[int]:
+def checked_records(records: Any) -> int | list[int]:
+    """A count, or step numbers."""
+    if isinstance(records, list | tuple | range) or np.ndim(records) == 1:
+        checks.require_memory("records", 5 * len(records))
+        return [checks.integer("a step in records", step, least=0) for step in records]
+    return checks.integer("records", records, least=0)
+
+
+def record_steps(first: int, last: int, records: int | list[int]) -> list[int]:
+    """The steps to record, in order. They include both ends."""
+    if isinstance(records, int):
+        return _log_spaced(first, last, records)
+    return sorted({first, last, *(step for step in records if first < step < last)})
+
+
+def _log_spaced(first: int, last: int, count: int) -> list[int]:
     """About `count` different steps from `first` to `last`, dense where rounding would merge."""
     if count <= 2:
         return sorted({first, last})
@@ -30,24 +55,52 @@ def log_spaced(first: int, last: int, count: int) -> list[int]:
 
 
 def history_of(
-    model: LinearForm,
+    form: Form,
     scalars: History,
-    directions: Floats,
+    predictors: Floats,
     gradients: Floats | None,
     weights: Floats | None,
+    *,
+    with_predictors: bool = False,
 ) -> History:
-    """Add to `scalars` the recorded vectors, which come one per row in the model's coordinates."""
-    history = scalars | {"direction": model.basis.decode(directions)}
-    if gradients is not None:
-        history["gradient"] = model.basis.decode(gradients)
+    """Add to `scalars` the recorded vectors, which come one per row in the form's coordinates."""
+    history = dict(scalars)
+    if isinstance(form, LinearForm):
+        basis = form.basis
+        directions = basis.decode(unit(predictors))
+        if basis.has_intercept:
+            directions = unit(directions.reshape(len(directions), -1)).reshape(directions.shape)
+        history["direction"] = directions
+        if gradients is not None:
+            history["gradient"] = basis.decode(gradients)
+        if with_predictors:
+            history["predictor"] = basis.decode(predictors)
+        if with_predictors and basis.has_intercept:
+            history["intercept"] = basis.intercept(predictors)
     if weights is not None:
-        history["weights"] = np.hstack([w.reshape(len(weights), -1) for w in model.unpack(weights)])
+        history["weights"] = np.hstack([w.reshape(len(weights), -1) for w in form.unpack(weights)])
     return history
 
 
-def joined(earlier: History, later: History) -> History:
-    """Both in turn, if they keep the same things. The later one starts where the earlier ends."""
-    shapes = [{key: value.shape[1:] for key, value in one.items()} for one in (earlier, later)]
-    if shapes[0] != shapes[1]:
-        return later
-    return {key: np.concatenate([earlier[key][:-1], later[key]]) for key in later}
+class GrowingHistory:
+    """It starts where an earlier history ends, and takes that in if it keeps the same things."""
+
+    def __init__(self, earlier: History | None) -> None:
+        self._columns = earlier or {}
+        self._count: int | None = None
+
+    def extend(self, rows: History) -> None:
+        if self._count is None:
+            shapes = [{key: v.shape[1:] for key, v in one.items()} for one in (self._columns, rows)]
+            if shapes[0] == shapes[1]:
+                rows = {key: np.concatenate([self._columns[key][:-1], rows[key]]) for key in rows}
+            self._columns, self._count = rows, len(rows["step"])
+            return
+        first, self._count = self._count, self._count + len(rows["step"])
+        for key, column in self._columns.items():
+            if len(column) < self._count:  # doubling keeps a callback at every record cheap
+                self._columns[key] = np.resize(column, (2 * self._count, *column.shape[1:]))
+            self._columns[key][first : self._count] = rows[key]
+
+    def so_far(self) -> History:
+        return {key: column[: self._count] for key, column in self._columns.items()}

@@ -5,13 +5,25 @@ import numbers
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 from numpy.typing import ArrayLike
 
-from ibfast._problem.coupled import LOSSES
-from ibfast._problem.labels import Targets, class_targets, value_targets
+from ibfast._native import core
+from ibfast._problem.criterion import Criterion, checked_loss, targets_for
+from ibfast._problem.labels import Targets
+from ibfast._problem.own_loss import Loss
 from ibfast._util import checks
-from ibfast._util.checks import Floats
-from ibfast.networks import LinearForm, Network, bind, checked_network, layer_arrays
+from ibfast._util.checks import Floats, Shape
+from ibfast.networks import (
+    Form,
+    LinearForm,
+    Model,
+    Weights,
+    bind,
+    checked_model,
+    checked_network,
+    layer_arrays,
+)
 from ibfast.training._run import Run
 
 Init = float | Sequence[ArrayLike] | Run
@@ -19,62 +31,117 @@ Init = float | Sequence[ArrayLike] | Run
 
 @dataclasses.dataclass(frozen=True)
 class Problem:
-    net: Network
-    model: LinearForm
-    rows: Floats  # the examples times their signs, in the model's basis, padded
-    targets: Targets
-    loss: str
+    net: Any
+    form: Form
+    shape: Shape  # of one example
+    inputs: Floats  # as the form takes them, times the criterion's signs
+    criterion: Criterion
     start: Floats  # flat weights
     scale: float | None  # from which they were drawn, at the start of all training
 
+    @property
+    def targets(self) -> Targets:
+        return self.criterion.targets
+
+    @property
+    def model(self) -> LinearForm:
+        checked_network(self.net)
+        assert isinstance(self.form, LinearForm)
+        return self.form
+
+    @property
+    def rows(self) -> Floats:
+        return self.inputs
+
+    @property
+    def loss(self) -> str:
+        return self.criterion.name
+
+    def objective(
+        self, threads: int, *, batch_size: int | None = None, seed: int = 0, entrywise: bool = True
+    ) -> "core.Objective":
+        model, loss = self.form.native(self.inputs), self.criterion.native(seed)
+        size = min(batch_size or 0, len(self.inputs))
+        return core.Objective(model, loss, size, seed, threads, entrywise)
+
     def run(self, weights: Floats, **outcome: Any) -> Run:
-        predictor = self.model.basis.decode(self.model.map.predict(weights))
-        layers = self.model.unpack(weights.copy())
+        if isinstance(self.form, LinearForm):
+            outcome["predictor"], outcome["intercept"] = self.form.affine(weights)
+        else:
+            outcome["predictor"], outcome["_shape"] = None, self.shape
         return Run(
             self.net,
-            layers,
-            predictor,
+            self.form.unpack(weights.copy()),
             classes=self.targets.classes,
-            _loss=self.loss,
+            _loss=self.criterion.name,
             _scale=self.scale,
+            _weighted=self.criterion.weights is not None,
+            _label_noise=self.criterion.noise,
             **outcome,
         )
 
 
 def pose(
-    net: Network,
+    net: Model,
     X: ArrayLike,
     y: ArrayLike,
-    loss: str,
+    loss: str | Loss,
     init: Init,
     seed: int,
     copies: int,
+    *,
     plainly: bool = False,
+    sample_weight: ArrayLike | None = None,
+    label_noise: float = 0.0,
+    init_name: str = "init",
 ) -> Problem:
     """Check the arguments and transform the data. The job holds `copies` of the weights."""
-    net = checked_network(net)
-    checks.one_of("loss", loss, LOSSES)
-    seed = checks.integer("seed", seed, least=0)
-    examples = checks.examples(X)
-    targets = (value_targets if loss == "squared" else class_targets)(
-        y, len(examples), net._outputs
-    )
-    shape, scale = examples.shape[1:], None
+    net, loss, examples = checked_model(net), checked_loss(loss), checks.examples(X)
+    shape, noise = examples.shape[1:], checks.nonnegative("label_noise", label_noise)
+    layers, scale = _start(net, shape, init, checks.integer("seed", seed, least=0))
+    form = bind(net, examples, layers, plainly=plainly)
+    checks.require_memory("training", examples.size + copies * form.size)
+    start = form.pack(init_name, layers)
+
+    targets = targets_for(loss, y, len(examples), form.outputs)
+    if targets.classes is not None and noise >= 1:
+        raise ValueError(f"label_noise is {noise}; for classes it is a chance, so expected below 1")
+    weights = None if sample_weight is None else _checked_weights(sample_weight, len(examples))
+    if weights is not None and not (kept := weights > 0).all():
+        examples, targets, weights = examples[kept], targets.only(kept), weights[kept]
+    criterion = Criterion(loss, targets, form.linear, weights, noise)
+    inputs = form.inputs(examples, criterion.signs)
+    criterion.verify(lambda chosen: form.native(inputs).apply(start, chosen))
+    if isinstance(init, Run) and init._loss != criterion.name:
+        scale = None
+    return Problem(net, form, shape, inputs, criterion, start, scale)
+
+
+def _start(net: Model, shape: Shape, init: Init, seed: int) -> tuple[Weights, float | None]:
+    """The layers, and the scale from which they were first drawn."""
     if isinstance(init, Run):
         if type(init.net) is not type(net):
             raise ValueError(f"init is a run of {init.net!r}; expected one of {net!r}")
-        layers = layer_arrays("init.weights", init.weights)
-        scale = init._scale if init._loss == loss else None
-    elif isinstance(init, numbers.Real):
+        return layer_arrays("init.weights", init.weights), init._scale
+    if isinstance(init, numbers.Real):
         scale = checks.positive("init", init)
         drawn = net.init(shape, scale=scale, seed=seed)
-        layers = layer_arrays(f"{type(net).__name__}.init()", drawn)
-    elif isinstance(init, list | tuple):
-        layers = layer_arrays("init", init)
-    else:
-        raise TypeError(f"init is {init!r:.40}; expected a scale, a list of layers or a Run")
-    model = bind(net, shape, layers, plainly=plainly)
-    checks.require_memory("training", examples.size + copies * model.size)
-    start = model.pack("init", layers)
-    rows = model.inputs(examples, targets.signs)
-    return Problem(net, model, rows, targets, loss, start, scale)
+        return layer_arrays(f"{type(net).__name__}.init()", drawn), scale
+    if isinstance(init, list | tuple):
+        return layer_arrays("init", init), None
+    raise TypeError(f"init is {init!r:.40}; expected a scale, a list of layers or a Run")
+
+
+def _checked_weights(sample_weight: ArrayLike, count: int) -> Floats:
+    weights = np.array(checks.finite_array("sample_weight", sample_weight))
+    if weights.shape != (count,):
+        raise ValueError(
+            f"sample_weight has shape {weights.shape}; expected ({count},), one per row of X"
+        )
+    if weights.min() < 0:
+        raise ValueError(
+            f"sample_weight holds {weights.min():g} in row {weights.argmin()}; expected at least 0"
+        )
+    if not weights.any():
+        raise ValueError("sample_weight is all zeros; expected some example to count")
+    return weights

@@ -7,25 +7,28 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from ibfast._optimizers import Recipe
+from ibfast._problem.labels import comparable_labels, value_targets
 from ibfast._problem.vectors import unit
-from ibfast._util import storage
-from ibfast._util.checks import Floats
+from ibfast._util import checks, storage
+from ibfast._util.checks import Floats, Shape
 from ibfast._util.formats import fields_of
-from ibfast.networks import BUILT_IN, Network, Weights, checked_network, scores
+from ibfast.networks import BUILT_IN, Model, Network, Weights, checked_model, outputs_of, scores
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
 class Run:
-    """A trained network and the way it went.
+    """A trained model and the way it went.
 
     Attributes
     ----------
-    net : Network
+    net : Model
     weights : list of ndarray
         One array per layer, first layer first.
-    predictor, direction : ndarray
+    predictor, direction : ndarray or None
         The linear predictor, and the same at length 1. Both have the shape of one example, after
-        an axis of outputs if there are several.
+        an axis of outputs if there are several. A model that is not linear has neither.
+    intercept : float or ndarray
+        One for each output, or 0 if the network has none.
     margin : float
         The smallest of ``y * decision_function(X)``, with labels as signs. With several classes,
         the smallest lead of an example's class over another.
@@ -35,22 +38,26 @@ class Run:
         Steps taken, those of any run that this one continues included.
     stop_reason : str
         "steps", "time", "log_loss" or "limit" for what was reached, "stationary" where no step
-        lowers the loss, "precision" where rounding errors hide any progress, or "diverged".
+        lowers the loss, "precision" where rounding errors hide any progress, "callback" or
+        "diverged". A callback sees "running" until the last record.
     converged : bool
         False if a requested target was missed.
     classes : ndarray or None
-        The labels that stand for -1 and +1, or for the outputs. The squared loss has none.
+        The labels that stand for -1 and +1, or for the outputs. Real targets have none.
     history : dict of ndarray
-        At log-spaced points from the start to the end: `step`; `log_time`, the log of the summed
-        effective step sizes; `log_loss`; `log_norm` of the weights; `normalized_margin`, which is
-        the margin over that norm to the network's degree; and `direction`. If kept, also `weights`,
-        with the layers laid end to end, and `gradient`, of the log loss in the predictor. On the
-        way to a flow's limit, `log_time` and `log_loss` may overflow, and `weights` stop growing.
+        At each record: `step`; `log_time`, the log of the summed effective step sizes, which are 1
+        for your own optimiser; `log_loss`; `log_norm` of the weights; `normalized_margin`, which is
+        the margin over that norm to the model's degree, or `margin` if it has none; and any
+        `direction`. With `test`, also `test_loss` and `test_error`. If kept, also `weights`, with
+        the layers laid end to end; `predictor`, with any `intercept`; `gradient`, of the log loss
+        in the predictor; and `sharpness`. On the way to a flow's limit, `log_time` and `log_loss`
+        may overflow, and the weights stop growing, as does all that is measured from them.
     """
 
-    net: Network
+    # Two are untyped, so that typed code for linear networks needs no narrowing.
+    net: Any
     weights: Weights
-    predictor: Floats
+    predictor: Any
     margin: float
     log_loss: float
     steps: int
@@ -58,29 +65,53 @@ class Run:
     converged: bool
     classes: NDArray[Any] | None
     history: dict[str, NDArray[Any]]
-    _loss: str
+    _loss: str  # its name, or "own"
     _scale: float | None  # of the first weights, if they were drawn
     # What exact continuation needs beyond the fields above.
     _resume: dict[str, Any] | None = None
-    # Of the last call of `train`. A flow has none.
+    # Of the last call of `train`; a flow has none. Sweeps tell runs apart by the other fields, as
+    # they did before runs had this one.
     _optimizer: Recipe | None = dataclasses.field(default=None, metadata={"digest": False})
+    intercept: Floats | float = 0.0
+    _shape: Shape | None = None  # of one example, if there is no predictor to tell it
+    _weighted: bool = False  # whether the examples had weights
+    _label_noise: float = 0.0
 
     @property
-    def direction(self) -> Floats:
+    def direction(self) -> Any:
+        if self.predictor is None:
+            return None
         return unit(self.predictor.ravel()).reshape(self.predictor.shape)
 
     def decision_function(self, X: ArrayLike) -> Floats:
         """Return each example's outputs. A single one is positive for ``classes[1]``."""
-        return scores(X, self.predictor, self.net._outputs)
+        if isinstance(self.net, Network):
+            return scores(X, self.predictor, self.net._outputs) + self.intercept
+        examples = np.array(checks.examples(X, shape=self._shape), np.float64, order="C")
+        outputs = outputs_of(self.net, [layer.copy() for layer in self.weights], examples)
+        return outputs[:, 0] if outputs.shape[1:] == (1,) else outputs
 
     def predict(self, X: ArrayLike) -> NDArray[Any]:
-        """Return a label for each example or, after the squared loss, its outputs."""
+        """Return a label for each example or, for real targets, its outputs."""
         outputs = self.decision_function(X)
         if self.classes is None:
             return outputs
         return self.classes[
             outputs.argmax(1) if outputs.ndim > 1 else (outputs > 0).astype(np.intp)
         ]
+
+    def score(self, X: ArrayLike, y: ArrayLike) -> float:
+        """Return the accuracy or, for real targets, R squared, averaged over the outputs."""
+        predicted = self.predict(X)
+        if not len(predicted):
+            raise ValueError("X has no examples; expected at least one to score")
+        if self.classes is not None:
+            return float(np.mean(predicted == comparable_labels(y, len(predicted), self.classes)))
+        from sklearn.metrics import r2_score  # scikit-learn loads slowly
+
+        return float(
+            r2_score(value_targets(y, len(predicted), predicted[0].size).values, predicted)
+        )
 
     def save(self, path: storage.PathLike) -> None:
         """Write the run to an .npz file, from which `ibfast.load` returns it."""
@@ -102,7 +133,7 @@ def stored_run(run: Run) -> storage.Fields:
     }
 
 
-def restore_run(fields: storage.Fields, net: Network | None) -> Run:
+def restore_run(fields: storage.Fields, net: Model | None) -> Run:
     name, settings = fields["net"]["name"], fields["net"]["settings"]
     if settings is not None:
         saved = BUILT_IN[name](**settings)
@@ -111,7 +142,10 @@ def restore_run(fields: storage.Fields, net: Network | None) -> Run:
         net = saved
     if net is None:
         raise ValueError(f"its network is a custom {name}; pass one as net=")
-    fields["net"] = checked_network(net)
+    fields["net"] = checked_model(net)
+    if isinstance(net, Network) == (fields["predictor"] is None):
+        raise ValueError(f"net is {net!r}, but the run is of another kind of model, a {name}")
+    fields["_shape"] = fields.get("_shape") and tuple(fields["_shape"])
     if fields.get("_optimizer"):
         fields["_optimizer"] = Recipe(**fields["_optimizer"])
     return Run(**fields)

@@ -1,63 +1,66 @@
 """Training by steps. The loop itself is native."""
 
 import math
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ibfast._native import core
-from ibfast._optimizers import GD, Optimizer
-from ibfast._problem.criterion import Criterion
-from ibfast._problem.vectors import unit
+from ibfast._optimizers import GD, Optimizer, stepper_of
+from ibfast._problem.own_loss import Loss
 from ibfast._util import checks
-from ibfast._util.checks import Floats
 from ibfast._util.errors import DivergenceError, warn_unconverged
 from ibfast._util.progress import Progress
-from ibfast._util.schedules import Schedule, scheduled, stretches
 from ibfast._util.threads import resolve_threads
-from ibfast.networks import LinearForm, Network
-from ibfast.training._history import History, checked_keep, history_of, joined, log_spaced
-from ibfast.training._problem import Init, Problem, pose
+from ibfast.networks import Model, checked_model
+from ibfast.training._diagnosis import advice, cause_of_divergence, require_finite_start
+from ibfast.training._history import checked_keep, checked_records
+from ibfast.training._probes import Probes
+from ibfast.training._problem import Init, pose
 from ibfast.training._run import Run
+from ibfast.training._session import Session
 
-_SCALARS = 5  # at the start of a record
 _MOST_STEPS = 2**53
 _AUTOMATIC = GD()
 
 
 def train(
-    net: Network,
+    net: Model,
     X: ArrayLike,
     y: ArrayLike,
     *,
-    loss: str = "exponential",
+    loss: str | Loss = "exponential",
     optimizer: Optimizer = _AUTOMATIC,
     steps: int = 10_000,
     log_loss: float | None = None,
     init: Init = 0.1,
     seed: int = 0,
-    records: int = 200,
+    records: int | Sequence[int] = 200,
     keep: Iterable[str] = (),
+    test: tuple[ArrayLike, ArrayLike] | None = None,
+    callback: Callable[[Run], object] | None = None,
+    sample_weight: ArrayLike | None = None,
+    label_noise: float = 0.0,
     threads: int | None = None,
     progress: bool | None = None,
 ) -> Run:
-    """Train a linear network by steps.
+    """Train a model by steps.
 
     Parameters
     ----------
-    net : Network
+    net : Model
+        A built-in network, or your own.
     X : array_like, shape (N, D) or (N, H, W)
-        Signals or images.
+        Signals or images. For an intercept, give the network ``intercept=True``.
     y : array_like, shape (N,)
         Labels: numbers, booleans or strings. The larger of two is +1, and several outputs take a
         class each. For the squared loss, real targets: (N, outputs) if there are several.
-    loss : {"exponential", "logistic", "squared"}
+    loss : {"exponential", "logistic", "hinge", "squared"} or Loss
         Summed over the examples. With several outputs, "logistic" is the softmax loss, and
-        "exponential" sums over each class that an example must beat. "squared" is half the square.
-    optimizer : GD, Steepest or Adam
-        The default chooses its own steps.
+        "exponential" and "hinge" sum over each class that an example must beat. "squared" is half
+        the square.
+    optimizer : Optimizer
+        `GD`, `Steepest`, `Adam` or your own. The default chooses its own steps.
     steps : int
         The most steps to take in this call.
     log_loss : float, optional
@@ -67,11 +70,23 @@ def train(
         The scale of random weights, or the weights themselves, or a run to continue. Given the same
         data, loss and optimiser, continuing gives the same bits as one longer call.
     seed : int
-        For the random weights and the minibatches. A continued run keeps its own.
-    records : int
-        About how many log-spaced points the history gains.
-    keep : iterable of {"weights", "gradient"}
-        What else to record.
+        For the random weights, minibatches and label noise. A continued run keeps its own.
+    records : int or list of int
+        About how many log-spaced points the history gains, or their step numbers. The first and
+        last steps of this call are always recorded.
+    keep : iterable of {"weights", "predictor", "gradient", "sharpness"}
+        What else to record; see `Run`.
+    test : (X, y), optional
+        Record `test_loss`, summed over these examples, and for classes `test_error`, the share
+        that is misclassified.
+    callback : callable, optional
+        It gets the run so far at each record, and stops it by returning True.
+    sample_weight : array_like, shape (N,), optional
+        Multiplies each example's loss. An example of weight 0 is left out, also of the margin.
+    label_noise : float
+        Drawn anew at each step: the deviation of normal noise that is added to real targets, or the
+        chance that a label is replaced by another. It needs a step size. What the run reports is
+        measured without it.
     threads : int, optional
         The most threads to use. The result does not depend on it.
     progress : bool, optional
@@ -93,136 +108,77 @@ def train(
     >>> run.stop_reason, bool((run.predict(X) == y).all())
     ('log_loss', True)
     """
-    if not isinstance(optimizer, Optimizer):
-        raise TypeError(f"optimizer is {optimizer!r:.60}; expected one such as ib.GD(0.1)")
+    stepper = stepper_of(optimizer)
     steps = min(checks.integer("steps", steps, least=0), _MOST_STEPS)
     level = -math.inf if log_loss is None else checks.finite("log_loss", log_loss)
-    records = min(checks.integer("records", records, least=0), steps + 1)
-    kept, threads = checked_keep(keep), resolve_threads(threads)
-    bar = Progress(progress, "train", steps)
-    problem = pose(net, X, y, loss, init, seed, copies=14, plainly=not optimizer._in_any_basis)
-    model = problem.model
-
-    earlier = init if isinstance(init, Run) and init._resume is not None else None
-    start = _starting_point(problem, optimizer, earlier, seed)
-    first, targets = start["state"][0], problem.targets
-    width = _SCALARS + 2 * model.basis.size + ("weights" in kept) * model.size
-    checks.require_memory(f"a history of {records} records", 3 * records * width)
-    record_steps = log_spaced(first, first + steps, records)
-    table = np.empty((len(record_steps) + 1, width))
-    objective = core.Objective(
-        model.native(problem.rows),
-        Criterion(loss, targets).native(),
-        min(optimizer.batch_size or 0, len(problem.rows)),
-        start["seed"],
-        threads,
-        optimizer._entrywise,
+    planned, kept = checked_records(records), checked_keep(keep, checked_model(net))
+    if callback is not None and not callable(callback):
+        raise TypeError(f"callback is {callback!r:.40}; expected a function of the run so far")
+    if stepper.step_size is None and checks.nonnegative("label_noise", label_noise):
+        raise ValueError(
+            f"label_noise is {label_noise}, which needs a step_size, as in ib.GD(0.01)"
+        )
+    threads, bar = resolve_threads(threads), Progress(progress, "train", steps)
+    problem = pose(
+        *(net, X, y, loss, init, seed),
+        copies=14,
+        plainly=not stepper.in_any_basis,
+        sample_weight=sample_weight,
+        label_noise=label_noise,
     )
-    rule = core.Optimizer(*optimizer._native[:2], model.shapes, start["memory"])
-    descent = core.Descent(objective, rule, table, record_steps, start["weights"], start["state"])
-    if not math.isfinite(descent.log_loss):
-        raise ValueError("the starting weights give outputs that overflow; lower init, or scale X")
+    probes = Probes(problem, test, kept, threads)
+    session = Session(
+        problem,
+        stepper,
+        init if isinstance(init, Run) and init._resume is not None else None,
+        seed=seed,
+        steps=steps,
+        records=planned,
+        kept=kept,
+        probes=probes,
+        threads=threads,
+    )
+    require_finite_start(problem, session.descent)
     with bar:
-        reason = _descend(descent, optimizer.step_size or 0.0, first + steps, level, bar)
+        pauses = session.record_steps if probes or callback else session.record_steps[-1:]
+        reason, unseen = _descend(session, pauses, level, callback, bar)
 
-    table = table[: descent.finish_records()]
-    history = _history(model, table, kept)
-    if reason == "steps" and descent.log_loss <= level:
-        reason = "log_loss"
-    # The step that diverged has left its mark on the memory.
-    memory = np.zeros(0) if reason == "diverged" else rule.memory
-    resume = start | {"state": descent.state, "weights": descent.weights, "memory": memory}
-    run = problem.run(
-        descent.weights,
-        margin=float(table[-1, 3]),
-        log_loss=descent.log_loss,
-        steps=descent.state[0],
-        stop_reason=reason,
-        converged=reason != "diverged" and (log_loss is None or reason == "log_loss"),
-        history=joined(earlier.history, history) if earlier else history,
-        _resume=resume | {"rule": optimizer._title},
-        _optimizer=optimizer._recipe,
-    )
+    reached = log_loss is None or reason == "log_loss"
+    run = session.run(reason, converged=reached and reason != "diverged")
     if reason == "diverged":
         raise DivergenceError(
             f"training diverged at step {run.steps + 1}, from a log loss of {run.log_loss:.4g}; "
-            "lower step_size, or let ib.GD() choose it",
+            f"{cause_of_divergence(problem, stepper, session.descent)}",
             run.steps + 1,
             run,
         )
+    if callback and unseen:
+        callback(run)
     if not run.converged:
         warn_unconverged(
             f"the log loss is {run.log_loss:.6g} after {run.steps} steps, above the requested "
-            f"{level:g}; {_advice(run)}"
+            f"{level:g}; {advice(run)}"
         )
     return run
 
 
-def _advice(run: Run) -> str:
-    if run.classes is not None and run.margin < -100:
-        return "outputs this far on the wrong side allow only tiny steps, so lower init or scale X"
-    if run.stop_reason != "steps":
-        return "no step can lower it further"
-    if run.classes is None:
-        return "raise steps, unless no predictor fits the targets that well"
-    return "raise steps" if run.margin > 0 else "raise steps, unless the classes overlap"
-
-
-def _starting_point(
-    problem: Problem, optimizer: Optimizer, earlier: Run | None, seed: int
-) -> dict[str, Any]:
-    start = {"weights": problem.start, "memory": np.zeros(0), "state": (0, 0, 0.0, 0.0)}
-    if earlier is None or (resume := earlier._resume) is None:
-        return start | {"seed": int(seed) % 2**64}
-    start |= {"state": resume["state"], "seed": resume["seed"]}
-    held = earlier._optimizer and earlier._optimizer.memory
-    if held and held == optimizer._recipe.memory and resume["weights"].shape == problem.start.shape:
-        start["memory"] = resume["memory"]
-    # The loop's own weights spare a transform's rounding, but the user may have edited the run's.
-    if resume["weights"].shape == problem.start.shape:
-        pairs = zip(problem.model.unpack(resume["weights"]), earlier.weights, strict=True)
-        if all(np.array_equal(ours, theirs) for ours, theirs in pairs):
-            start["weights"] = resume["weights"]
-    return start
-
-
 def _descend(
-    descent: "core.Descent", step_size: Schedule, last: int, level: float, bar: Progress
-) -> str:
-    """Advance until the last step or a stop, and return the reason."""
-    first = step = descent.state[0]
-    for start, end in stretches(first, last, step_size):
-        sizes = scheduled("step_size", step_size, start, end)
-        while step < end:
-            rest = sizes[step - start :] if len(sizes) > 1 else sizes
-            reason = descent.advance(end - step, rest, level)
-            step = descent.state[0]
-            bar.update(step - first, log_loss=descent.log_loss)
-            if reason:
-                return reason
-    return "steps"
-
-
-def _history(model: LinearForm, table: Floats, kept: set[str]) -> History:
-    size = model.basis.size
-    scalars, predictors, gradients, weights = np.split(
-        table, [_SCALARS, _SCALARS + size, _SCALARS + 2 * size], axis=1
-    )
-    step, log_time, log_loss, margin, norm = scalars.T.copy()
-    with np.errstate(divide="ignore"):
-        log_norm = np.log(norm)
-        log_ratio = np.log(np.abs(margin)) - model.degree * np.where(norm > 0, log_norm, 0)
-    history = {
-        "step": step.astype(np.int64),
-        "log_time": log_time,
-        "log_loss": log_loss,
-        "log_norm": log_norm,
-        "normalized_margin": np.sign(margin) * np.exp(log_ratio),
-    }
-    return history_of(
-        model,
-        history,
-        unit(predictors),
-        gradients if "gradient" in kept else None,
-        weights if "weights" in kept else None,
-    )
+    session: Session,
+    pauses: list[int],
+    level: float,
+    callback: Callable[[Run], object] | None,
+    bar: Progress,
+) -> tuple[str, bool]:
+    """The reason for stopping, and whether the callback has yet to see the last record."""
+    for step in pauses:
+        reason, new = session.advance(step, level, bar), session.record()
+        if not reason and step == pauses[-1]:
+            reason = "log_loss" if session.descent.log_loss <= level else "steps"
+        if reason:
+            return reason, new
+        if callback:
+            # Whatever else a function may happen to return, such as a plot, stops nothing.
+            answer = callback(session.run("running", converged=False))
+            if isinstance(answer, bool | np.bool_) and answer:
+                break
+    return "callback", False

@@ -1,0 +1,109 @@
+"""An optimiser at work in one call of `train`."""
+
+import abc
+from typing import Any
+
+import numpy as np
+
+from ibfast._native import core
+from ibfast._optimizers._built_in import BuiltIn
+from ibfast._optimizers._optimizer import Optimizer, State
+from ibfast._optimizers._recipe import Recipe
+from ibfast._util import checks
+from ibfast._util.checks import Floats
+from ibfast._util.schedules import Schedule
+from ibfast.networks import Form, Weights
+
+
+class Stepper(abc.ABC):
+    recipe: Recipe
+    title: str  # for figures
+    batch_size: int | None
+    step_size: Schedule | None = 1.0  # None if the rule chooses its steps from the loss
+    in_any_basis, entrywise = False, True  # as in `BuiltIn`
+
+    @abc.abstractmethod
+    def begin(self, form: Form, weights: Floats, memory: Any) -> "core.Optimizer":
+        """The native rule, with the memory that an earlier run left, or None."""
+
+    @abc.abstractmethod
+    def memory(self) -> Any:
+        """A copy of what it now remembers."""
+
+
+def stepper_of(optimizer: object) -> Stepper:
+    example = "one such as ib.GD(0.1), or an instance of ib.Optimizer"
+    rule = checks.instance("optimizer", optimizer, Optimizer, example)  # type: ignore[type-abstract]
+    if isinstance(rule, BuiltIn) and type(rule).update is BuiltIn.update:
+        return _Native(rule)
+    return _Own(rule)
+
+
+class _Native(Stepper):
+    def __init__(self, rule: BuiltIn) -> None:
+        self._rule, self.recipe, self.title = rule, rule._recipe, rule._title
+        self.batch_size, self.step_size = rule.batch_size, rule.step_size
+        self.in_any_basis, self.entrywise = rule._in_any_basis, rule._entrywise
+
+    def begin(self, form: Form, weights: Floats, memory: Any) -> "core.Optimizer":
+        self._native = self._rule._begin(form.shapes, memory)
+        return self._native
+
+    def memory(self) -> Floats:
+        return self._native.memory
+
+
+class _Own(Stepper):
+    def __init__(self, rule: Optimizer) -> None:
+        self._rule, self.title = rule, type(rule).__name__
+        checks.one_of(f"{self.title}.normalized", rule.normalized, (False, True))
+        size = rule.batch_size
+        self.batch_size = None if size is None else checks.integer("batch_size", size, least=1)
+        settings = {
+            "name": self.title,
+            "normalized": bool(rule.normalized),
+            "batch_size": self.batch_size,
+        }
+        self.recipe = Recipe("own", settings, f"state of {self.title}")
+
+    def begin(self, form: Form, weights: Floats, memory: Any) -> "core.Optimizer":
+        if memory is None:
+            memory = self._rule.start(form.unpack(weights.copy()))
+        self._state, self._first = _arrays(f"{self.title}.start()", memory), True
+        name = f"the list of weights from {self.title}.update()"
+        return core.callback_optimizer(
+            form.shapes,
+            bool(self._rule.normalized),
+            self._update,
+            lambda layers: form.receive(name, layers),
+        )
+
+    def memory(self) -> State:
+        return _arrays(f"{self.title}.update()", self._state)
+
+    def _update(self, weights: Weights, gradient: Weights, step: int) -> Weights:
+        result = self._rule.update(weights, gradient, self._state, step)
+        if self._first:  # a state that cannot be saved is named now, and not after the last step
+            pair = isinstance(result, tuple | list) and len(result) == 2
+            if not (pair and isinstance(result[0], tuple | list)):
+                raise TypeError(
+                    f"{self.title}.update() returned {result!r:.60}; expected (weights, state), "
+                    "each a list of arrays"
+                )
+            _arrays(f"{self.title}.update()", result[1])
+            self._first = False
+        weights, self._state = result
+        return weights
+
+
+def _arrays(source: str, state: object) -> State:
+    problem = f"the state from {source} is {state!r:.60}; expected a list of arrays"
+    if not isinstance(state, list | tuple):
+        raise TypeError(problem)
+    try:
+        arrays = [np.array(item) for item in state]
+    except ValueError:
+        raise TypeError(problem) from None
+    if any(array.dtype.kind not in "biufc" for array in arrays):
+        raise TypeError(problem)
+    return arrays

@@ -1,0 +1,62 @@
+"""What every model can do."""
+
+import abc
+from typing import Any
+
+from ibfast._util.checks import Floats, Shape
+
+Weights = list[Floats]
+
+
+class Model(abc.ABC):
+    """Any differentiable model. `Network` is the linear kind.
+
+    A subclass gives `init`, `forward` and `gradient`. They get float64 arrays, and `X` may be any
+    selection of the examples. Before training, the gradient is checked against finite differences,
+    and any `degree` against the outputs.
+
+    Attributes
+    ----------
+    degree : float or None
+        If multiplying all weights by c > 0 multiplies the outputs by ``c ** degree``. The
+        normalised margin and `weight_stationarity` need it.
+
+    Examples
+    --------
+    >>> class Relu(ib.Model):
+    ...     degree = 2
+    ...
+    ...     def init(self, shape, *, scale=0.1, seed=0):
+    ...         random = np.random.default_rng(seed)
+    ...         return [random.normal(0, scale, (*shape, 16)), random.normal(0, scale, 16)]
+    ...
+    ...     def forward(self, weights, X):
+    ...         return np.maximum(X @ weights[0], 0) @ weights[1]
+    ...
+    ...     def gradient(self, weights, X, grad_outputs):
+    ...         hidden = np.maximum(X @ weights[0], 0)
+    ...         back = np.outer(grad_outputs, weights[1]) * (hidden > 0)
+    ...         return [X.T @ back, grad_outputs @ hidden]
+    >>> X, y = [[1, 1], [1, -1], [-1, 1], [-1, -1]], [1, -1, -1, 1]
+    >>> ib.train(Relu(), X, y, steps=200).score(X, y)
+    1.0
+    """
+
+    degree: float | None = None
+
+    _exact_gradient = False  # whether it comes from automatic differentiation, and needs no check
+
+    @abc.abstractmethod
+    def init(self, shape: Shape, *, scale: float = 0.1, seed: int = 0) -> Weights:
+        """Return starting weights for examples of this shape: a list with one array per layer."""
+
+    @abc.abstractmethod
+    def forward(self, weights: Any, X: Any) -> Floats:
+        """Return the outputs, of shape (N,) or (N, outputs), for the examples in `X`."""
+
+    @abc.abstractmethod
+    def gradient(self, weights: Any, X: Any, grad_outputs: Any) -> Weights:
+        """Return the gradient of ``sum(grad_outputs * forward(weights, X))`` for each layer."""
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}()"

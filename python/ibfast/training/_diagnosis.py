@@ -1,0 +1,68 @@
+"""Why training could not start, diverged, or fell short."""
+
+import math
+import sys
+
+import numpy as np
+
+from ibfast._native import core
+from ibfast._optimizers import Stepper
+from ibfast._problem.own_loss import Loss
+from ibfast.networks import Layered
+from ibfast.training._problem import Problem
+from ibfast.training._run import Run
+
+_OVERFLOWING = math.log(sys.float_info.max)  # as a log loss
+_HOPELESS = -100  # as a margin: the exponential loss is then too steep for any useful step
+
+
+def require_finite_start(problem: Problem, descent: "core.Descent") -> None:
+    if not math.isfinite(descent.log_loss):
+        raise ValueError(f"at the starting weights, {_cause_of_bad_loss(problem)}")
+
+
+def cause_of_divergence(problem: Problem, stepper: Stepper, descent: "core.Descent") -> str:
+    """`descent` stands at the last point whose loss was finite."""
+    sound, started = np.isfinite(descent.gradient).all(), descent.state[0] > 0
+    if not sound and not started:
+        return f"at the starting weights, {_cause_of_bad_gradient(problem)}"
+    if descent.log_loss > _OVERFLOWING and not started:
+        return "the starting outputs are so wrong that the loss overflows; lower init, or scale X"
+    shorter = "lower step_size, or let ib.GD() choose it"
+    if stepper.recipe.kind == "own":
+        shorter = f"check {stepper.title}.update() for NaN, or shorten its steps"
+    if sound:
+        return shorter
+    cause = _cause_of_bad_gradient(problem)
+    return cause if stepper.step_size is None else f"there, {cause}; or else {shorter}"
+
+
+def advice(run: Run) -> str:
+    if run.stop_reason == "callback":
+        return "the callback stopped it"
+    if run.classes is not None and run.margin < _HOPELESS:
+        return "outputs this far on the wrong side allow only tiny steps, so lower init or scale X"
+    if run.stop_reason != "steps":
+        return "no step can lower it further"
+    if run.classes is None:
+        return "raise steps, unless no weights fit the targets that well"
+    return "raise steps" if run.margin > 0 else "raise steps, unless the classes overlap"
+
+
+def _cause_of_bad_loss(problem: Problem) -> str:
+    outputs = problem.form.native(problem.inputs).apply(
+        problem.start, np.arange(len(problem.inputs))
+    )
+    if isinstance(loss := problem.criterion.loss, Loss) and np.isfinite(outputs).all():
+        return f"{type(loss).__name__}.value() gives NaN or infinity for some example"
+    if np.isnan(outputs).any() and not isinstance(problem.net, Layered):
+        return f"{type(problem.net).__name__} gives outputs that are NaN, by a fault or by overflow"
+    return "the outputs or their loss overflow; lower init, or scale X"
+
+
+def _cause_of_bad_gradient(problem: Problem) -> str:
+    built_in = isinstance(problem.net, Layered), isinstance(problem.criterion.loss, str)
+    parts = zip((problem.net, problem.criterion.loss), built_in, strict=True)
+    if not (names := [type(part).__name__ for part, ours in parts if not ours]):
+        return "the gradient overflows although the loss is finite; scale X, or balance the layers"
+    return f"the gradient from {' or '.join(names)} is NaN or infinite, although the loss is finite"
