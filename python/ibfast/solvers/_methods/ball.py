@@ -25,7 +25,7 @@ _LOWEST = 1e-14  # level, relative to the margins that matter
 _LIGHT = 1e-12  # times the heaviest, below which an example's part of the Hessian is left out
 # Woodbury's formula has this for a condition number, at most, before the rows need grading.
 _STIFF = 1e12
-_SHRINK = 1e-8  # of a radius that was too large to work with
+_SHRINK = 1e-4  # of a radius that was too large to work with
 _GAIN = 1e-3  # the least that a pass of refinement must gain, for another like it
 
 
