@@ -7,16 +7,19 @@
 
 namespace ibfast::fft {
 
-// cos and sin of 2 pi k / p by Taylor series, since std::cos is not constexpr.
+// cos and sin of 2 pi k / p by Taylor series, since std::cos is not constexpr. Whole quarter turns
+// are taken out exactly, because on Apple's arm64 a long double has no digits to spare.
 constexpr long double circle(std::size_t k, std::size_t p, bool sine) {
-    const long double turn = static_cast<long double>(k % p) / static_cast<long double>(p);
-    const long double x = 2 * std::numbers::pi_v<long double> * (turn > 0.5L ? turn - 1 : turn);
-    long double term = sine ? x : 1, sum = 0;
-    for (int n = sine ? 1 : 0; n < 40; n += 2) {
-        sum += term;
-        term *= -x * x / ((n + 1) * (n + 2));
+    const std::size_t quarters = (4 * k + p / 2) / p, phase = quarters + (sine ? 0 : 1);
+    const long double rest =
+        static_cast<long double>(4 * k) - static_cast<long double>(quarters * p);
+    const long double x = std::numbers::pi_v<long double> / 2 * rest / static_cast<long double>(p);
+    const bool odd = phase % 2 == 0; // the result is sin(x + phase * pi / 2)
+    long double sum = 1;
+    for (int n = odd ? 25 : 24; n > 1; n -= 2) {
+        sum = 1 - sum * x * x / (n * (n - 1));
     }
-    return sum;
+    return (phase % 4 < 2 ? sum : -sum) * (odd ? x : 1);
 }
 
 template <class T>
