@@ -1,4 +1,8 @@
 cmake_minimum_required(VERSION 3.26)
+# The core needs pthreads and the vector extensions of GCC or clang, and the package needs POSIX.
+if(CMAKE_HOST_WIN32)
+  message(FATAL_ERROR "ibfast does not build on Windows itself. Install it inside WSL 2.")
+endif()
 project(ibfast LANGUAGES CXX)
 
 set(CMAKE_CXX_STANDARD 20)
@@ -68,7 +72,10 @@ endfunction()
 
 add_extension(_cpu cpp/bindings/cpu.cpp)
 add_simd_target(baseline) # SSE2 on x86-64, NEON on Arm
-if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|amd64|AMD64)$")
+# Ask the compiler, as cpu.cpp does. On a Mac it need not build for the machine's own processor.
+include(CheckCXXSymbolExists)
+check_cxx_symbol_exists(__x86_64__ "" builds_for_x86)
+if(builds_for_x86)
   # Left to itself GCC copies a struct of vectors in halves, and reading one back whole then stalls.
   include(CheckCXXCompilerFlag)
   check_cxx_compiler_flag(-mmove-max=256 has_move_max)

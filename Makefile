@@ -4,26 +4,37 @@ DATA ?= data
 WERROR ?= OFF
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet
+LOWEST := build/lowest
+SETTINGS := --no-build-isolation --config-settings=build-dir=build/dev \
+	--config-settings=cmake.define.IBFAST_WERROR=$(WERROR)
+PYTEST := -m pytest --numprocesses auto --maxprocesses 8 --dist worksteal
 NATIVE := CMakeLists.txt pyproject.toml $(shell find cpp -type f)
 REQUIREMENTS := $(BIN)/python -c 'import sys, tomllib; \
 	settings = tomllib.load(open("pyproject.toml", "rb")); \
 	groups = settings["project"]["optional-dependencies"] | {"build": settings["build-system"]["requires"]}; \
 	print(*groups[sys.argv[1]], sep="\n")'
 
-.PHONY: demo test sanitize portability lint bench build clean
+.PHONY: demo test lowest sanitize portability lint bench build clean
 .PRECIOUS: .venv/%.txt
 
 demo: build
 	$(BIN)/ibfast demo
 
 test: build .venv/test.txt
-	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 8 --dist worksteal
+	$(BIN)/python $(PYTEST)
+
+# The tests on the oldest versions that pyproject.toml allows. The wheel reuses the usual build.
+lowest: build $(LOWEST)/installed
+	rm -f $(LOWEST)/*.whl
+	$(BIN)/python -m pip wheel --quiet --no-deps --wheel-dir $(LOWEST) $(SETTINGS) .
+	$(LOWEST)/bin/python -m pip install --quiet --no-deps --force-reinstall $(LOWEST)/*.whl
+	$(LOWEST)/bin/python $(PYTEST) $(ARGS)
 
 sanitize: build .venv/test.txt
 	$(BIN)/python tools/builds.py address thread
 
 portability: build .venv/test.txt
-	$(BIN)/python tools/builds.py no_avx clang aarch64 wheel
+	$(BIN)/python tools/builds.py no_avx clang aarch64 macos wheel
 
 lint: build .venv/lint.txt
 	$(BIN)/ruff check .
@@ -42,6 +53,8 @@ clean:
 	rm -rf .venv build
 
 $(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and \
+		"ibfast needs Python 3.11 or later. Name one, as in: make PYTHON=python3.12")'
 	$(PYTHON) -m venv .venv
 
 # Installs one group of requirements from pyproject.toml.
@@ -54,6 +67,12 @@ $(BIN)/python:
 .venv/installed: $(NATIVE) .venv/build.txt
 	@echo "Building ibfast. The first build takes a few minutes."
 	$(PIP) cmake ninja
-	$(PIP) --no-build-isolation --editable . --config-settings=build-dir=build/dev \
-		--config-settings=cmake.define.IBFAST_WERROR=$(WERROR)
+	$(PIP) $(SETTINGS) --editable .
+	touch $@
+
+$(LOWEST)/installed: pyproject.toml
+	$(PYTHON) -m venv --clear $(LOWEST)
+	$(LOWEST)/bin/python -m pip install --quiet "uv>=0.5"
+	$(LOWEST)/bin/uv pip install --python $(LOWEST) --resolution lowest-direct --only-binary :all: \
+		--requirement pyproject.toml --extra test
 	touch $@

@@ -61,18 +61,22 @@ def test_package(name: str, compiler: str, flags: str, **variables: str) -> None
         run(*command, *KERNEL_TESTS, *LOOP_TESTS, PYTHONPATH=path, IBFAST_SIMD=target, **variables)
 
 
+def includes() -> tuple[object, ...]:
+    pythran = importlib.util.find_spec("pythran")
+    assert pythran is not None
+    return "-Icpp", "-isystem", Path(str(pythran.origin)).parent
+
+
 def native_check(name: str, compiler: str, *flags: str) -> Path:
     """Build the core into a program that needs no Python."""
-    build, pythran = ROOT / "build" / name, importlib.util.find_spec("pythran")
-    assert pythran is not None
+    build = ROOT / "build" / name
     build.mkdir(parents=True, exist_ok=True)
     command = compiler, "-std=c++20", "-O2", "-ffp-contract=off", "-Wno-psabi", "-pthread", *flags
-    includes = "-Icpp", "-isystem", Path(str(pythran.origin)).parent
 
     def compiled(source: Path) -> Path:
         run(
             *command,
-            *includes,
+            *includes(),
             "-c",
             source,
             "-o",
@@ -113,6 +117,31 @@ def aarch64() -> None:
     run("qemu-aarch64", native_check("aarch64", "aarch64-linux-gnu-g++", "-static"))
 
 
+def macos() -> None:
+    """Parse every source for Apple's arm64 with libc++. glibc's headers stand in for the SDK's."""
+    llvm = max(Path("/usr/lib").glob("llvm-*/include/c++/v1")).parents[2]
+    python = output(sys.executable, "-m", "pybind11", "--includes").replace("-I", "-isystem")
+    command = (
+        *(llvm / "bin/clang++", "--target=arm64-apple-macos13", "-std=c++20", "-fsyntax-only"),
+        *(
+            "-Wall",
+            "-Wextra",
+            "-Werror",
+            "-nostdlibinc",
+            "-U__APPLE__",
+            "-D__linux__",
+            "-D_GNU_SOURCE",
+        ),
+        *("-U__nonnull", "-isystem", llvm / "include/c++/v1"),
+        *("-idirafter", "/usr/aarch64-linux-gnu/include", "-include", "tools/apple_integers.h"),
+        *("-DIBFAST_MODULE=_baseline", *includes(), *python.split()),
+    )
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        # Unlike map, this lets every file report its errors.
+        for parsed in [pool.submit(run, *command, one) for one in ROOT.glob("cpp/**/*.cpp")]:
+            parsed.result()
+
+
 def no_avx() -> None:
     python = "qemu-x86_64", "-cpu", "Nehalem", sys.executable
     run(*python, "-c", "import ibfast; assert ibfast.info()['simd'] == 'baseline'")
@@ -135,6 +164,6 @@ def wheel() -> None:
 
 
 if __name__ == "__main__":
-    ways = {way.__name__: way for way in (address, thread, clang, aarch64, no_avx, wheel)}
+    ways = {way.__name__: way for way in (address, thread, clang, aarch64, macos, no_avx, wheel)}
     for way in [ways[argument] for argument in sys.argv[1:]]:
         way()
