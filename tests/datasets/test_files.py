@@ -118,6 +118,7 @@ def test_ambiguity_names_the_option_that_settles_it(write, text, message, option
         (CLEAN.replace("8.0,1", "8.0,"), "row 6, column 'label' is empty"),
         (CLEAN.replace("8.0", "8,0"), "row 6 has 4 cells"),
         (GERMAN.replace("2,5", "2.5"), "mixes decimal marks"),
+        ("a;y\n1,5;0.5\n2,5;1.5\n", "row 2, column 'y'.*mixes decimal marks"),
         (FRAME.mask(FRAME == 8).to_parquet(), "row 5, column 'depth' is empty"),
         ("", "empty"),
         ("a,b,label\n", "no data"),
@@ -186,6 +187,11 @@ def test_true_and_false_are_one_and_zero(write, words, header):
     text = pd.DataFrame(np.array(words)[1 * truths], columns=list("abcdef")).assign(y=labels)
     found = ib.datasets.load(write(text.to_csv(index=False, header=header)))
     np.testing.assert_equal(found, (1.0 * truths, labels))
+
+
+def test_labels_that_turn_into_words_late_keep_their_spelling(write):
+    examples, labels = ib.datasets.load(write("y,a\n" + "07,1\n" * 20000 + "x,2\n" * 2))
+    assert (examples.shape, labels[[0, -1]].tolist()) == ((20002, 1), ["07", "x"])
 
 
 def test_one_hot_labels(write):

@@ -67,22 +67,27 @@ def test_arff_is_read_as_scipy_reads_it(write, name, end):
     same(load(write(name, ARFF.replace("\n", end))), rows[:, :-1], rows[:, -1].astype(int))
 
 
-@pytest.mark.parametrize("form", ["{},'{}'", '{} , "{}" % seen', "{}\t'{}'"])
-def test_arff_with_quotes_and_comments(write, form):
-    text = HEADER + "@attribute kind{cat,'big dog',\"owl\"} % animals\n@data\n" + lines(form, WORDS)
-    same(load(write("a.arff", text)), X, WORDS)
-
-
-def test_sparse_arff_omits_zeros_and_first_choices(write):
-    text = "@relation r\n@attribute Y {1,-1}\n@attribute a real\n@attribute b real\n@data\n"
-    text += "{0 -1, 2 0.5}\n{1 3}\n{}\n-1,1,2\n"
-    assert_equal(load(write("a.arff", text)), ([[0, 0.5], [3, 0], [0, 0], [1, 2]], [-1, 1, 1, -1]))
+@pytest.mark.parametrize("form", ["{},{}", "{} , {} % seen"])
+@pytest.mark.parametrize("quote", "'\"")
+def test_arff_with_quotes_from_the_second_row_on(write, form, quote):
+    labels = np.array(["cat", "big, dog", "l'été ≤ 5% &lt"])[y]
+    text = HEADER + "@attribute kind{ cat , |big, dog|,|l'été ≤ 5% &lt|} % animals\n@data\n"
+    text += lines(form, [word if word == "cat" else f"|{word}|" for word in labels])
+    same(load(write("a.arff", text.replace("l'", "l\\'").replace("|", quote))), X, labels)
 
 
 def test_arff_labels_that_are_not_last(write):
     text = "@relation r\n@attribute note string\n@attribute class {1.1,1.10}\n@attribute y real\n"
-    text += "@data\n'it\\'s, 5%',1.1,2\nx,1.10,3\n"
-    assert_equal(load(write("a.arff", text), ignore=["note"]), ([[2], [3]], ["1.1", "1.10"]))
+    text += "@data\nu,1.1,2\nv,1.10,3\n"
+    with pytest.raises(ValueError, match=r"in place of the word string, list its values"):
+        load(write("a.arff", text))
+    found = load(write("a.arff", text.replace("string", "{u,v}")), ignore=["note"])
+    assert_equal(found, ([[2], [3]], ["1.1", "1.10"]))
+
+
+def test_series_with_gaps(write):
+    with pytest.warns(UserWarning, match="dropped 2 of 8"):
+        same(load(write("a.ts", TS + lines("{}:{}") + "1,?,3:0\n1,2,3:?\n"), missing="drop"), X, y)
 
 
 def test_real_targets_may_be_spelt_in_two_ways(write):
@@ -94,7 +99,9 @@ def test_real_targets_may_be_spelt_in_two_ways(write):
 
 def test_series_with_channels(write):
     both = np.stack([X, -X], axis=1)
-    text = "@relation r\n@attribute s relational\n" + "@attribute t numeric\n" * 3
+    text = "@relation r\n@attribute s relational\n" + "".join(
+        f"@attribute {t} real\n" for t in "tuv"
+    )
     text += "@end s\n@attribute kind {0,1,2}\n@data\n"
     cells = [[f"{joined(a)}|{joined(b)}"] for a, b in both]
     same(load(write("a.arff", text + lines("'{}',{}", y, cells).replace("|", "\\n"))), both, y)
@@ -128,7 +135,7 @@ def test_libsvm_files_that_belong_together_share_their_features(write):
         ({"X": X, "y": y}, X, y),
         ({"X": X.T, "Y": y[:, None].astype(float)}, X, y),
         ({"X": X[:3], "y": y[:3]}, X[:3], y[:3]),
-        ({"fea": scipy.sparse.csc_array(X), "gnd": y}, X, y),
+        ({"fea": scipy.sparse.csc_array(X), "label": y}, X, y),
         ({"train_x": X.T, "train_y": np.eye(3)[y].T}, X, y),
         ({"data": X, "labels": WORDS}, X, WORDS),
         ({"set": {"X": X, "y": WORDS.astype(object)}}, X, WORDS),
@@ -144,7 +151,7 @@ def test_matlab_in_other_arrangements():
     scipy.io.savemat("train_32x32.mat", {"X": X.T, "y": y})
     scipy.io.savemat("test_32x32.mat", {"X": -X.T, "y": y})
     same(load("train_32x32.mat", split="test"), -X, y)
-    scipy.io.savemat("one.mat", {"A": FRAME.to_numpy()})
+    scipy.io.savemat("one.mat", {"A": FRAME.to_numpy()}, format="4")
     same(load("one.mat", label=-1), X, y)
     scipy.io.savemat("x.mat", {"A": X.T})
     scipy.io.savemat("y.mat", {"b": y})
@@ -254,20 +261,19 @@ def mat(**variables):
     ("files", "message"),
     [
         ({"a": ARFF + "1,2,1.0,0,5\n"}, "row 16 has 5 values; expected 4"),
-        ({"a": ARFF + "1,2,1.0,7\n"}, "row 16 holds '7', which 'kind' does not declare"),
-        ({"a": ARFF + "{0 1, 4 2}\n"}, "row 16 holds '4 2'"),
-        ({"a": ARFF + "{0 1, 1 2"}, "row 16 .* no closing brace"),
-        ({"a": ARFF + "1,?,1.0,0\n"}, r"row 16, column 'b b' holds '\?'"),
+        ({"a": ARFF + "1,2,1.0,7\n"}, "7 value not in"),
+        ({"a": ARFF + "{0 1, 3 2}\n"}, "row 16 is sparse"),
+        ({"a": ARFF + "1,?,1.0,0\n"}, "row 16, column 'b b' is empty"),
         ({"a": HEADER}, "no data"),
-        ({"a": TS + "1,2,3:0\n1,2:1\n"}, r"row 7 .* shape \(2,\).*equal lengths"),
-        ({"a": TS + "1,2,3:1,2:0\n"}, "row 6 has channels of lengths"),
+        ({"a": TS + "1,2,3:0\n1,2:1\n"}, r"row 7 .* shape \(1, 2\).*equal lengths"),
+        ({"a": TS + "1,?,3:0\n"}, "row 6 lacks a value.*--missing drop"),
+        ({"a": TS + "1,2,3:1,2:0\n"}, "row 6 needs channels of equal lengths"),
         ({"a": TS.replace("false", "true") + "(0,1),(2,3):0\n"}, "time stamps"),
         ({"a": TS.replace("true 0 1 2", "false") + "1,2,3\n"}, "no labels"),
-        ({"a": "1,2 1:0.5\n"}, "row 1 has the labels 1,2"),
-        ({"a": "1 1:0.5\n-1 1:2 3\n"}, "row 2 is '-1 1:2 3'"),
+        ({"a": "1,2 1:0.5\n"}, "expected one label.*1,2"),
+        ({"a": "1 1:0.5\n-1 1:2 3\n"}, "index:value pairs in each row"),
         ({"a": "1 2:0.5 1:3\n"}, "sorted"),
         ({"a": "1 2000000000:1\n" * 9999}, "GB"),
-        ({"a": "1 1:nan\n"}, "holds NaN"),
         ({"a": b"MATLAB 7.3 MAT-file".ljust(124) + b"\0\2IM" + bytes(400)}, "v7.3.*-v7"),
         ({"a": mat(X=X, y=y)[:-9]}, "damaged"),
         ({"a": mat(X=X * 1j, y=y)}, "X is not a real matrix"),

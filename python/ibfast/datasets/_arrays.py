@@ -1,4 +1,4 @@
-"""Files of arrays: .npy, .npz, IDX and CIFAR's. A header's claim is checked first."""
+"""Files of arrays: .npy, .npz and IDX. A header's claim is checked before anything is allocated."""
 
 import dataclasses
 import math
@@ -14,9 +14,7 @@ from ibfast._util.checks import Shape, require_memory
 from ibfast.datasets._request import Examples, NoSuchSplit, Request, option, plain
 
 IDX_TYPES = {8: "u1", 9: "i1", 11: ">i2", 12: ">i4", 13: ">f4", 14: ">f8"}
-_CIFAR_PIXELS = 3 * 32 * 32
-# The labels that precede each image, and how many classes each has: CIFAR-10, then CIFAR-100.
-_CIFAR_LABELS = ({"label": 10}, {"coarse": 20, "fine": 100})
+_EXAMPLE_NAMES = ("x", "images", "data", "features")
 
 
 def _check_claim(shape: Shape, dtype: np.dtype[Any], most: float) -> None:
@@ -47,31 +45,14 @@ def read_npy(file: IO[bytes], most: float) -> NDArray[Any]:
 
 def read_idx(file: IO[bytes], most: float) -> NDArray[Any]:
     _, _, code, axes = file.read(4)
-    dtype, shape = (
-        np.dtype(IDX_TYPES[code]),
-        tuple(np.frombuffer(file.read(4 * axes), ">u4").tolist()),
-    )
+    dtype = np.dtype(IDX_TYPES[code])
+    shape = tuple(np.frombuffer(file.read(4 * axes), ">u4").tolist())
     _check_claim(shape, dtype, most)
     size = math.prod(shape) * dtype.itemsize
     data = file.read(size + 1)
     if len(data) != size or len(shape) != axes:
         raise ValueError(f"its header claims shape {shape}, which is not what the file holds")
     return np.frombuffer(data, dtype).reshape(shape).astype(dtype.newbyteorder("="))
-
-
-def read_cifar(data: bytes, request: Request) -> Examples | None:
-    """None if these are not CIFAR's records, which have no header. Channels come last."""
-    for labels in _CIFAR_LABELS:
-        names, size = list(labels), len(labels) + _CIFAR_PIXELS
-        if not data or len(data) % size:
-            continue
-        records = np.frombuffer(data, np.uint8).reshape(-1, size)
-        if (records[:, : len(names)] < list(labels.values())).all():
-            if (name := request.label or names[-1]) not in names:
-                raise ValueError(f"label is {name!r}; expected {' or '.join(map(repr, names))}")
-            images = records[:, len(names) :].reshape(-1, 3, 32, 32).transpose(0, 2, 3, 1)
-            return Examples(images.copy(), records[:, names.index(str(name))].astype(np.int64))
-    return None
 
 
 def read_npz(archive: zipfile.ZipFile) -> "Archive":
@@ -92,9 +73,18 @@ class Archive:
 
     names: list[str]
     read: Callable[[str], NDArray[Any]]
-    matlab: bool = False
+    arrange: Callable[[Examples], Examples] = lambda found: found  # to one example per row
 
-    def find(self, names: Sequence[str], split: str) -> str | None:
+    def examples(self, request: Request) -> Examples:
+        X = self._require(_EXAMPLE_NAMES, request.split)
+        labelled = request.labelled or self._find(request.label_names, request.split)
+        return self.arrange(Examples(X, self.labels(request) if labelled else None))
+
+    def labels(self, request: Request) -> NDArray[Any]:
+        advice = f", or the labels' name in {option('label')}"
+        return self._require(request.label_names, request.split, advice)
+
+    def _find(self, names: Sequence[str], split: str) -> str | None:
         """The one entry that has one of these names, for this split."""
         forms = [f"{{}}{split}", f"{split}{{}}"] + ["{}"] * (split == "train")
         wanted = {form.format(name) for form in forms for name in names}
@@ -103,22 +93,10 @@ class Archive:
             raise ValueError(f"it holds {' and '.join(found)}; expected only one of them")
         return found[0] if found else None
 
-    def require(self, names: Sequence[str], split: str, advice: str = "") -> NDArray[Any]:
-        if found := self.find(names, split):
+    def _require(self, names: Sequence[str], split: str, advice: str = "") -> NDArray[Any]:
+        if found := self._find(names, split):
             return self.read(found)
         held = ", ".join(self.names)
         if split == "test":
             raise NoSuchSplit(f"it holds {held}; expected {names[0]}_test too")
         raise ValueError(f"it holds {held}; expected {names[0]} or {names[0]}_train{advice}")
-
-    def labels(self, request: Request) -> NDArray[Any]:
-        advice = f", or the labels' name in {option('label')}"
-        return self.require(self.label_names(request.label), request.split, advice)
-
-    def label_names(self, label: str | int | None) -> tuple[str, ...]:
-        usual = ("y", "label", "labels", "class", "target") + ("gnd",) * self.matlab
-        return (plain(label),) if isinstance(label, str) else usual
-
-    @property
-    def example_names(self) -> tuple[str, ...]:
-        return ("x", "images", "data", "features") + ("fea",) * self.matlab

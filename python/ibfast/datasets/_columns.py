@@ -1,5 +1,7 @@
 """Sorts a table's columns into features, labels, and those that are neither."""
 
+import collections
+import itertools
 import re
 from typing import Any
 
@@ -7,16 +9,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ibfast._util.checks import Floats
+from ibfast.datasets._cells import CHOOSE_MARK, TRUTHS, is_number, is_word, number_labels
 from ibfast.datasets._request import (
     DROP,
     Examples,
     Request,
     is_one_hot,
-    number_labels,
     option,
     plain,
 )
-from ibfast.datasets._table import MISSING, NUMBER, TEXT, TRUTH, Table
+from ibfast.datasets._table import Table
 
 _INDEX = re.compile(
     r"|unnamed:\d+(\.\d+)?|index|idx|level0|((row|sample)\.?)?id|row(\.?names?)?|n[or]\.?|#|\.\.\.1"
@@ -24,6 +26,7 @@ _INDEX = re.compile(
 _SERIAL_NAME = re.compile(r".*([\W_][iI][dD]|[a-z]I[dD])")  # patient_id, PatientId
 _SERIAL_SIZE = 1e5  # few measurements are whole numbers of six digits
 _SERIAL_SHARE = 0.9  # that are distinct: a patient may come twice
+_MIXED = f" like the others. If the file mixes decimal marks, correct it, or {CHOOSE_MARK}"
 _SAY_INDEX = "say which with index=True or False (--index or --no-index)"
 
 
@@ -37,17 +40,16 @@ def examples_of(table: Table, request: Request, label_first: bool = False) -> Ex
             "it has no column of features; "
             "expected numbers between commas, semicolons, tabs or spaces"
         )
-    if label is not None and not request.labelled and (table.kinds[:, label] >= MISSING).all():
+    if label is not None and not request.labelled and np.isnan(table.numbers[:, label]).all():
         label = None  # they are yet to be predicted
     _check_features(table, features, request)
     y = None if label is None else _labels(table, label, request)
     names = table.names and [table.names[column] for column in features]
+    # A table may be all large whole numbers, and then its first column is nothing special.
+    serial = features[0] == 0 and request.index is None and _is_serial(table, 0)
+    serial = serial and not all(_is_serial(table, column) for column in features[1:3])
     doubt = f"{table.title(0)} is read as a feature, but looks like serial numbers; {_SAY_INDEX}"
-    serial = features[0] == 0 and request.index is None and _is_serial(table, features)
-    X = table.give_up(features)
-    if table.shape and X.shape[1] == np.prod(table.shape):
-        X = X.reshape(len(X), *table.shape)
-    return Examples(X, y, names, doubts=(doubt,) * serial)
+    return Examples(table.give_up(features), y, names, doubts=(doubt,) * serial)
 
 
 def labels_of(table: Table, request: Request) -> NDArray[Any]:
@@ -63,25 +65,24 @@ def labels_of(table: Table, request: Request) -> NDArray[Any]:
 
 def _check_features(table: Table, features: list[int], request: Request) -> None:
     """Faults come in the order in which their advice can be followed."""
-    kinds = table.kinds.take(features, axis=1)
-    if not kinds.any():
+    if np.isfinite(table.numbers)[:, features].all():
         return
-    gaps = kinds >= MISSING
-    bad = (kinds == TEXT) | gaps.all(axis=0) | ((kinds == TRUTH) & (kinds == NUMBER).any(axis=0))
+    gaps = np.isnan(table.numbers)[:, features]
+    bad = np.isinf(table.numbers)[:, features] | gaps.all(axis=0)
     if not bad.any() and gaps.any(axis=1).all():  # then dropping rows would leave none
         bad = gaps
-    if bad.any():
-        columns = [features[at] for at in np.flatnonzero(bad.any(axis=0))]
-        advice = ""
-        if len(columns) < len(features) and not table.shape:
-            advice = (
-                f". Correct it, or drop such columns with {table.leaving_out(columns, request)}"
-            )
-    elif gaps.any() and request.missing == "error":
-        bad, advice = gaps, f". Fill it in, or {DROP}"
-    else:
+    if not bad.any() and request.missing == "drop":
         return
-    row, at = divmod(int(bad.argmax()), len(features))
+    row, at = divmod(int((bad if bad.any() else gaps).argmax()), len(features))
+    columns = [features[at] for at in np.flatnonzero(bad.any(axis=0))]
+    if not columns:
+        advice = f". Fill it in, or {DROP}"
+    elif is_number(table.texts(features[at])[row]):
+        advice = _MIXED
+    elif len(columns) < len(features):
+        advice = f". Correct it, or drop such columns with {table.leaving_out(columns, request)}"
+    else:
+        advice = ""
     raise table.refuse(row, features[at], f"a number{advice}")
 
 
@@ -94,8 +95,8 @@ def _data_columns(table: Table, request: Request) -> list[int]:
         label = table.label if request.label is None else table.find(request.label)
         kept = [at for at in free if at == label or not _is_index(table, at, request)]
         first = table.numbers[:, 0]
-        counts = len(first) >= 5 and first[0] in (0, 1) and (np.diff(first) == 1).all()
-        named = table.declared or (table.names and plain(table.names[0]) in request.label_names)
+        counts = len(first) >= 5 and first[0] in (0, 1) and (first[1:] == first[:-1] + 1).all()
+        named = table.names and plain(table.names[0]) in request.label_names
         if counts and len(kept) > 2 and kept[0] == 0 and label != 0 and not named:
             raise ValueError(
                 f"{table.title(0)} counts the rows, and may be an index or a feature; {_SAY_INDEX}"
@@ -124,20 +125,17 @@ def _is_index(table: Table, column: int, request: Request) -> bool:
     )
 
 
-def _is_serial(table: Table, features: list[int]) -> bool:
-    """Whether the first column, unlike those after it, seems only to identify the rows."""
-
-    def serial(column: int) -> bool:
-        values = table.numbers[:, column]
-        if len(values) < 3 or not _is_whole(values):
-            return False
-        if table.names:
-            marked = bool(_SERIAL_NAME.fullmatch(table.names[column]))
-        else:
-            marked = not table.declared and (values >= _SERIAL_SIZE).mean() > 0.5
-        return bool(marked and len(np.unique(values)) >= _SERIAL_SHARE * len(values))
-
-    return serial(0) and not all(map(serial, features[1:3]))
+def _is_serial(table: Table, column: int) -> bool:
+    values = table.numbers[:, column]
+    if table.names:
+        marked = bool(_SERIAL_NAME.fullmatch(table.names[column]))
+    else:
+        marked = bool((values >= _SERIAL_SIZE).mean() > 0.5)
+    return (
+        marked
+        and _is_whole(values)
+        and len(np.unique(values)) > max(2, _SERIAL_SHARE * len(values))
+    )
 
 
 def _label_column(table: Table, free: list[int], request: Request, label_first: bool) -> int | None:
@@ -147,13 +145,8 @@ def _label_column(table: Table, free: list[int], request: Request, label_first: 
         return (
             table.column(request.label, "label") if request.labelled else table.find(request.label)
         )
-    if table.declared and (table.label in free or not request.labelled):
+    if table.label in free:
         return table.label
-    if table.declared:
-        raise ValueError(
-            f"it has no labels; give their file with {option('labels')}, "
-            f"or their column with {option('label')}"
-        )
     if table.names is None:
         if not request.labelled and request.width is None:
             return None
@@ -178,9 +171,9 @@ def _unnamed_label(table: Table, free: list[int]) -> int:
         count = len(np.unique(values[np.isfinite(values)]))
         return _is_whole(values) and 1 < count <= max(2, len(values) // 2)
 
-    wordy = [column for column in free if table.kinds[:, column].min() in (TRUTH, TEXT)]
-    found = [column for column in wordy if (table.kinds[:, column] == TEXT).any()]
-    found = found or (wordy if len(wordy) == 1 else [])
+    wordy = [column for column in free if _has_only_words(table, column)]
+    found = [column for column in wordy if np.isinf(table.numbers[:, column]).any()]
+    found = found or (wordy if len(wordy) == 1 else [])  # true and false, which may be features
     found = found or [column for column in {free[0], free[-1]} if few(table.numbers[:, column])]
     if len(found) != 1:
         last = free[-1] - table.width
@@ -191,28 +184,36 @@ def _unnamed_label(table: Table, free: list[int]) -> int:
     return found[0]
 
 
+def _has_only_words(table: Table, column: int) -> bool:
+    texts = set(table.texts(column)) if column in table.worded else set()
+    return any(map(is_word, texts)) and not any(map(is_number, texts))
+
+
 def _labels(table: Table, column: int, request: Request) -> NDArray[Any]:
-    numbers, kinds, expected = table.numbers[:, column], table.kinds[:, column], "a label"
-    gaps = kinds >= MISSING
+    gaps = np.isnan(numbers := table.numbers[:, column])
     if gaps.all():
-        raise table.refuse(0, column, expected)
-    y = None
-    if (gaps | (kinds == TRUTH)).all():
-        y = numbers == 1
-    elif (gaps | (kinds == NUMBER)).all():
-        y = number_labels(np.nan_to_num(numbers))
-        if column in table.worded:  # 1.1 and 1.10 may be two classes
-            words = {text for text, gap in zip(table.texts(column), gaps, strict=True) if not gap}
-            y = y if len(words) == len(np.unique(y[~gaps])) else None
-    if y is None:
-        texts, stray = table.texts(column), ~gaps & (kinds != NUMBER)
-        # A line break inside a label means that a stray quote has swallowed rows.
-        bad = np.array(["\n" in text for text in texts])
-        if not bad.any() and stray.sum() == 1 and (~gaps).sum() > 4:
-            bad = stray
-        if bad.any():
-            raise table.refuse(int(bad.argmax()), column, f"{expected} like the others")
-        y = np.array(texts)
+        raise table.refuse(0, column, "a label")
     if gaps.any() and request.missing == "error":
-        raise table.refuse(int(gaps.argmax()), column, f"{expected}. Fill it in, or {DROP}")
-    return np.ma.masked_array(y, gaps) if gaps.any() else y
+        raise table.refuse(int(gaps.argmax()), column, f"a label. Fill it in, or {DROP}")
+    y = number_labels(np.where(gaps, 0, numbers))
+    if column in table.worded or np.isinf(y).any():
+        texts = table.texts(column)
+        counts = collections.Counter(itertools.compress(texts, ~gaps))
+        if slip := _slip(counts):
+            raise table.refuse(texts.index(slip), column, "a label like the others")
+        numeric, unread = all(map(is_number, counts)), np.isinf(y)
+        if numeric and unread.any() and request.decimal is None:
+            raise table.refuse(int(unread.argmax()), column, f"a label{_MIXED}")
+        if all(text.lower() in TRUTHS for text in counts):
+            y = numbers == 1
+        elif not numeric or unread.any() or len(np.unique(y[~gaps])) < len(counts):
+            y = np.array(texts)
+    return np.where(gaps, np.nan, y.astype(object)) if gaps.any() else y
+
+
+def _slip(counts: collections.Counter[str]) -> str | None:
+    """The one word among numbers, or a label in which a stray quote has swallowed rows."""
+    words = [text for text in counts if not is_number(text)]
+    if len(words) == 1 and counts[words[0]] == 1 and counts.total() > 4:
+        return words[0]
+    return next((word for word in words if "\n" in word), None)

@@ -15,10 +15,10 @@ from ibfast._util.storage import DAMAGE
 from ibfast.datasets import _names
 from ibfast.datasets._arrays import Archive
 from ibfast.datasets._columns import examples_of, labels_of
-from ibfast.datasets._formats import Content, read_content
-from ibfast.datasets._request import DROP, Examples, NoSuchSplit, Request, option
+from ibfast.datasets._formats import read_content
+from ibfast.datasets._request import Examples, NoSuchSplit, Request, option
 from ibfast.datasets._source import NAME_ENCODING, Source
-from ibfast.datasets._table import Table, kinds_of
+from ibfast.datasets._table import Table
 
 # What no Western word has, but other code pages give when they are read as Windows-1252.
 _GARBLED = re.compile(r"[^\0-\x7f€]{3}|^[^\0-\x7f€]{2}$|\w[\u201a\u201e\u2020\u2021]|\w\u201d\w")
@@ -40,7 +40,7 @@ def naming(path: Path) -> Iterator[None]:
 
 @contextlib.contextmanager
 def _opened(path: Path, request: Request) -> Iterator[Source]:
-    with Source(path, request.encoding) as source, naming(path):
+    with naming(path), Source(path, request.encoding) as source:
         try:
             yield source
         except ValueError as error:
@@ -50,81 +50,47 @@ def _opened(path: Path, request: Request) -> Iterator[Source]:
 
 
 def read_examples(path: Path, labels: Path | None, request: Request) -> Examples:
+    with naming(path):
+        files = _names.data_files(path, request.split)
+    labels = labels or (_names.idx_labels(files[0]) if files else None)
     own = dataclasses.replace(request, labelled=False) if labels else request
-    found = (_read_folder if path.is_dir() else _read_file)(path, own, labels is None)
+    if not files:
+        from ibfast.datasets._images import read_images
+
+        with naming(path):
+            found = read_images(path, own)
+    elif len(files) == 1:
+        found = _read_file(files[0], own)
+    else:
+        batches = [_read_file(file, own) for file in files]
+        X, y = zip(*((batch.X, batch.y) for batch in batches), strict=True)
+        found = Examples(np.concatenate(X), np.concatenate(y))
     return found if labels is None else _with_labels(found, labels, request)
 
 
-def _read_folder(path: Path, request: Request, seek_labels: bool) -> Examples:
-    with naming(path):
-        if not (files := _names.training_files(path)):
-            from ibfast.datasets._images import read_images
-
-            return read_images(path, request)
-    if len(files) == 1 or request.split == "test":
-        return _read_file(files[0], request, seek_labels)
-    batches = [_read_file(file, request, seek_labels) for file in files]
-    X, y = zip(*((batch.X, batch.y) for batch in batches), strict=True)
-    return Examples(np.concatenate(X), np.concatenate(y))
-
-
-def _read_file(path: Path, request: Request, seek_labels: bool) -> Examples:
-    path = _names.test_file(path) or path if request.split == "test" else path
+def _read_file(path: Path, request: Request) -> Examples:
+    if _names.is_test_file(path) and path.suffix != ".npz":  # it sets no test examples apart
+        request = dataclasses.replace(request, split="train")
     with _opened(path, request) as source:
-        content, request = _read_split(source, request)
-        labels = _names.idx_labels(path) if seek_labels else None
-        if isinstance(content, Archive):
-            found = _from_archive(content, request)
-        elif isinstance(content, Table):
+        content = read_content(source, request)
+        if isinstance(content, Table):
             found = examples_of(content, request, bool(re.search(r"_(TRAIN|TEST)\b", path.name)))
         elif isinstance(content, Examples):
             if len(request.ignore):
                 raise ValueError(f"it is no table, and has no columns for {option('ignore')}")
-            found = _without_nan(content, request)
-        elif labels is None:
+            found = content
+        elif not isinstance(content, Archive):
             found = _from_matrix(content, request)
+        elif len(content.names) == 1 and request.split == "train":
+            found = content.arrange(_from_matrix(content.read(content.names[0]), request))
         else:
-            found = Examples(content, None)
-    if labels and isinstance(content, np.ndarray):
-        return _with_labels(found, labels, request)
-    if source.is_guess and found.y is not None and found.y.dtype.kind == "U":
-        for label in filter(_GARBLED.search, np.unique(np.asarray(found.y)).tolist()):
-            doubt = (
-                f"as Windows-1252, it has the label {label!r}. If that is wrong, {NAME_ENCODING}"
-            )
-            return dataclasses.replace(found, doubts=(*found.doubts, doubt))
-    return found
-
-
-def _read_split(source: Source, request: Request) -> tuple[Content, Request]:
-    """A file that is named as a test file needs no test examples set apart inside it."""
-    whole = dataclasses.replace(request, split="train")
-    if request.split == "train" or not _names.is_test_file(source.path):
-        return read_content(source, request), request
-    content = read_content(source, whole)
-    apart = isinstance(content, Archive) and content.find(content.example_names, "test")
-    return content, request if apart else whole
-
-
-def _from_archive(archive: Archive, request: Request) -> Examples:
-    if len(archive.names) == 1 and request.split == "train":
-        found = _from_matrix(archive.read(archive.names[0]), request)
-    else:
-        X = archive.require(archive.example_names, request.split)
-        wanted = request.labelled or archive.find(archive.label_names(request.label), request.split)
-        found = Examples(X, archive.labels(request) if wanted else None)
-    if not archive.matlab:
-        return found
-    from ibfast.datasets._matlab import by_rows
-
-    return _without_nan(by_rows(found), request)
-
-
-def _without_nan(found: Examples, request: Request) -> Examples:
-    if request.missing == "error" and found.X.dtype.kind == "f":
-        gaps = np.isnan(found.X).any(axis=tuple(range(1, found.X.ndim)))
-        if gaps.any():
-            raise ValueError(f"example {gaps.argmax()}, counted from 0, holds NaN; {DROP}")
+            found = content.examples(request)
+        if found.y is None and request.labelled:
+            raise ValueError(f"it has no labels; give their file with {option('labels')}")
+    words = set(found.y.tolist()) if source.is_guess and found.y is not None else ()
+    if garbled := sorted(filter(_GARBLED.search, map(str, words))):
+        doubt = f"as Windows-1252, it has the label {garbled[0]!r}; if wrongly, {NAME_ENCODING}"
+        return dataclasses.replace(found, doubts=(*found.doubts, doubt))
     return found
 
 
@@ -137,9 +103,8 @@ def _from_matrix(array: NDArray[Any], request: Request) -> Examples:
         raise ValueError(
             f"it holds one array; give the labels' file with {option('labels')}{column}"
         )
-    numbers = array.astype(float)
-    kinds, rows = kinds_of(numbers, array.dtype == bool), range(1, len(array) + 1)
-    table = Table(None, numbers, kinds, lambda at: list(map(str, array[:, at])), rows)
+    rows, worded = range(1, len(array) + 1), range(array.shape[1]) if array.dtype == bool else ()
+    table = Table(None, array.astype(float), lambda at: list(map(str, array[:, at])), rows, worded)
     return examples_of(table, request)
 
 
@@ -149,16 +114,12 @@ def _with_labels(found: Examples, path: Path, request: Request) -> Examples:
     )
     with _opened(path, request) as source:
         y = read_content(source, dataclasses.replace(request, split="train"))
-        if isinstance(y, Table):
-            y = labels_of(y, request)
-        elif isinstance(y, Archive):
-            matlab, y = y.matlab, y.read(y.names[0]) if len(y.names) == 1 else y.labels(request)
-            if matlab:
-                from ibfast.datasets._matlab import by_rows
-
-                return by_rows(dataclasses.replace(found, y=y))
-        elif isinstance(y, Examples):
+        if isinstance(y, Examples):
             raise ValueError("it holds examples; expected labels alone")
+        if isinstance(y, Archive):
+            alone = y.read(y.names[0]) if len(y.names) == 1 else y.labels(request)
+            return y.arrange(dataclasses.replace(found, y=alone))
+        y = labels_of(y, request) if isinstance(y, Table) else y
     # In a lone column of text, only the count shows that the first is a name.
     named = y.dtype.kind == "U" and y.shape == (len(found.X) + 1,) and y[0] not in y[1:]
     return dataclasses.replace(found, y=y[1:] if named else y)

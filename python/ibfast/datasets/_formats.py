@@ -3,14 +3,15 @@
 Each reader is imported when it is needed, since its library loads slowly.
 """
 
+import itertools
 import re
 import zipfile
 from typing import Any
 
 from numpy.typing import NDArray
 
-from ibfast.datasets._arrays import IDX_TYPES, Archive, read_cifar, read_idx, read_npy, read_npz
-from ibfast.datasets._libsvm import is_libsvm, read_libsvm
+from ibfast.datasets._arrays import IDX_TYPES, Archive, read_idx, read_npy, read_npz
+from ibfast.datasets._cifar import read_cifar
 from ibfast.datasets._names import CIFAR
 from ibfast.datasets._request import Examples, NoSuchSplit, Request
 from ibfast.datasets._source import Source
@@ -26,6 +27,8 @@ _REFUSED = {
     rb"(?s).{257}ustar[\0 ]": "it is a tar archive; unpack it, and give the folder",
 }
 _TS_TAGS = ("@problemname", "@timestamps", "@missing", "@univariate", "@classlabel", "@targetlabel")
+_LIBSVM_ZEROS = re.compile(r"[-+.\de]+(\s+qid:\d+)?")  # an example without a feature
+_LIBSVM_ROW = re.compile(r"[-+.,\de]+(\s+qid:\d+)?(\s+\d+:[-+.\w]+)+")
 
 
 def read_content(source: Source, request: Request) -> Content:
@@ -39,7 +42,7 @@ def read_content(source: Source, request: Request) -> Content:
         from ibfast.datasets._excel import read_workbook
 
         return read_workbook(source.open(), request)
-    if start.startswith(b"MATLAB") and b"\0" in start[:128]:
+    if b"\0" in start[:128] and (start.startswith(b"MATLAB") or source.path.suffix == ".mat"):
         from ibfast.datasets._matlab import read_matlab
 
         return read_matlab(source.open())
@@ -71,13 +74,21 @@ def _read_single(source: Source, request: Request) -> Content:
 
 
 def _read_text(source: Source, request: Request) -> Content:
-    from ibfast.datasets._arff import read_arff, read_ts
+    lines = (line.partition("#")[0].strip().lower() for line in source.lines())
+    rows = itertools.islice((line for line in lines if line and line[0] != "%"), 1000)
+    first = next((row for row in rows if not _LIBSVM_ZEROS.fullmatch(row)), "")
+    if first.startswith(_TS_TAGS):
+        from ibfast.datasets._ts import read_ts
+
+        return read_ts(source.lines(), request)
+    if re.match(r"@(relation|attribute)\b", first):
+        from ibfast.datasets._arff import read_arff
+
+        return read_arff(source.lines(), request)
+    if _LIBSVM_ROW.fullmatch(first):
+        from ibfast.datasets._libsvm import read_libsvm
+
+        return read_libsvm(source)
     from ibfast.datasets._text import read_delimited
 
-    lines = (line.strip().lower() for line in source.lines())
-    first = next((line for line in lines if line and line[0] not in "%#"), "")
-    if first.startswith(_TS_TAGS):
-        return read_ts(source)
-    if re.match(r"@(relation|attribute)\b", first):
-        return read_arff(source, request)
-    return read_libsvm(source) if is_libsvm(source) else read_delimited(source, request)
+    return read_delimited(source, request)

@@ -2,12 +2,14 @@
 
 import collections
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 
-from ibfast.datasets._numbers import GAPS, TRUTHS, is_number
+from ibfast.datasets._cells import GAPS, TRUTHS, is_number
 from ibfast.datasets._request import Request, plain
 
 Row = tuple[int, list[str]]  # its line, counted from 1, and its cells
+_HEAD = 200  # rows that show the layout
+_HEAD_SIZE = 200_000  # characters, beyond which 20 rows must do
 _CHOICE = "say which with header=True or False (--header or --no-header)"
 
 
@@ -18,13 +20,30 @@ class Layout:
     width: int
 
 
-def find_delimiter(head: Callable[[str], list[Row]]) -> str:
-    """`head` gives the first rows as a delimiter splits them."""
+def without_blanks(rows: Iterable[Row]) -> Iterator[Row]:
+    """Rows that are not empty, without the empty cells that end them."""
+    for line, cells in rows:
+        while cells and not cells[-1].strip():
+            cells.pop()
+        if cells:
+            yield line, cells
 
+
+def head_of(rows: Iterable[Row]) -> list[Row]:
+    head, size = [], 0
+    for line, cells in without_blanks(rows):
+        head.append((line, [cell.strip() for cell in cells]))
+        size += len(" ".join(cells))
+        if len(head) >= (_HEAD if size < _HEAD_SIZE else 20):
+            break
+    return head
+
+
+def find_delimiter(rows_with: Callable[[str], Iterable[Row]]) -> str:
     def merit(delimiter: str) -> tuple[int, bool]:
         """The digits that fall into numeric cells, and then whether all rows are split."""
         try:
-            rows = [cells for _, cells in head(delimiter)]
+            rows = [cells for _, cells in head_of(rows_with(delimiter))]
         except ValueError:
             return -1, False
         split = [cells for cells in rows if len(cells) > 1]
@@ -72,7 +91,7 @@ def _is_value(cell: str) -> bool:
 def _is_data(cells: list[str], width: int) -> bool:
     numbers = sum(map(_is_value, cells))
     if numbers:  # by themselves, NA and the like may be names
-        numbers += sum(cell.lower() in GAPS for cell in cells)
+        numbers += sum(cell.lower() in GAPS for cell in cells if cell)
     wide = len(cells) == width or 2 * numbers > width
     return wide and 3 * numbers >= width - 1 and numbers > 0 and not cells[0].startswith("# ")
 
@@ -102,20 +121,15 @@ def _header(head: list[Row], first: int, width: int, request: Request) -> int | 
         if len(head[at][1]) >= width and (width == 1 or sum(map(bool, head[at][1])) > 1)
     ]
     wide = [at for at in named if len(head[at][1]) >= width - 1]
-    if (
-        found := wide[-1:]
-        or full
-        or [at for at in named if len(head[at][1]) > 1 and at == first - 1]
-    ):
+    adjacent = [at for at in named if len(head[at][1]) > 1 and at == first - 1]
+    if found := wide[-1:] or full or adjacent:
         return found[0]
     line, cells = head[first]
     numbers = [cell for cell in cells if is_number(cell)]
     counting = any(numbers == [str(n + start) for n in range(len(numbers))] for start in (0, 1))
     if request.header or (counting and not cells[0] and len(numbers) > 1):
         return first
-    texts = [
-        i for i, cell in enumerate(cells) if not (_is_value(cell) or cell.lower() in ("", *GAPS))
-    ]
+    texts = [i for i, cell in enumerate(cells) if not (_is_value(cell) or cell.lower() in GAPS)]
     # A text that never recurs, in a column whose other texts do, may be that column's name.
     lone = width > 1 and len(texts) == 1 and len(head) > first + 4 and is_unique(first, texts[0])
     if lone:

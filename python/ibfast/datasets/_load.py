@@ -69,7 +69,7 @@ def load(
         Of text that is neither Unicode nor Windows-1252.
     missing : {"error", "drop"}
         What to do about an example that lacks a value. A warning says how many were dropped.
-        NumPy's own files keep their NaN features unless these are dropped.
+        NaN features of NumPy, MATLAB and LIBSVM files are otherwise kept.
     sheet : str, optional
         Of a workbook in which several sheets hold numbers.
 
@@ -107,14 +107,16 @@ def load_examples(
 
 def _complete(found: Examples, request: Request) -> Examples:
     """With checked labels, and without the examples that lack a value if those are to go."""
-    X, y = found.X, None if found.y is None else _from_one_hot(found.y)
+    X, y = found.X, found.y
+    if y is not None and is_one_hot(y):
+        y = y.argmax(axis=1)
     gaps = np.zeros(len(X), bool)
-    if y is not None and y.shape in ((len(X),), (len(X), 1)):
-        gaps |= (np.ma.getmaskarray(y) | (np.asarray(y) != np.asarray(y))).ravel()
-    elif y is not None:
-        label_array(np.asarray(y), len(X))
     if request.missing == "drop":
-        gaps |= np.isnan(X).reshape(len(X), -1).any(axis=1)
+        gaps |= np.isnan(X).any(axis=tuple(range(1, X.ndim)))
+    if y is not None and y.shape in ((len(X),), (len(X), 1)):
+        gaps |= (y != y).ravel()
+    elif y is not None:
+        label_array(y, len(X))  # which refuses its shape
     if gaps.all():
         raise ValueError("every example lacks a value")
     if gaps.any() and request.missing == "error":
@@ -122,13 +124,9 @@ def _complete(found: Examples, request: Request) -> Examples:
     if gaps.any():
         report = f"dropped {gaps.sum()} of {len(X)} rows, which have missing values"
         kept = np.flatnonzero(~gaps)
-        X, y = X[kept], None if y is None else np.asarray(y)[kept]
+        X, y = X[kept], None if y is None else y[kept]
         found = dataclasses.replace(found, kept=kept, doubts=(*found.doubts, report))
     return dataclasses.replace(found, X=X, y=None if y is None else label_array(y, len(X)))
-
-
-def _from_one_hot(y: NDArray[Any]) -> NDArray[Any]:
-    return y.argmax(axis=1) if is_one_hot(y) else y
 
 
 def _check(request: Request) -> None:

@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 
 from ibfast._util.checks import require_memory
 from ibfast.datasets._arrays import Archive
-from ibfast.datasets._request import Examples, is_one_hot, number_labels
+from ibfast.datasets._cells import number_labels
+from ibfast.datasets._request import Examples, is_one_hot
 
 
 def read_matlab(file: Any) -> Archive:
@@ -20,9 +21,14 @@ def read_matlab(file: Any) -> Archive:
     except Exception as error:  # SciPy's parser raises errors of every type
         raise ValueError(f"it is a damaged MATLAB file ({error})") from error
     found = {name: value for name, value in found.items() if not name.startswith("__")}
-    objects = any(isinstance(value, scipy.io.matlab.MatlabOpaque) for value in found.values())
-    if len(found) == 1 and not objects and (only := next(iter(found.values()))).dtype.names:
-        found = {name: only[name].flat[0] for name in only.dtype.names} if only.size == 1 else found
+    opaque = [name for name in found if isinstance(found[name], scipy.io.matlab.MatlabOpaque)]
+    if opaque and len(found) - len(opaque) < 2:
+        raise ValueError(
+            "it holds a table, strings or categories, which only MATLAB can read; "
+            "convert them with table2array or cellstr"
+        )
+    if len(found) == 1 and (only := next(iter(found.values()))).dtype.names and only.size == 1:
+        found = {name: only[name].flat[0] for name in only.dtype.names}  # a structure's fields
 
     def read(name: str) -> NDArray[Any]:
         value = found[name]
@@ -36,19 +42,15 @@ def read_matlab(file: Any) -> Archive:
             raise ValueError(f"{name} is not a real matrix or a list of labels; save it as one")
         return np.asarray(np.strings.rstrip(value) if value.dtype.kind == "U" else value)
 
-    archive = Archive(list(found), read, matlab=True)
-    if objects and not archive.find(archive.label_names(None), "train"):
-        raise ValueError(
-            "it holds a table, strings or categories, which only MATLAB can read; "
-            "convert them with table2array or cellstr"
-        )
-    return archive
+    if "fea" in found:  # as in many sets of faces and documents
+        found["features"] = found.pop("fea")
+    return Archive(list(found), read, _by_rows)
 
 
-def by_rows(found: Examples) -> Examples:
+def _by_rows(found: Examples) -> Examples:
     """MATLAB's users as often run their examples along the last axis. The labels show which."""
     X, y = found.X, found.y
-    if y is None or np.ma.is_masked(y):
+    if y is None:
         return found
     y = y.ravel() if 1 in y.shape else y if is_one_hot(y) else y.T
     images = X.ndim == 4 and X.shape[0] == X.shape[1] and X.shape[2] in (1, 3)  # as SVHN's

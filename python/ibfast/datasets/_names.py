@@ -33,8 +33,13 @@ def entries(folder: Path) -> list[Path]:
     return sorted(found, key=lambda path: path.name)
 
 
-def training_files(folder: Path) -> list[Path]:
-    """Those of the one data set in the folder, if it has any."""
+def data_files(path: Path, split: str) -> list[Path]:
+    """The files to read. A folder has none if it is not that of an IDX, UCR or CIFAR data set."""
+    files = _training_files(path) if path.is_dir() else [path]
+    return [test_file(file) or file for file in files[:1]] if split == "test" else files
+
+
+def _training_files(folder: Path) -> list[Path]:
     sets: dict[str, list[Path]] = {}
     for path in entries(folder):
         found = next(filter(None, (name.fullmatch(path.name) for name in _TRAINING)), None)
@@ -80,8 +85,6 @@ def may_have_split(path: Path) -> bool:
 
 
 def idx_labels(path: Path) -> Path | None:
-    name = re.sub(r"images([-.]idx)\d", r"labels\g<1>1", re.sub(f"{_PACKED}$", "", path.name))
+    name, count = re.subn(rf"images([-.]idx)\d(.*?){_PACKED}$", r"labels\g<1>1\2", path.name)
     others = (path.with_name(name + ending) for ending in ("", ".gz", ".bz2", ".xz"))
-    return next(
-        (other for other in others if "labels" in name and other != path and other.exists()), None
-    )
+    return next(filter(Path.exists, others), None) if count else None

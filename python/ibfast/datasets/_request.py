@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-LABEL_NAMES = ("label", "labels", "class", "target", "y")
+LABEL_NAMES = ("y", "label", "labels", "class", "target")
 DROP = 'leave out such examples with missing="drop" (--missing drop)'
 
 
@@ -42,7 +42,7 @@ class Request:
 
 @dataclasses.dataclass(frozen=True)
 class Examples:
-    """Until incomplete examples are dropped, X has NaN and y is masked where a value is missing."""
+    """Until incomplete examples are dropped, X and y have NaN where a value is missing."""
 
     X: NDArray[Any]
     y: NDArray[Any] | None
@@ -63,12 +63,6 @@ def option(name: str, value: str | int | list[str | int] | None = None) -> str:
         return f"{name}= (--{name})"
     words = map(str, value if isinstance(value, list) else [value])
     return f"{name}={value!r} (--{name} {shlex.join(words)})"
-
-
-def number_labels(values: NDArray[Any]) -> NDArray[Any]:
-    """Integers if all are whole, since most formats cannot tell 1 from 1.0."""
-    whole = (values == np.round(values)).all() and np.abs(values).max(initial=0) < 2.0**53
-    return values.astype(np.int64 if whole else np.float64)
 
 
 def is_one_hot(y: NDArray[Any]) -> bool:

@@ -14,18 +14,15 @@ from typing import IO, Any
 
 from ibfast.datasets._request import option
 
-# By their first bytes, with the most that each can compress.
-_PACKINGS: dict[bytes, tuple[Any, float]] = {
-    b"\x1f\x8b": (gzip.open, 1032),
-    b"BZh": (bz2.open, math.inf),
-    b"\xfd7zXZ": (lzma.open, math.inf),
-}
+_PACKINGS: dict[bytes, Any] = {b"\x1f\x8b": gzip.open, b"BZh": bz2.open, b"\xfd7zXZ": lzma.open}
 _START = 4096  # bytes by which a format is recognised
 # A table has too few letters to tell one code page from another, so the others must be named.
-_NARROW = ["utf_8", "cp1252"]
-_WIDE = ["utf_16", "utf_32", "utf_16_le", "utf_16_be"]
-_UNKNOWN = "it is neither text nor a format that ibfast knows, and pickles are never loaded"
+_NARROW, _WIDE = ["utf_8", "cp1252"], ["utf_16", "utf_32", "utf_16_le", "utf_16_be"]
 NAME_ENCODING = f"name its code page, such as cp850 or gbk, with {option('encoding')}"
+_UNKNOWN = (
+    "it is not Unicode or Windows-1252 text, nor another format that ibfast knows, "
+    f"and pickles are never loaded. If it is text, {NAME_ENCODING}"
+)
 
 
 class Source(contextlib.ExitStack):
@@ -38,10 +35,9 @@ class Source(contextlib.ExitStack):
         with open(path, "rb") as file:
             self._piped = None if file.seekable() else file.read()
             first = self._piped or file.read(8)
-        packings = [packing for magic, packing in _PACKINGS.items() if first.startswith(magic)]
-        self._unpack: Any
-        self._unpack, ratio = packings[0] if packings else (None, 1)
-        self.most = ratio * (path.stat().st_size if self._piped is None else len(self._piped))
+        self._unpack = next((_PACKINGS[key] for key in _PACKINGS if first.startswith(key)), None)
+        size = path.stat().st_size if self._piped is None else len(self._piped)
+        self.most = math.inf if self._unpack else size  # bytes that it can give
 
     def open(self) -> IO[bytes]:
         raw = self.path.open("rb") if self._piped is None else io.BytesIO(self._piped)
@@ -58,12 +54,12 @@ class Source(contextlib.ExitStack):
             return self._named
         import charset_normalizer
 
-        # Only lines beyond ASCII tell code pages apart. Judged by their first byte alone, which
-        # is harmless, they go to the first one that can decode them: valid UTF-8 is UTF-8.
-        telling = itertools.islice(itertools.filterfalse(bytes.isascii, self.open()), 20)
+        # Only lines beyond ASCII tell code pages apart. Judged by a harmless first byte, they go
+        # to the first that can decode them: valid UTF-8 is UTF-8. Only wide forms have NUL bytes.
+        lines = itertools.islice(itertools.filterfalse(bytes.isascii, self.open()), 20)
         wide = b"\0" in self.start
         match = charset_normalizer.from_bytes(
-            self.start if wide else b"".join([b"0", *telling]),
+            self.start if wide else b"".join([b"0", *lines]),
             cp_isolation=_WIDE if wide else _NARROW,
             steps=1,
             chunk_size=_START if wide else 1,
@@ -71,7 +67,7 @@ class Source(contextlib.ExitStack):
             preemptive_behaviour=False,
         ).best()
         if match is None:
-            raise ValueError(_UNKNOWN if wide else f"it is not Unicode text; {NAME_ENCODING}")
+            raise ValueError(_UNKNOWN)
         self.is_guess = match.encoding == "cp1252"
         return match.encoding
 

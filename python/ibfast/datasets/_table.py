@@ -1,39 +1,23 @@
-"""A table's cells, and how its columns are named and found."""
+"""A table's cells, whatever its format, and how its columns are named and found."""
 
 import dataclasses
 import re
 from collections.abc import Callable, Container, Sequence
 
-import numpy as np
-from numpy.typing import NDArray
-
-from ibfast._util.checks import Floats, Shape
+from ibfast._util.checks import Floats
 from ibfast.datasets._request import Request, option, plain
 
-# What a cell holds. TRUTH is true or false, and MISSING is NA or the like.
-NUMBER, TRUTH, TEXT, MISSING, EMPTY = range(5)
-Kinds = NDArray[np.uint8]
 BLOCK = 2**15  # cells that are handled at once: a few megabytes, as Python's strings
-
-
-def kinds_of(numbers: Floats, boolean: bool) -> Kinds:
-    """Of cells that were not written as text. An infinite one is no number."""
-    kinds = np.full(numbers.shape, TRUTH if boolean else NUMBER, np.uint8)
-    kinds[np.isnan(numbers)], kinds[np.isinf(numbers)] = MISSING, TEXT
-    return kinds
 
 
 @dataclasses.dataclass(frozen=True)
 class Table:
     names: list[str] | None
-    numbers: Floats  # (rows, columns): 1 and 0 for true and false, and NaN for other words
-    kinds: Kinds
+    numbers: Floats  # (rows, columns): 1 and 0 for true and false, NaN for a gap, TEXT for a word
     texts: Callable[[int], list[str]]  # of one column
     rows: Sequence[int]  # as the user would count them
-    worded: Container[int] = ()  # the columns that the format marks as text, where 1.10 is not 1.1
-    declared: bool = False  # whether the format says where the labels are, so that none is guessed
-    label: int | None = None  # where it says that they are
-    shape: Shape | None = None  # of an example, if it has channels
+    worded: Container[int] = ()  # columns whose spelling may matter, as in TRUE, or 1.1 and 1.10
+    label: int | None = None  # where the format says that the labels are
 
     @property
     def width(self) -> int:
@@ -43,11 +27,10 @@ class Table:
         """These columns, in the table's own memory if they fill most of it. That ends its use."""
         if 2 * len(columns) <= self.width or not self.numbers.flags.c_contiguous:
             return self.numbers.take(columns, axis=1)
-        count, places = len(self.numbers), np.array(columns)
+        count, step = len(self.numbers), 1 + BLOCK // self.width
         packed = self.numbers.reshape(-1)[: count * len(columns)].reshape(count, -1)
-        step = 1 + BLOCK // self.width
         for start in range(0, count, step):
-            packed[start : start + step] = self.numbers[start : start + step, places]
+            packed[start : start + step] = self.numbers[start : start + step, columns]
         return packed
 
     def title(self, column: int) -> str:

@@ -1,36 +1,38 @@
-"""Turns rows of text into a table, a block at a time, so that only the numbers stay in memory."""
+"""Turns rows of text into a table, a block at a time, so that little but numbers stays in memory.
+
+The csv module splits the rows. Arrow's reader refuses uneven ones, as comments and trailing
+delimiters make them; pandas' does too, or else cuts rows in silence, at a # or a surplus cell.
+"""
 
 import array
 import csv
-import functools
 import itertools
 import sys
 from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from ibfast.datasets._layout import Layout, Row, find_delimiter, find_layout
-from ibfast.datasets._numbers import Block, is_number, parse
+from ibfast.datasets._cells import is_number, is_word
+from ibfast.datasets._layout import (
+    Layout,
+    Row,
+    find_delimiter,
+    find_layout,
+    head_of,
+    without_blanks,
+)
+from ibfast.datasets._numbers import Block, convert
 from ibfast.datasets._request import Request
 from ibfast.datasets._source import Source
-from ibfast.datasets._table import BLOCK, EMPTY, Table
-
-Rows = Callable[[], Iterator[Row]]  # each call starts again
-_HEAD = 200  # rows that show the layout
-_HEAD_SIZE = 500_000  # characters, beyond which 20 rows must do
+from ibfast.datasets._table import BLOCK, Table
 
 
 def read_delimited(source: Source, request: Request) -> Table:
-    longest = max(map(len, itertools.islice(source.lines(), _HEAD)), default=0)
-    count = min(_HEAD, max(20, _HEAD_SIZE // (longest + 1)))
-
-    def rows(delimiter: str) -> Iterator[Row]:
-        return trimmed(_split(source.lines(), delimiter))
-
-    delimiter = find_delimiter(lambda candidate: _head(rows(candidate), count))
+    delimiter = find_delimiter(lambda candidate: _split(source.lines(), candidate))
     usual = None if delimiter == ";" else "."
-    return read_grid(functools.partial(rows, delimiter), request, usual, count)
+    return read_rows(lambda: _split(source.lines(), delimiter), request, usual)
 
 
 def _split(lines: Iterable[str], delimiter: str) -> Iterator[Row]:
@@ -45,36 +47,53 @@ def _split(lines: Iterable[str], delimiter: str) -> Iterator[Row]:
         raise ValueError(f"row {line} may have a stray quote ({error})") from None
 
 
-def trimmed(rows: Iterable[Row]) -> Iterator[Row]:
-    """Rows that are not empty, without the empty cells that end them."""
-    for line, cells in rows:
-        while cells and not cells[-1].strip():
-            cells.pop()
-        if cells:
-            yield line, cells
+def read_rows(
+    rows: Callable[[], Iterator[Row]], request: Request, usual: str | None, spelt: bool = False
+) -> Table:
+    """From rows as people lay them out, which each call of `rows` gives again.
 
+    `usual` is the decimal mark where no cell shows it. `spelt` says that 1.1 is not 1.10.
+    """
+    head = head_of(rows())
+    layout = find_layout(head, request)
+    width = layout.width
 
-def _head(rows: Iterator[Row], count: int) -> list[Row]:
-    return [(at, [cell.strip() for cell in cells]) for at, cells in itertools.islice(rows, count)]
+    def blocks() -> Iterator[Block]:
+        return _blocks(_body(rows(), layout), width)
 
+    # Columns that begin with words keep their text. Another's is read again if it is wanted.
+    first = itertools.islice(_body(iter(head), layout), 20)
+    words: dict[int, list[pa.Array]] = {
+        at: [] for _, cells in first for at, cell in enumerate(cells) if spelt or is_word(cell)
+    }
+    # These grow in place, where joining the blocks would take their memory twice.
+    lines, values = array.array("q"), bytearray()
+    used = np.array([bool(name) for name in layout.names or [""] * width])
+    for (block_lines, cells), block_values in convert(blocks, request.decimal, usual):
+        lines.extend(block_lines)
+        values += block_values.data
+        used |= np.asarray(pc.not_equal(cells, "")).reshape(-1, width).any(axis=0)
+        for at, parts in words.items():
+            parts.append(cells.take(np.arange(at, len(cells), width)))
+    if not lines:
+        raise ValueError("it has a header and no data")
 
-def read_grid(rows: Rows, request: Request, usual: str | None, head: int = _HEAD) -> Table:
-    """From rows as people lay them out, with titles, comments and blank columns."""
-    layout = find_layout(_head(rows(), head), request)
-    table = tabulate(lambda: _body(rows(), layout), layout.names, request.decimal, usual)
-    used = (table.kinds != EMPTY).any(axis=0)
-    used |= [bool(name) for name in layout.names or [""] * layout.width]
-    if used.all():
-        return table
-    kept = np.flatnonzero(used)
-    names, texts = layout.names and [layout.names[at] for at in kept], table.texts
-    numbers, kinds = table.numbers[:, kept], table.kinds[:, kept]
-    return Table(names, numbers, kinds, lambda column: texts(kept[column]), table.rows)
+    # A spreadsheet's blank columns have neither a name nor a value.
+    kept, numbers = np.flatnonzero(used).tolist(), np.frombuffer(values).reshape(-1, width)
+
+    def texts(column: int) -> list[str]:
+        at = kept[column]
+        parts = words.get(at) or (cells[at::width] for _, cells in blocks())
+        return [sys.intern(text) for part in parts for text in part.to_pylist()]
+
+    names = layout.names and [layout.names[at] for at in kept]
+    worded = {column for column, at in enumerate(kept) if at in words}
+    return Table(names, numbers if used.all() else numbers[:, kept], texts, lines, worded)
 
 
 def _body(rows: Iterator[Row], layout: Layout) -> Iterator[Row]:
     """Each row of data at full width."""
-    for line, cells in rows:
+    for line, cells in without_blanks(rows):
         if line < layout.first_line or _is_comment(cells, layout.width):
             continue
         if len(cells) > layout.width:
@@ -82,8 +101,7 @@ def _body(rows: Iterator[Row], layout: Layout) -> Iterator[Row]:
                 f"row {line} has {len(cells)} cells; expected {layout.width}, "
                 "with quotes around any cell that holds the delimiter"
             )
-        cells += [""] * (layout.width - len(cells))
-        yield line, cells
+        yield line, cells + [""] * (layout.width - len(cells))
 
 
 def _is_comment(cells: list[str], width: int) -> bool:
@@ -94,29 +112,12 @@ def _is_comment(cells: list[str], width: int) -> bool:
     return numbers < width // 2 if spaced else not numbers and len(cells) < width
 
 
-def tabulate(rows: Rows, names: list[str] | None, mark: str | None, usual: str | None) -> Table:
-    """From rows of data that have one width. A column's text is read again when it is wanted."""
-    # These grow in place, where joining the blocks would take their memory twice.
-    lines, numbers, kinds = array.array("q"), bytearray(), bytearray()
-    for block_lines, block_numbers, block_kinds in parse(lambda: _blocks(rows()), mark, usual):
-        lines.extend(block_lines)
-        numbers += block_numbers.data
-        kinds += block_kinds.data
-    if not lines:
-        raise ValueError("it has a header and no data")
-    return Table(
-        names,
-        np.frombuffer(numbers).reshape(len(lines), -1),
-        np.frombuffer(kinds, np.uint8).reshape(len(lines), -1),
-        lambda column: [sys.intern(cells[column].strip()) for _, cells in rows()],
-        lines,
-    )
-
-
-def _blocks(rows: Iterator[Row]) -> Iterator[Block]:
-    for line, first in rows:
-        lines, cells = [line], list(first)
-        for line, more in itertools.islice(rows, BLOCK // len(first)):
+def _blocks(rows: Iterator[Row], width: int) -> Iterator[Block]:
+    while True:
+        lines, cells = [], []
+        for line, row in itertools.islice(rows, 1 + BLOCK // width):
             lines.append(line)
-            cells += more
-        yield Block(pa.array(cells, pa.large_string()), lines)
+            cells += row
+        if not lines:
+            return
+        yield lines, pc.utf8_trim_whitespace(pa.array(cells, pa.large_string()))
