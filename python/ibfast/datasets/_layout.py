@@ -49,9 +49,8 @@ def find_delimiter(rows_with: Callable[[str], Iterable[Row]]) -> str:
         split = [cells for cells in rows if len(cells) > 1]
         if 2 * len(split) < len(rows):
             return 0, False
-        digits = sum(
-            sum(map(str.isdigit, cell)) for cells in split for cell in cells if is_number(cell)
-        )
+        numbers = "".join(cell for cells in split for cell in filter(is_number, cells))
+        digits = sum(map(numbers.count, "0123456789"))
         return digits, len(split) == len(rows) and delimiter != " "
 
     return max("\t;|, ", key=merit)

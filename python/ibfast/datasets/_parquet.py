@@ -1,5 +1,6 @@
 """Parquet files, and any other table whose columns have types."""
 
+import collections
 import contextlib
 from typing import IO, Any
 
@@ -22,20 +23,21 @@ def read_parquet(file: IO[bytes], request: Request) -> Table:
     try:
         source = pyarrow.parquet.ParquetFile(file)
         require_memory("its table", 3 * source.metadata.num_rows * source.metadata.num_columns)
-        names = source.schema_arrow.names
-        stored = source.read(set(names) - set(request.ignore), use_threads=False)
+        schema = source.schema_arrow
+        wanted = set(schema.names) - set(request.ignore) if ignored else None
+        stored = source.read(wanted, use_threads=False)
     except (pa.ArrowException, OSError) as error:
         raise ValueError(f"it is a damaged Parquet file ({error})") from error
     # An index that pandas names may hold the labels. Otherwise it is no feature.
-    index = (source.schema_arrow.pandas_metadata or {}).get("index_columns", [])
-    places = {name: iter(stored.schema.get_all_field_indices(name)) for name in names}
+    index = (schema.pandas_metadata or {}).get("index_columns", [])
+    read = collections.defaultdict(list)  # since names may repeat
+    for name, column in zip(stored.column_names, stored.columns, strict=True):
+        read[name].append(column.combine_chunks())
     columns: list[Column] = []
-    for name in names:
-        if name in index and plain(name) not in request.label_names:
-            continue
-        place = next(places[name], None)
-        column = pa.nulls(stored.num_rows) if place is None else stored[place].combine_chunks()
-        columns += [(name, column)] if plain(name) in ignored else _spread(name, column)
+    for name in schema.names:
+        column = read[name].pop(0) if read[name] else pa.nulls(stored.num_rows)
+        if name not in index or plain(name) in request.label_names:
+            columns += [(name, column)] if plain(name) in ignored else _spread(name, column)
     table = typed_table(columns, request)
     for at in sorted(set(range(table.width)) - table.ignored(request)):
         if len(lengths := _lengths(columns[at][1])) > 1:
@@ -78,6 +80,8 @@ def typed_table(named: list[Column], request: Request) -> Table:
 
 def _decoded(column: Any) -> Any:
     """Arrow's many types of text and bytes become one."""
+    if pa.types.is_primitive(column.type):
+        return column
     column = column.dictionary_decode() if pa.types.is_dictionary(column.type) else column
     if any(word in str(column.type) for word in ("string", "binary")):
         with contextlib.suppress(pa.ArrowException):

@@ -62,7 +62,7 @@ def read_rows(
         return _blocks(_body(rows(), layout), width)
 
     # Columns that begin with words keep their text. Another's is read again if it is wanted.
-    first = itertools.islice(_body(iter(head), layout), 20)
+    first = itertools.islice(_body(iter(head), layout), 5)
     words: dict[int, list[pa.Array]] = {
         at: [] for _, cells in first for at, cell in enumerate(cells) if spelt or is_word(cell)
     }
@@ -101,7 +101,8 @@ def _body(rows: Iterator[Row], layout: Layout) -> Iterator[Row]:
                 f"row {line} has {len(cells)} cells; expected {layout.width}, "
                 "with quotes around any cell that holds the delimiter"
             )
-        yield line, cells + [""] * (layout.width - len(cells))
+        cells += [""] * (layout.width - len(cells))
+        yield line, cells
 
 
 def _is_comment(cells: list[str], width: int) -> bool:
