@@ -1,37 +1,39 @@
 """Gradient flow: to a time, to a loss, or to the limit."""
 
+import dataclasses
+import functools
 import math
 from collections.abc import Callable, Iterable
+from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 from scipy import optimize
 
-from ibfast._flow._implicit import Point
+from ibfast._flow._causes import explain
+from ibfast._flow._implicit import Point, column_sizes
 from ibfast._flow._observer import Observer
 from ibfast._flow._trajectory import Moment, Trajectory
+from ibfast._flow._verdict import limit_residual, weight_residual
+from ibfast._problem.basis import Basis
 from ibfast._problem.coupled import Squared, loss_of
 from ibfast._problem.rows import Rows, rows_of
+from ibfast._problem.vectors import length
 from ibfast._util import checks
 from ibfast._util.blas import serial_blas
+from ibfast._util.checks import Floats
 from ibfast._util.errors import warn_unconverged
 from ibfast._util.progress import Progress
 from ibfast._util.threads import resolve_threads
 from ibfast.networks import Network
-from ibfast.networks._model import Model
-from ibfast.networks._stationarity import weight_residual
-from ibfast.solvers import Geometry, LeastSquares, checked_penalty, separate
+from ibfast.solvers._euclidean import separate
+from ibfast.solvers._least_squares import LeastSquares
+from ibfast.solvers._penalty import Geometry, checked_penalty
 from ibfast.training._history import checked_keep
 from ibfast.training._problem import Init, Problem, pose
 from ibfast.training._run import Run
 
 _MOST_STEPS = 200_000
-_CAUSES = {
-    "stationary": "the gradient is zero, so try another init, unless the classes overlap",
-    "precision": "rounding errors hide any further progress, as happens on barely separable data "
-    "or with a tiny init",
-    "steps": f"it took {_MOST_STEPS:,} steps",
-}
 _LAST_LOG_SCALE = 1e8  # by then, what still moves is slower than any tolerance can see
 _CAP_TIMES_TOL = 300  # holding the margin turns the direction by 1 / cap, far less than tol
 _LEAST_CAP = 1e6  # below it, a deep network may not have chosen its limit yet
@@ -40,6 +42,10 @@ _ROUGH = 1e-3  # a step's error, where any path has the same limit
 _FINEST, _COARSEST = 1e-9, 1e-4  # a step's error, where the path picks the limit
 _STEP_SHARE = 1000  # the errors of about this many steps add up
 _LEAST_STEP_ERROR = 1e-13  # below it, rounding would refuse every step
+_ROUNDING_FLOOR = 30  # rounding errors of a margin, below which a residual falls only by chance
+_FIT_SHARE = 0.01  # of tol: the distance to a best fit at which nothing is left to follow
+_PULL_ROUNDING = 1e-13  # of the gradient, relative to the sum of its terms' sizes
+_OUTPUT_ROUNDING = 2e-15  # of a residual, relative to the output that it was taken from
 _HUGE = 1e300  # stands for infinity, which the root finder cannot take
 _FRACTION_ROUNDING = 1e-15
 
@@ -102,106 +108,155 @@ def flow(
     level = None if log_loss is None else checks.finite("log_loss", log_loss)
     tol, records = checks.tolerance(tol), checks.integer("records", records, least=0)
     kept, threads = checked_keep(keep), resolve_threads(threads)
-    bar = Progress(progress, "flow", None)
-    problem = pose(net, X, y, loss, init, seed, copies=24 + 3 * records * ("weights" in kept))
-    if time is None and level is None and loss != "squared":
-        separate(checks.examples(X), problem.targets, threads)  # else there is no limit direction
-    rows = rows_of(problem.rows, problem.model.basis, problem.targets, threads)
-    observer = Observer(problem.model, rows, loss_of(loss, problem.targets), records, kept)
-    # A step that is too long may overflow. It is then refused, like any other that fails.
-    with serial_blas(), np.errstate(all="ignore"), bar:
-        if time is None and level is None:
-            return (_to_fit if loss == "squared" else _to_limit)(problem, rows, observer, tol, bar)
-        return _to_target(problem, rows, observer, time, level, tol, bar)
+    with Progress(progress, "flow", None) as bar:
+        problem = pose(net, X, y, loss, init, seed, copies=24 + 3 * records * ("weights" in kept))
+        rows = rows_of(problem.rows, problem.model.basis, problem.targets, threads)
+        observer = Observer(problem, rows, loss_of(loss, problem.targets), records, kept, bar)
+        job = _Job(problem, checks.examples(X), rows, observer, tol)
+        # A step that is too long may overflow. It is then refused, like any other that fails.
+        with serial_blas(), np.errstate(all="ignore"):
+            if time is not None or level is not None:
+                return _to_target(job, time, level)
+            if loss == "squared":
+                return _to_fit(job)
+            separate(rows, _ROUGH)  # only to refuse data that has no limit direction
+            return _to_limit(job)
 
 
-def _trajectory(
-    problem: Problem, rows: Rows, observer: Observer, tol: float, entrywise: bool, cap: float
-) -> Trajectory:
-    start, loss = problem.start * observer.unit, observer.loss
-    return Trajectory(problem.model, rows, loss, start, tol=tol, entrywise=entrywise, cap=cap)
+@dataclasses.dataclass(frozen=True)
+class _Job:
+    problem: Problem
+    examples: NDArray[Any]  # the caller's own
+    rows: Rows
+    observer: Observer
+    tol: float
+
+    def trajectory(self, tol: float, coarsest: float, entrywise: bool, cap: float) -> Trajectory:
+        model, start = self.problem.model, self.problem.start * self.observer.unit
+        loss, beat = self.observer.loss, self.observer.show
+        return Trajectory(
+            model,
+            self.rows,
+            loss,
+            start,
+            beat,
+            tol=tol,
+            coarsest=coarsest,
+            entrywise=entrywise,
+            cap=cap,
+        )
+
+    @property
+    def step_error(self) -> float:
+        """For a path that is accurate to about `tol`."""
+        return max(self.tol / _STEP_SHARE, _LEAST_STEP_ERROR)
+
+    @functools.cached_property
+    def best_fits(self) -> LeastSquares:
+        assert self.problem.targets.values is not None
+        examples = Basis(self.examples.shape[1:]).encode(self.examples)
+        return LeastSquares(examples, self.problem.targets.values)
+
+    def distance_to_fit(self, point: Point) -> float:
+        predictor = self.problem.model.basis.decode(point.predictor) / self.rows.scale
+        return self.best_fits.distance(predictor.ravel())
+
+    def cause(self, run: Run, residual: float = math.inf) -> str:
+        if run.stop_reason == "steps":
+            return f"it was still moving after {_MOST_STEPS:,} steps, so go on with init=run"
+        start = self.problem.model.unpack(self.problem.start)
+        return explain(run, self.examples, start, self.tol, residual)
 
 
 def _cap(tol: float) -> float:
     return min(max(_CAP_TIMES_TOL / tol, _LEAST_CAP), _MOST_CAP)
 
 
-def _step_error(tol: float) -> float:
-    return max(tol / _STEP_SHARE, _LEAST_STEP_ERROR)
-
-
-def _to_limit(problem: Problem, rows: Rows, observer: Observer, tol: float, bar: Progress) -> Run:
-    model, geometry = problem.model, _geometry(problem)
-    # A convex penalty has the same minimum along any path, so the path needs little accuracy.
-    unique = geometry is not None and geometry.convex
-    accuracy = _ROUGH if unique else min(max(tol, _FINEST), _COARSEST)
-    path = _trajectory(problem, rows, observer, accuracy, not unique, _cap(tol))
-    residual, reason = math.inf, "steps"
-    while path.steps < _MOST_STEPS:
-        observer.record(path.steps, path.now, path.point)
-        if not path.advance() or path.now.log_scale > _LAST_LOG_SCALE:
-            reason = "precision" if path.steps else "stationary"
-            break
-        # Without a penalty to check against, a tiny weight that is about to grow would pass.
-        if path.capped and (geometry is not None or path.stable or not model.exact_curvature):
-            last, residual = residual, _residual(model, rows, geometry, path.point, tol)
-            # Aim well below the tolerance while that is cheap, to leave room for other checks.
-            if residual <= tol / 10 or last <= residual <= tol / 2:
-                break
-        bar.update(path.steps, log_loss=observer.log_loss(path.now, path.point), residual=residual)
-    reason = "limit" if residual <= tol else reason
-    observer.record(path.steps, path.now, path.point, last=True)
-    margin = path.point.margins.min()
-    weights = path.now.weights / (margin ** (1 / model.degree) if margin > 0 else 1)
-    run = observer.run(problem, Moment(weights, 0, math.inf), path.steps, reason, reason == "limit")
-    if not run.converged:
-        state = (
-            f"a residual of {residual:.3g}, above tol={tol:g}"
-            if residual < math.inf
-            else (f"a margin of {margin:.3g}")
-        )
-        warn_unconverged(f"the flow ended short of its limit, with {state}; {_CAUSES[reason]}")
-    return run
-
-
-def _to_fit(problem: Problem, rows: Rows, observer: Observer, tol: float, bar: Progress) -> Run:
-    assert isinstance(observer.loss, Squared)
-    fit = LeastSquares(rows.examples, observer.loss.targets)
-    path = _trajectory(problem, rows, observer, _step_error(tol), True, math.inf)
-    reason = ""
-    while (residual := fit.distance(path.point.predictor)) > tol / 100 and not reason:
-        observer.record(path.steps, path.now, path.point)
-        bar.update(path.steps, log_loss=observer.log_loss(path.now, path.point), residual=residual)
-        reason = _advance(path, observer)
-    reason = "limit" if residual <= tol else reason
-    observer.record(path.steps, path.now, path.point, last=True)
-    if reason != "limit":
-        warn_unconverged(
-            f"the flow ended {residual:.3g} from a best fit, above tol={tol:g}; the network may be "
-            f"too narrow to reach one, or else {_CAUSES[reason]}"
-        )
-    return observer.run(problem, path.now, path.steps, reason, reason == "limit")
-
-
-def _advance(path: Trajectory, observer: Observer) -> str:
+def _advance(path: Trajectory) -> str:
     """Take a step, or return the reason to stop."""
-    if observer.at_rest(path.point):
-        return "stationary"
     if path.steps == _MOST_STEPS:
         return "steps"
     return "" if path.advance() else "precision" if path.steps else "stationary"
 
 
-def _residual(
-    model: Model, rows: Rows, geometry: Geometry | None, point: Point, tol: float
-) -> float:
-    """The larger of the two residuals, with the examples' weights as multipliers."""
-    residual = weight_residual(model, rows, point.weights, point.multipliers)
-    if geometry is None or residual > tol:
+def _to_limit(job: _Job) -> Run:
+    problem, observer, tol = job.problem, job.observer, job.tol
+    model, geometry = problem.model, _geometry(problem)
+    # A convex penalty has the same minimum along any path, so the path needs little accuracy.
+    unique = geometry is not None and geometry.convex
+    accuracy = _ROUGH if unique else min(max(tol, _FINEST), _COARSEST)
+    path = job.trajectory(accuracy, _ROUGH, not unique, _cap(tol))
+    estimate, settled = math.inf, False
+    while True:
+        observer.record(path.steps, path.now, path.point, residual=estimate)
+        if reason := _advance(path):
+            break
+        reason = "precision"
+        # Without a penalty to check against, a tiny weight that is about to grow would pass.
+        if path.capped and (geometry is not None or path.stable or not model.exact_curvature):
+            settled = True
+            last, estimate = estimate, _estimate(job, geometry, path.point)
+            # Aim well below the tolerance while that is cheap, to leave room for other checks.
+            if estimate <= tol / 10 or last <= estimate <= tol / 2:
+                break
+            if last <= estimate <= _ROUNDING_FLOOR * path.rounding and path.rounding > tol:
+                break
+        if path.now.log_scale > _LAST_LOG_SCALE:
+            break
+    point = path.point
+    observer.record(path.steps, path.now, point, last=True)
+    margin = point.margins.min()
+    weights = path.now.weights / (margin ** (1 / model.degree) if margin > 0 else 1)
+    run = observer.run(Moment(weights, 0, math.inf), path.steps, reason, False)
+    dual, pull = _witness(job.rows, point)
+    witness = job.rows.by_example(dual), job.rows.scale * model.basis.decode(pull)
+    residual = limit_residual(
+        run.net, run.weights, job.examples, problem.targets, geometry, *witness
+    )
+    if settled and residual <= tol:
+        return dataclasses.replace(run, stop_reason="limit", converged=True)
+    state = f"a residual of {residual:.3g}, above tol={tol:g}"
+    state = state if tol < residual < math.inf else f"a margin of {run.margin:.3g}"
+    warn_unconverged(f"the flow ended short of its limit, with {state}: {job.cause(run, residual)}")
+    return run
+
+
+def _witness(rows: Rows, point: Point) -> tuple[Floats, Floats]:
+    """Multipliers that are not negative, and their pull."""
+    dual = np.maximum(point.dual, 0)
+    return dual, point.pull + rows.combine(dual - point.dual)
+
+
+def _estimate(job: _Job, geometry: Geometry | None, point: Point) -> float:
+    """What `limit_residual` should find, from the integrator's own figures. It says when to ask."""
+    model, (dual, pull) = job.problem.model, _witness(job.rows, point)
+    slack = float(dual @ (point.margins - point.margins.min()))
+    gradient = model.map.pull_back(point.weights, pull)
+    residual = weight_residual(point.weights, gradient, slack, model.degree)
+    if geometry is None or residual > job.tol:
         return residual
-    vectors = np.array([point.predictor, rows.combine(point.multipliers)])
-    predictor, pull = geometry.basis.encode(model.basis.decode(vectors))
-    return max(residual, geometry.residual(predictor, point.margins, point.multipliers, pull))
+    vectors = model.basis.decode(np.array([point.predictor, pull]))
+    predictor, pull = geometry.basis.encode(vectors)
+    return max(residual, geometry.residual(predictor, point.margins, dual, pull))
+
+
+def _to_fit(job: _Job) -> Run:
+    observer, tol = job.observer, job.tol
+    path = job.trajectory(job.step_error, _COARSEST, True, math.inf)
+    reason = ""
+    while not reason and (distance := job.distance_to_fit(path.point)) > tol * _FIT_SHARE:
+        observer.record(path.steps, path.now, path.point, residual=distance)
+        reason = _advance(path)
+    observer.record(path.steps, path.now, path.point, last=True)
+    run = observer.run(path.now, path.steps, reason or "precision", False)
+    distance = job.best_fits.distance(run.predictor.ravel())
+    if distance <= tol:
+        return dataclasses.replace(run, stop_reason="limit", converged=True)
+    warn_unconverged(
+        f"the flow ended {distance:.3g} from a best fit, above tol={tol:g}: "
+        f"{job.cause(run, distance)}"
+    )
+    return run
 
 
 def _geometry(problem: Problem) -> Geometry | None:
@@ -213,15 +268,8 @@ def _geometry(problem: Problem) -> Geometry | None:
     return checked_penalty(penalty)._geometry(shape)
 
 
-def _to_target(
-    problem: Problem,
-    rows: Rows,
-    observer: Observer,
-    time: float | None,
-    level: float | None,
-    tol: float,
-    bar: Progress,
-) -> Run:
+def _to_target(job: _Job, time: float | None, level: float | None) -> Run:
+    observer, tol = job.observer, job.tol
     targets: dict[str, Callable[[Moment], float]] = {}  # each is reached where it is not negative
     if time is not None:
         log_time = math.log(time) if time else -math.inf
@@ -229,12 +277,11 @@ def _to_target(
     if level is not None:
         targets["log_loss"] = lambda now: math.asinh(level - observer.log_loss(now))
     cap = _cap(tol / 100) if time is None else math.inf
-    path = _trajectory(problem, rows, observer, _step_error(tol), True, cap)
+    path = job.trajectory(job.step_error, job.step_error, True, cap)
     reason = ""
     while not (reached := [name for name, target in targets.items() if target(path.now) >= 0]):
         observer.record(path.steps, path.now, path.point)
-        bar.update(path.steps, log_loss=observer.log_loss(path.now, path.point))
-        if reason := _advance(path, observer):
+        if reason := "stationary" if _at_rest(job, path.point) else _advance(path):
             break
     end = path.now
     if reached:
@@ -244,13 +291,31 @@ def _to_target(
         end, reason = Moment(end.weights, 0, log_time + 2 * math.log(observer.unit)), "time"
     observer.record(path.steps, end, None, last=True)
     converged = reason == ("time" if level is None else "log_loss")
-    run = observer.run(problem, end, path.steps, reason, converged)
+    run = observer.run(end, path.steps, reason, converged)
     if not converged:
+        cause = {
+            "time": "raise time",
+            "stationary": "the gradient is zero, so try another init, unless the classes overlap",
+        }.get(reason) or job.cause(run)
         warn_unconverged(
             f"the flow ended short of its target, at a log loss of {run.log_loss:.6g} and a log "
-            f"time of {observer.log_time(end):.4g}; {_CAUSES.get(reason, 'raise time')}"
+            f"time of {observer.log_time(end):.4g}: {cause}"
         )
     return run
+
+
+def _at_rest(job: _Job, point: Point) -> bool:
+    """Whether the loss has its least value over all predictors, to rounding."""
+    rows, sizes = job.rows, np.abs(point.multipliers)
+    if fits := isinstance(job.observer.loss, Squared):
+        sizes += _OUTPUT_ROUNDING / _PULL_ROUNDING * np.abs(point.margins)
+    pull = rows.combine(point.multipliers)
+    if length(pull) > _PULL_ROUNDING * float(sizes @ rows.norms):
+        return False
+    # Small columns or rows may still have a long way to go.
+    if fits:
+        return job.distance_to_fit(point) <= job.tol * _FIT_SHARE
+    return bool((np.abs(pull) <= _PULL_ROUNDING * sizes.sum() * column_sizes(rows)).all())
 
 
 def _crossing(path: Trajectory, target: Callable[[Moment], float]) -> float:

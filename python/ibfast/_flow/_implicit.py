@@ -18,7 +18,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ibfast._problem.dense import Compressed, Symmetric
+from ibfast._flow._system import Systems, centred
 from ibfast._problem.losses import Loss
 from ibfast._problem.rows import Rows
 from ibfast._util.checks import Floats
@@ -29,7 +29,8 @@ _NEWTON_ERROR = 0.2  # what Newton's method may leave, as a share of the step's 
 _QUADRATIC = 10  # a generous constant in the law: next error = constant * error**2
 _NEGLIGIBLE = 1e-22  # a row's pull, beside the largest, that is far below rounding and is dropped
 _MULTIPLIER_ROUNDING = 1e-13  # relative, of the Wright omega function and what feeds it
-_MARGIN_ROUNDING = 1e-14  # of a margin, relative to the sizes of the row and the predictor
+_ROUNDING_ERRORS = 50  # of a margin, which Newton's method cannot be asked to remove
+_CLEARANCE = 4  # rounding errors by which a long row stays clear, so as not to set the least margin
 _LEAST_GAIN = 1e-6  # keeps the logarithm of a row's gain finite, and is too small to matter
 _LEAST_DECAY = 1e-6  # where the logistic loss is straight, a row must still follow the shift
 _STIFF = 0.01  # rows whose feedback on their own margins sums to less are treated explicitly
@@ -44,6 +45,18 @@ class Point:
     predictor: Floats
     margins: Floats
     multipliers: Floats  # q
+    dual: Floats  # q as the last linear solve left it, which may be negative
+    pull: Floats  # Z' dual, with the digits that cancel in that sum
+    shift: float
+
+
+class Guess(NamedTuple):
+    """Where Newton's method starts. The predictor need not be that of the weights."""
+
+    weights: Floats
+    predictor: Floats
+    multipliers: Floats
+    pull: Floats
     shift: float
 
 
@@ -59,40 +72,49 @@ def remaining_error(move: float, previous: float) -> float:
     return move * min(1, 2 * move / previous if previous < math.inf else 1)
 
 
+def column_sizes(rows: Rows) -> Floats:
+    """The largest magnitude in the rows, for each coordinate of the predictor."""
+    sizes = np.maximum(rows.examples.max(axis=0), -rows.examples.min(axis=0))
+    return np.tile(sizes, rows.size // len(sizes))
+
+
 class Implicit:
     """`tol` is the relative error allowed. While `normalized`, the shift keeps q's sum at 1."""
 
-    def __init__(self, model: Model, rows: Rows, loss: Loss, tol: float) -> None:
+    def __init__(self, model: Model, rows: Rows, loss: Loss, tol: float, systems: Systems) -> None:
         self.model, self.rows, self.loss, self.tol = model, rows, loss, tol
         self.normalized = True
+        self.systems = systems
         self._squares = rows.norms**2
+        self._columns = column_sizes(rows)
 
-    def solve(
-        self, guess: tuple[Floats, Floats, float], base: Floats, h: float, gamma: float, norm: Norm
-    ) -> Point | None:
-        """Start from guessed weights, multipliers and shift. None means that the step is too long.
+    def margin_rounding(self, predictor: Floats) -> Floats:
+        """About one rounding error of each margin."""
+        sizes = np.abs(predictor)
+        terms = np.minimum(self.rows.norms * sizes.sum(), self._columns @ sizes)
+        return np.asarray(np.finfo(float).eps * terms)
+
+    def solve(self, guess: Guess, base: Floats, h: float, gamma: float, norm: Norm) -> Point | None:
+        """None means that the step is too long.
 
         `gamma` is at least `h`, and bounds how far the inverse curvature can magnify it.
         """
-        weights, multipliers, shift = guess
-        heaviest = int(np.argmax(multipliers * self.rows.norms))
-        gain = self.model.gain(weights, self.rows[np.array([heaviest])][0])
+        heaviest = int(np.argmax(guess.multipliers * self.rows.norms))
+        gain = self.model.gain(guess.weights, self.rows[np.array([heaviest])][0])
         # About how far each margin moves per unit of its own multiplier, and at most how far.
-        gains = h * (self._squares * gain)
-        point, linearised, _ = self._project(weights, multipliers, shift, gains)
-        most_gains = gamma * (self._squares * max(gain, self.model.gain(weights, point.predictor)))
+        gains = h * gain * self._squares
+        point, linearised, _ = self._project(guess, gains, None)
+        most_gain = max(gain, self.model.gain(guess.weights, point.predictor))
+        most_gains = gamma * most_gain * self._squares
         previous = math.inf
         for _ in range(_MOST_ITERATIONS):
-            found = self._newton(point, linearised, base, h, most_gains)
+            found = self._newton(point, linearised, base, h, gains, most_gains)
             if found is None:
                 return None
-            move, multipliers, shift = found
-            point, linearised, consistent = self._project(
-                point.weights + move, multipliers, shift, gains
-            )
-            size = norm(move)
+            size = norm(found[0].weights - point.weights)
+            point, linearised, consistent = self._project(*found)
             if not (math.isfinite(size) and np.isfinite(linearised.residual).all()):
-                return None
+                break
             if self.model.exact_curvature:
                 error = size * min(1, _QUADRATIC * size * self.tol * gamma / h)
             else:
@@ -100,76 +122,104 @@ class Implicit:
             if consistent and error <= _NEWTON_ERROR:
                 return point
             if consistent and size > previous:
-                return None
+                break
             previous = size
+        self.systems.failed()
         return None
 
     def _project(
-        self, weights: Floats, multipliers: Floats, shift: float, gains: Floats
+        self, guess: Guess, gains: Floats, expected: Floats | None
     ) -> tuple[Point, _Linearised, bool]:
         """Solve (2) for each row as if it alone moved its margin, by its gain times its change.
 
-        So a row can enter or leave in one iteration. Also says whether (2) held already.
+        So a row can enter or leave in one iteration. It starts from the `expected` margins, if
+        given, and also says whether (2) held already.
         """
-        predictor = self.model.map.predict(weights)
-        margins = self.rows.margins(predictor)
-        stiffness = np.maximum(gains, _LEAST_GAIN)
-        settled, decay = self.loss.settle(shift, stiffness, multipliers, margins)
-        pulls = settled * self.rows.norms
-        settled[pulls < _NEGLIGIBLE * pulls.max()] = 0
-        change = multipliers - settled
-        moved = gains @ np.maximum(np.abs(change) - _MULTIPLIER_ROUNDING * settled, 0)
-        rounding = _MARGIN_ROUNDING * self.rows.norms * np.abs(predictor).sum()
-        allowed = _NEWTON_ERROR * self.tol * np.abs(margins) + rounding
-        consistent = bool(moved * settled.sum() <= settled @ allowed)
-        point = Point(weights, predictor, margins, settled, shift)
-        return point, _Linearised(decay, decay * stiffness * change), consistent
+        predictor = self.model.map.predict(guess.weights)
+        margins, rounding = self.rows.margins(predictor), self.margin_rounding(predictor)
+        start = margins if expected is None else expected
+        curved, start = margins - start, start - _CLEARANCE * rounding
+        floored = np.maximum(gains, _LEAST_GAIN)
+        q, reached = self.loss.settle(guess.shift, floored, guess.multipliers, start)
+        pulls = q * self.rows.norms
+        q[pulls < _NEGLIGIBLE * pulls.max()] = 0
+        # The two forms are equal, and each keeps the digits that the other loses.
+        moved = np.where(floored * q > 1, reached - start, floored * (q - guess.multipliers))
+        unsettled = (np.abs(moved) - _MULTIPLIER_ROUNDING * np.minimum(floored * q, 1)).clip(0)
+        allowed = _NEWTON_ERROR * self.tol * np.abs(margins) + _ROUNDING_ERRORS * rounding
+        consistent = bool(
+            unsettled @ (gains / floored) * q.sum() + q @ np.abs(curved) <= q @ allowed
+        )
+        decay = self.loss.decay(reached)
+        point = Point(
+            guess.weights, predictor, margins, q, guess.multipliers, guess.pull, guess.shift
+        )
+        return point, _Linearised(decay, decay * (curved - moved)), consistent
 
     def _newton(
-        self, point: Point, linearised: _Linearised, base: Floats, h: float, gains: Floats
-    ) -> tuple[Floats, Floats, float] | None:
-        """The weights' move, and the new multipliers and shift.
+        self,
+        point: Point,
+        linearised: _Linearised,
+        base: Floats,
+        h: float,
+        gains: Floats,
+        most_gains: Floats,
+    ) -> tuple[Guess, Floats, Floats | None] | None:
+        """The next iterate, as `_project` takes it.
 
-        With B = I - h * the Hessian of <Z' q, P> and D = diag(q * decay), it solves
+        With B = I - h * the Hessian of <pull, P> and D = diag(q * decay), it solves
 
             B dw - h J' Z' dq = base - w + h J' Z' q
             dq + D Z J dw = q * (d shift - residual)
 
-        Eliminating dw leaves I + h A J inv(B) J' A' on the stiff rows, where A = sqrt(D) Z.
+        Eliminating dw leaves a `System` on the stiff rows, with A = sqrt(D) Z and dq = sqrt(D) u.
         """
         map, rows, weights, q = self.model.map, self.rows, point.weights, point.multipliers
-        curvature = self.model.curvature(weights, h * rows.combine(q))
-        stiff = np.flatnonzero(q * gains * np.count_nonzero(q) > _STIFF)
+        curvature = self.model.curvature(weights, h * point.pull)
+        stiff = np.flatnonzero(q * most_gains * np.count_nonzero(q) > _STIFF)
         if not len(stiff):
-            stiff = np.array([np.argmax(q * gains)])
-        decay = np.maximum(linearised.decay[stiff], _LEAST_DECAY / (1 + q[stiff] * gains[stiff]))
-        roots = np.sqrt(q[stiff] * decay) + _LEAST_ROOT
-        data = Compressed(roots[:, None] * rows[stiff])
-        system = Symmetric(np.eye(len(data.rows)) + h * curvature.gram(data.rows))
-        # Otherwise the full Jacobian has a direction that grows faster than the step can follow.
-        if system.negatives != curvature.negatives:
+            stiff = np.array([np.argmax(q * most_gains)])
+        least_decay = _LEAST_DECAY / (1 + q[stiff] * most_gains[stiff])
+        roots = np.sqrt(q[stiff] * np.maximum(linearised.decay[stiff], least_decay)) + _LEAST_ROOT
+        system = self.systems.factor(roots[:, None] * rows[stiff], curvature, h)
+        if not system.stable:
             return None
 
-        def force(amounts: Floats) -> Floats:
-            return map.pull_back(weights, h * rows.combine(amounts))
-
-        def stiff_change(right_side: Floats, margin_change: Floats | float) -> Floats:
-            """dq of the stiff rows, once their margins have answered it."""
-            inside = data.reduce(right_side / roots)
-            outside = 0 if data.rows is data.original else right_side / roots - data.expand(inside)
-            return roots * (outside + data.expand(system.solve(inside - margin_change)))
+        def move_under(pull: Floats) -> Floats:
+            return curvature.solve(map.pull_back(weights, h * pull))
 
         # First as if the stiff rows kept their multipliers. Their answer is then added as a change,
         # so that it also corrects the rounding errors of this move.
-        explicit = -q * linearised.residual
-        right_side, explicit[stiff] = explicit[stiff], 0
-        move = curvature.solve(base - weights + force(q + explicit))
-        change, shift_change = np.zeros_like(q), 0.0
-        change[stiff] = stiff_change(right_side, data.rows @ map.push_forward(weights, move))
+        change = -q * linearised.residual
+        inside, outside = system.split(change[stiff] / roots)
+        change[stiff] = 0
+        pull = centred(rows, rows.combine(q + change))
+        move = curvature.solve(base - weights + map.pull_back(weights, h * pull))
+        y = system.solve(inside - system.rows @ map.push_forward(weights, move))
+        change[stiff] = roots * (outside + system.expand(y))
+        shift_change, extra = 0.0, np.zeros_like(pull)
         if self.normalized:
+            inside_per_shift, outside_per_shift = system.split(q[stiff] / roots)
+            y_per_shift = system.solve(inside_per_shift)
             per_shift = q.copy()
-            per_shift[stiff] = stiff_change(q[stiff], 0.0)
-            shift_change = float((1 - (q + explicit + change).sum()) / per_shift.sum())
+            per_shift[stiff] = roots * (outside_per_shift + system.expand(y_per_shift))
+            shift_change = float((1 - (q + change).sum()) / per_shift.sum())
             change += shift_change * per_shift
-        move = move + curvature.solve(force(change))
-        return move, q + explicit + change, point.shift + shift_change
+            inside = inside + shift_change * inside_per_shift
+            y = y + shift_change * y_per_shift
+            per_shift[stiff] = 0
+            extra = shift_change * rows.combine(per_shift)
+        extra = centred(rows, extra + y @ system.rows)
+        move, pull = move + move_under(extra), pull + extra
+        expected = None
+        if self.systems.graded:
+            # Iterative refinement: those two moves may have cancelled in all but a few digits.
+            y = system.solve(inside - y - system.rows @ map.push_forward(weights, move))
+            change[stiff] += roots * system.expand(y)
+            extra = centred(rows, y @ system.rows)
+            move, pull = move + move_under(extra), pull + extra
+            expected = point.margins + rows.margins(map.push_forward(weights, move))
+            gains = gains.copy()
+            gains[stiff] = np.minimum(system.feedback() / roots**2, most_gains[stiff])
+        shift = point.shift + shift_change
+        return Guess(weights + move, point.predictor, q + change, pull, shift), gains, expected

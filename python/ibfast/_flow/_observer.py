@@ -12,24 +12,29 @@ from ibfast._problem.losses import Loss
 from ibfast._problem.rows import Rows
 from ibfast._problem.vectors import length, unit
 from ibfast._util.checks import Floats
-from ibfast.networks._model import Model
+from ibfast._util.progress import Progress
 from ibfast.training._history import History, history_of
 from ibfast.training._problem import Problem
 from ibfast.training._run import Run
-
-_ROUNDING = 1e-13  # of the gradient, relative to the sum of its terms' sizes
-_OUTPUT_ROUNDING = 2e-15  # of a residual, relative to the output that it was taken from
 
 
 class Observer:
     """The flow works on scaled rows. Its weights are the user's times `unit`, to keep margins."""
 
     def __init__(
-        self, model: Model, rows: Rows, loss: Loss | Coupled, records: int, kept: set[str]
+        self,
+        problem: Problem,
+        rows: Rows,
+        loss: Loss | Coupled,
+        records: int,
+        kept: set[str],
+        bar: Progress,
     ) -> None:
-        self._model, self._rows, self.loss = model, rows, loss
+        self._problem, self._model, self._rows, self.loss = problem, problem.model, rows, loss
+        self._bar, self._step = bar, 0
+        self._shown: dict[str, float] = {}
         self._most, self._kept = records, kept
-        self.unit = math.pow(rows.scale, 1 / model.degree)
+        self.unit = math.pow(rows.scale, 1 / problem.model.degree)
         # The integrator's steps are about log-spaced already, so every `stride`-th one is kept.
         self._stride = 1
         self._records: list[dict[str, Any]] = []
@@ -42,16 +47,14 @@ class Observer:
             return self._log_loss(now, point.margins)
         return self._log_loss(now, self._rows.margins(self._model.map.predict(now.weights)))
 
-    def at_rest(self, point: Point) -> bool:
-        """Whether the loss has its least value over all predictors, to rounding."""
-        sizes = np.abs(point.multipliers)
-        if isinstance(self.loss, Squared):
-            sizes += _OUTPUT_ROUNDING / _ROUNDING * np.abs(point.margins)
-        return length(self._rows.combine(point.multipliers)) <= _ROUNDING * float(
-            sizes @ self._rows.norms
-        )
+    def show(self) -> None:
+        """Draw the progress bar, with the last figures."""
+        self._bar.update(self._step, **self._shown)
 
-    def record(self, step: int, now: Moment, point: Point | None, last: bool = False) -> None:
+    def record(
+        self, step: int, now: Moment, point: Point | None, last: bool = False, **shown: float
+    ) -> None:
+        self._step, self._shown = step, {"log_loss": self.log_loss(now, point), **shown}
         if last and self._records and self._records[-1]["step"] == step:
             self._records.pop()
         if last or (self._most > 1 and step % self._stride == 0):
@@ -59,9 +62,9 @@ class Observer:
         if not last and len(self._records) > 2 * self._most:
             self._records, self._stride = self._records[::2], 2 * self._stride
 
-    def run(self, problem: Problem, end: Moment, steps: int, reason: str, converged: bool) -> Run:
+    def run(self, end: Moment, steps: int, reason: str, converged: bool) -> Run:
         margins = self._rows.margins(self._model.map.predict(end.weights))
-        return problem.run(
+        return self._problem.run(
             end.weights * (math.exp(end.log_scale) / self.unit),
             margin=float(self._least(margins) * np.exp(self._model.degree * end.log_scale)),
             log_loss=self._log_loss(end, margins),

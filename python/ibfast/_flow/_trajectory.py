@@ -17,12 +17,15 @@ A coupled loss is followed on the true clock: for ever, or until it has become e
 
 import dataclasses
 import math
+from collections.abc import Callable
 
 import numpy as np
 
 from ibfast._flow._bdf import Bdf
-from ibfast._flow._implicit import Implicit, Point
+from ibfast._flow._implicit import Guess, Implicit, Point
 from ibfast._flow._newton import Newton
+from ibfast._flow._stall import Watch
+from ibfast._flow._system import Systems
 from ibfast._problem.coupled import Coupled
 from ibfast._problem.losses import EXPONENTIAL, Loss, log_sum_exp
 from ibfast._problem.rows import Rows
@@ -38,8 +41,10 @@ _LONGEST_INEXACT = 0.7  # without the curvature, Newton's method diverges on ste
 _LARGEST_STEP = 1e300  # beyond it nothing moves, and the step's arithmetic would overflow
 _FIRST_STEP = 0.5  # moves the weights by this share of the tolerance
 _MOST_FAILURES = 100  # in a row, which shrink a step by far more than rounding resolves
-_PATIENCE = 1000  # steps that go nowhere, as happens when rounding errors limit their length
-_NOWHERE = 0.02  # the relative change that some weight must exceed over those steps
+_NOISY = 0.01  # rounding errors above this share of the tolerance can get steps refused
+_USUAL_TOL = 1e-6  # which the limit must meet, however rough the path may be
+_LOOSENING = 30  # of the tolerance, after a setback
+_MOST_SETBACKS = 4  # enough to loosen the finest usual tolerance, and then to try the coarsest
 _TAIL = 7  # beyond a margin of this - log(tol), a tailed loss is exponential to 0.1% of tol
 _SMALLEST_TRACKED = 1e-4  # under the cap, errors in weights count against this share of the typical
 _NEGLIGIBLE_SHIFT = 40  # time at a shift this far below the last is lost in rounding
@@ -56,7 +61,11 @@ class Moment:
 
 
 class Trajectory:
-    """`tol` is each step's relative error: in every weight if `entrywise`, else in the norm."""
+    """`tol` is each step's relative error: in every weight if `entrywise`, else in the norm.
+
+    Where rounding errors keep refusing steps, it is loosened as far as `coarsest`. `beat` is called
+    before each attempt at a step.
+    """
 
     def __init__(
         self,
@@ -64,19 +73,23 @@ class Trajectory:
         rows: Rows,
         loss: Loss | Coupled,
         start: Floats,
+        beat: Callable[[], None],
         *,
         tol: float,
+        coarsest: float,
         entrywise: bool,
         cap: float,
     ) -> None:
-        self._model, self._rows = model, rows
-        self._newton = Newton(model, rows, loss) if isinstance(loss, Coupled) else None
+        self._model, self._rows, self._beat = model, rows, beat
+        systems = Systems()
+        self._newton = Newton(model, rows, loss, systems) if isinstance(loss, Coupled) else None
         self._loss = loss if isinstance(loss, Loss) else EXPONENTIAL
         self._tol, self._entrywise, self._cap = tol, entrywise, cap
-        self._implicit = Implicit(model, rows, self._loss, tol)
+        self._implicit = Implicit(model, rows, self._loss, tol, systems)
         self._start_direction = unit(start)
         self._floor = length(start) / math.sqrt(len(start)) or 1.0
-        self._decay, self._checkpoint = 0.0, start
+        self._decay, self._watch, self._coarsest = 0.0, Watch(start), coarsest
+        self._least_noise = _NOISY * min(tol, _USUAL_TOL) / np.finfo(float).eps / rows.norms.max()
         self.steps = 0
         self.now = self._earlier = Moment(start, 0.0, -math.inf)
         self.point = self._evaluate(start)
@@ -91,6 +104,13 @@ class Trajectory:
         """Whether the last step was so long that it would have exposed any growing direction."""
         return self._bdf.last_step * self._decay >= _LONGEST / 10
 
+    @property
+    def rounding(self) -> float:
+        """About the rounding error of the margins that carry weight, relative to their size."""
+        point = self.point
+        errors = self._implicit.margin_rounding(point.predictor)
+        return float(point.multipliers @ errors / (point.multipliers @ np.abs(point.margins)))
+
     def advance(self) -> bool:
         """Take one step, or return False if none can be taken."""
         least = self.point.margins.min()
@@ -102,12 +122,17 @@ class Trajectory:
             self._start_decay()
         bdf, point = self._bdf, self.point
         self._set_error_scales()
-        if self.steps % _PATIENCE == _PATIENCE - 1:
-            if np.abs((point.weights - self._checkpoint) / self._error_scales).max() < _NOWHERE:
-                return False
-            self._checkpoint = point.weights
+        if self._watch.drifting(self.steps, point.weights, self._error_scales):
+            return False
+        noisy = self._noisy()
         anchor = _ANCHOR * length(point.weights) * self._start_direction if self.capped else 0
         for _ in range(_MOST_FAILURES):
+            self._beat()
+            if self._watch.setback(self.steps, point.weights, noisy):
+                if self._watch.setbacks > _MOST_SETBACKS:
+                    break
+                looser = max(min(_LOOSENING * self._tol, self._coarsest), self._tol)
+                self._tol = self._implicit.tol = looser
             if self.capped:
                 longest = _LONGEST if self._model.exact_curvature else _LONGEST_INEXACT
                 bdf.step = min(bdf.step, longest / self._decay)
@@ -117,7 +142,8 @@ class Trajectory:
             base, damping = base[:-1], 1 + gamma * self._decay
             if self.capped:
                 base = (base + gamma * self._decay * anchor) / damping
-            start = guess[:-1], point.multipliers, point.shift if self.capped else guess[-1]
+            shift = point.shift if self.capped else guess[-1]
+            start = Guess(guess[:-1], point.predictor, point.multipliers, point.pull, shift)
             found = (self._newton or self._implicit).solve(
                 start, base, gamma / damping, gamma, self._norm
             )
@@ -133,6 +159,11 @@ class Trajectory:
         """The moment at this fraction of the last step."""
         weights = self._bdf.before((1 - fraction) * self._bdf.last_step)[:-1]
         return Moment(weights, *self._clocks(fraction))
+
+    def _noisy(self) -> bool:
+        """Whether the margins are sums in which enough cancels for rounding to disturb a step."""
+        size = max(abs(float(self.point.margins.min())), 1)
+        return bool(np.abs(self.point.predictor).max() > self._least_noise * size)
 
     def _clocks(self, fraction: float) -> tuple[float, float]:
         """The log scale and log time. Time is the integral of exp(shift), by Gauss quadrature."""
@@ -161,19 +192,19 @@ class Trajectory:
             return self._newton.at(weights)
         slopes = self._loss.log_slopes(margins)
         multipliers = np.exp(slopes - slopes.max())
-        return Point(
-            weights, predictor, margins, multipliers / multipliers.sum(), -log_sum_exp(slopes)
-        )
+        multipliers /= multipliers.sum()
+        pull, shift = self._rows.combine(multipliers), -log_sum_exp(slopes)
+        return Point(weights, predictor, margins, multipliers, multipliers, pull, shift)
 
     def _start_decay(self) -> None:
         """Hold the margin at the cap. By Euler's identity, decay |w|**2 = degree * margin."""
         point, degree = self.point, self._model.degree
         excess = (point.margins.min() / self._cap) ** (1 / degree)
-        self.point = dataclasses.replace(
-            self._evaluate(point.weights / excess), multipliers=point.multipliers
-        )
+        held = self._evaluate(point.weights / excess)
         shift = self._cap + float(np.log(point.multipliers.max()))
-        self.point = point = dataclasses.replace(self.point, shift=shift)
+        self.point = point = dataclasses.replace(
+            point, weights=held.weights, predictor=held.predictor, margins=held.margins, shift=shift
+        )
         self.now = Moment(point.weights, math.log(excess), self.now.log_time)
         self._decay = degree * self._cap / float(point.weights @ point.weights)
         self._implicit.normalized = False
@@ -182,7 +213,7 @@ class Trajectory:
     def _restart(self) -> None:
         point = self.point
         self._set_error_scales()
-        slope = self._model.map.pull_back(point.weights, self._rows.combine(point.multipliers))
+        slope = self._model.map.pull_back(point.weights, point.pull)
         speed = self._norm(slope) + self._decay * self._norm(point.weights)
         step = _FIRST_STEP / speed if speed else math.inf
         self._bdf = Bdf(np.append(point.weights, point.shift), step)

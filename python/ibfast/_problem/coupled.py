@@ -5,7 +5,6 @@ import math
 
 import numpy as np
 
-from ibfast._problem.dense import Compressed
 from ibfast._problem.labels import Targets
 from ibfast._problem.losses import LOGISTIC, Loss, loss_named
 from ibfast._problem.rows import Rows
@@ -13,11 +12,13 @@ from ibfast._util.checks import Floats
 
 LOSSES = ("exponential", "logistic", "squared")
 _EXACT = 1e-290  # the squared loss of an exact fit, as in the native loop
+_BLOCK = 4096  # rows factored at a time, so that Ctrl-C is heard between them
 _STIFF = 0.01  # rows whose feedback on their own margins sums to less stay out of the Hessian
 
 
 class Coupled(abc.ABC):
     tailed: bool  # whether it tends to the exponential loss as the margins grow
+    quadratic: bool
 
     @abc.abstractmethod
     def log_total(self, margins: Floats) -> float: ...
@@ -27,8 +28,12 @@ class Coupled(abc.ABC):
         """Minus the derivatives."""
 
     @abc.abstractmethod
-    def root(self, margins: Floats, rows: Rows, gain: float) -> Floats:
-        """The Hessian in the predictor is R.T @ R, but for what is far below 1 / gain."""
+    def root(self, predictor: Floats, rows: Rows, gain: float) -> Floats:
+        """The Hessian in the predictor is A.T @ A, but for what is far below 1 / gain."""
+
+    @abc.abstractmethod
+    def gradient(self, predictor: Floats, rows: Rows) -> tuple[Floats, Floats | None]:
+        """Minus the gradient is ``rest + residuals @ A``. Returns those two; None stands for 0."""
 
     def shares(self, margins: Floats) -> Floats:
         """Minus the derivatives of the log loss."""
@@ -38,11 +43,11 @@ class Coupled(abc.ABC):
 class Squared(Coupled):
     """Its rows are not signed, so their margins are the outputs."""
 
-    tailed = False
+    tailed, quadratic = False, True
 
     def __init__(self, targets: Floats) -> None:
         self.targets = targets
-        self._root: Floats | None = None
+        self._reduced: tuple[Floats, Floats] | None = None
 
     def log_total(self, margins: Floats) -> float:
         return float(np.log(max(np.square(self.slopes(margins)).sum() / 2, _EXACT)))
@@ -50,17 +55,38 @@ class Squared(Coupled):
     def slopes(self, margins: Floats) -> Floats:
         return self.targets.ravel() - margins
 
-    def root(self, margins: Floats, rows: Rows, gain: float) -> Floats:
-        if self._root is None:
-            each = Compressed(rows.examples).rows
-            self._root = np.asarray(np.kron(np.eye(self.targets[0].size), each), np.float64)
-        return self._root
+    def root(self, predictor: Floats, rows: Rows, gain: float) -> Floats:
+        return self._reduce(rows)[0]
+
+    def gradient(self, predictor: Floats, rows: Rows) -> tuple[Floats, Floats | None]:
+        root, targets = self._reduce(rows)
+        return np.zeros_like(predictor), targets - root @ predictor
+
+    def _reduce(self, rows: Rows) -> tuple[Floats, Floats]:
+        """No more rows than columns, and their targets, with the same loss up to a constant.
+
+        What no predictor can fit is gone from these, so its rounding errors are too.
+        """
+        if self._reduced is None:
+            examples, targets = rows.examples, self.targets.reshape(len(self.targets), -1)
+            count, size = examples.shape
+            if count > size:
+                # With the largest rows first, Householder's method is accurate for every row.
+                order = np.argsort(-rows.norms[:: targets.shape[1]])
+                both = np.empty((0, size + targets.shape[1]))
+                for block in np.array_split(order, -(-count // _BLOCK)):
+                    more = np.hstack([examples[block], targets[block]])
+                    both = np.asarray(np.linalg.qr(np.vstack([both, more]), mode="r"))
+                examples, targets = both[:size, :size], both[:size, size:]
+            root = np.asarray(np.kron(np.eye(targets.shape[1]), examples), np.float64)
+            self._reduced = root, targets.T.ravel()
+        return self._reduced
 
 
 class Softmax(Coupled):
     """An example's loss is the logistic loss of the soft minimum of its class's leads."""
 
-    tailed = True
+    tailed, quadratic = True, False
 
     def __init__(self, classes: int) -> None:
         self._rivals = classes - 1
@@ -74,9 +100,9 @@ class Softmax(Coupled):
     def shares(self, margins: Floats) -> Floats:
         return np.exp(self._log_slopes(margins) - self.log_total(margins))
 
-    def root(self, margins: Floats, rows: Rows, gain: float) -> Floats:
+    def root(self, predictor: Floats, rows: Rows, gain: float) -> Floats:
         # An example's Hessian is diag(p) - outer(p, p). Its root is (I - outer(u, u)) diag(roots).
-        probabilities = self.slopes(margins)
+        probabilities = self.slopes(rows.margins(predictor))
         chosen = np.flatnonzero(probabilities * rows.norms**2 * gain * len(rows) > _STIFF)
         chosen = chosen if len(chosen) else np.array([probabilities.argmax()])
         _, starts, groups = np.unique(
@@ -88,7 +114,10 @@ class Softmax(Coupled):
             (roots / np.sqrt(1 + np.sqrt(rest))[groups])[:, None],
             roots[:, None] * rows[chosen],
         )
-        return Compressed(scaled - u * np.add.reduceat(u * scaled, starts)[groups]).rows
+        return np.asarray(scaled - u * np.add.reduceat(u * scaled, starts)[groups])
+
+    def gradient(self, predictor: Floats, rows: Rows) -> tuple[Floats, Floats | None]:
+        return rows.combine(self.slopes(rows.margins(predictor))), None
 
     def _soft(self, margins: Floats) -> Floats:
         return -np.asarray(np.logaddexp.reduce(-margins.reshape(-1, self._rivals), axis=1))

@@ -70,11 +70,13 @@ class Loss(abc.ABC):
     ) -> tuple[Floats, Floats]:
         """Solve q = exp(shift) slope(v), where v = margins + stiffness (q - start).
 
-        Returns q and the decay at v. This form holds wherever the loss is exponential: then
+        Returns q and v. This form holds wherever the loss is exponential: then
         x = stiffness * q solves x + log(x) = a constant, which defines the Wright omega function.
         """
         scaled = special.wrightomega(np.log(stiffness) + stiffness * start + (shift - margins))
-        return scaled / stiffness, np.ones_like(margins)
+        q = scaled / stiffness
+        large = shift - np.log(np.maximum(scaled, 1) / stiffness)
+        return q, np.where(scaled > 1, large, margins + (scaled - stiffness * start))
 
     def smoothed(self, margins: Floats) -> Smoothed:
         # Every loss here is exponential far out, and a shift keeps the digits of the differences.
@@ -132,7 +134,7 @@ class _Logistic(Loss):
             slope = special.expit(u)
             u -= (a * slope + u - b) / (a * slope * (1 - slope) + 1)
         u[mirrored] *= -1
-        return math.exp(shift) * special.expit(u), special.expit(-u)
+        return math.exp(shift) * special.expit(u), -u
 
     def inverse(self, log_loss: float) -> float:
         if log_loss < -self._TAIL:

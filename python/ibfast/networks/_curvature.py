@@ -15,10 +15,20 @@ from ibfast._util.checks import Floats
 
 _DIFFERENCE = 3e-8  # relative step of a forward difference: about the root of the rounding error
 _SMALLEST_STEPPED = 1e-4  # weights below this share of the largest take the step of that size
+_LEAST_SCALE = 1e-100  # of a coordinate that cannot move, so that one may still divide by it
+
+
+def _roots(diagonal: Floats) -> Floats:
+    return np.sqrt(np.abs(diagonal)) + _LEAST_SCALE
 
 
 class Curvature(abc.ABC):
     negatives = 0  # among the eigenvalues of B
+
+    @property
+    def scales(self) -> Floats | float:
+        """About the root of the diagonal of ``J @ inv(B) @ J.T``, up to a common factor."""
+        return 1.0
 
     @abc.abstractmethod
     def solve(self, values: Floats) -> Floats:
@@ -33,26 +43,30 @@ class Blocks(Curvature):
     """For layers that multiply group by group."""
 
     def __init__(self, map: "core.Map", pairs: int, weights: Floats, upstream: Floats) -> None:
-        self._map, self._pairs, self._weights = map, pairs, weights
+        self._map, self._weights = map, weights
         self._factors = core.ProductCurvature(pairs, weights, upstream)
         self.negatives = self._factors.negatives
+        # J inv(B) J' has blocks of 2 x 2 at most, so two products reveal it.
+        self._real, self._imaginary = slice(pairs), slice(pairs, 2 * pairs)
+        probe = np.ones(len(upstream))
+        probe[self._imaginary] = 0
+        self._diagonal, self._across = self._middle(probe), None
+        if pairs:
+            self._across = self._diagonal[self._imaginary].copy()
+            self._diagonal[self._imaginary] = self._middle(1 - probe)[self._imaginary]
 
     def solve(self, values: Floats) -> Floats:
         return self._factors.solve(values)
 
+    @property
+    def scales(self) -> Floats:
+        return _roots(self._diagonal)
+
     def gram(self, rows: Floats) -> Floats:
-        # The middle factor has blocks of 2 x 2 at most, so two products reveal it.
-        real, imaginary = slice(self._pairs), slice(self._pairs, 2 * self._pairs)
-        probe = np.ones(rows.shape[1])
-        probe[imaginary] = 0
-        diagonal = self._middle(probe)
-        if not self._pairs:
-            return (rows * diagonal) @ rows.T
-        across = diagonal[imaginary].copy()
-        diagonal[imaginary] = self._middle(1 - probe)[imaginary]
-        product = rows * diagonal
-        product[:, real] += rows[:, imaginary] * across
-        product[:, imaginary] += rows[:, real] * across
+        product = rows * self._diagonal
+        if self._across is not None:
+            product[:, self._real] += rows[:, self._imaginary] * self._across
+            product[:, self._imaginary] += rows[:, self._real] * self._across
         return product @ rows.T
 
     def _middle(self, vector: Floats) -> Floats:
@@ -69,6 +83,10 @@ class Entrywise(Curvature):
 
     def solve(self, values: Floats) -> Floats:
         return values / self._diagonal
+
+    @property
+    def scales(self) -> Floats:
+        return _roots(self._middle)
 
     def gram(self, rows: Floats) -> Floats:
         return np.asarray((rows * self._middle) @ rows.T)

@@ -1,0 +1,122 @@
+"""The linear system of a Newton step, in the space of the stiff rows A:
+
+    (I + h A M A') u = b,    where M = J inv(B) J' is what `Curvature.gram` applies.
+
+Forming A M A' squares the condition number of A. Where rows are dependent, as with tied margins,
+or columns differ in scale, that rounds the identity away, and with it the slow directions that the
+flow is following. A QR factorisation with pivoting gives A = Q R, where R is a well-conditioned
+matrix times a diagonal of falling scales. Then I + h R M R' is only badly *scaled*, which a
+symmetric factorisation does not mind. It costs several times as much, so it is used on demand.
+"""
+
+import numpy as np
+from scipy import linalg
+
+from ibfast._problem.dense import Compressed, Symmetric
+from ibfast._problem.rows import Rows
+from ibfast._util.checks import Floats
+from ibfast.networks._curvature import Curvature
+
+_MOST_CONDITION = 1e9  # leaves seven digits, which is enough for Newton's method
+_ROUNDING = 2e-15  # of an entry of R, relative to the largest in its column
+_MOST_FAILURES = 10  # of Newton's method, after which its systems are suspected anyway
+
+
+def centred(rows: Rows, pull: Floats) -> Floats:
+    """Rows that are leads of one class over another pull all classes by a sum of zero.
+
+    Nothing resists the rounding errors of that sum, and over a large column they outweigh the
+    true pull over a small one.
+    """
+    count, size = rows.examples.shape
+    if rows.size == size or len(rows) * size == count * rows.size:  # one output, or real targets
+        return pull
+    table = pull.reshape(-1, size)
+    return np.asarray(table - table.mean(axis=0)).ravel()
+
+
+class Graded:
+    """``original = Q @ rows``, as for `Compressed`. Pivoting sees the columns times `scales`."""
+
+    def __init__(self, original: Floats, scales: Floats | float) -> None:
+        scaled = original * scales
+        # With the largest rows first, Householder's method is accurate for every row.
+        order = np.argsort(-np.abs(scaled).max(axis=1))
+        q, r, pivots = linalg.qr(scaled[order], mode="economic", pivoting=True, check_finite=False)
+        self.q, self.rows = np.empty_like(q), np.empty_like(r)
+        self.q[order], self.rows[:, pivots] = q, r
+        # What is left of a large column that depends on others must not pass for a small one.
+        self.rows[np.abs(self.rows) < _ROUNDING * np.abs(self.rows).max(axis=0)] = 0
+        self.rows /= scales
+
+    def reduce(self, values: Floats) -> Floats:
+        return values @ self.q
+
+    def expand(self, values: Floats) -> Floats:
+        return self.q @ values
+
+
+class System:
+    """Solves for u = Q y + what lies outside the range of Q, where the matrix is the identity."""
+
+    def __init__(self, rows: Floats, curvature: Curvature, h: float, graded: bool) -> None:
+        self._reduced = Graded(rows, curvature.scales) if graded else Compressed(rows)
+        self.rows = np.asarray(self._reduced.rows, np.float64)  # R
+        self._square = len(self.rows) == len(rows)
+        self._gram = h * curvature.gram(self.rows)
+        self._scales = 1 / np.sqrt(1 + np.abs(self._gram.diagonal()))
+        matrix = (np.eye(len(self.rows)) + self._gram) * self._scales * self._scales[:, None]
+        self._factors = Symmetric(matrix)
+        # Otherwise the full Jacobian has a direction that grows faster than the step can follow.
+        self.stable = self._factors.negatives == curvature.negatives
+
+    @property
+    def accurate(self) -> bool:
+        """Whether the condition number is moderate, as one solve of no special kind shows."""
+        probe = np.cos(np.arange(len(self.rows)) ** 2)
+        return bool(np.abs(self._factors.solve(probe)).max() < _MOST_CONDITION)
+
+    def split(self, values: Floats) -> tuple[Floats, Floats | float]:
+        """``Q.T @ values``, and the part of the values that Q does not reach."""
+        inside = self._reduced.reduce(values)
+        return inside, 0.0 if self._square else values - self.expand(inside)
+
+    def expand(self, values: Floats) -> Floats:
+        return self._reduced.expand(values)
+
+    def solve(self, values: Floats) -> Floats:
+        """``inv(I + h R M R') @ values``."""
+        return np.asarray(self._scales * self._factors.solve(self._scales * values))
+
+    def feedback(self) -> Floats:
+        """For each row, the diagonal of h A M A' that is left once all other rows have answered.
+
+        It is 1 / d - 1, where d is the diagonal of the system's inverse. This needs `graded`.
+        """
+        assert isinstance(self._reduced, Graded)
+        q = self._reduced.q
+        scaled = q * self._scales
+        inside = np.vecdot(scaled, self._factors.solve(scaled.T).T)
+        leverages = np.vecdot(q, q)
+        outside = 0 if self._square else np.maximum(1 - leverages, 0)
+        return np.asarray(np.abs((leverages - inside) / (outside + inside)))
+
+
+class Systems:
+    """Factors one system after another, the quick way until that proves too coarse."""
+
+    def __init__(self) -> None:
+        self.graded = False
+        self._failures = 0
+
+    def factor(self, rows: Floats, curvature: Curvature, h: float) -> System:
+        system = System(rows, curvature, h, self.graded)
+        if self.graded or system.accurate:
+            return system
+        self.graded = True
+        return System(rows, curvature, h, True)
+
+    def failed(self) -> None:
+        """Newton's method did not converge."""
+        self._failures += 1
+        self.graded |= self._failures >= _MOST_FAILURES
