@@ -26,9 +26,7 @@ from ibfast._util.errors import warn_unconverged
 from ibfast._util.progress import Progress
 from ibfast._util.threads import resolve_threads
 from ibfast.networks import Network
-from ibfast.solvers._euclidean import separate
-from ibfast.solvers._least_squares import LeastSquares
-from ibfast.solvers._penalty import Geometry, checked_penalty
+from ibfast.solvers import Geometry, LeastSquares, Penalty, checked_penalty, separate
 from ibfast.training._history import checked_keep
 from ibfast.training._problem import Init, Problem, pose
 from ibfast.training._run import Run
@@ -43,6 +41,7 @@ _FINEST, _COARSEST = 1e-9, 1e-4  # a step's error, where the path picks the limi
 _STEP_SHARE = 1000  # the errors of about this many steps add up
 _LEAST_STEP_ERROR = 1e-13  # below it, rounding would refuse every step
 _ROUNDING_FLOOR = 30  # rounding errors of a margin, below which a residual falls only by chance
+_FIT_STRIDE = 8  # steps between measurements of the distance to a best fit, which cost as much
 _FIT_SHARE = 0.01  # of tol: the distance to a best fit at which nothing is left to follow
 _PULL_ROUNDING = 1e-13  # of the gradient, relative to the sum of its terms' sizes
 _OUTPUT_ROUNDING = 2e-15  # of a residual, relative to the output that it was taken from
@@ -119,7 +118,7 @@ def flow(
                 return _to_target(job, time, level)
             if loss == "squared":
                 return _to_fit(job)
-            separate(rows, _ROUGH)  # only to refuse data that has no limit direction
+            separate(job.examples, problem.targets, threads)  # else there is no limit direction
             return _to_limit(job)
 
 
@@ -181,7 +180,8 @@ def _advance(path: Trajectory) -> str:
 
 def _to_limit(job: _Job) -> Run:
     problem, observer, tol = job.problem, job.observer, job.tol
-    model, geometry = problem.model, _geometry(problem)
+    model, penalty = problem.model, _penalty(problem)
+    geometry = None if penalty is None else penalty._geometry(model.basis.shape)
     # A convex penalty has the same minimum along any path, so the path needs little accuracy.
     unique = geometry is not None and geometry.convex
     accuracy = _ROUGH if unique else min(max(tol, _FINEST), _COARSEST)
@@ -210,9 +210,7 @@ def _to_limit(job: _Job) -> Run:
     run = observer.run(Moment(weights, 0, math.inf), path.steps, reason, False)
     dual, pull = _witness(job.rows, point)
     witness = job.rows.by_example(dual), job.rows.scale * model.basis.decode(pull)
-    residual = limit_residual(
-        run.net, run.weights, job.examples, problem.targets, geometry, *witness
-    )
+    residual = limit_residual(run, job.examples, problem.targets, penalty, witness, tol)
     if settled and residual <= tol:
         return dataclasses.replace(run, stop_reason="limit", converged=True)
     state = f"a residual of {residual:.3g}, above tol={tol:g}"
@@ -243,8 +241,12 @@ def _estimate(job: _Job, geometry: Geometry | None, point: Point) -> float:
 def _to_fit(job: _Job) -> Run:
     observer, tol = job.observer, job.tol
     path = job.trajectory(job.step_error, _COARSEST, True, math.inf)
-    reason = ""
-    while not reason and (distance := job.distance_to_fit(path.point)) > tol * _FIT_SHARE:
+    reason, distance = "", math.inf
+    while not reason:
+        if path.steps % _FIT_STRIDE == 0:
+            distance = job.distance_to_fit(path.point)
+        if distance <= tol * _FIT_SHARE:
+            break
         observer.record(path.steps, path.now, path.point, residual=distance)
         reason = _advance(path)
     observer.record(path.steps, path.now, path.point, last=True)
@@ -259,13 +261,13 @@ def _to_fit(job: _Job) -> Run:
     return run
 
 
-def _geometry(problem: Problem) -> Geometry | None:
-    """Of the penalty that the limit must meet."""
+def _penalty(problem: Problem) -> Penalty | None:
+    """The one that the limit must meet."""
     shape = problem.model.basis.shape
     penalty = problem.net.penalty(shape[problem.targets.outputs > 1 :])
     if penalty is None or not problem.model.reaches_penalty:
         return None
-    return checked_penalty(penalty)._geometry(shape)
+    return checked_penalty(penalty)
 
 
 def _to_target(job: _Job, time: float | None, level: float | None) -> Run:

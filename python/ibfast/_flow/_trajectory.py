@@ -43,6 +43,7 @@ _FIRST_STEP = 0.5  # moves the weights by this share of the tolerance
 _MOST_FAILURES = 100  # in a row, which shrink a step by far more than rounding resolves
 _NOISY = 0.01  # rounding errors above this share of the tolerance can get steps refused
 _USUAL_TOL = 1e-6  # which the limit must meet, however rough the path may be
+_UPHILL = 0.5  # a relative rise of the log loss that no step's own error explains
 _LOOSENING = 30  # of the tolerance, after a setback
 _MOST_SETBACKS = 4  # enough to loosen the finest usual tolerance, and then to try the coarsest
 _TAIL = 7  # beyond a margin of this - log(tol), a tailed loss is exponential to 0.1% of tol
@@ -120,45 +121,66 @@ class Trajectory:
             self._restart()
         if not (self.capped or self._newton) and least >= self._cap:
             self._start_decay()
-        bdf, point = self._bdf, self.point
         self._set_error_scales()
-        if self._watch.drifting(self.steps, point.weights, self._error_scales):
+        if self._watch.drifting(self.steps, self.point.weights, self._error_scales):
             return False
-        noisy = self._noisy()
-        anchor = _ANCHOR * length(point.weights) * self._start_direction if self.capped else 0
-        for _ in range(_MOST_FAILURES):
+        noisy, failures = self._noisy(), 0
+        while self._watch.setbacks <= _MOST_SETBACKS:
             self._beat()
-            if self._watch.setback(self.steps, point.weights, noisy):
-                if self._watch.setbacks > _MOST_SETBACKS:
-                    break
-                looser = max(min(_LOOSENING * self._tol, self._coarsest), self._tol)
-                self._tol = self._implicit.tol = looser
+            if self._watch.setback(self.steps, self.point.weights, noisy):
+                self._loosen()
             if self.capped:
                 longest = _LONGEST if self._model.exact_curvature else _LONGEST_INEXACT
-                bdf.step = min(bdf.step, longest / self._decay)
-            if not 0 < bdf.step < _LARGEST_STEP:
+                self._bdf.step = min(self._bdf.step, longest / self._decay)
+            if not 0 < self._bdf.step < _LARGEST_STEP:
                 break
-            guess, base, gamma = bdf.propose()
-            base, damping = base[:-1], 1 + gamma * self._decay
-            if self.capped:
-                base = (base + gamma * self._decay * anchor) / damping
-            shift = point.shift if self.capped else guess[-1]
-            start = Guess(guess[:-1], point.predictor, point.multipliers, point.pull, shift)
-            found = (self._newton or self._implicit).solve(
-                start, base, gamma / damping, gamma, self._norm
-            )
-            if found is None:
-                bdf.fail()
-            elif bdf.judge(np.append(found.weights, found.shift), lambda x: self._norm(x[:-1])):
-                self.point, self._earlier, self.steps = found, self.now, self.steps + 1
-                self.now = Moment(found.weights, *self._clocks(1.0))
+            if self._attempt():
                 return True
+            failures += 1
+            if failures % _MOST_FAILURES == 0:
+                if not (noisy and self._loosen()):
+                    break
+                self._restart()
         return False
 
     def within(self, fraction: float) -> Moment:
         """The moment at this fraction of the last step."""
         weights = self._bdf.before((1 - fraction) * self._bdf.last_step)[:-1]
         return Moment(weights, *self._clocks(fraction))
+
+    def _attempt(self) -> bool:
+        """Try the planned step, and plan the next one."""
+        bdf, point = self._bdf, self.point
+        guess, base, gamma = bdf.propose()
+        # The decay is linear, so it is solved for exactly: it divides the step's equation.
+        base, damping, shift = base[:-1], 1 + gamma * self._decay, guess[-1]
+        if self.capped:
+            anchor = _ANCHOR * length(point.weights) * self._start_direction
+            base, shift = (base + gamma * self._decay * anchor) / damping, point.shift
+        start = Guess(guess[:-1], point.predictor, point.multipliers, point.pull, shift)
+        method = self._newton or self._implicit
+        found = method.solve(start, base, gamma / damping, gamma, self._norm)
+        if found is None or self._uphill(found):
+            bdf.fail()
+            return False
+        if not bdf.judge(np.append(found.weights, found.shift), lambda x: self._norm(x[:-1])):
+            return False
+        self.point, self._earlier, self.steps = found, self.now, self.steps + 1
+        self.now = Moment(found.weights, *self._clocks(1.0))
+        return True
+
+    def _uphill(self, found: Point) -> bool:
+        """The loss never rises along a flow, so a step that raises it has followed rounding."""
+        if self._newton or not self._implicit.systems.graded:
+            return False
+        before, after = (self._loss.log_total(one.margins) for one in (self.point, found))
+        return after - before > _UPHILL * max(abs(before), 1)
+
+    def _loosen(self) -> bool:
+        if self._tol >= self._coarsest:
+            return False
+        self._tol = self._implicit.tol = min(_LOOSENING * self._tol, self._coarsest)
+        return True
 
     def _noisy(self) -> bool:
         """Whether the margins are sums in which enough cancels for rounding to disturb a step."""

@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 from ibfast._problem.labels import Targets
 from ibfast._problem.vectors import length
 from ibfast._util.checks import Floats
-from ibfast.networks import Network
-from ibfast.solvers._penalty import Geometry
+from ibfast.solvers import Checker, Penalty, stationarity
+from ibfast.training import Run
 
 # Over a large column the pull cancels to almost nothing, which no float64 multipliers can express.
 # So it counts if it is the multipliers' sum over data that differs from X by this relative error.
@@ -35,47 +35,41 @@ def weight_residual(weights: Floats, gradient: Floats, slack: float, degree: flo
 
 
 def limit_residual(
-    net: Network,
-    layers: list[Floats],
+    run: Run,
     examples: NDArray[Any],
     targets: Targets,
-    geometry: Geometry | None,
-    dual: Floats,
-    pull: Floats,
+    penalty: Penalty | None,
+    witness: tuple[Floats, Floats],
+    tol: float,
 ) -> float:
-    """The larger of the residuals of the weights and of the predictor.
+    """The larger of the residuals of the weights and, if those are within `tol`, of the predictor.
 
-    `dual` is (N,), or (N, outputs) with zeros for each example's own class. `pull` has the
-    predictor's shape.
+    The witness holds multipliers, of shape (N,) or (N, outputs), and their pull.
     """
-    flat, beta = examples.reshape(len(examples), -1), np.asarray(net.predictor(layers), np.float64)
-    scores = np.einsum("nd,kd->nk", flat, beta.reshape(targets.outputs, -1))
-    dual = dual.reshape(scores.shape)
-    if targets.labels is None:
-        margins, used = scores * targets.signs[:, None], np.ones(scores.shape, bool)
-        signed = dual * targets.signs[:, None]
-    else:
-        used = np.arange(targets.outputs) != targets.labels[:, None]
-        margins = scores[~used][:, None] - scores
-        signed = np.where(used, -dual, dual.sum(axis=1, keepdims=True))
-    margins, multipliers = margins[used], dual[used]
-    if not (margins.min() > 0 and multipliers.min() >= 0):
+    net, (dual, pull), check = run.net, witness, Checker(examples, targets)
+    beta = run.predictor
+    if not (np.isfinite(beta).all() and dual.min() >= 0 and dual.max() > 0):
         return math.inf
-    support = np.flatnonzero(dual.any(axis=1))
-    signed, heavy = signed[support].T, flat[support].astype(np.float64)
-    exact, rounding = signed @ heavy, _DATA_ROUNDING * (np.abs(signed) @ np.abs(heavy))
-    pull = np.clip(pull.reshape(exact.shape), exact - rounding, exact + rounding)
-    gradient = net.backward(layers, pull.reshape(beta.shape))
+    margins = check.margins(beta)
+    if not margins.min() > 0:
+        return math.inf
+    exact, rounding = check.pull(dual), _DATA_ROUNDING * check.terms(dual)
+    pull = np.clip(pull.ravel(), exact - rounding, exact + rounding)
+    gradient = net.backward(run.weights, pull.reshape(np.shape(net.predictor(run.weights))))
+    by_row = (
+        dual if targets.labels is None else dual[~np.eye(dual.shape[1], dtype=bool)[targets.labels]]
+    )
     residual = weight_residual(
-        np.concatenate([np.ravel(layer) for layer in layers]),
+        np.concatenate([np.ravel(layer) for layer in run.weights]),
         np.concatenate([np.ravel(layer) for layer in gradient]),
-        float(multipliers @ (margins - margins.min())),
+        float(by_row @ (margins - margins.min())),
         net.degree,
     )
-    if geometry is not None:
-        basis = geometry.basis
-        predictor, pull = (basis.encode(one.reshape(basis.shape)) for one in (beta, pull))
-        residual = float(
-            np.maximum(residual, geometry.residual(predictor, margins, multipliers, pull))
-        )
+    residual = float(np.maximum(residual, abs(margins.min() - 1)))
+    if penalty is not None and residual <= tol:
+        found = check.residual(penalty._geometry(beta.shape), beta, dual)
+        if not found <= tol:  # this finds multipliers with more digits
+            y = targets.signs if targets.labels is None else targets.labels
+            found = stationarity(examples, y, beta, penalty).residual
+        residual = float(np.maximum(residual, found))
     return residual if math.isfinite(residual) else math.inf
