@@ -81,7 +81,7 @@ def test_a_subclass_does_not_stop_at_a_saddle():
 @pytest.mark.parametrize(
     ("net", "options"),
     [
-        (ib.Diagonal(5), {"init": 1e-6}),
+        (ib.Diagonal(5), {"init": 1e-12}),
         (ib.Diagonal(2), {"tol": 1e-15}),
         (ib.Diagonal(2), {"init": [np.zeros(64)] * 2}),
         (ib.Diagonal(2), {"init": [np.arange(64) < 3] * 2}),

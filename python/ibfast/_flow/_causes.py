@@ -49,7 +49,8 @@ def explain(
 
 def _data(flat: NDArray[Any]) -> Iterator[_Suspect]:
     def sizes(axis: int) -> NDArray[Any]:
-        return np.abs(np.array([flat.max(axis=axis), flat.min(axis=axis)], float)).max(axis=0)
+        ends = np.array([flat.max(axis=axis), flat.min(axis=axis)], float)
+        return np.asarray(np.abs(ends).max(axis=0))
 
     remedies = "X / abs(X).max(axis=0)", "X / abs(X).max(axis=1, keepdims=True)"
     for axis, (name, remedy) in enumerate(zip(("column", "row"), remedies, strict=True)):

@@ -14,7 +14,7 @@ from ibfast._flow._causes import explain
 from ibfast._flow._implicit import Point, column_sizes
 from ibfast._flow._observer import Observer
 from ibfast._flow._trajectory import Moment, Trajectory
-from ibfast._flow._verdict import limit_residual, weight_residual
+from ibfast._flow._verdict import limit_residual, weight_residual, within_rounding
 from ibfast._problem.basis import Basis
 from ibfast._problem.coupled import Squared, loss_of
 from ibfast._problem.rows import Rows, rows_of
@@ -181,37 +181,39 @@ def _advance(path: Trajectory) -> str:
 def _to_limit(job: _Job) -> Run:
     problem, observer, tol = job.problem, job.observer, job.tol
     model, penalty = problem.model, _penalty(problem)
-    geometry = None if penalty is None else penalty._geometry(model.basis.shape)
+    geometry = None if penalty is None else checked_penalty(penalty)._geometry(model.basis.shape)
     # A convex penalty has the same minimum along any path, so the path needs little accuracy.
     unique = geometry is not None and geometry.convex
     accuracy = _ROUGH if unique else min(max(tol, _FINEST), _COARSEST)
     path = job.trajectory(accuracy, _ROUGH, not unique, _cap(tol))
-    estimate, settled = math.inf, False
+    # Near the rounding errors the residual jitters, so the best point so far is kept.
+    least, best = math.inf, None
     while True:
-        observer.record(path.steps, path.now, path.point, residual=estimate)
+        observer.record(path.steps, path.now, path.point, residual=least)
         if reason := _advance(path):
             break
         reason = "precision"
         # Without a penalty to check against, a tiny weight that is about to grow would pass.
         if path.capped and (geometry is not None or path.stable or not model.exact_curvature):
-            settled = True
-            last, estimate = estimate, _estimate(job, geometry, path.point)
+            estimate = _estimate(job, geometry, path.point)
+            if improved := estimate < least:
+                least, best = estimate, path.point
+            floor = _ROUNDING_FLOOR * path.rounding if path.rounding > tol else tol / 2
             # Aim well below the tolerance while that is cheap, to leave room for other checks.
-            if estimate <= tol / 10 or last <= estimate <= tol / 2:
-                break
-            if last <= estimate <= _ROUNDING_FLOOR * path.rounding and path.rounding > tol:
+            if least <= (tol / 10 if improved else floor):
                 break
         if path.now.log_scale > _LAST_LOG_SCALE:
             break
-    point = path.point
-    observer.record(path.steps, path.now, point, last=True)
+    point = best or path.point
+    end = dataclasses.replace(path.now, weights=point.weights)
+    observer.record(path.steps, end, point, last=True)
     margin = point.margins.min()
-    weights = path.now.weights / (margin ** (1 / model.degree) if margin > 0 else 1)
+    weights = point.weights / (margin ** (1 / model.degree) if margin > 0 else 1)
     run = observer.run(Moment(weights, 0, math.inf), path.steps, reason, False)
     dual, pull = _witness(job.rows, point)
     witness = job.rows.by_example(dual), job.rows.scale * model.basis.decode(pull)
     residual = limit_residual(run, job.examples, problem.targets, penalty, witness, tol)
-    if settled and residual <= tol:
+    if best and residual <= tol:
         return dataclasses.replace(run, stop_reason="limit", converged=True)
     state = f"a residual of {residual:.3g}, above tol={tol:g}"
     state = state if tol < residual < math.inf else f"a margin of {run.margin:.3g}"
@@ -222,7 +224,10 @@ def _to_limit(job: _Job) -> Run:
 def _witness(rows: Rows, point: Point) -> tuple[Floats, Floats]:
     """Multipliers that are not negative, and their pull."""
     dual = np.maximum(point.dual, 0)
-    return dual, point.pull + rows.combine(dual - point.dual)
+    support = np.flatnonzero(dual)
+    pull = point.pull + rows.combine(dual - point.dual)
+    terms = dual[support] @ np.abs(rows[support])
+    return dual, within_rounding(pull, rows.combine(dual), terms / 2)  # half, to leave room
 
 
 def _estimate(job: _Job, geometry: Geometry | None, point: Point) -> float:
@@ -267,7 +272,7 @@ def _penalty(problem: Problem) -> Penalty | None:
     penalty = problem.net.penalty(shape[problem.targets.outputs > 1 :])
     if penalty is None or not problem.model.reaches_penalty:
         return None
-    return checked_penalty(penalty)
+    return penalty
 
 
 def _to_target(job: _Job, time: float | None, level: float | None) -> Run:

@@ -44,6 +44,7 @@ _MOST_FAILURES = 100  # in a row, which shrink a step by far more than rounding 
 _NOISY = 0.01  # rounding errors above this share of the tolerance can get steps refused
 _USUAL_TOL = 1e-6  # which the limit must meet, however rough the path may be
 _UPHILL = 0.5  # a relative rise of the log loss that no step's own error explains
+_COARSE_MULTIPLIERS = 1e-11  # `rounding` above which only a graded system finds them well enough
 _LOOSENING = 30  # of the tolerance, after a setback
 _MOST_SETBACKS = 4  # enough to loosen the finest usual tolerance, and then to try the coarsest
 _TAIL = 7  # beyond a margin of this - log(tol), a tailed loss is exponential to 0.1% of tol
@@ -230,6 +231,7 @@ class Trajectory:
         self.now = Moment(point.weights, math.log(excess), self.now.log_time)
         self._decay = degree * self._cap / float(point.weights @ point.weights)
         self._implicit.normalized = False
+        self._implicit.systems.graded |= self.rounding > _COARSE_MULTIPLIERS
         self._restart()
 
     def _restart(self) -> None:

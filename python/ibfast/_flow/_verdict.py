@@ -13,12 +13,17 @@ from numpy.typing import NDArray
 from ibfast._problem.labels import Targets
 from ibfast._problem.vectors import length
 from ibfast._util.checks import Floats
-from ibfast.solvers import Checker, Penalty, stationarity
+from ibfast.solvers import Checker, Penalty, checked_penalty, stationarity
 from ibfast.training import Run
 
 # Over a large column the pull cancels to almost nothing, which no float64 multipliers can express.
 # So it counts if it is the multipliers' sum over data that differs from X by this relative error.
 _DATA_ROUNDING = 16 * np.finfo(float).eps
+
+
+def within_rounding(pull: Floats, total: Floats, terms: Floats) -> Floats:
+    """The nearest to `pull` that rounding allows for a sum, given the sum of its terms' sizes."""
+    return np.asarray(np.clip(pull, total - _DATA_ROUNDING * terms, total + _DATA_ROUNDING * terms))
 
 
 def weight_residual(weights: Floats, gradient: Floats, slack: float, degree: float) -> float:
@@ -53,8 +58,7 @@ def limit_residual(
     margins = check.margins(beta)
     if not margins.min() > 0:
         return math.inf
-    exact, rounding = check.pull(dual), _DATA_ROUNDING * check.terms(dual)
-    pull = np.clip(pull.ravel(), exact - rounding, exact + rounding)
+    pull = within_rounding(pull.ravel(), check.pull(dual), check.terms(dual))
     gradient = net.backward(run.weights, pull.reshape(np.shape(net.predictor(run.weights))))
     by_row = (
         dual if targets.labels is None else dual[~np.eye(dual.shape[1], dtype=bool)[targets.labels]]
@@ -67,7 +71,7 @@ def limit_residual(
     )
     residual = float(np.maximum(residual, abs(margins.min() - 1)))
     if penalty is not None and residual <= tol:
-        found = check.residual(penalty._geometry(beta.shape), beta, dual)
+        found = check.residual(checked_penalty(penalty)._geometry(beta.shape), beta, dual)
         if not found <= tol:  # this finds multipliers with more digits
             y = targets.signs if targets.labels is None else targets.labels
             found = stationarity(examples, y, beta, penalty).residual
