@@ -1,0 +1,82 @@
+"""What every kind of flow works with, whatever it is to reach."""
+
+import dataclasses
+import functools
+import math
+from typing import Any
+
+from numpy.typing import NDArray
+
+from ibfast._flow._causes import explain
+from ibfast._flow._implicit import Point
+from ibfast._flow._observer import Observer
+from ibfast._flow._trajectory import Trajectory
+from ibfast._problem.basis import Basis
+from ibfast._problem.rows import Rows
+from ibfast.solvers import LeastSquares
+from ibfast.training._problem import Problem
+from ibfast.training._run import Run
+
+_MOST_STEPS = 200_000
+_CAP_TIMES_TOL = 300  # holding the margin turns the direction by 1 / cap, far less than tol
+_LEAST_CAP = 1e6  # below it, a deep network may not have chosen its limit yet
+_MOST_CAP = 1e12  # above it, rounding hides differences of 1 between margins
+_STEP_SHARE = 1000  # the errors of about this many steps add up
+_LEAST_STEP_ERROR = 1e-13  # below it, rounding would refuse every step
+FIT_SHARE = 0.01  # of tol: the distance to a best fit at which nothing is left to follow
+
+
+@dataclasses.dataclass(frozen=True)
+class Job:
+    problem: Problem
+    examples: NDArray[Any]  # the caller's own
+    rows: Rows
+    observer: Observer
+    tol: float
+
+    def trajectory(self, tol: float, coarsest: float, entrywise: bool, cap: float) -> Trajectory:
+        model, start = self.problem.model, self.problem.start * self.observer.unit
+        loss, beat = self.observer.loss, self.observer.show
+        return Trajectory(
+            model,
+            self.rows,
+            loss,
+            start,
+            beat,
+            tol=tol,
+            coarsest=coarsest,
+            entrywise=entrywise,
+            cap=cap,
+        )
+
+    @property
+    def step_error(self) -> float:
+        """For a path that is accurate to about `tol`."""
+        return max(self.tol / _STEP_SHARE, _LEAST_STEP_ERROR)
+
+    @functools.cached_property
+    def best_fits(self) -> LeastSquares:
+        assert self.problem.targets.values is not None
+        examples = Basis(self.examples.shape[1:]).encode(self.examples)
+        return LeastSquares(examples, self.problem.targets.values)
+
+    def distance_to_fit(self, point: Point) -> float:
+        predictor = self.problem.model.basis.decode(point.predictor) / self.rows.scale
+        return self.best_fits.distance(predictor.ravel())
+
+    def cause(self, run: Run, residual: float = math.inf) -> str:
+        if run.stop_reason == "steps":
+            return f"it was still moving after {_MOST_STEPS:,} steps, so go on with init=run"
+        start = self.problem.model.unpack(self.problem.start)
+        return explain(run, self.examples, start, self.tol, residual)
+
+
+def margin_cap(tol: float) -> float:
+    return min(max(_CAP_TIMES_TOL / tol, _LEAST_CAP), _MOST_CAP)
+
+
+def advance(path: Trajectory) -> str:
+    """Take a step, or return the reason to stop."""
+    if path.steps == _MOST_STEPS:
+        return "steps"
+    return "" if path.advance() else "precision" if path.steps else "stationary"

@@ -1,0 +1,120 @@
+"""The flow to its limit: a direction for classes, and a best fit for real targets."""
+
+import dataclasses
+import math
+
+import numpy as np
+
+from ibfast._flow._implicit import Point
+from ibfast._flow._job import FIT_SHARE, Job, advance, margin_cap
+from ibfast._flow._trajectory import Moment
+from ibfast._flow._verdict import limit_residual, weight_residual, within_rounding
+from ibfast._problem.rows import Rows
+from ibfast._util.checks import Floats
+from ibfast._util.errors import warn_unconverged
+from ibfast.solvers import Geometry, Penalty, checked_penalty
+from ibfast.training._problem import Problem
+from ibfast.training._run import Run
+
+_LAST_LOG_SCALE = 1e8  # by then, what still moves is slower than any tolerance can see
+_ROUGH = 1e-3  # a step's error, where any path has the same limit
+_FINEST, _COARSEST = 1e-9, 1e-4  # a step's error, where the path picks the limit
+_ROUNDING_FLOOR = 30  # rounding errors of a margin, below which a residual falls only by chance
+_FIT_STRIDE = 8  # steps between measurements of the distance to a best fit, which cost as much
+
+
+def to_limit(job: Job) -> Run:
+    problem, observer, tol = job.problem, job.observer, job.tol
+    model, penalty = problem.model, _penalty(problem)
+    geometry = None if penalty is None else checked_penalty(penalty)._geometry(model.basis.shape)
+    # A convex penalty has the same minimum along any path, so the path needs little accuracy.
+    unique = geometry is not None and geometry.convex
+    accuracy = _ROUGH if unique else min(max(tol, _FINEST), _COARSEST)
+    path = job.trajectory(accuracy, _ROUGH, not unique, margin_cap(tol))
+    # Near the rounding errors the residual jitters, so the best point so far is kept.
+    least, best = math.inf, None
+    while True:
+        observer.record(path.steps, path.now, path.point, residual=least)
+        if reason := advance(path):
+            break
+        reason = "precision"
+        # Without a penalty to check against, a tiny weight that is about to grow would pass.
+        if path.capped and (geometry is not None or path.stable or not model.exact_curvature):
+            estimate = _estimate(job, geometry, path.point)
+            if improved := estimate < least:
+                least, best = estimate, path.point
+            floor = _ROUNDING_FLOOR * path.rounding if path.rounding > tol else tol / 2
+            # Aim well below the tolerance while that is cheap, to leave room for other checks.
+            if least <= (tol / 10 if improved else floor):
+                break
+        if path.now.log_scale > _LAST_LOG_SCALE:
+            break
+    point = best or path.point
+    end = dataclasses.replace(path.now, weights=point.weights)
+    observer.record(path.steps, end, point, last=True)
+    margin = point.margins.min()
+    weights = point.weights / (margin ** (1 / model.degree) if margin > 0 else 1)
+    run = observer.run(Moment(weights, 0, math.inf), path.steps, reason, False)
+    dual, pull = _witness(job.rows, point)
+    witness = job.rows.by_example(dual), job.rows.scale * model.basis.decode(pull)
+    residual = limit_residual(run, job.examples, problem.targets, penalty, witness, tol)
+    if best and residual <= tol:
+        return dataclasses.replace(run, stop_reason="limit", converged=True)
+    state = f"a residual of {residual:.3g}, above tol={tol:g}"
+    state = state if tol < residual < math.inf else f"a margin of {run.margin:.3g}"
+    warn_unconverged(f"the flow ended short of its limit, with {state}: {job.cause(run, residual)}")
+    return run
+
+
+def _witness(rows: Rows, point: Point) -> tuple[Floats, Floats]:
+    """Multipliers that are not negative, and their pull."""
+    dual = np.maximum(point.dual, 0)
+    support = np.flatnonzero(dual)
+    pull = point.pull + rows.combine(dual - point.dual)
+    terms = dual[support] @ np.abs(rows[support])
+    return dual, within_rounding(pull, rows.combine(dual), terms / 2)  # half, to leave room
+
+
+def _estimate(job: Job, geometry: Geometry | None, point: Point) -> float:
+    """What `limit_residual` should find, from the integrator's own figures. It says when to ask."""
+    model, (dual, pull) = job.problem.model, _witness(job.rows, point)
+    slack = float(dual @ (point.margins - point.margins.min()))
+    gradient = model.map.pull_back(point.weights, pull)
+    residual = weight_residual(point.weights, gradient, slack, model.degree)
+    if geometry is None or residual > job.tol:
+        return residual
+    vectors = model.basis.decode(np.array([point.predictor, pull]))
+    predictor, pull = geometry.basis.encode(vectors)
+    return max(residual, geometry.residual(predictor, point.margins, dual, pull))
+
+
+def to_fit(job: Job) -> Run:
+    observer, tol = job.observer, job.tol
+    path = job.trajectory(job.step_error, _COARSEST, True, math.inf)
+    reason, distance = "", math.inf
+    while not reason:
+        if path.steps % _FIT_STRIDE == 0:
+            distance = job.distance_to_fit(path.point)
+        if distance <= tol * FIT_SHARE:
+            break
+        observer.record(path.steps, path.now, path.point, residual=distance)
+        reason = advance(path)
+    observer.record(path.steps, path.now, path.point, last=True)
+    run = observer.run(path.now, path.steps, reason or "precision", False)
+    distance = job.best_fits.distance(run.predictor.ravel())
+    if distance <= tol:
+        return dataclasses.replace(run, stop_reason="limit", converged=True)
+    warn_unconverged(
+        f"the flow ended {distance:.3g} from a best fit, above tol={tol:g}: "
+        f"{job.cause(run, distance)}"
+    )
+    return run
+
+
+def _penalty(problem: Problem) -> Penalty | None:
+    """The one that the limit must meet."""
+    shape = problem.model.basis.shape
+    penalty = problem.net.penalty(shape[problem.targets.outputs > 1 :])
+    if penalty is None or not problem.model.reaches_penalty:
+        return None
+    return checked_penalty(penalty)
