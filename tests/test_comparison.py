@@ -62,3 +62,68 @@ def test_a_run_must_fit():
         ib.compare(run.net, X, y, run=run, seed=1)
     with pytest.raises(ValueError, match="X has shape"):
         ib.compare(run.net, X[:, :5], y, run=run)
+
+
+def falling(step):
+    return 0.05 / np.sqrt(1 + step)
+
+
+@pytest.mark.parametrize(
+    ("optimizer", "p"),
+    [
+        (ib.Steepest(np.inf, falling), np.inf),
+        (ib.Steepest(1, falling), 1),
+        (ib.Adam(falling, eps=0), np.inf),
+        (ib.GD(falling, normalized=True, momentum=0.5), 2),
+    ],
+)
+def test_a_run_is_judged_in_its_own_geometry(tmp_path, optimizer, p):
+    net = ib.FullyConnected(1)
+    ib.train(net, X, y, optimizer=optimizer, steps=20_000).save(tmp_path / "run.npz")
+    run = ib.load(tmp_path / "run.npz")
+    result = ib.compare(net, X, y, run=run)
+    assert result.solution.value == pytest.approx(convex.least_penalty(X, y, ib.Lp(p)), rel=1e-6)
+    assert ("full batches" in str(result)) == (p != 2)
+    other = ib.compare(net, X, y, run=run, penalty=ib.Lp(1 if p != 1 else 2))
+    assert other.margin_gap > 1.5 * result.margin_gap
+    assert f"The theory names Lp({p:g})" in str(other)
+    assert "stopped short" not in str(other)
+    other.save(tmp_path / "other.npz")
+    assert str(ib.load(tmp_path / "other.npz")) == str(other)
+
+
+def test_sign_descent_with_several_classes():
+    net, examples = ib.FullyConnected(1, outputs=3), np.diag([1.0, 2, 4])
+    run = ib.train(net, examples, [0, 1, 2], optimizer=ib.Steepest(np.inf, falling), init=1e-3)
+    result = ib.compare(net, examples, [0, 1, 2], run=run, tol=0.01)
+    assert result.solution.value == pytest.approx(1 / 2)
+    assert "Shown: the predictor has the least Lp(inf)" in str(result)
+
+
+@pytest.mark.parametrize(
+    ("optimizer", "words"),
+    [(ib.Steepest(np.inf, 0.01), "no theorem"), (ib.GD(0.01, weight_decay=0.1), "Weight decay")],
+)
+def test_no_limit_is_promised_without_a_theorem(optimizer, words):
+    run = ib.train(ib.Convolutional(2), X, y, optimizer=optimizer, steps=3000)
+    verdict = str(ib.compare(run.net, X, y, run=run))
+    assert words in verdict
+    assert "stopped short" not in verdict
+
+
+def test_a_finished_fit_by_minibatches_is_a_best_fit_and_no_more():
+    net, targets = ib.Diagonal(2, tied=True), X[:, 0] - X[:, 5] + 0.3 * y
+    rule = ib.GD(0.001, batch_size=1)
+    run = ib.train(net, X, targets, loss="squared", optimizer=rule, steps=400_000)
+    np.testing.assert_allclose(run.predict(X), targets, atol=1e-7)
+    result = ib.compare(net, X, targets, run=run)
+    assert "Shown: the weights give a best fit" in str(result)
+    assert result.distance > 1e-4
+    assert not ib.compare(net, X, targets, run=run, penalty=ib.Hyperbolic(0.1)).converged
+
+
+def test_a_fit_of_the_large_column_alone_is_not_shown():
+    net, examples = ib.FullyConnected(1), np.diag([1e8, 1e-8])
+    for beta, shown in (([1e-8, 0], False), ([0, 1e8], False), ([1e-8, 1e8], True)):
+        run = ib.train(net, examples, [1, 1], loss="squared", init=[np.array(beta)], steps=0)
+        assert ib.compare(net, examples, [1, 1], run=run).converged == shown

@@ -20,6 +20,10 @@ SCHEMAS = {
     ),
     "Solution": ("predictor", "value", "lower_bound", "dual", "converged", "dual_tail"),
     "Certificate": ("residual", "dual"),
+    "Comparison": (
+        *("run", "solution", "certificate", "distance", "margin_gap", "converged"),
+        *("_penalty", "_predicted", "_remark"),
+    ),
     "Recipe": ("kind", "settings", "memory"),
 }
 

@@ -127,3 +127,9 @@ def misses(rows: Floats, beta: Floats, wanted: Floats) -> Floats:
     sizes = np.maximum(np.maximum(sizes, np.abs(wanted).max(axis=1)), np.finfo(float).tiny)
     outputs = np.column_stack([dot(rows, one, size=sizes) for one in betas])
     return np.asarray(np.abs(outputs - wanted).max(axis=1) / sizes)
+
+
+def imbalance(rows: Floats, targets: Floats, fitted: Floats) -> float:
+    """How far the residuals are from orthogonal to a column, as those of a best fit must be."""
+    sizes = np.abs(rows).T @ (np.abs(targets) + np.abs(fitted))
+    return float((np.abs(rows.T @ (targets - fitted)) / np.where(sizes > 0, sizes, 1)).max())

@@ -53,11 +53,6 @@ def interpolate(X: ArrayLike, y: ArrayLike, penalty: Penalty, *, tol: float = 1e
     """
     tol, examples = checks.tolerance(tol), checks.examples(X)
     targets = value_targets(y, len(examples), 1)
-    if not isinstance(penalty, Penalty) or penalty._stacked:
-        raise TypeError(
-            f"penalty is {penalty!r:.60}; expected ib.Lp, ib.FourierLp, ib.KernelNorm or "
-            "ib.Hyperbolic"
-        )
     assert targets.values is not None
     with solving():
         fit = best_fits(examples, targets, relative=True)
@@ -95,6 +90,11 @@ def least_penalty(
     examples: NDArray[Any], wanted: Floats, fit: LeastSquares, penalty: Penalty, tol: float
 ) -> Solution:
     """The least penalty whose outputs are `wanted`, which `fit` must about reach."""
+    if not isinstance(penalty, Penalty) or penalty._stacked or wanted.ndim > 1:
+        raise TypeError(
+            f"penalty is {penalty!r:.60}; expected ib.Lp, ib.FourierLp, ib.KernelNorm or "
+            "ib.Hyperbolic, with one output"
+        )
     shape, check = examples.shape[1:], Checker(examples, Targets(1, np.ones(len(examples))))
     penalty(np.zeros(shape))  # refuses examples of a shape that does not suit it
 

@@ -43,9 +43,10 @@ def max_margin(
     X : array_like, shape (N, D) or (N, H, W)
         Signals or images.
     y : array_like, shape (N,)
-        Labels: numbers, booleans or strings. The larger of the two is +1.
+        Labels: numbers, booleans or strings. The larger of two is +1.
     penalty : Lp, FourierLp, KernelNorm or Schatten
-        `Schatten` takes any number of classes, and each example's must beat every other by 1.
+        `Schatten` and `Lp` take any number of classes. The predictor then has a row for each, and
+        each example's class must beat every other by 1.
     tol : float
         For a norm, the relative gap between `value` and `lower_bound`. For p < 1, the residual of
         `stationarity`: the result is then a stationary point, not always the least.
@@ -140,7 +141,7 @@ def _judge(problem: Problem, found: Estimate, tol: float) -> Judged:
     beta = _feasible(rows, found.predictor).reshape(geometry.basis.shape) / rows.scale
     dual = rows.by_example(found.dual)
     tail = None if found.tail is None else rows.by_example(found.tail)
-    value, bound = problem.penalty(beta), None
+    value, bound = geometry.value(geometry.basis.encode(beta)), None
     if isinstance(geometry, Family) and not geometry.convex:
         dual, error = dual / rows.scale**geometry.p, check.residual(geometry, beta, dual)
     else:

@@ -14,6 +14,7 @@ from ibfast.solvers._geometry import Estimate, Grouped
 from ibfast.solvers._methods.ball import least_loss
 from ibfast.solvers._methods.quasi import stationary_loss
 from ibfast.solvers._penalties.penalty import Penalty
+from ibfast.solvers._penalties.power import FourierLp, Lp
 from ibfast.solvers._problem import Problem
 from ibfast.solvers._results import Solution
 from ibfast.solvers._sums import EPS
@@ -64,9 +65,10 @@ def regularization_path(
     sizes = np.atleast_1d(checks.finite_array("radii", radii))
     if sizes.ndim != 1 or (sizes < 0).any():
         raise ValueError(f"radii is {sizes!s:.60}; expected a list of numbers that are at least 0")
-    problem = Problem(X, y, penalty, None)
-    if not isinstance(problem.geometry, Grouped):
-        raise TypeError(f"penalty is {penalty!r}; expected ib.Lp(p) or ib.FourierLp(p)")
+    if not isinstance(penalty, Lp | FourierLp):
+        raise TypeError(f"penalty is {penalty!r:.60}; expected ib.Lp(p) or ib.FourierLp(p)")
+    problem = Problem(X, y, penalty, None, outputs=1)
+    assert isinstance(problem.geometry, Grouped)
     with solving():
         return [_solve(problem, problem.geometry, function, size, tol) for size in sizes.tolist()]
 

@@ -138,7 +138,7 @@ class _Centre(central_path.Point):
         while corrections < 2:
             more = self._system.solve(left.t @ move.t + left.b @ move.b - forces)
             t, b, forces = t - more @ left.t, b - more @ left.b, forces + more
-            last, size = size, float(np.abs(more).max())
+            last, size = size, float(np.abs(b).max())
             if size < _GAIN * last and not corrections:
                 move = self._ball.inverse(t, b)
             else:
@@ -155,7 +155,9 @@ def least_loss(
     while True:
         centre = None
         for gap, centre in _centres(norm, rows, loss, share * radius):
-            if gap <= tol and share == 1:
+            if gap <= tol and share < 1:
+                break
+            if gap <= tol:
                 yield centre.estimate(gap)
         # Rounding ends the path early in a huge ball. If that does not bind, a smaller one will do.
         if centre is not None:

@@ -7,7 +7,7 @@ from scipy import linalg
 
 from ibfast._problem.vectors import length
 from ibfast._util.checks import Floats
-from ibfast.solvers._check import misses
+from ibfast.solvers._check import imbalance, misses
 from ibfast.solvers._geometry import Estimate, Family, Geometry
 from ibfast.solvers._methods.least_norm import centres
 from ibfast.solvers._methods.margins import SETTLED
@@ -26,12 +26,13 @@ class LeastSquares:
     """
 
     def __init__(self, rows: Floats, targets: Floats, relative: bool = False) -> None:
-        self.rows, self.fitted = rows, targets
+        self.rows, self.fitted, self._imbalance = rows, targets, 0.0
         self._factors = factors = equilibrate(rows)[0]
         self._plane = plane = Plane(rows * factors[:, None])
         if plane.span is not None:
             weights = factors if relative else np.ones(len(rows))
             self.fitted = _projected(plane.span * (weights / factors)[:, None], weights, targets)
+            self._imbalance = 0.0 if relative else imbalance(rows, targets, self.fitted)
         self.axes, self.levels = plane.axes, plane.transform @ (self.fitted.T * factors).T
 
     def nearest(self, predictor: Floats) -> Floats:
@@ -52,7 +53,7 @@ class LeastSquares:
         matrix = predictor.reshape(-1, self.rows.shape[1])
         errors = self.levels.T - matrix @ self.axes.T
         size = max(length(matrix + errors @ self.axes), length(predictor)) or 1
-        return min(max(length(errors) / size, self.misfit(predictor)), 1.0)
+        return min(max(length(errors) / size, self.misfit(predictor), self._imbalance), 1.0)
 
     def estimate(
         self, predictor: Floats, multipliers: Floats, gap: float = 0.0, miss: float = _ROUNDING
