@@ -74,7 +74,7 @@ def test_classes_that_barely_differ_are_separated():
 @pytest.mark.parametrize(
     ("X", "y", "cause"),
     [
-        ([[1], [3]], [-1, 1], "no plane splits rows 0, 1"),
+        ([[1], [3]], [-1, 1], "intercept=True adds"),
         ([[1, 0], [2, 5], [0, 1], [2, 5]], [1, 1, 1, -1], "rows 1 and 3 of X are the same"),
         ([[1, 0], [0, 1], [0, 0]], [1, -1, 1], "row 2 of X is all zeros"),
         (np.random.default_rng(0).normal(size=(500, 30)), [1, -1] * 250, "no plane"),

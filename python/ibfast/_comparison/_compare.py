@@ -10,7 +10,7 @@ from ibfast._comparison._theory import Theory, theory_of
 from ibfast._flow import flow
 from ibfast._problem.labels import value_targets
 from ibfast._util import checks
-from ibfast.networks import Network, checked_network, weight_stationarity
+from ibfast.networks import Layered, Network, bind, checked_network, weight_stationarity
 from ibfast.solvers import (
     Certificate,
     Penalty,
@@ -18,6 +18,7 @@ from ibfast.solvers import (
     best_fits,
     certify,
     least_penalty,
+    plain_basis,
     solve,
     solving,
 )
@@ -78,6 +79,7 @@ def compare(
             net, checks.instance("run", run, Run, "what train or flow returns"), flow_options
         )
     examples = checks.examples(X, shape=run.predictor.shape[net._outputs > 1 :])
+    bind(net, examples, run.weights)  # refuses a subclass that is not linear after all
     theory = theory_of(run, examples.shape[1:])
     if penalty not in (None, theory.penalty):
         named = f"{theory.penalty!r} for this run" if theory.penalty else ""
@@ -87,6 +89,10 @@ def compare(
         if run.classes is None:
             return _compare_fit(run, examples, y, theory, tol, insist=penalty is not None)
         return _compare_margin(run, examples, y, theory, tol, flow_options.get("threads"))
+
+
+def _has_intercept(run: Run) -> bool:
+    return isinstance(run.net, Layered) and run.net.intercept
 
 
 def _solver_tolerance(tol: float) -> float:
@@ -101,8 +107,8 @@ def _compare_margin(
         certificate = weight_stationarity(run.net, run.weights, X, y)
         converged = run.converged and certificate.residual <= tol
         return Comparison(run, None, certificate, None, None, converged, "", *theory[1:])
-    problem = Problem(X, y, penalty, threads, run.net._outputs)
-    trained = problem.coordinates("run.predictor", run.predictor)
+    problem = Problem(X, y, penalty, threads, run.net._outputs, _has_intercept(run))
+    trained = problem.coordinates("run.predictor", run.predictor, run.intercept)
     solution = solve(problem, _solver_tolerance(tol), trained)
     certificate = certify(problem, trained, solution)
     size = problem.geometry.value(problem.geometry.encode(trained))
@@ -122,14 +128,20 @@ def _compare_fit(
     run: Run, X: NDArray[Any], y: ArrayLike, theory: Theory, tol: float, insist: bool
 ) -> Comparison:
     """A penalty that is neither predicted nor insisted on is claimed only if it holds."""
-    fit = best_fits(X, value_targets(y, len(X), run.net._outputs))
-    certificate = Certificate(fit.distance(run.predictor.ravel()), np.zeros_like(fit.fitted))
+    plain = plain_basis(X.shape[1:], run.net._outputs, _has_intercept(run))
+    wanted, trained = (
+        value_targets(y, len(X), plain.outputs).values,
+        plain.join(run.predictor, run.intercept),
+    )
+    assert wanted is not None
+    fit = best_fits(X, plain, wanted)
+    certificate = Certificate(fit.distance(trained), np.zeros_like(fit.fitted))
     shown, penalty = run.converged and certificate.residual <= tol, theory.penalty
     if penalty is None:
         return Comparison(run, None, certificate, None, None, shown, "", *theory[1:])
-    solution = least_penalty(X, fit.fitted, fit, penalty, _solver_tolerance(tol))
+    solution = least_penalty(X, plain, fit.fitted, fit, penalty, _solver_tolerance(tol))
     distance = float(distances(run.direction[None], solution.predictor)[0])
-    value, bound = penalty(run.predictor), solution.lower_bound
+    value, bound = penalty._value(plain, trained), solution.lower_bound
     error = distance if bound is None else abs(value - bound) / (max(value, bound) or 1)
     if error > tol and not (theory.predicted or insist):
         return Comparison(run, solution, certificate, distance, None, shown, "", *theory[1:])

@@ -21,12 +21,16 @@ class Theory(NamedTuple):
 
 
 def theory_of(run: Run, shape: Shape) -> Theory:
-    recipe, fits = run._optimizer, run._loss == "squared"
+    recipe, fits = run._optimizer, run.classes is None
     penalty = run.net.penalty(shape) if not fits else None
     if fits and run._scale is not None:
         penalty = run.net._fit_penalty(run._scale)
     if recipe is None:
         return Theory(penalty)
+    if run._loss in ("hinge", "own"):
+        return Theory(penalty, False, "The theory needs a loss that falls exponentially.")
+    if run._label_noise:
+        return Theory(penalty, False, "Label noise keeps a run from settling on any limit.")
     if recipe.settings.get("weight_decay"):
         return Theory(penalty, False, "Weight decay ends a run at a finite norm, before any limit.")
     if fits:

@@ -47,11 +47,11 @@ class Rows:
 
     def mapped(self, function: Callable[[Floats], Floats]) -> Self:
         """A copy whose examples have gone through `function`, at the same `scale`."""
-        other, width = copy.copy(self), self.examples.shape[1]
-        other._padded = Basis((width,)).signed_rows(
-            function(self.examples), np.ones(len(self.examples))
-        )
+        other, examples = copy.copy(self), function(self.examples)
+        width = examples.shape[1]
+        other._padded = Basis((width,)).signed_rows(examples, np.ones(len(examples)))
         other.examples = other._padded[:, :width]
+        other.size = self.size // self.examples.shape[1] * width
         other.norms = other._norms()
         return other
 

@@ -18,7 +18,15 @@ SCHEMAS = {
         *("converged", "classes", "history", "_loss", "_scale", "_resume", "_optimizer"),
         *("intercept", "_shape", "_weighted", "_label_noise"),
     ),
-    "Solution": ("predictor", "value", "lower_bound", "dual", "converged", "dual_tail"),
+    "Solution": (
+        "predictor",
+        "value",
+        "lower_bound",
+        "dual",
+        "converged",
+        "dual_tail",
+        "intercept",
+    ),
     "Certificate": ("residual", "dual"),
     "Comparison": (
         *("run", "solution", "certificate", "distance", "margin_gap", "converged"),

@@ -1,7 +1,7 @@
 """Penalties, convex solvers and certificates."""
 
 from ibfast.solvers._check import Checker
-from ibfast.solvers._geometry import Geometry
+from ibfast.solvers._geometry import Geometry, plain_basis
 from ibfast.solvers._interpolate import best_fits, interpolate, least_penalty
 from ibfast.solvers._max_margin import max_margin, solve
 from ibfast.solvers._methods.fit import fit_multipliers
@@ -46,6 +46,7 @@ __all__ = [
     "interpolate",
     "least_penalty",
     "max_margin",
+    "plain_basis",
     "regularization_path",
     "separate",
     "singular",

@@ -24,12 +24,13 @@ _OVERLAP = 1e-14
 
 
 class Checker:
-    """It has a row for each example or, with several classes, for each example and rival class."""
+    """It has a row for each example or, with several classes, for each example and rival class.
 
-    advice = "there is no intercept, so it must pass through the origin"
+    With an `intercept`, each example gains a last entry of 1, and so does each output's predictor.
+    """
 
-    def __init__(self, examples: NDArray[Any], targets: Targets) -> None:
-        self._examples, self._targets = examples, targets
+    def __init__(self, examples: NDArray[Any], targets: Targets, intercept: bool = False) -> None:
+        self._examples, self._targets, self.intercept = examples, targets, intercept
         self._rivals = np.ones((len(examples), targets.outputs), bool)
         if targets.labels is not None:
             self._rivals[np.arange(len(examples)), targets.labels] = False
@@ -59,7 +60,7 @@ class Checker:
     def terms(self, dual: Floats) -> Floats:
         """The same sum without any signs."""
         weights = np.abs(self._by_row(dual))
-        return weights[weights > 0] @ np.abs(self._rows(np.flatnonzero(weights)))
+        return np.asarray(weights[weights != 0] @ np.abs(self._rows(np.flatnonzero(weights))))
 
     def residual(
         self, geometry: Geometry, beta: Floats, dual: Floats, tail: Floats | None = None
@@ -88,8 +89,7 @@ class Checker:
 
     def misfit(self, beta: Floats, wanted: Floats) -> float:
         """The largest miss of a real target, relative to the size of its own row."""
-        examples = np.vstack(list(self._blocks()))
-        return float(misses(examples, beta, wanted).max())
+        return float(misses(self._flat(self._examples), beta, wanted).max())
 
     def _blocks(self) -> Iterator[Floats]:
         count = max(1, _CHUNK // self._examples[0].size)
@@ -97,7 +97,8 @@ class Checker:
             yield self._flat(self._examples[first : first + count])
 
     def _flat(self, examples: NDArray[Any]) -> Floats:
-        return np.asarray(examples, np.float64).reshape(len(examples), self._examples[0].size)
+        flat = np.asarray(examples, np.float64).reshape(len(examples), self._examples[0].size)
+        return np.column_stack([flat, np.ones(len(flat))]) if self.intercept else flat
 
     def _by_row(self, values: Floats) -> Floats:
         return values.reshape(self._rivals.shape)[self._rivals]

@@ -1,21 +1,28 @@
 """What the methods and the checker need to know of a penalty."""
 
 import abc
+import functools
 import math
 from collections.abc import Callable
 from typing import NamedTuple, Self
 
 import numpy as np
 
-from ibfast._problem.basis import Basis
+from ibfast._problem.basis import Basis, for_outputs, with_intercept
 from ibfast._problem.groups import Groups, Indices
 from ibfast._problem.rows import Rows
 from ibfast._problem.vectors import length
-from ibfast._util.checks import Floats
+from ibfast._util.checks import Floats, Shape
 
 # A root turns noise of 1e-12 in the zeros into a residual of 1e-6 or far more. So for p < 1, the
 # predictor is also tried without its moduli below this share of the largest.
 NOISE = 1e-10
+
+
+def plain_basis(example: Shape, outputs: int, intercept: bool) -> Basis:
+    """The caller's own coordinates, laid flat: each output's entries, and then its intercept."""
+    basis = for_outputs(Basis(example), outputs)
+    return with_intercept(basis) if intercept else basis
 
 
 class Estimate(NamedTuple):
@@ -72,12 +79,24 @@ class Geometry(abc.ABC):
         """
         return None
 
+    def with_intercept(self) -> "Geometry":
+        """The same penalty on the predictor and its intercept together."""
+        raise ValueError("intercept is True, which a penalty of bounded kernels does not take")
+
     def encode(self, flat: Floats) -> Floats:
-        """Flattened examples or predictors to coordinates."""
+        """From the coordinates of `plain_basis`."""
+        if self.basis.has_intercept:
+            return self.basis.convert(flat, self._plain)
         return self.basis.encode(flat.reshape(*flat.shape[:-1], *self.basis.shape))
 
     def decode(self, coordinates: Floats) -> Floats:
+        if self.basis.has_intercept:
+            return self._plain.convert(coordinates, self.basis)
         return self.basis.decode(coordinates).reshape(coordinates.shape)
+
+    @functools.cached_property
+    def _plain(self) -> Basis:
+        return plain_basis(self.basis.example, self.basis.outputs, intercept=True)
 
     def residual(self, predictor: Floats, margins: Floats, weights: Floats, pull: Floats) -> float:
         """How far a predictor with positive margins is from stationary.
@@ -101,6 +120,9 @@ class Family(Geometry):
 
     def __init__(self, basis: Basis, p: float) -> None:
         self.basis, self.p, self.convex = basis, p, p >= 1
+
+    def with_intercept(self) -> Self:
+        return type(self)(with_intercept(self.basis), self.p)
 
     def like(self, p: float) -> Self:
         return type(self)(self.basis, p)

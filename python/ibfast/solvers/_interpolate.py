@@ -6,22 +6,27 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ibfast._problem.labels import Targets, value_targets
+from ibfast._problem.basis import Basis
+from ibfast._problem.labels import Targets, real_targets
 from ibfast._problem.vectors import length
 from ibfast._util import checks
-from ibfast._util.checks import Floats, Shape
+from ibfast._util.checks import Floats
 from ibfast.solvers._check import Checker, misses
-from ibfast.solvers._geometry import Estimate, Family
+from ibfast.solvers._geometry import Estimate, Family, plain_basis
 from ibfast.solvers._methods.least_squares import LeastSquares
 from ibfast.solvers._penalties.penalty import Homogeneous, Penalty
+from ibfast.solvers._problem import checked_intercept
 from ibfast.solvers._results import Solution
+from ibfast.solvers._separation import NO_INTERCEPT
 from ibfast.solvers._sums import NEGLIGIBLE, dot
-from ibfast.solvers._verdict import Judged, best_of, scaled_dual, solving, warn_missed
+from ibfast.solvers._verdict import Judged, best_of, scaled_dual, solving, verdict, warn_missed
 
 _ROUNDED = 1e-2  # a relative miss below which rounded data are the likely cause
 
 
-def interpolate(X: ArrayLike, y: ArrayLike, penalty: Penalty, *, tol: float = 1e-8) -> Solution:
+def interpolate(
+    X: ArrayLike, y: ArrayLike, penalty: Penalty, *, tol: float = 1e-8, intercept: bool = False
+) -> Solution:
     """Find the predictor of least penalty whose output on each example is its target.
 
     Parameters
@@ -34,6 +39,8 @@ def interpolate(X: ArrayLike, y: ArrayLike, penalty: Penalty, *, tol: float = 1e
         The relative gap between `value` and `lower_bound`, and the relative miss of any target.
         For p < 1, the gap gives way to the relative error in the condition for a stationary point,
         which is not always the least. Data that are rounded, as to float32, need a looser `tol`.
+    intercept : bool
+        As for `max_margin`.
 
     Returns
     -------
@@ -52,22 +59,32 @@ def interpolate(X: ArrayLike, y: ArrayLike, penalty: Penalty, *, tol: float = 1e
     array([0., 2.])
     """
     tol, examples = checks.tolerance(tol), checks.examples(X)
-    targets = value_targets(y, len(examples), 1)
-    assert targets.values is not None
+    wanted, intercept = real_targets(y, len(examples)), checked_intercept(intercept)
+    plain = plain_basis(examples.shape[1:], 1, intercept)
+    _check_penalty(penalty, plain)
     with solving():
-        fit = best_fits(examples, targets, relative=True)
-        _require_fit(fit, targets.values, tol)
-        return least_penalty(examples, targets.values, fit, penalty, tol)
+        fit = best_fits(examples, plain, wanted, relative=True)
+        _require_fit(fit, wanted, tol, "" if intercept else f"; {NO_INTERCEPT}")
+        return least_penalty(examples, plain, wanted, fit, penalty, tol)
 
 
-def best_fits(examples: NDArray[Any], targets: Targets, relative: bool = False) -> LeastSquares:
-    assert targets.values is not None
+def _check_penalty(penalty: object, plain: Basis) -> None:
+    if not isinstance(penalty, Penalty) or penalty._stacked or plain.stacked:
+        raise TypeError(
+            f"penalty is {penalty!r:.60}; expected ib.Lp, ib.FourierLp, ib.KernelNorm or "
+            "ib.Hyperbolic, with one output"
+        )
+    penalty._value(plain, np.zeros(plain.size))  # refuses examples of a shape that does not suit it
+
+
+def best_fits(
+    examples: NDArray[Any], plain: Basis, wanted: Floats, relative: bool = False
+) -> LeastSquares:
     checks.require_memory("a least-squares fit", 6 * examples.size)
-    rows = np.asarray(examples, np.float64).reshape(len(examples), -1)
-    return LeastSquares(rows, targets.values, relative)
+    return LeastSquares(plain.each.join(examples, 1.0), wanted, relative)
 
 
-def _require_fit(fit: LeastSquares, wanted: Floats, tol: float) -> None:
+def _require_fit(fit: LeastSquares, wanted: Floats, tol: float, advice: str) -> None:
     """Refuse targets that the best fit misses by more than the tolerance and its own rounding."""
     if len(fit.axes) == len(wanted):
         return
@@ -76,47 +93,47 @@ def _require_fit(fit: LeastSquares, wanted: Floats, tol: float) -> None:
     shares = misses(fit.rows, best, wanted)
     shares[np.abs(errors) <= NEGLIGIBLE * (np.abs(fit.rows) @ np.abs(best))] = 0
     if shares[row := int(shares.argmax())] > tol:
-        advice = "the model has no intercept"
         if shares[row] < _ROUNDED:
             advice = (
-                f"if the data are rounded, pass tol={10 ** math.ceil(math.log10(shares[row])):g}"
+                f"; if the data are rounded, pass tol={10 ** math.ceil(math.log10(shares[row])):g}"
             )
         raise ValueError(
-            f"no predictor fits y exactly: the best misses row {row} by {errors[row]:.3g}; {advice}"
+            f"no predictor fits y exactly: the best misses row {row} by {errors[row]:.3g}{advice}"
         )
 
 
 def least_penalty(
-    examples: NDArray[Any], wanted: Floats, fit: LeastSquares, penalty: Penalty, tol: float
+    examples: NDArray[Any],
+    plain: Basis,
+    wanted: Floats,
+    fit: LeastSquares,
+    penalty: Penalty,
+    tol: float,
 ) -> Solution:
     """The least penalty whose outputs are `wanted`, which `fit` must about reach."""
-    if not isinstance(penalty, Penalty) or penalty._stacked or wanted.ndim > 1:
-        raise TypeError(
-            f"penalty is {penalty!r:.60}; expected ib.Lp, ib.FourierLp, ib.KernelNorm or "
-            "ib.Hyperbolic, with one output"
-        )
-    shape, check = examples.shape[1:], Checker(examples, Targets(1, np.ones(len(examples))))
-    penalty(np.zeros(shape))  # refuses examples of a shape that does not suit it
+    _check_penalty(penalty, plain)
+    check = Checker(examples, Targets(1, np.ones(len(examples))), plain.has_intercept)
 
     def judge(found: Estimate) -> Judged:
-        return _judge(check, wanted, penalty, shape, found, tol)
+        return _judge(check, plain, wanted, penalty, found, tol)
 
-    shortest = Estimate(fit.nearest(np.zeros(math.prod(shape))), np.zeros(len(wanted)))
-    estimates = penalty._least_fits(fit, shape, tol) if fit.levels.any() else iter(())
+    shortest = Estimate(fit.nearest(np.zeros(plain.size)), np.zeros(len(wanted)))
+    estimates = penalty._least_fits(plain, fit, tol) if fit.levels.any() else iter(())
     solution, error = best_of(estimates, shortest, judge, tol)
     if not solution.converged:
         missed = "stationarity residual" if solution.lower_bound is None else "duality gap"
-        missed = "miss of a target" if check.misfit(solution.predictor, wanted) >= error else missed
+        if check.misfit(plain.join(solution.predictor, solution.intercept), wanted) >= error:
+            missed = "miss of a target"
         warn_missed(missed, error, tol, examples)
     return solution
 
 
 def _judge(
-    check: Checker, wanted: Floats, penalty: Penalty, shape: Shape, found: Estimate, tol: float
+    check: Checker, plain: Basis, wanted: Floats, penalty: Penalty, found: Estimate, tol: float
 ) -> Judged:
-    beta, dual, tail = found.predictor.reshape(shape), found.dual, found.tail
-    value, pull, bound = penalty(beta), check.pull(dual, tail), None
-    geometry = penalty._geometry(shape) if isinstance(penalty, Homogeneous) else None
+    beta, dual, tail = found.predictor, found.dual, found.tail
+    value, pull, bound = penalty._value(plain, beta), check.pull(dual, tail), None
+    geometry = penalty._geometry_on(plain) if isinstance(penalty, Homogeneous) else None
     if isinstance(geometry, Family) and not geometry.convex:
         error = 0.0
         if value:
@@ -124,8 +141,8 @@ def _judge(
             error = length(weigh(geometry.encode(pull)) - target) / length(target)
     else:
         gain = float(dot(wanted[None], dual, tail)[0])
-        factor, bound = penalty._dual_bound(gain, pull.reshape(shape))
+        factor, bound = penalty._dual_bound(plain, gain, pull)
         dual, tail = scaled_dual(dual, tail, factor)
-        error, bound = abs(value - bound) / (value or 1), min(bound, value)
+        error = abs(value - bound) / (value or 1)
     error = float(np.maximum(error, check.misfit(beta, wanted)))
-    return Judged(Solution(beta, value, bound, dual, bool(error <= tol), tail), error)
+    return verdict(plain, beta, value, bound, (dual, tail), error, tol)

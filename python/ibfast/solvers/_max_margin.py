@@ -20,7 +20,7 @@ from ibfast.solvers._problem import Problem
 from ibfast.solvers._results import Solution
 from ibfast.solvers._separation import separator
 from ibfast.solvers._sums import EPS
-from ibfast.solvers._verdict import Judged, best_of, scaled_dual, solving, warn_missed
+from ibfast.solvers._verdict import Judged, best_of, scaled_dual, solving, verdict, warn_missed
 
 # Margins exceed 1 by these shares of their terms and of themselves, so that they are at least 1 in
 # any order of summation.
@@ -34,6 +34,7 @@ def max_margin(
     *,
     tol: float = 1e-8,
     init: ArrayLike | None = None,
+    intercept: bool = False,
     threads: int | None = None,
 ) -> Solution:
     """Find the predictor of least penalty whose margins are all at least 1.
@@ -52,6 +53,9 @@ def max_margin(
         `stationarity`: the result is then a stationary point, not always the least.
     init : array_like, optional
         For p < 1, the predictor to descend from; by default the one for p = 1. A norm needs none.
+    intercept : bool
+        Add a constant input of 1, outside any transform. Its coefficient is penalised like the
+        others, and is returned as `intercept`.
     threads : int, optional
         The most threads to use. The result does not depend on it.
 
@@ -69,9 +73,12 @@ def max_margin(
     >>> X = [[0.5, 1.5], [1.5, 0.5], [-0.5, -1.5], [-1.5, -0.5]]
     >>> ib.max_margin(X, [1, 1, -1, -1], ib.Lp(2)).predictor
     array([0.5, 0.5])
+    >>> found = ib.max_margin([[1], [3]], [-1, 1], ib.Lp(2), intercept=True)
+    >>> found.predictor, round(found.intercept, 6)
+    (array([1.]), -2.0)
     """
     tol = checks.tolerance(tol)
-    problem = Problem(X, y, penalty, threads)
+    problem = Problem(X, y, penalty, threads, intercept=intercept)
     with solving():
         return solve(problem, tol, None if init is None else problem.coordinates("init", init))
 
@@ -138,17 +145,16 @@ def _feasible(rows: Rows, predictor: Floats) -> Floats:
 def _judge(problem: Problem, found: Estimate, tol: float) -> Judged:
     """Bring an estimate to the caller's units, and let the checker measure what is returned."""
     rows, check, geometry = problem.rows, problem.check, problem.geometry
-    beta = _feasible(rows, found.predictor).reshape(geometry.basis.shape) / rows.scale
+    beta = _feasible(rows, found.predictor) / rows.scale
     dual = rows.by_example(found.dual)
     tail = None if found.tail is None else rows.by_example(found.tail)
-    value, bound = geometry.value(geometry.basis.encode(beta)), None
+    value, bound = geometry.value(geometry.encode(beta)), None
     if isinstance(geometry, Family) and not geometry.convex:
         dual, error = dual / rows.scale**geometry.p, check.residual(geometry, beta, dual)
     else:
-        pull = check.pull(dual, tail).reshape(beta.shape)
-        factor, bound = problem.penalty._dual_bound(float(dual.sum()), pull)
+        pull = check.pull(dual, tail)
+        factor, bound = problem.penalty._dual_bound(problem.plain, float(dual.sum()), pull)
         dual, tail = scaled_dual(dual, tail, factor)
         error = abs(1 - bound / value) if value and dual.min() >= 0 else math.inf
-        bound = min(bound, value)
     error = error if check.margins(beta).min() >= 1 else math.inf
-    return Judged(Solution(beta, value, bound, dual, bool(error <= tol), tail), error)
+    return verdict(problem.plain, beta, value, bound, (dual, tail), error, tol)

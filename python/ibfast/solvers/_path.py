@@ -18,7 +18,7 @@ from ibfast.solvers._penalties.power import FourierLp, Lp
 from ibfast.solvers._problem import Problem
 from ibfast.solvers._results import Solution
 from ibfast.solvers._sums import EPS
-from ibfast.solvers._verdict import Judged, best_of, scaled_dual, solving, warn_missed
+from ibfast.solvers._verdict import Judged, best_of, scaled_dual, solving, verdict, warn_missed
 
 _EXPONENTIAL_BELOW = -40  # the log loss below which the logistic loss is exponential, to rounding
 _UNRESOLVED = 1e4 * EPS**2  # the share of its terms to which multipliers and their tail sum
@@ -32,6 +32,7 @@ def regularization_path(
     *,
     loss: str = "exponential",
     tol: float = 1e-6,
+    intercept: bool = False,
 ) -> list[Solution]:
     """For each radius, find the least loss among predictors whose penalty is at most that.
 
@@ -48,6 +49,8 @@ def regularization_path(
     loss : {"exponential", "logistic"}
     tol : float
         The relative duality gap of the margin whose loss equals the summed loss.
+    intercept : bool
+        As for `max_margin`. It counts towards the radius.
 
     Returns
     -------
@@ -67,7 +70,7 @@ def regularization_path(
         raise ValueError(f"radii is {sizes!s:.60}; expected a list of numbers that are at least 0")
     if not isinstance(penalty, Lp | FourierLp):
         raise TypeError(f"penalty is {penalty!r:.60}; expected ib.Lp(p) or ib.FourierLp(p)")
-    problem = Problem(X, y, penalty, None, outputs=1)
+    problem = Problem(X, y, penalty, None, outputs=1, intercept=intercept)
     assert isinstance(problem.geometry, Grouped)
     with solving():
         return [_solve(problem, problem.geometry, function, size, tol) for size in sizes.tolist()]
@@ -98,14 +101,14 @@ def _judge(
     if (value := geometry.value(geometry.encode(beta))) > radius:
         beta *= radius / value * (1 - 8 * EPS / min(geometry.p, 1))
     predictor, margins = geometry.encode(beta), check.margins(beta)
-    dual, tail = scaled_dual(found.dual, found.tail, 1 / found.dual.sum())
+    dual, tail = scaled_dual(found.dual, found.tail, 1 / (found.dual.sum() or 1))
     sizes = check.terms(dual)
     pull = check.pull(dual, tail, 1 / radius if radius else None)
     pull = geometry.encode(np.where(np.abs(pull) > _UNRESOLVED * sizes, pull, 0))
     value, gain, bound = geometry.value(predictor), float(dual @ margins), None
     if geometry.convex:
         steepest = geometry.dual_norm(pull)
-        bound = min(max(gain / (steepest or math.inf), 0.0), value)
+        bound = gain / (steepest or math.inf)
     elif value:
         norm, columns, units = geometry.inner_ball(predictor / radius)
         steepest = norm.dual_norm(pull[columns] * units)
@@ -114,10 +117,8 @@ def _judge(
     gap = _margin_gap(loss, margins, dual, radius * steepest - gain)
     # Margins matter on the scale of 1, unless the ball is too small for that or they are larger.
     error = gap / (max(gain, min(1, radius * float(sizes.max()))) or 1)
-    converged = bool(error <= tol and value <= radius)
-    return Judged(
-        Solution(beta.reshape(geometry.basis.shape), value, bound, dual, converged, tail), error
-    )
+    error = error if value <= radius else math.inf
+    return verdict(problem.plain, beta, value, bound, (dual, tail), error, tol)
 
 
 def _margin_gap(loss: Loss, margins: Floats, shares: Floats, linear: float) -> float:

@@ -17,8 +17,10 @@ class Solution:
     ----------
     predictor : ndarray
         It has the shape of one example, after any axis of classes, and satisfies the constraints.
+    intercept : float or ndarray
+        One for each class if there are several. It is 0 unless one was asked for.
     value : float
-        Its penalty.
+        The penalty of the two together.
     lower_bound : float or None
         No predictor that satisfies the constraints has a smaller penalty. It is None for p < 1.
     dual : ndarray, shape (N,)
@@ -40,6 +42,7 @@ class Solution:
     dual: Floats
     converged: bool
     dual_tail: Floats | None = None
+    intercept: Floats | float = 0.0
 
     @property
     def support(self) -> Indices:

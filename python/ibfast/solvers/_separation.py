@@ -15,6 +15,7 @@ from ibfast.solvers._methods.euclidean import Surrounded, shortest_for_all
 from ibfast.solvers._methods.scaling import equilibrate
 from ibfast.solvers._sums import dot
 
+NO_INTERCEPT = "there is no intercept, but intercept=True adds one"
 _DUST = 1e-13  # a row's share of a proof, below which it is a rounding error
 _ANY = 0.5  # a tolerance that asks for little more than positive margins
 
@@ -48,12 +49,13 @@ def _refuse_if_proven(rows: Rows, check: Checker, weights: Floats) -> None:
         if not check.overlap(proof):
             continue
         guilty = np.unique(np.nonzero(proof)[0])
+        advice = "" if check.intercept else f"; {NO_INTERCEPT}"
         if len(guilty) == 1:
-            cause = f"row {guilty[0]} of X is all zeros; {check.advice}"
+            cause = f"row {guilty[0]} of X is all zeros{advice}"
         elif twins is not None:
             cause = f"rows {guilty[0]} and {guilty[1]} of X are the same example with both labels"
         else:
-            cause = f"no plane splits rows {listing(guilty)} of X; {check.advice}"
+            cause = f"no plane splits rows {listing(guilty)} of X{advice}"
         raise NotSeparableError(f"the classes are not separable: {cause}", proof) from None
 
 

@@ -17,7 +17,14 @@ from ibfast.solvers._verdict import solving
 _TOLERANCE = 1e-10  # of the solve that finds a norm's multipliers
 
 
-def stationarity(X: ArrayLike, y: ArrayLike, beta: ArrayLike, penalty: Penalty) -> Certificate:
+def stationarity(
+    X: ArrayLike,
+    y: ArrayLike,
+    beta: ArrayLike,
+    penalty: Penalty,
+    *,
+    intercept: ArrayLike | None = None,
+) -> Certificate:
     """Check `beta` against the least penalty with all margins at least 1.
 
     Only the direction of `beta` matters. For a norm, the residual is the relative duality gap, and
@@ -32,8 +39,10 @@ def stationarity(X: ArrayLike, y: ArrayLike, beta: ArrayLike, penalty: Penalty) 
     X : array_like, shape (N, D) or (N, H, W)
     y : array_like, shape (N,)
     beta : array_like
-        Of the shape of one example, after an axis of classes for `Schatten`.
+        Of the shape of one example, after an axis of classes if there are several.
     penalty : Lp, FourierLp, KernelNorm or Schatten
+    intercept : float or array_like, optional
+        The one that goes with `beta`, such as ``run.intercept``, if the problem has one.
 
     Returns
     -------
@@ -47,9 +56,11 @@ def stationarity(X: ArrayLike, y: ArrayLike, beta: ArrayLike, penalty: Penalty) 
     >>> round(ib.stationarity([[1, 1]], [1], [0.9, 0.1], ib.Lp(0.5)).residual, 3)
     0.21
     """
-    problem = Problem(X, y, penalty, None)
+    problem = Problem(X, y, penalty, None, intercept=intercept is not None)
     with solving():
-        return certify(problem, problem.coordinates("beta", beta))
+        return certify(
+            problem, problem.coordinates("beta", beta, 0.0 if intercept is None else intercept)
+        )
 
 
 def certify(problem: Problem, beta: Floats, solution: Solution | None = None) -> Certificate:

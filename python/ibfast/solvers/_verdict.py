@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from ibfast._problem.basis import Basis
 from ibfast._util.blas import serial_blas
 from ibfast._util.checks import Floats
 from ibfast._util.errors import warn_unconverged
@@ -22,6 +23,23 @@ _UNEVEN = 1e6  # the ratio of scales from which a warning names them
 class Judged(NamedTuple):
     solution: Solution
     error: float
+
+
+def verdict(
+    plain: Basis,
+    beta: Floats,
+    value: float,
+    bound: float | None,
+    multipliers: tuple[Floats, Floats | None],
+    error: float,
+    tol: float,
+) -> Judged:
+    """The only place where a solution is called converged."""
+    (dual, tail), intercept = multipliers, plain.intercept(beta)
+    bound = None if bound is None else min(max(0.0, bound), value)
+    offset = intercept if plain.stacked else float(intercept)
+    solution = Solution(plain.decode(beta), value, bound, dual, bool(error <= tol), tail, offset)
+    return Judged(solution, math.inf if math.isnan(error) else error)
 
 
 @contextlib.contextmanager
@@ -40,9 +58,6 @@ def best_of(
     judged: list[Judged] = []
     early = []
 
-    def error(one: Judged) -> float:
-        return math.inf if math.isnan(one.error) else one.error
-
     for found in filter(_finite, estimates):
         if found.gap > tol / 2:
             early.append(found)
@@ -51,7 +66,7 @@ def best_of(
         if judged[-1].solution.converged:
             return judged[-1]
     judged += map(judge, [fallback, *early[-_LAST:]])
-    return min(judged, key=error)
+    return min(judged, key=lambda one: one.error)
 
 
 def _finite(found: Estimate) -> bool:

@@ -5,12 +5,12 @@ import math
 from collections.abc import Iterator
 
 import numpy as np
-from numpy.typing import ArrayLike
 from scipy import linalg
 
+from ibfast._problem.basis import Basis
 from ibfast._problem.vectors import length
 from ibfast._util import checks
-from ibfast._util.checks import Floats, Shape
+from ibfast._util.checks import Floats
 from ibfast.solvers._geometry import Estimate
 from ibfast.solvers._methods.least_squares import LeastSquares
 from ibfast.solvers._penalties.penalty import Penalty
@@ -49,11 +49,11 @@ class Hyperbolic(Penalty):
     def __repr__(self) -> str:
         return f"Hyperbolic({self.alpha:g})"
 
-    def __call__(self, beta: ArrayLike) -> float:
-        t = checks.one_example("beta", beta) / self.alpha**2
+    def _value(self, plain: Basis, predictor: Floats) -> float:
+        t = predictor / self.alpha**2
         return float(self.alpha**2 * (t * (np.arcsinh(t / 2) - t / (2 + np.hypot(2, t)))).sum())
 
-    def _least_fits(self, fit: LeastSquares, shape: Shape, tol: float) -> Iterator[Estimate]:
+    def _least_fits(self, plain: Basis, fit: LeastSquares, tol: float) -> Iterator[Estimate]:
         # The predictor is 2 alpha**2 sinh(multipliers @ axes). Newton's method finds it for ever
         # smaller alpha, from one at which the problem is nearly quadratic.
         square, dual = max(self.alpha**2, length(fit.levels)), np.zeros(len(fit.levels))
@@ -65,7 +65,7 @@ class Hyperbolic(Penalty):
             dual = dual + math.log(last / square) * tangent
         yield fit.estimate(2 * square * np.sinh(dual @ fit.axes), dual)
 
-    def _dual_bound(self, gain: float, pull: Floats) -> tuple[float, float]:
+    def _dual_bound(self, plain: Basis, gain: float, pull: Floats) -> tuple[float, float]:
         return 1.0, float(gain - np.square(2 * self.alpha * np.sinh(pull / 2)).sum())
 
 

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 from numpy.typing import ArrayLike
 
+from ibfast._problem.basis import Basis
 from ibfast._util import checks
 from ibfast._util.blas import serial_blas
 from ibfast._util.checks import Floats, Shape
@@ -19,18 +20,25 @@ class Penalty(abc.ABC):
 
     _stacked = False  # whether predictors have a first axis for the outputs
 
-    @abc.abstractmethod
-    def __call__(self, beta: ArrayLike) -> float: ...
+    def __call__(self, beta: ArrayLike) -> float:
+        values = checks.one_example("beta", beta, stacked=self._stacked)
+        with serial_blas():
+            return self._value(Basis(values.shape), values.ravel())
+
+    # These three take flat vectors in a `plain_basis`, which may hold an intercept.
 
     @abc.abstractmethod
-    def _least_fits(self, fit: LeastSquares, shape: Shape, tol: float) -> Iterator[Estimate]:
+    def _value(self, plain: Basis, predictor: Floats) -> float: ...
+
+    @abc.abstractmethod
+    def _least_fits(self, plain: Basis, fit: LeastSquares, tol: float) -> Iterator[Estimate]:
         """Ever better estimates of the best fit of least penalty."""
 
     @abc.abstractmethod
-    def _dual_bound(self, gain: float, pull: Floats) -> tuple[float, float]:
+    def _dual_bound(self, plain: Basis, gain: float, pull: Floats) -> tuple[float, float]:
         """The best factor for multipliers, and the lower bound that they then prove.
 
-        `gain` is their sum over the targets, and `pull` over the examples, in a predictor's shape.
+        `gain` is their sum over the targets, and `pull` over the examples.
         """
 
 
@@ -41,18 +49,21 @@ class Homogeneous(Penalty):
     def _geometry(self, shape: Shape) -> Geometry:
         """For predictors of this shape."""
 
-    def __call__(self, beta: ArrayLike) -> float:
-        values = checks.one_example("beta", beta, stacked=self._stacked)
-        geometry = self._geometry(values.shape)
-        with serial_blas():
-            return geometry.value(geometry.basis.encode(values))
+    def _geometry_on(self, basis: Basis) -> Geometry:
+        """For the predictors of any basis, with their intercepts if it has them."""
+        geometry = self._geometry(basis.shape)
+        return geometry.with_intercept() if basis.has_intercept else geometry
 
-    def _least_fits(self, fit: LeastSquares, shape: Shape, tol: float) -> Iterator[Estimate]:
-        return least_on_plane(self._geometry(shape), fit, tol)
+    def _value(self, plain: Basis, predictor: Floats) -> float:
+        geometry = self._geometry_on(plain)
+        return geometry.value(geometry.encode(predictor))
 
-    def _dual_bound(self, gain: float, pull: Floats) -> tuple[float, float]:
-        geometry = self._geometry(pull.shape)
-        factor = 1 / (geometry.dual_norm(geometry.basis.encode(pull)) or math.inf)
+    def _least_fits(self, plain: Basis, fit: LeastSquares, tol: float) -> Iterator[Estimate]:
+        return least_on_plane(self._geometry_on(plain), fit, tol)
+
+    def _dual_bound(self, plain: Basis, gain: float, pull: Floats) -> tuple[float, float]:
+        geometry = self._geometry_on(plain)
+        factor = 1 / (geometry.dual_norm(geometry.encode(pull)) or math.inf)
         return factor, factor * gain
 
 

@@ -1,6 +1,5 @@
 """The p-norms of a predictor and of its spectrum."""
 
-import abc
 import dataclasses
 from collections.abc import Iterator
 
@@ -11,7 +10,7 @@ from ibfast._problem.groups import Groups, Indices
 from ibfast._problem.rows import Rows
 from ibfast._problem.vectors import conjugate, power_norm
 from ibfast._util.checks import Floats, Shape
-from ibfast.solvers._geometry import Condition, Estimate, Grouped, Smoothed
+from ibfast.solvers._geometry import Condition, Estimate, Grouped, Smoothed, plain_basis
 from ibfast.solvers._methods.least_squares import LeastSquares, least_on_plane
 from ibfast.solvers._methods.margins import widest
 from ibfast.solvers._methods.polish import polish
@@ -25,11 +24,9 @@ _ROUNDING = 4 * np.finfo(float).eps
 
 @dataclasses.dataclass(frozen=True, repr=False)
 class _Entrywise(Power):
-    @abc.abstractmethod
-    def _geometry(self, shape: Shape) -> "PowerGeometry": ...
-
-    def _least_fits(self, fit: LeastSquares, shape: Shape, tol: float) -> Iterator[Estimate]:
-        geometry = self._geometry(shape)
+    def _least_fits(self, plain: Basis, fit: LeastSquares, tol: float) -> Iterator[Estimate]:
+        geometry = self._geometry_on(plain)
+        assert isinstance(geometry, PowerGeometry)
         if geometry.convex:
             yield from least_on_plane(geometry, fit, tol)
         elif start := first_within(least_on_plane(geometry.like(1), fit, TANGENT), TANGENT):
@@ -43,7 +40,8 @@ class Lp(_Entrywise):
     Parameters
     ----------
     p : float
-        Positive, or infinity. Below 1 the penalty is not convex.
+        Positive, or infinity. Below 1 the penalty is not convex. With several classes it acts on
+        all the entries together.
 
     Examples
     --------
@@ -53,6 +51,9 @@ class Lp(_Entrywise):
 
     def _geometry(self, shape: Shape) -> "PowerGeometry":
         return PowerGeometry(Basis(shape), self.p)
+
+    def _geometry_on(self, basis: Basis) -> "PowerGeometry":
+        return PowerGeometry(plain_basis(basis.example, basis.outputs, basis.has_intercept), self.p)
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
