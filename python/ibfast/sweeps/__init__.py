@@ -1,9 +1,19 @@
-"""Runs a function over a grid, on local cores or a cluster, and keeps what has finished.
+"""Runs a function over a grid, on local cores or a cluster, and keeps what has finished."""
 
-Every worker imports this package, so pandas, pyarrow, loky and Dask load only where they are used.
-"""
+from typing import TYPE_CHECKING, Any
 
 from ibfast.sweeps._grid import Grid, Point, expand
-from ibfast.sweeps._sweep import sweep
 
 __all__ = ["Grid", "Point", "expand", "sweep"]
+
+if TYPE_CHECKING:
+    from ibfast.sweeps._sweep import sweep
+else:
+
+    def __getattr__(name: str) -> Any:
+        """Every worker imports this package, and needs nothing of what hands out the work."""
+        if name != "sweep":
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        from ibfast.sweeps._sweep import sweep
+
+        return sweep

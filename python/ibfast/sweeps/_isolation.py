@@ -13,35 +13,15 @@ import warnings
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from ibfast._util.shared import Shared
+
 _LIBRARIES = ("IBFAST", "OMP", "OPENBLAS", "MKL", "BLIS", "NUMEXPR", "NUMBA")
 ONE_THREAD = {f"{name}_NUM_THREADS": "1" for name in _LIBRARIES} | {"VECLIB_MAXIMUM_THREADS": "1"}
 _HIDDEN = (DeprecationWarning, PendingDeprecationWarning, ImportWarning, ResourceWarning)
 _MOST_WARNINGS = 20  # of one point, since a loop could give a new message at every step
 
 
-class _Shared:
-    """A context that the first thread enters and the last one leaves."""
-
-    def __init__(self, context: Callable[..., Iterator[None]]) -> None:
-        self._context, self._stack = contextlib.contextmanager(context), contextlib.ExitStack()
-        self._lock, self._count = threading.Lock(), 0
-
-    @contextlib.contextmanager
-    def __call__(self, *arguments: Any) -> Iterator[None]:
-        with self._lock:
-            if self._count == 0:
-                self._stack.enter_context(self._context(*arguments))
-            self._count += 1
-        try:
-            yield
-        finally:
-            with self._lock:
-                self._count -= 1
-                if self._count == 0:
-                    self._stack.close()
-
-
-@_Shared
+@Shared
 def _environment(variables: dict[str, str]) -> Iterator[None]:
     before = {name: os.environ[name] for name in variables if name in os.environ}
     os.environ.update(variables)
@@ -112,7 +92,7 @@ class _Router:
             _point.warnings[f"{category.__name__}: {message}"] = None
 
 
-@_Shared
+@Shared
 def routed_warnings() -> Iterator[None]:
     """Within this, `collect_warnings` works."""
     _install()
