@@ -1,8 +1,12 @@
-"""Normalised steps of a depth-3 convolutional network, beside JAX and NumPy.
+"""Training steps, beside JAX and NumPy.
 
-The peers get the same shortcut as ibfast: they work on the half spectrum, with hand-written
-gradients. Their transform of the data and their compilation are left out; ibfast's set-up is not.
+For the convolutional network the peers get the same shortcut as ibfast: they work on the half
+spectrum. All have hand-written gradients. Their transform of the data and their compilation are
+left out; ibfast's set-up is not.
 """
+
+import statistics
+import time
 
 import jax
 import jax.numpy as jnp
@@ -113,6 +117,58 @@ def test_late_step_on_all_zeros_and_ones(race, dataset):
         rounds=3,
         moved=X.nbytes,
     )
+
+
+@pytest.mark.parametrize("count", [100, 1000])
+def test_fully_connected_step(race, count):
+    net, rate, steps = ib.FullyConnected(3, width=100, outputs=100), 1e-5, 200
+    X, Y = np.random.default_rng(0).standard_normal((2, count, 100))
+    start = net.init(100)
+
+    def with_numpy():
+        a, b, c = (layer.copy() for layer in start)
+        for _ in range(steps):
+            tail = b @ c
+            pull = rate * (X.T @ (X @ (a @ tail) - Y))
+            head = a.T @ pull
+            moves = pull @ tail.T, head @ c.T, b.T @ head
+            for layer, move in zip((a, b, c), moves, strict=True):
+                layer -= move
+        return a, b, c
+
+    def ours():
+        options = {"optimizer": ib.GD(rate), "steps": steps, "init": start, "records": 2}
+        return ib.train(net, X, Y, loss="squared", **options).weights
+
+    np.testing.assert_allclose(ours(), with_numpy(), atol=1e-12)
+    race(
+        "One step, fully connected, depth 3, width 100, 100 outputs",
+        f"{count} examples",
+        ours,
+        {"NumPy": with_numpy},
+        target=1,
+        per=steps,
+        flops=2 * 100**2 * (6 * 100 + 2 * count),
+    )
+
+
+def test_python_optimizer(report):
+    """What the loop adds to a rule's own time, which is none for one that does nothing."""
+
+    class Idle(ib.Optimizer):
+        def update(self, weights, gradient, state, step):
+            return weights, state
+
+    net, (X, y), steps = ib.Diagonal(3), ib.datasets.make_separable(32, 64), 20_000
+
+    def seconds(optimizer):
+        start = time.perf_counter()
+        ib.train(net, X, y, optimizer=optimizer, steps=steps)
+        return (time.perf_counter() - start) / steps
+
+    added = 1e6 * statistics.median(seconds(Idle()) - seconds(ib.GD(1e-9)) for _ in range(15))
+    verdict = f"{added:.1f} us  target 10 us {'met' if added <= 10 else 'MISSED'}"
+    report("What a Python optimiser adds to a step", "depth 3, 32 x 64", verdict)
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "simd/vec.hpp"
+#include "simd/transpose.hpp"
 
 namespace ibfast {
 
@@ -56,9 +56,19 @@ void transpose(const double* from, std::size_t rows, std::size_t columns, double
         std::copy_n(from, rows * columns, to);
         return;
     }
+    const std::size_t high = rows - rows % width, wide = columns - columns % width;
+    for (std::size_t column = 0; column < wide; column += width) {
+        for (std::size_t row = 0; row < high; row += width) {
+            Vec<double> square[width];
+            unroll<width>(
+                IBFAST_UNROLLED(i) { square[i] = load(from + (row + i) * columns + column); });
+            transpose(square);
+            unroll<width>(IBFAST_UNROLLED(i) { store(to + (column + i) * rows + row, square[i]); });
+        }
+    }
     for (std::size_t column = 0; column < columns; ++column) {
-        for (std::size_t row = 0; row < rows; ++row) {
-            *to++ = from[row * columns + column];
+        for (std::size_t row = column < wide ? high : 0; row < rows; ++row) {
+            to[column * rows + row] = from[row * columns + column];
         }
     }
 }

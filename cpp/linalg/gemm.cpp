@@ -16,7 +16,10 @@ constexpr std::size_t block_vectors = 3;
 template <std::size_t N> constexpr std::size_t rows_beside = many_registers ? 8 : 10 - 2 * N;
 constexpr std::size_t panel_columns = block_vectors * V::size;
 // A panel of b stays in the L1 cache while a slab of a, in the L2 cache, goes by.
-constexpr std::size_t panel_rows = 128, slab_rows = 256;
+constexpr std::size_t panel_rows = 3072 / panel_columns, slab_rows = 128;
+// A thin product is bound by memory, and the hardware fetches ahead in about this many rows at
+// once.
+constexpr std::size_t streams = 16, cached_values = 32000;
 
 struct Range {
     std::size_t first, size;
@@ -86,6 +89,18 @@ __attribute__((noinline)) void multiply_block(const Factor& a, const double* pan
         });
         return;
     }
+    if (rows.size == block_rows && block_rows % V::size == 0 && columns.size == N * V::size &&
+        c.row_step == 1 && !c.rows && keep == 0) {
+        unroll<block_rows / V::size * N>(IBFAST_UNROLLED(n) {
+            const std::size_t i = n / N * V::size, v = n % N;
+            V square[V::size];
+            unroll<V::size>(IBFAST_UNROLLED(r) { square[r] = sums[i + r][v]; });
+            transpose(square);
+            double* to = &c(rows.first + i, columns.first + v * V::size);
+            unroll<V::size>(IBFAST_UNROLLED(j) { store(to + j * c.column_step, square[j]); });
+        });
+        return;
+    }
     double block[block_rows][N * V::size];
     unroll<block_rows>(IBFAST_UNROLLED(r) {
         unroll<N>(IBFAST_UNROLLED(v) { store(block[r] + v * V::size, sums[r][v]); });
@@ -123,13 +138,13 @@ IBFAST_INLINE void add_rows(const double* rows, std::size_t pitch, const double*
 }
 
 // A product with a vector uses each entry once, so it is bound by memory and reads it in order.
-bool multiplied_by_vector(ProductShape shape, Factor a, Factor b, Strided<double> c) {
+bool multiplied_by_vector(ProductShape shape, Factor a, Factor b, double keep, Strided<double> c) {
     const auto [rows, inner, columns] = shape;
     if (columns == 1 && b.row_step == 1 && a.column_step == 1) {
         for (std::size_t i = rows; i-- > 0;) { // backwards, to start on what is still in cache
-            c(i, 0) = dot(&a(i, 0), b.values, inner);
+            c(i, 0) = (keep == 0 ? 0 : keep * c(i, 0)) + dot(&a(i, 0), b.values, inner);
         }
-    } else if (columns == 1 && a.row_step == 1 && b.row_step == 1 && c.row_step == 1) {
+    } else if (keep == 0 && columns == 1 && a.row_step == 1 && b.row_step == 1 && c.row_step == 1) {
         std::fill_n(c.values, rows, 0);
         std::size_t k = 0;
         for (; k + 4 <= inner; k += 4) {
@@ -138,9 +153,11 @@ bool multiplied_by_vector(ProductShape shape, Factor a, Factor b, Strided<double
         for (; k < inner; ++k) {
             add_rows<1>(&a(0, k), 0, b.values + k, c.values, rows);
         }
-    } else if (inner == 1 && b.column_step == 1 && c.column_step == 1) {
+    } else if (keep == 0 && inner == 1 && b.column_step == 1 && c.column_step == 1) {
         for (std::size_t i = 0; i < rows; ++i) {
-            scale(a(i, 0), b.values, &c(i, 0), columns);
+            const V factor(a(i, 0));
+            double* row = &c(i, 0);
+            for_each_vector(columns, [&](auto at) { at.store(row, factor * at.load(b.values)); });
         }
     } else {
         return false;
@@ -151,13 +168,18 @@ bool multiplied_by_vector(ProductShape shape, Factor a, Factor b, Strided<double
 } // namespace
 
 void multiply(ProductShape shape, Factor a, Factor b, double keep, Strided<double> c) {
-    if (keep == 0 && !a.rows && !b.rows && !c.rows && multiplied_by_vector(shape, a, b, c)) {
+    if (!a.rows && !b.rows && !c.rows && multiplied_by_vector(shape, a, b, keep, c)) {
         return;
     }
-    for (std::size_t i = 0; i < shape.rows; i += slab_rows) {
-        const Range slab{i, std::min(slab_rows, shape.rows - i)};
-        for (std::size_t k = 0; k < shape.inner; k += panel_rows) {
-            const Range inner{k, std::min(panel_rows, shape.inner - k)};
+    const bool streams_c = shape.inner <= streams && shape.rows * shape.columns > cached_values;
+    const bool streams_a = shape.columns <= panel_columns && a.column_step > 1 &&
+                           shape.rows * shape.inner > cached_values;
+    const std::size_t height = streams_c ? streams : streams_a ? shape.rows : slab_rows;
+    const std::size_t depth = streams_a ? streams : panel_rows;
+    for (std::size_t i = 0; i < shape.rows; i += height) {
+        const Range slab{i, std::min(height, shape.rows - i)};
+        for (std::size_t k = 0; k < shape.inner; k += depth) {
+            const Range inner{k, std::min(depth, shape.inner - k)};
             for (std::size_t j = 0; j < shape.columns; j += panel_columns) {
                 const Range columns{j, std::min(panel_columns, shape.columns - j)};
                 unroll<block_vectors>(IBFAST_UNROLLED(v) {

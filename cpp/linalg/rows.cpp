@@ -35,9 +35,11 @@ IBFAST_INLINE void add_rows(const Rows& data, const std::size_t* rows, const dou
 // For rows that fit the L1 cache together: N vectors of the sum stay in registers.
 template <std::size_t N>
 IBFAST_INLINE void add_columns(const Rows& data, const std::size_t* rows, const double* weights,
-                               std::size_t size, std::size_t first, double* sum) {
+                               std::size_t size, std::size_t first, double keep, double* sum) {
     V totals[N];
-    unroll<N>(IBFAST_UNROLLED(v) { totals[v] = load(sum + first + v * V::size); });
+    unroll<N>(IBFAST_UNROLLED(v) {
+        totals[v] = keep == 0 ? V(0) : keep * load(sum + first + v * V::size);
+    });
     for (std::size_t r = 0; r < size; ++r) {
         const double* row = data[rows[r]] + first;
         const V weight(weights[r]);
@@ -95,20 +97,20 @@ void Rows::all_margins(const double* vector, double* all, std::size_t threads) c
 
 void Rows::combine(const std::size_t* rows, const double* weights, std::size_t size, double keep,
                    double* sum) const {
-    for (std::size_t i = 0; i < pitch && keep != 1; i += V::size) {
-        store(sum + i, keep == 0 ? V(0) : keep * load(sum + i));
-    }
     if (pitch <= short_row && pitch * size <= cached_values) {
         const std::size_t whole = pitch - pitch % (8 * V::size);
         for (std::size_t first = 0; first < whole; first += 8 * V::size) {
-            add_columns<8>(*this, rows, weights, size, first, sum);
+            add_columns<8>(*this, rows, weights, size, first, keep, sum);
         }
         unroll<7>(IBFAST_UNROLLED(n) {
             if (pitch - whole == (n + 1) * V::size) {
-                add_columns<n + 1>(*this, rows, weights, size, whole, sum);
+                add_columns<n + 1>(*this, rows, weights, size, whole, keep, sum);
             }
         });
         return;
+    }
+    for (std::size_t i = 0; i < pitch && keep != 1; i += V::size) {
+        store(sum + i, keep == 0 ? V(0) : keep * load(sum + i));
     }
     std::size_t done = 0;
     for (; done + abreast <= size; done += abreast) {

@@ -1,9 +1,9 @@
-#include <algorithm>
 #include <numeric>
 
 #include "linalg/dense.hpp"
 #include "linalg/gemm.hpp"
 #include "models/map.hpp"
+#include "runtime/buffer.hpp"
 
 namespace ibfast {
 namespace {
@@ -20,66 +20,83 @@ class FullyConnected final : public Map {
     FullyConnected(const std::vector<std::size_t>& widths, std::size_t outputs)
         : Map(count_weights(widths, outputs), widths.front() * outputs), widths_(widths),
           outputs_(outputs), last_(widths.size() - 1), starts_{0} {
-        for (std::size_t l = 0; l <= last_; ++l) {
-            tails_.emplace_back(widths[l] * outputs);
-            starts_.push_back(starts_[l] + widths[l] * (l < last_ ? widths[l + 1] : outputs));
+        for (std::size_t l = 0; l < last_; ++l) {
+            tails_.emplace_back(l > 0 ? widths[l] * outputs : 0);
+            heads_.emplace_back(tails_.back().size());
+            starts_.push_back(starts_[l] + widths[l] * widths[l + 1]);
         }
-        heads_ = tails_;
     }
 
     void predict(const double* weights, double* predictor) override {
+        if (last_ == 0) {
+            transpose(weights, widths_[0], outputs_, predictor);
+            return;
+        }
         prepare(weights);
-        transpose(tails_.front().data(), widths_.front(), outputs_, predictor);
+        apply_layer(weights, 0, tail(weights, 1), 0, by_outputs(predictor));
     }
 
     void prepare(const double* weights) override {
-        std::copy(weights + starts_[last_], weights + weight_count, tails_[last_].begin());
-        for (std::size_t l = last_; l-- > 0;) {
-            apply_layer(weights, l, tails_[l + 1], 0, tails_[l]);
+        for (std::size_t l = last_; l-- > 1;) {
+            apply_layer(weights, l, tail(weights, l + 1), 0, {tails_[l].data(), outputs_});
         }
     }
 
     void pull_back(const double* weights, const double* upstream, double* gradient) override {
-        transpose(upstream, outputs_, widths_.front(), heads_.front().data());
+        if (last_ == 0) {
+            transpose(upstream, outputs_, widths_[0], gradient);
+        }
+        Factor head = by_outputs(upstream);
         for (std::size_t l = 0; l < last_; ++l) {
             const std::size_t from = widths_[l], to = widths_[l + 1];
-            multiply({to, from, outputs_}, layer(weights, l).transposed(), matrix(heads_[l]), 0,
-                     {heads_[l + 1].data(), outputs_});
-            multiply({from, outputs_, to}, matrix(heads_[l]), matrix(tails_[l + 1]).transposed(), 0,
+            double* next = l + 1 < last_ ? heads_[l + 1].data() : gradient + starts_[last_];
+            multiply({to, from, outputs_}, layer(weights, l).transposed(), head, 0,
+                     {next, outputs_});
+            multiply({from, outputs_, to}, head, tail(weights, l + 1).transposed(), 0,
                      {gradient + starts_[l], to});
+            head = {next, outputs_};
         }
-        std::ranges::copy(heads_[last_], gradient + starts_[last_]);
     }
 
     void push_forward(const double* weights, const double* move, double* change) override {
-        std::copy(move + starts_[last_], move + weight_count, heads_[last_].begin());
-        for (std::size_t l = last_; l-- > 0;) {
-            apply_layer(weights, l, heads_[l + 1], 0, heads_[l]);
-            apply_layer(move, l, tails_[l + 1], 1, heads_[l]);
+        if (last_ == 0) {
+            transpose(move, widths_[0], outputs_, change);
         }
-        transpose(heads_.front().data(), widths_.front(), outputs_, change);
+        Factor head{move + starts_[last_], outputs_};
+        for (std::size_t l = last_; l-- > 0;) {
+            const auto next =
+                l > 0 ? Strided<double>{heads_[l].data(), outputs_} : by_outputs(change);
+            apply_layer(weights, l, head, 0, next);
+            apply_layer(move, l, tail(weights, l + 1), 1, next);
+            head = {next.values, outputs_};
+        }
     }
 
   private:
-    using Columns = std::vector<double>; // (width, outputs)
-
     [[nodiscard]] Factor layer(const double* weights, std::size_t l) const {
         return {weights + starts_[l], widths_[l + 1]};
     }
-    [[nodiscard]] Factor matrix(const Columns& columns) const { return {columns.data(), outputs_}; }
+    // The product of layer l and all later ones.
+    [[nodiscard]] Factor tail(const double* weights, std::size_t l) const {
+        return {l < last_ ? tails_[l].data() : weights + starts_[last_], outputs_};
+    }
+    // A predictor, seen as (inputs, outputs).
+    template <class T> [[nodiscard]] Strided<T> by_outputs(T* predictor) const {
+        return {predictor, 1, widths_[0]};
+    }
 
     // out = keep * out + (layer l) in
-    void apply_layer(const double* weights, std::size_t l, const Columns& in, double keep,
-                     Columns& out) const {
-        multiply({widths_[l], widths_[l + 1], outputs_}, layer(weights, l), matrix(in), keep,
-                 {out.data(), outputs_});
+    void apply_layer(const double* weights, std::size_t l, Factor in, double keep,
+                     Strided<double> out) const {
+        multiply({widths_[l], widths_[l + 1], outputs_}, layer(weights, l), in, keep, out);
     }
 
     std::vector<std::size_t> widths_;
     std::size_t outputs_, last_;
     std::vector<std::size_t> starts_; // of each layer's weights
-    std::vector<Columns> tails_;      // tails_[l]: the product of layer l and all later ones
-    std::vector<Columns> heads_;      // heads_[l]: what a derivative brings to layer l
+    // (width, outputs), for the layers between the first and the last. A head is what a derivative
+    // brings to its layer.
+    std::vector<Buffer<double>> tails_, heads_;
 };
 
 } // namespace

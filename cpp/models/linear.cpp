@@ -13,17 +13,21 @@ using V = Vec<double>;
 
 constexpr std::size_t tile_values = 32000;      // fit the L2 cache
 constexpr std::size_t prefetched_values = 4096; // more would crowd the L1 cache
+// With several outputs: long enough to repay packing the predictor, and no power of two, at which
+// the outputs' rows would share a few sets of the cache.
+constexpr std::size_t largest_product_tile = 120;
 // A smaller slope counts as zero, which keeps clear of subnormal numbers.
 constexpr double least_slope = 1e-290;
 
 Model::Sizes sizes_of(const Map& map, const Rows& rows, std::size_t outputs) {
     const std::size_t fitting = tile_values / rows.pitch / Tile::padding * Tile::padding;
+    const std::size_t largest = outputs == 1 ? LinearModel::largest_tile : largest_product_tile;
     return {.weights = map.weight_count,
             .examples = rows.count,
             .outputs = outputs,
             .sum = outputs == 1 ? rows.pitch : map.predictor_size,
             .work = outputs * rows.pitch,
-            .tile = std::clamp(fitting, Tile::padding, LinearModel::largest_tile)};
+            .tile = std::clamp(fitting, Tile::padding, largest)};
 }
 
 bool any_negligible(const double* slopes, std::size_t size) {

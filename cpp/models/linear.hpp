@@ -11,7 +11,7 @@ namespace ibfast {
 // The map's predictor is (outputs, columns). It is formed once for all examples.
 class LinearModel final : public Model {
   public:
-    static constexpr std::size_t largest_tile = 64;
+    static constexpr std::size_t largest_tile = 64; // for a single output
 
     LinearModel(Map& map, const Rows& rows, std::size_t outputs);
 

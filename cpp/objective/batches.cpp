@@ -13,16 +13,15 @@ Batches::Batches(std::size_t rows, std::size_t size, std::uint64_t seed)
     std::iota(batch_.data(), batch_.data() + size_, 0);
 }
 
-Batch Batches::at(std::uint64_t step) {
+void Batches::draw(std::uint64_t step) {
     const std::size_t rows = order_.size();
-    for (std::size_t done = 0; size_ < rows && done < size_;) {
+    for (std::size_t done = 0; done < size_;) {
         const std::uint64_t position = step * size_ + done;
         shuffle(position / rows);
         const std::size_t count = std::min(size_ - done, rows - position % rows);
         std::copy_n(&order_[position % rows], count, &batch_[done]);
         done += count;
     }
-    return {batch_.data(), size_};
 }
 
 // Fisher and Yates, inside out. Philox's counter is the position and the epoch.

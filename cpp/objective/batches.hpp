@@ -19,9 +19,15 @@ class Batches {
     [[nodiscard]] std::size_t size() const { return size_; }
 
     // It lasts until the next call.
-    Batch at(std::uint64_t step);
+    Batch at(std::uint64_t step) {
+        if (!order_.empty()) {
+            draw(step);
+        }
+        return {batch_.data(), size_};
+    }
 
   private:
+    void draw(std::uint64_t step);
     void shuffle(std::uint64_t epoch);
 
     std::size_t size_;

@@ -67,85 +67,12 @@ Loop::Loop(Model& model, const Loss& loss, std::size_t capacity, std::size_t thr
     }
 }
 
-double Loop::sum(const double* weights, Batch batch, bool valued, double* gradient) {
-    model_.prepare(weights);
-    const Tally tally = run({{batch}, valued, false, gradient != nullptr});
-    finish(weights, tally, 1, gradient);
-    return tally.loss;
-}
-
-Tally Loop::log_sum(const double* weights, const Choice& choice, double* gradient) {
-    model_.prepare(weights);
-    if (choice.screen) {
-        choice.screen->aim(choice.pivot, last_counted_);
-    }
-    Tally tally = run({choice, true, true, gradient != nullptr});
-    if (tally.loss < -rounding_below_zero * double(choice.batch.size())) {
-        throw std::domain_error("the summed loss is negative; training follows its logarithm, so "
-                                "add a constant that keeps it at zero or above");
-    }
-    tally.loss = std::max(tally.loss, least_loss);
-    finish(weights, tally, tally.loss, gradient);
-    return tally;
-}
-
-Tally Loop::run(const Pass& pass) {
-    std::size_t count = 1;
-    while (count < stripes_.size() && stripes_[count].first < pass.batch.size()) {
-        ++count;
-    }
-    used_ = {stripes_.data(), count};
-    if (used_.size() == 1) {
-        scan(used_.front(), pass);
-    } else {
-        // Turning round each time starts on the examples that are still in cache.
-        backward_ = !backward_;
-        const auto work = [&](Tasks& tasks) {
-            while (const auto task = tasks.next(backward_)) {
-                scan(used_[*task], pass);
-            }
-        };
-        const std::size_t useful = last_read_ * model_.sizes.work / stripe_work;
-        run_tasks(used_.size(), std::min(threads_, useful), std::cref(work));
-    }
-
-    Tally tally = *std::ranges::min_element(used_, {}, &Stripe::margin);
-    tally.loss = 0;
-    last_read_ = last_counted_ = 0;
-    for (const Stripe& stripe : used_) {
-        last_read_ += stripe.read;
-        last_counted_ += stripe.counted;
-        tally.loss += stripe.counted > 0 ? rescaling(stripe.shift, tally.shift) * stripe.loss : 0;
-    }
-    return tally;
-}
-
-void Loop::scan(Stripe& stripe, const Pass& pass) const {
-    const std::size_t end = std::min(stripe.end, pass.batch.size());
-    double* values = stripe.room.data() + loss_.targets.room() * tile_;
-    Tile tile{nullptr, 0, values, tile_, values + model_.sizes.outputs * tile_};
-    stripe.counted = 0;
-    stripe.margin = HUGE_VAL;
-    if (pass.screen) {
-        Screen::Reader reader(*pass.screen, pass.batch.data(), stripe.first, end);
-        while (reader.next(tile)) {
-            add(stripe, tile, pass);
-        }
-        stripe.read = reader.rows_read();
-        return;
-    }
-    for (std::size_t first = stripe.first; first < end; first += tile_) {
-        tile.examples = pass.batch.data() + first;
-        tile.size = std::min(tile_, end - first);
-        model_.forward(tile);
-        add(stripe, tile, pass);
-    }
-    stripe.read = stripe.counted;
-}
+// On small data a whole step takes under a microsecond, so these parts are inlined.
 
 // Adds a tile, whose outputs are known, to the stripe's sums.
-void Loop::add(Stripe& stripe, const Tile& tile, const Pass& pass) const {
-    const Answers answers = loss_.targets.read(tile, pass.step, pass.shifted, stripe.room.data());
+IBFAST_INLINE void Loop::add(Stripe& stripe, const Tile& tile, const Pass& pass) const {
+    const Answers answers =
+        loss_.targets.read(tile, pass.choice.step, pass.shifted, stripe.room.data());
     double shift = 0;
     if (pass.shifted) {
         if (const double least = smallest(answers.margins, tile.size); least < stripe.margin) {
@@ -164,7 +91,62 @@ void Loop::add(Stripe& stripe, const Tile& tile, const Pass& pass) const {
     stripe.counted += tile.size;
 }
 
-void Loop::finish(const double* weights, const Tally& tally, double divisor, double* gradient) {
+IBFAST_INLINE void Loop::scan(Stripe& stripe, const Pass& pass) const {
+    const std::size_t end = std::min(stripe.end, pass.choice.batch.size());
+    double* values = stripe.room.data() + loss_.targets.room() * tile_;
+    Tile tile{nullptr, 0, values, tile_, values + model_.sizes.outputs * tile_};
+    stripe.counted = 0;
+    stripe.margin = HUGE_VAL;
+    if (pass.choice.screen) {
+        Screen::Reader reader(*pass.choice.screen, pass.choice.batch.data(), stripe.first, end);
+        while (reader.next(tile)) {
+            add(stripe, tile, pass);
+        }
+        stripe.read = reader.rows_read();
+        return;
+    }
+    for (std::size_t first = stripe.first; first < end; first += tile_) {
+        tile.examples = pass.choice.batch.data() + first;
+        tile.size = std::min(tile_, end - first);
+        model_.forward(tile);
+        add(stripe, tile, pass);
+    }
+    stripe.read = stripe.counted;
+}
+
+void Loop::scan_stripes(const Pass& pass) {
+    // Turning round each time starts on the examples that are still in cache.
+    backward_ = !backward_;
+    const auto work = [&](Tasks& tasks) {
+        while (const auto task = tasks.next(backward_)) {
+            scan(used_[*task], pass);
+        }
+    };
+    const std::size_t useful = last_read_ * model_.sizes.work / stripe_work;
+    run_tasks(used_.size(), std::min(threads_, useful), std::cref(work));
+}
+
+IBFAST_INLINE Tally Loop::run(const Pass& pass) {
+    std::size_t count = 1;
+    while (count < stripes_.size() && stripes_[count].first < pass.choice.batch.size()) {
+        ++count;
+    }
+    used_ = {stripes_.data(), count};
+    count == 1 ? scan(stripes_.front(), pass) : scan_stripes(pass);
+
+    const Stripe& least = *std::ranges::min_element(used_, {}, &Stripe::margin);
+    double loss = 0;
+    last_read_ = last_counted_ = 0;
+    for (const Stripe& stripe : used_) {
+        last_read_ += stripe.read;
+        last_counted_ += stripe.counted;
+        loss += stripe.counted > 0 ? rescaling(stripe.shift, least.shift) * stripe.loss : 0;
+    }
+    return {loss, least.shift, least.margin, least.tightest};
+}
+
+IBFAST_INLINE void Loop::finish(const double* weights, const Tally& tally, double divisor,
+                                double* gradient) {
     if (!gradient) {
         return;
     }
@@ -182,6 +164,29 @@ void Loop::finish(const double* weights, const Tally& tally, double divisor, dou
         }
     }
     model_.finish(weights, total, gradient);
+}
+
+double Loop::sum(const double* weights, Batch batch, bool valued, double* gradient) {
+    model_.prepare(weights);
+    const Choice choice{batch};
+    const Tally tally = run({choice, valued, false, gradient != nullptr});
+    finish(weights, tally, 1, gradient);
+    return tally.loss;
+}
+
+Tally Loop::log_sum(const double* weights, const Choice& choice, double* gradient) {
+    model_.prepare(weights);
+    if (choice.screen) {
+        choice.screen->aim(choice.pivot, last_counted_);
+    }
+    Tally tally = run({choice, true, true, gradient != nullptr});
+    if (tally.loss < -rounding_below_zero * double(choice.batch.size())) {
+        throw std::domain_error("the summed loss is negative; training follows its logarithm, so "
+                                "add a constant that keeps it at zero or above");
+    }
+    tally.loss = std::max(tally.loss, least_loss);
+    finish(weights, tally, tally.loss, gradient);
+    return tally;
 }
 
 } // namespace ibfast

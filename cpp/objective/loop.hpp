@@ -4,7 +4,6 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <optional>
 #include <span>
 #include <vector>
 
@@ -34,9 +33,9 @@ class Loop {
 
     struct Choice {
         Batch batch;
-        std::optional<std::uint64_t> step = {}; // whose noise the targets get
-        Screen* screen = nullptr;               // if given, the batch is all examples in order
-        std::size_t pivot = 0;                  // for the screen
+        const std::uint64_t* step = nullptr; // whose noise the targets get
+        Screen* screen = nullptr;            // if given, the batch is all examples in order
+        std::size_t pivot = 0;               // for the screen
     };
     // The same without underflow: the gradient is that of the loss's logarithm. Throws
     // std::domain_error if the loss is negative.
@@ -46,7 +45,8 @@ class Loop {
     [[nodiscard]] const double* total() const { return total_.data(); }
 
   private:
-    struct Pass : Choice {
+    struct Pass {
+        const Choice& choice;
         bool valued, shifted, differentiated;
     };
     // A fixed range of the batch, and its sums.
@@ -56,6 +56,7 @@ class Loop {
     };
 
     Tally run(const Pass& pass);
+    void scan_stripes(const Pass& pass);
     void scan(Stripe& stripe, const Pass& pass) const;
     void add(Stripe& stripe, const Tile& tile, const Pass& pass) const;
     void finish(const double* weights, const Tally& tally, double divisor, double* gradient);

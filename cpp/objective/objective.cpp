@@ -22,13 +22,13 @@ void Objective::evaluate(Point& point) {
         measure(point);
         return;
     }
-    const Loop::Choice choice{batches_.at(point.step), point.step};
+    const Loop::Choice choice{batches_.at(point.step), &point.step};
     note(estimate_->log_sum(point.weights.data(), choice, point.gradient.data()), point);
     point.log_loss += std::log(double(all_.size()) / double(batches_.size()));
 }
 
 void Objective::measure(Point& point, bool with_gradient) {
-    const Loop::Choice choice{all_.at(0), {}, screen_ ? &*screen_ : nullptr, point.pivot};
+    const Loop::Choice choice{all_.at(0), nullptr, screen_ ? &*screen_ : nullptr, point.pivot};
     double* gradient = with_gradient ? point.gradient.data() : nullptr;
     note(whole_.log_sum(point.weights.data(), choice, gradient), point);
 }

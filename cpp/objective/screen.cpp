@@ -104,14 +104,16 @@ Screen::Reader::Reader(Screen& screen, const std::size_t* all, std::size_t first
     }
 }
 
-bool Screen::Reader::next(Tile& tile) {
+bool Screen::Reader::fill(Tile& tile) {
     const Rows& data = screen_.model_.rows;
     const double* predictor = screen_.model_.predictor().data();
     const double threshold = screen_.threshold_, inverse_norm = screen_.inverse_norm_;
     const std::size_t full = screen_.model_.sizes.tile, count = count_;
     std::size_t held = held_ - given_, done = done_;
-    std::copy_n(counted_ + given_, held, counted_);
-    std::copy_n(margins_ + given_, held, margins_);
+    for (std::size_t i = 0; i < held; ++i) {
+        counted_[i] = counted_[given_ + i];
+        margins_[i] = margins_[given_ + i];
+    }
     for (; done < count && held < full; done += Rows::group) {
         const std::size_t *rows = rows_ + done, size = std::min(Rows::group, count - done);
         double* margins = margins_ + held;

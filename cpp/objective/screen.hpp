@@ -28,11 +28,13 @@ class Screen {
 
         // Points `tile` at the next rows that count, and their margins. Tiles are full but for the
         // last, so they do not depend on which rows had to be read.
-        bool next(Tile& tile);
+        bool next(Tile& tile) { return (done_ < count_ || given_ < held_) && fill(tile); }
 
         [[nodiscard]] std::size_t rows_read() const { return count_; }
 
       private:
+        bool fill(Tile& tile);
+
         static constexpr std::size_t room = LinearModel::largest_tile + Rows::group;
 
         alignas(cache_line) double margins_[room];

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "simd/random.hpp"
+#include "simd/transpose.hpp"
 
 namespace ibfast {
 namespace {
@@ -17,11 +18,25 @@ IBFAST_INLINE void pad(double* row, std::size_t size, double value) {
 }
 
 void gather(const double* values, std::size_t columns, const Tile& tile, double* to) {
-    const Batch examples(tile.examples, tile.size);
-    for (std::size_t k = 0; k < columns; ++k, to += tile.pitch) {
-        std::ranges::transform(examples, to,
-                               [=](std::size_t n) { return values[n * columns + k]; });
-        pad(to, tile.size, 0);
+    const std::size_t *examples = tile.examples, size = tile.size, pitch = tile.pitch;
+    const std::size_t whole = columns - columns % V::size;
+    for (std::size_t i = 0; whole > 0 && i < size; i += V::size) {
+        for (std::size_t k = 0; k < whole; k += V::size) {
+            V square[V::size];
+            unroll<V::size>(
+                IBFAST_UNROLLED(r) { square[r] = load(values + examples[i + r] * columns + k); });
+            transpose(square);
+            unroll<V::size>(IBFAST_UNROLLED(j) { store(to + (k + j) * pitch + i, square[j]); });
+        }
+    }
+    for (std::size_t k = 0; k < columns; ++k, to += pitch) {
+        if (k >= whole) {
+#pragma GCC unroll 4
+            for (std::size_t i = 0; i < size; ++i) {
+                to[i] = values[examples[i] * columns + k];
+            }
+        }
+        pad(to, size, 0);
     }
 }
 
@@ -50,12 +65,14 @@ void add_noise(const Targets& targets, const Tile& tile, std::uint64_t step, dou
 }
 
 void find_products(const Tile& tile, std::size_t outputs, const Answers& answers) {
-    for (std::size_t i = 0; i < tile.size; i += V::size) {
-        V sum(0);
-        for (std::size_t at = i; at < outputs * tile.pitch; at += tile.pitch) {
-            sum += load(answers.targets + at) * load(tile.values + at);
+    double* sums = answers.margins;
+    for (std::size_t k = 0, size = tile.size; k < outputs; ++k) {
+        const double *targets = answers.targets + k * tile.pitch,
+                     *values = tile.values + k * tile.pitch;
+        for (std::size_t i = 0; i < size; i += V::size) {
+            store(sums + i,
+                  fma(load(targets + i), load(values + i), k > 0 ? load(sums + i) : V(0)));
         }
-        store(answers.margins + i, sum);
     }
 }
 
@@ -74,7 +91,7 @@ void find_leads(const Tile& tile, std::size_t outputs, const Answers& answers) {
 
 } // namespace
 
-Answers Targets::read(const Tile& tile, std::optional<std::uint64_t> step, bool measured,
+Answers Targets::read(const Tile& tile, const std::uint64_t* step, bool measured,
                       double* room) const {
     Answers answers{.targets = nullptr, .weights = nullptr, .margins = tile.values};
     if (weights) {

@@ -3,7 +3,6 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <optional>
 
 #include "models/model.hpp"
 
@@ -42,8 +41,7 @@ struct Targets {
     // outputs with zeros to a whole vector. A margin is an output times its sign, or a class's
     // least lead over another. With real targets it is their inner product with the outputs, and is
     // found only if `measured`.
-    Answers read(const Tile& tile, std::optional<std::uint64_t> step, bool measured,
-                 double* room) const;
+    Answers read(const Tile& tile, const std::uint64_t* step, bool measured, double* room) const;
 };
 
 } // namespace ibfast

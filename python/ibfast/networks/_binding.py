@@ -45,17 +45,21 @@ def bind(
     With `plainly` the flat weights are the layers' own entries, laid end to end. If `checked`, a
     user's own code is tried out near those weights.
     """
-    shape, sample = examples.shape[1:], examples[sample_of(len(examples))]
+    shape, shapes = examples.shape[1:], [layer.shape for layer in layers]
     form: Form
-    if isinstance(net, Layered) and (native := _is_native(net)):
+    if isinstance(net, Layered) and _is_native(net):
         form = net._whole_form(shape, plainly=plainly)
-    elif isinstance(net, Network):
-        form, native = OwnNetworkForm(net, shape, [layer.shape for layer in layers]), False
+        if checked and type(net).forward is not Network.forward and shapes == form.shapes:
+            require_linear(net, examples[sample_of(len(examples))], layers)
+        return form
+    sample = examples[sample_of(len(examples))]
+    if isinstance(net, Network):
+        form = OwnNetworkForm(net, shape, shapes)
+        if checked and type(net).forward is not Network.forward:
+            require_linear(net, sample, layers)
     else:
-        form, native = OwnModelForm(net, sample, layers), False
-    if checked and isinstance(net, Network) and [layer.shape for layer in layers] == form.shapes:
-        require_linear(net, sample, layers)
-    if checked and not native:
+        form = OwnModelForm(net, sample, layers)
+    if checked:
         verify(net, form, sample, form.pack("weights", layers))
     return form
 

@@ -22,8 +22,6 @@ _SUBNORMAL = 1e-280  # outputs below this have lost digits
 
 def require_linear(net: Network, sample: NDArray[Any], layers: Weights) -> None:
     """Refuse a subclass whose `forward` is not the inner product with its predictor."""
-    if type(net).forward is Network.forward:
-        return
     random, X = np.random.default_rng(0), sample.astype(np.float64)
     # A ReLU may be linear on the given weights and data, and a tanh on anything small.
     for weights in (layers, [random.standard_normal(layer.shape) for layer in layers]):
