@@ -4,6 +4,7 @@ import argparse
 from pathlib import Path
 
 from ibfast._comparison import Comparison, compare
+from ibfast._problem.coupled import LOSSES
 from ibfast.cli import _options
 from ibfast.cli._data import Data
 from ibfast.cli._report import Figures, comparison_figures
@@ -11,7 +12,7 @@ from ibfast.cli._task import Task
 
 
 def _add_options(parser: argparse.ArgumentParser) -> None:
-    _options.add_network(parser)
+    _options.add_network(parser, LOSSES)
     parser.add_argument("--tol", type=float, default=1e-6, help="of the certificate (default 1e-6)")
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias
 
-from ibfast._problem.coupled import LOSSES
+from ibfast._problem.criterion import CLASSIFIES
 from ibfast._util.checks import example_shape, integer
 from ibfast.cli._data import Data, require_two_classes
 from ibfast.networks import Convolutional, Diagonal, FullyConnected, Layered, Network
@@ -71,19 +71,20 @@ def add_data(parser: argparse.ArgumentParser) -> None:
     add("--sheet", metavar="NAME", help="of a workbook")
 
 
-def add_network(parser: argparse.ArgumentParser) -> None:
+def add_network(parser: argparse.ArgumentParser, losses: Iterable[str] = CLASSIFIES) -> None:
     add = parser.add_argument
     add("--net", choices=_NETWORKS, default="conv", help="the architecture (default conv)")
     add("--depth", type=count, default=2, metavar="L", help="the number of layers (default 2)")
-    add("--loss", choices=LOSSES, default="exponential")
+    add("--loss", choices=tuple(losses), default="exponential")
     add("--init", type=float, default=0.1, metavar="SCALE", help="of the weights (default 0.1)")
     add = parser.add_argument_group("architecture").add_argument
+    add("--intercept", action="store_true", default=None, help="add one, penalised like the rest")
     add("--kernel-size", type=count, metavar="K", help="conv: (default: the whole example)")
     add("--channels", type=count, metavar="C", help="conv: of each hidden layer (default 1)")
     add("--channel-axis", type=int, metavar="AXIS", help="conv: of the input channels, 1 or -1")
     add("--padding", choices=("circular", "zeros"), help="conv: (default circular)")
     add("--width", type=count, metavar="H", help="fc: of each hidden layer")
-    add("--outputs", type=count, metavar="K", help="fc: one for each of K classes")
+    add("--outputs", type=count, metavar="K", help="conv and fc: one for each of K classes")
     add("--tied", action="store_true", default=None, help="diag: u**depth - v**depth")
 
 
@@ -98,10 +99,19 @@ def given(
 
 
 def network(options: argparse.Namespace, data: Data) -> Network:
-    names = ("kernel_size", "channels", "channel_axis", "padding", "width", "outputs", "tied")
+    names = (
+        "kernel_size",
+        "channels",
+        "channel_axis",
+        "padding",
+        "width",
+        "outputs",
+        "tied",
+        "intercept",
+    )
     kind = _NETWORKS[options.net]
     net = kind(options.depth, **given(options, names, kind, f"--net {options.net}"))
-    if options.loss != "squared" and net._outputs == 1:
+    if CLASSIFIES[options.loss] and net._outputs == 1:
         require_two_classes(data)
     net._layer_shapes(example_shape("the examples' shape", data.X.shape[1:]))
     return net

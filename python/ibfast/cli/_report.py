@@ -53,6 +53,11 @@ def run_figures(run: Run, data: Data) -> Figures:
         "steps": run.steps,
         "log_loss": run.log_loss,
         "margin": run.margin,
+        **(
+            {"fitted_intercept": run.intercept}
+            if run.net.intercept and run.net._outputs == 1
+            else {}
+        ),
         **accuracies(run, data),
         "frequencies": int((moduli > 0.01 * moduli.max()).sum()),
         "stop_reason": run.stop_reason,

@@ -5,12 +5,18 @@ import math
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from ibfast._optimizers import GD, Adam, Optimizer, Steepest
+from ibfast._problem.criterion import CLASSIFIES
+from ibfast._util import storage
+from ibfast._util.checks import nonnegative
 from ibfast.cli import _options
 from ibfast.cli._data import Data
 from ibfast.cli._report import Figures, run_figures
 from ibfast.cli._task import Task
-from ibfast.training import Run, train
+from ibfast.datasets._load import Arrays
+from ibfast.training import Run, sharpness, train
 
 _OPTIMIZERS: dict[str, tuple[Any, tuple[float, ...]]] = {
     "gd": (GD, ()),
@@ -25,6 +31,21 @@ def _add_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--steps", type=_options.count, default=10_000, metavar="N", help="(default 10000)")
     add("--log-loss", type=float, metavar="LEVEL", help="stop once the log loss is this low")
+    add(
+        "--label-noise",
+        type=float,
+        default=0.0,
+        metavar="SIZE",
+        help="at each step: the chance of another label, or the deviation added to a real target",
+    )
+    add("--sharpness", action="store_true", help="report the Hessian's largest eigenvalue")
+    add(
+        "--records",
+        type=_options.count,
+        default=200,
+        metavar="N",
+        help="rows of the history that --out saves (default 200)",
+    )
     add = parser.add_argument_group("optimiser").add_argument
     add("--optimizer", choices=_OPTIMIZERS, default="gd", help="(default gd)")
     add("--step-size", type=float, metavar="SIZE", help="a fixed step (gd can choose its own)")
@@ -39,6 +60,8 @@ def _optimizer(options: argparse.Namespace) -> Optimizer:
     (kind, first), choice = _OPTIMIZERS[options.optimizer], f"--optimizer {options.optimizer}"
     if kind is not GD and options.step_size is None:
         raise ValueError(f"{choice} needs --step-size")
+    if nonnegative("--label-noise", options.label_noise) and options.step_size is None:
+        raise ValueError("--label-noise needs --step-size")
     names = ("normalized", "momentum", "weight_decay", "eps", "batch_size")
     rule: Optimizer = kind(
         *first, options.step_size, **_options.given(options, names, kind, choice)
@@ -52,13 +75,36 @@ def _check(options: argparse.Namespace, data: Data) -> None:
 
 
 def _fit(options: argparse.Namespace, data: Data) -> tuple[Run, Figures]:
-    settings = {
-        name: getattr(options, name) for name in ("loss", "steps", "log_loss", "init", "seed")
-    }
-    result = train(
-        _options.network(options, data), data.X, data.y, optimizer=_optimizer(options), **settings
-    )
-    return result, run_figures(result, data)
+    names = ("loss", "steps", "log_loss", "init", "seed", "label_noise", "records")
+    settings = {name: getattr(options, name) for name in names}
+    if options.out:  # else nobody sees the history, and its curves would only cost time
+        settings |= {"test": _known_test(options, data), "keep": ["sharpness"] * options.sharpness}
+    net = _options.network(options, data)
+    result = train(net, data.X, data.y, optimizer=_optimizer(options), **settings)
+    figures = run_figures(result, data)
+    if options.sharpness:
+        figures["sharpness"] = sharpness(net, result.weights, data.X, data.y, loss=options.loss)
+    if options.out:
+        figures["history"] = str(options.out / "history.csv")
+        _write_history(figures["history"], result)
+    return result, figures
+
+
+def _known_test(options: argparse.Namespace, data: Data) -> Arrays | None:
+    """The test split, unless it has classes that training never meets, and so has no loss."""
+    if data.test is None or not len(data.test[1]):
+        return None
+    labels = data.test[1]
+    alike = (labels.dtype.kind == "U") == (data.y.dtype.kind == "U")
+    known = not CLASSIFIES[options.loss] or (alike and np.isin(labels, data.y).all())
+    return data.test if known else None
+
+
+def _write_history(path: str, run: Run) -> None:
+    columns = {name: values.tolist() for name, values in run.history.items() if values.ndim == 1}
+    rows = [list(columns), *zip(*columns.values(), strict=True)]
+    with storage.replacing(path) as file:
+        file.write("".join(",".join(map(str, row)) + "\n" for row in rows).encode())
 
 
 def _draw(options: argparse.Namespace, result: Run, path: Path) -> None:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from ibfast._util.storage import PathLike, replacing
@@ -17,9 +18,11 @@ def write_predictors(
 ) -> None:
     """One titled column per result: its predictor above its spectrum.
 
-    Comparisons come with the descents to draw beside their flows, in a third row.
+    Comparisons come with the descents to draw beside their flows, in a third row. Runs with test
+    curves show those there.
     """
-    count = 3 if descents else 2
+    tested = all("test_loss" in getattr(result, "history", ()) for result in results.values())
+    count = 3 if descents or tested else 2
     figure = Figure(figsize=(max(2.9 * len(results), 4.5), 2.8 * count), layout="constrained")
     grid = figure.subplots(count, len(results), squeeze=False)
     for i, (title, result) in enumerate(results.items()):
@@ -27,6 +30,8 @@ def write_predictors(
         spectrum(result, ax=grid[1, i])
         if descents:
             convergence(result, runs=descents[i], ax=grid[2, i])
+        elif tested:
+            _test_curve(result, grid[2, i])
     for ax in grid[:, 1:].flat:
         ax.set_ylabel("")
     _write(path, figure)
@@ -36,6 +41,13 @@ def write_filters(path: PathLike, model: Any) -> None:
     figure = Figure(figsize=(4.5, 4.8), layout="constrained")
     filters(model, ax=figure.subplots()).set_title("Filters of the first layer", fontsize=10)
     _write(path, figure)
+
+
+def _test_curve(run: Run, ax: Axes) -> None:
+    name = "test_loss" if run.classes is None else "test_error"
+    ax.plot(run.history["step"], run.history[name])
+    ax.set(xlabel="step", ylabel=name.replace("_", " "), xscale="symlog", xlim=(0, None))
+    ax.set_ylim(bottom=0)
 
 
 def _write(path: PathLike, figure: Figure) -> None:
