@@ -11,7 +11,8 @@ Fields = dict[str, Any]
 
 FORMAT = 2
 
-# The attributes that are saved, for each kind of result and for the parts of some.
+# The attributes that are saved, for each kind of result and for the parts of some. A
+# CCNNClassifier lists its own, and a built-in network is saved as its public arguments.
 SCHEMAS = {
     "Run": (
         *("net", "weights", "predictor", "margin", "log_loss", "steps", "stop_reason"),
@@ -31,6 +32,17 @@ SCHEMAS = {
     "Comparison": (
         *("run", "solution", "certificate", "distance", "margin_gap", "converged"),
         *("_penalty", "_predicted", "_remark"),
+    "Chains": ("draws", "last", "diverged_at", "acceptance_rate", "steps", "_resume"),
+    "Minimum": ("x", "value", "diverged_at"),
+    "HittingTimes": ("steps", "position", "diverged_at"),
+    "Layer": (
+        *("objective", "duality_gap", "coef", "singular_values", "filters", "radius", "n_iter"),
+        *("converged", "_map", "_mean", "_scale", "_patterns"),
+    ),
+    "FeatureMap": ("plan", "gain", "weights", "gamma"),
+    "Plan": (
+        *("image", "channels", "patch_size", "stride", "padding", "pool_size", "pool_stride"),
+        *("kernel", "gamma", "n_features", "radius", "n_filters", "normalize", "tol", "max_iter"),
     ),
     "Recipe": ("kind", "settings", "memory"),
 }

@@ -8,6 +8,7 @@ import numpy as np
 from ibfast._native import core
 from ibfast._util import storage
 from ibfast._util.checks import Floats
+from ibfast._util.formats import fields_of
 from ibfast.ccnn._design import padded
 from ibfast.ccnn._features import FeatureMap, Images
 from ibfast.ccnn._plan import Plan
@@ -88,7 +89,8 @@ def _values(layer: Layer, images: Images, threads: int) -> Images:
 
 
 def stored_layer(layer: Layer) -> storage.Fields:
-    return vars(layer) | {"_map": vars(layer._map) | {"plan": vars(layer._map.plan)}}
+    features = fields_of("FeatureMap", layer._map) | {"plan": fields_of("Plan", layer._map.plan)}
+    return fields_of("Layer", layer) | {"_map": features}
 
 
 def restore_layer(fields: storage.Fields) -> Layer:

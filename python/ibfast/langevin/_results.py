@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from ibfast._util import storage
 from ibfast._util.checks import Floats
+from ibfast._util.formats import fields_of
 
 Integers = NDArray[np.int64]
 
@@ -16,7 +17,8 @@ Integers = NDArray[np.int64]
 class _Saved:
     def save(self, path: storage.PathLike) -> None:
         """Write the result to an .npz file, from which `ibfast.load` returns it."""
-        storage.save(path, type(self).__name__, vars(self))
+        kind = type(self).__name__
+        storage.save(path, kind, fields_of(kind, self))
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)

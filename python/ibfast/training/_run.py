@@ -126,7 +126,7 @@ class Run:
 
 def stored_run(run: Run) -> storage.Fields:
     name = type(run.net).__name__
-    settings = vars(run.net) if BUILT_IN.get(name) is type(run.net) else None
+    settings = dataclasses.asdict(run.net) if BUILT_IN.get(name) is type(run.net) else None
     return fields_of("Run", run) | {
         "net": {"name": name, "settings": settings},
         "_optimizer": run._optimizer and fields_of("Recipe", run._optimizer),
