@@ -1,14 +1,19 @@
 """What users have saved must open in every later release. Never remake these files; add more."""
 
+import dataclasses
 import shutil
 from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import flat
+from helpers import LogCosh, Relu, Rmsprop, flat
 
 import ibfast as ib
 from ibfast import langevin as lv
+from ibfast._optimizers import Recipe
+from ibfast._util.formats import SCHEMAS
+from ibfast.ccnn._layer import FeatureMap, Layer, Plan
+from ibfast.sweeps._identity import digest
 
 FOLDER = Path(__file__).parent / "format1"
 X, y = np.array([[2, 1, 0, -1], [1, 3, 1, 0], [-1, 0, 2, 1], [0, -2, 1, 3.0]]), list("aabb")
@@ -41,6 +46,42 @@ def test_runs_continue(name, net, rule):
     recovered, true = run._optimizer, whole._optimizer
     assert (recovered.kind, recovered.memory) == (true.kind, true.memory)
     assert recovered.settings.items() <= true.settings.items()
+
+
+@pytest.mark.parametrize(
+    ("name", "net", "options"),
+    [
+        (
+            "own_run",
+            Relu(width=3),
+            {"loss": LogCosh(), "optimizer": Rmsprop(3), "label_noise": 0.1},
+        ),
+        ("intercept_run", ib.Convolutional(2, intercept=True), {"loss": "hinge"}),
+    ],
+)
+def test_runs_of_format_2_continue(name, net, options):
+    run, targets = ib.load(FOLDER.with_name("format2") / f"{name}.npz", net=net), [1, -1, -1, 1]
+    continued = ib.train(net, X, targets, init=run, steps=5, **options)
+    whole = ib.train(net, X, targets, steps=15, **options)
+    np.testing.assert_allclose(flat(continued.weights), flat(whole.weights), 1e-6)
+    np.testing.assert_allclose(run.decision_function(X), net.forward(run.weights, X))
+
+
+def test_every_field_is_in_its_schema():
+    kinds = [ib.Run, ib.Solution, ib.Certificate, ib.Comparison, Recipe, Layer, FeatureMap, Plan]
+    kinds += [lv.Chains, lv.Minimum, lv.HittingTimes]
+    fields = {kind.__name__: {field.name for field in dataclasses.fields(kind)} for kind in kinds}
+    assert fields == {kind: set(names) for kind, names in SCHEMAS.items()}
+
+
+def test_sweep_folders_still_know_their_runs_networks_and_optimisers():
+    known = {
+        "547f03294b584c076768afa6f819b59e": ib.load(FOLDER / "run.npz"),
+        "b9ba6bdeb6177bf6f2303c53468604a1": ib.load(FOLDER / "comparison.npz"),
+        "5bf9d69cebc7723da3c8569d6ba08234": ib.Convolutional(3),
+        "23740d5d2d245973b7f8352c64171843": ib.Adam(0.1),
+    }
+    assert list(map(digest, known.values())) == list(known)
 
 
 def test_solution_and_comparison():

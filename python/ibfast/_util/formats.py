@@ -32,6 +32,7 @@ SCHEMAS = {
     "Comparison": (
         *("run", "solution", "certificate", "distance", "margin_gap", "converged"),
         *("_penalty", "_predicted", "_remark"),
+    ),
     "Chains": ("draws", "last", "diverged_at", "acceptance_rate", "steps", "_resume"),
     "Minimum": ("x", "value", "diverged_at"),
     "HittingTimes": ("steps", "position", "diverged_at"),

@@ -81,7 +81,9 @@ def _object_parts(value: Any) -> tuple[str, list[Any]]:
         return "code", [value.co_code, value.co_consts, value.co_names]
     if dataclasses.is_dataclass(value):
         # Leaving defaults out lets a class gain an option without changing its old digests.
-        fields = ((field, getattr(value, field.name)) for field in dataclasses.fields(value))
+        # So does marking a new field that old files are given on loading.
+        counted = (f for f in dataclasses.fields(value) if f.metadata.get("ibfast_digest", True))
+        fields = ((field, getattr(value, field.name)) for field in counted)
         given = {f.name: v for f, v in fields if not (type(v) in _PLAIN and v == f.default)}
         return name, [given]
     if hasattr(value, "__array__"):

@@ -71,7 +71,7 @@ class Run:
     _resume: dict[str, Any] | None = None
     # Of the last call of `train`; a flow has none. Sweeps tell runs apart by the other fields, as
     # they did before runs had this one.
-    _optimizer: Recipe | None = dataclasses.field(default=None, metadata={"digest": False})
+    _optimizer: Recipe | None = dataclasses.field(default=None, metadata={"ibfast_digest": False})
     intercept: Floats | float = 0.0
     _shape: Shape | None = None  # of one example, if there is no predictor to tell it
     _weighted: bool = False  # whether the examples had weights
