@@ -67,6 +67,7 @@ def draw(seed):
     classes = random.integers(2, 5) if isinstance(penalty, ib.Schatten) else 1
     planted = random.standard_normal((size, classes))
     scores = A @ (planted - planted.mean(axis=0) * (size > 1) * random.integers(2))
+    scores[abs(scores) < 1e-12] = 0  # else rounding errors would be the targets
     solvable = random.random() < (0.5 if task == "path" else 0.85)
     if not solvable:
         scores += 2 * scores.std() * random.standard_normal(scores.shape)

@@ -10,6 +10,7 @@ from sklearn import datasets
 
 import ibfast as ib
 from ibfast.solvers._methods import euclidean
+from ibfast.solvers._sums import dot
 
 NORMS = [ib.Lp(1), ib.Lp(1.5), ib.Lp(2), ib.Lp(np.inf), ib.FourierLp(1), ib.KernelNorm(2)]
 CONVEX = [*NORMS, ib.FourierLp(4), ib.Schatten(1), ib.Schatten(3), ib.Schatten(np.inf)]
@@ -125,3 +126,13 @@ def test_a_coefficient_of_a_huge_column_is_no_noise():
     X, penalty = [[1, 0], [1, -1e12]], ib.Lp(0.5)
     assert ib.stationarity(X, [1, 1], [1, 0], penalty).residual < 1e-12
     assert ib.stationarity(X, [1, 1], [1, 0.9e-12], penalty).residual > 1e-7
+
+
+@pytest.mark.parametrize("scale", [1e-140, 1, 1e140])
+def test_sums_that_cancel_are_exact(scale):
+    random = np.random.default_rng(0)
+    matrix, vector = scale * random.standard_normal((5, 3000)), random.standard_normal(3000)
+    matrix[:, -1] -= matrix @ vector / vector[-1]
+    wanted = (campaign.exact(matrix) @ campaign.exact(vector)).astype(float)
+    assert_allclose(dot(matrix, vector), wanted, rtol=1e-14)
+    assert not np.allclose(matrix @ vector, wanted, rtol=1e-3, atol=0)

@@ -9,13 +9,12 @@ from ibfast._util.checks import Floats
 EPS = float(np.finfo(float).eps)
 # A relative error that no tolerance sees. A plain sum is kept where its own error is below this.
 NEGLIGIBLE = 1e-13
-_CHUNK = 1 << 16  # terms held as Python numbers at a time
+_CHUNK = 1 << 14  # terms at a time, which stay in the cache
 
 
 def _halves(values: Floats) -> tuple[Floats, Floats]:
     """Two numbers of 26 bits, whose products are therefore exact."""
-    fractions, exponents = np.frexp(values)
-    high = np.ldexp(np.rint(fractions * 2**26), exponents - 26)
+    high = ((values.view(np.int64) + (1 << 26)) & -(1 << 27)).view(np.float64)
     return high, values - high
 
 
@@ -30,7 +29,7 @@ def dot(
 ) -> Floats:
     """``matrix @ (vector + tail)``, with errors that are negligible beside `size`.
 
-    By default that is the largest result. With a size of 0, every sum is correctly rounded.
+    By default that is the largest result. With a size of 0, every sum is right to its last digits.
     """
     values: Floats = matrix @ vector
     errors = math.sqrt(len(vector)) * EPS / 2 * (np.abs(matrix) @ np.abs(vector))
@@ -39,8 +38,16 @@ def dot(
     count = max(1, _CHUNK // max(len(vector), 1))
     for first in range(0, len(doubtful), count):
         chosen = doubtful[first : first + count]
-        terms = [*two_product(matrix[chosen], vector)]
-        if tail is not None:
-            terms.append((matrix[chosen] @ tail)[:, None])
-        values[chosen] = [math.fsum(row) for row in np.hstack(terms).tolist()]
+        rest = 0.0 if tail is None else matrix[chosen] @ tail
+        values[chosen] = _sums(np.hstack(two_product(matrix[chosen], vector)), rest)
     return values
+
+
+def _sums(terms: Floats, rest: Floats | float) -> Floats:
+    """Of each row. Terms that are rounded to a coarse grid add exactly (Rump, Ogita and Oishi)."""
+    total = np.zeros(len(terms))
+    for _ in range(2):
+        pivot = np.ldexp(2.0, np.frexp(np.abs(terms).sum(axis=1, keepdims=True))[1])
+        coarse = (terms + pivot) - pivot
+        total, terms = total + coarse.sum(axis=1), terms - coarse
+    return np.asarray(total + (terms.sum(axis=1) + rest))

@@ -75,7 +75,7 @@ def _finite(found: Estimate) -> bool:
 
 def scaled_dual(dual: Floats, tail: Floats | None, factor: float) -> tuple[Floats, Floats]:
     """Both times a factor, with no loss of digits."""
-    product, lost = two_product(dual, np.array(factor))
+    product, lost = two_product(dual, np.array([factor]))
     return product, lost if tail is None else lost + factor * tail
 
 

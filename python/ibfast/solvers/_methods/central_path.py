@@ -16,7 +16,7 @@ from ibfast._util.checks import Floats
 
 _FADE = 0.05  # of the level, from one centre to the next
 _CENTRED = 0.8  # the squared Newton decrement, below which a step's multipliers are feasible
-_PATIENCE = 80  # steps towards one centre, where a few are usual: rounding has then taken over
+_PATIENCE = 200  # steps towards one centre, where a few are usual: rounding has then taken over
 # A step ends once the slope along it has come within these shares of its starting size. Going
 # further uphill would end too near the barrier.
 _DOWNHILL, _UPHILL = 0.5, 0.3

@@ -19,6 +19,7 @@ from scipy.linalg import lapack
 from ibfast._util.checks import Floats
 from ibfast.solvers._geometry import Geometry, Smoothed
 from ibfast.solvers._methods import central_path
+from ibfast.solvers._methods.scaling import cholesky
 
 # The shift is this times the weight. It bounds v by the inverse, where a huge column could raise
 # slacks at no cost, and it puts the origin inside the domain.
@@ -27,8 +28,8 @@ _SHIFT = 1e-3
 # press the iterates against its curved boundary, along which Newton's method crawls.
 _BALANCE = 2
 _LOWEST = 1e-14  # level, at which the distances to the barrier are a few rounding errors
-# Cholesky's method squares the condition number. Below this reciprocal one, QR is needed.
-_SQUARABLE = 3e-7
+# Cholesky's method squares the condition number. Below this singular value, QR is needed.
+_SQUARABLE = 1e-6
 _REFINEMENTS = 3
 
 
@@ -51,9 +52,10 @@ class Centre(central_path.Point):
         parts = self.smoothed.root(self.axes), self.bounds * np.sqrt(self._amounts / self.prices)
         hessian = parts[0] @ parts[0].T + parts[1] @ parts[1].T
         self._scales = 1 / np.sqrt(hessian.diagonal())
-        self._factor, failed = lapack.dpotrf((hessian * self._scales).T * self._scales)
-        if failed or not lapack.dtrcon(self._factor)[0] > _SQUARABLE:
-            self._factor = np.linalg.qr(np.hstack(parts).T * self._scales, mode="r")
+        factor = cholesky((hessian * self._scales).T * self._scales, _SQUARABLE)
+        if factor is None:
+            factor = np.asarray(np.linalg.qr(np.hstack(parts).T * self._scales, mode="r"))
+        self._factor = factor
         return self._cancel(self.gradient * self.weight)
 
     def tangent(self) -> Floats:

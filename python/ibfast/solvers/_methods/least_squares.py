@@ -12,7 +12,7 @@ from ibfast.solvers._geometry import Estimate, Family, Geometry
 from ibfast.solvers._methods.least_norm import centres
 from ibfast.solvers._methods.margins import SETTLED
 from ibfast.solvers._methods.scaling import Plane, equilibrate, refined
-from ibfast.solvers._sums import dot
+from ibfast.solvers._sums import NEGLIGIBLE, dot
 
 _REFINEMENTS = 4
 _ROUNDING = 1e-12  # a relative miss of a target that no tolerance sees
@@ -40,6 +40,8 @@ class LeastSquares:
         nearest = predictor.reshape(-1, self.rows.shape[1])
         for _ in range(_REFINEMENTS):
             outputs = np.array([dot(self.rows, one, size=self._sizes) for one in nearest])
+            if (np.abs(self.fitted.T - outputs) <= NEGLIGIBLE * self._sizes).all():
+                break
             nearest = nearest + self._plane.correction(
                 ((self.fitted.T - outputs) * self._factors).T
             )

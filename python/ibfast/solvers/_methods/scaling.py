@@ -9,11 +9,11 @@ from scipy.linalg import blas, lapack
 
 from ibfast._problem.vectors import unit
 from ibfast._util.checks import Floats, require_memory
-from ibfast.solvers._sums import EPS, dot
+from ibfast.solvers._sums import EPS, NEGLIGIBLE, dot
 
-# Cholesky's method on the Gram matrix is several times as quick as QR. Above this reciprocal
-# condition number it loses nothing that a tolerance sees.
-_WELL_CONDITIONED = 1e-4
+# Cholesky's method on the Gram matrix is several times as quick as QR. With unit rows and no
+# singular value below this, it loses nothing that a tolerance sees.
+_WELL_CONDITIONED = 1e-3
 _REFINEMENTS = 3  # each gains the digits that the condition number leaves
 
 
@@ -76,10 +76,10 @@ class Plane:
 
     def __init__(self, matrix: Floats) -> None:
         self.span = None  # of the columns, orthonormal; None if that is the whole space
-        found = _orthonormal(matrix, _WELL_CONDITIONED) if len(matrix) <= matrix.shape[1] else None
+        found = _orthonormal(matrix, always=False) if len(matrix) <= matrix.shape[1] else None
         if found is None:
             turn, graded = triangulate(matrix)
-            axes, transform = _orthonormal(graded, 0) or (graded, np.eye(len(graded)))
+            axes, transform = _orthonormal(graded, always=True) or (graded, np.eye(len(graded)))
             found = axes, transform @ turn.T
             self.span = turn if len(graded) < len(matrix) else None
         self.axes, self.transform = found
@@ -93,17 +93,29 @@ class Plane:
         return np.asarray((self.axes @ vector) @ self.transform)
 
 
-def _orthonormal(matrix: Floats, least: float) -> tuple[Floats, Floats] | None:
-    """Orthonormal rows and the matrix that gives them, unless the condition is too poor."""
+def cholesky(gram: Floats, least: float) -> Floats | None:
+    """The upper factor of a matrix with unit diagonal, if its singular values exceed `least`.
+
+    Inverse iteration estimates that. LAPACK's estimate, in the 1-norm, is far too low if large.
+    """
+    factor, failed = lapack.dpotrf(gram)
+    if failed:
+        return None
+    once = lapack.dpotrs(factor, np.cos(np.arange(len(gram)) ** 2))[0]
+    twice = lapack.dpotrs(factor, once)[0]
+    return factor if once @ once > least**4 * (twice @ twice) else None
+
+
+def _orthonormal(matrix: Floats, always: bool) -> tuple[Floats, Floats] | None:
+    """Orthonormal rows and the matrix that gives them: `always`, or if well conditioned."""
     if not (len(matrix) and matrix.any(axis=1).all()):
         return None
     units = unit(matrix)
-    factor, failed = lapack.dpotrf(units @ units.T, lower=True)
-    if failed or lapack.dtrcon(factor, uplo="L")[0] < _WELL_CONDITIONED:
-        if least:
+    if (factor := cholesky(units @ units.T, _WELL_CONDITIONED)) is None:
+        if not always:
             return None
-        factor = np.asarray(np.linalg.qr(units.T, mode="r")).T
-    inverse = lapack.dtrtri(factor, lower=True)[0]
+        factor = np.asarray(np.linalg.qr(units.T, mode="r"))
+    inverse = lapack.dtrtri(factor.T, lower=True)[0]
     axes = blas.dtrmm(1, inverse, units.T, side=True, lower=True, trans_a=True).T
     return axes, inverse / np.vecdot(matrix, units)
 
@@ -115,9 +127,12 @@ def refined(
 
     Over a large column that sum must cancel to more digits than float64 multipliers have.
     """
-    tail = np.zeros_like(dual)
+    tail, size = np.zeros_like(dual), np.abs(pull).max()
     for _ in range(_REFINEMENTS):
-        tail = tail + combination(pull - dot(rows.T, dual, tail, np.abs(pull).max()))
+        errors = pull - dot(rows.T, dual, tail, size)
+        if np.abs(errors).max() <= NEGLIGIBLE * size:
+            break
+        tail = tail + combination(errors)
         dual, tail = dual + tail, tail - ((dual + tail) - dual)
     return dual, tail
 
