@@ -75,7 +75,8 @@ void advance_chains(const std::vector<Walker>& walkers, const py::object& state,
                         written<double>(state, "best_value", total)};
     const Stretch stretch{number("seed"), number("step"), count, span_of(step_sizes),
                           span_of(temperatures)};
-    require(chains.thin > 0 && std::ranges::max(span_of(live)) < std::min(total, most_chains),
+    require(chains.thin > 0 &&
+                std::ranges::max(span_of(live)) < std::min<std::uint64_t>(total, most_chains),
             "a chain is out of range");
     require(count < most_steps && stretch.first < most_steps - count,
             "chains take fewer than 2**56 steps");

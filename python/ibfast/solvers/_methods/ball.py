@@ -26,7 +26,8 @@ _LIGHT = 1e-12  # times the heaviest, below which an example's part of the Hessi
 # Woodbury's formula has this for a condition number, at most, before the rows need grading.
 _STIFF = 1e12
 _SHRINK = 1e-4  # of a radius that was too large to work with
-_GAIN = 1e-3  # the least that a pass of refinement must gain, for another like it
+_MOST_PASSES = 12
+_GAIN = 1e-2  # the least that a pass of refinement must gain, for another like it
 
 
 class _Vector(NamedTuple):
@@ -133,17 +134,20 @@ class _Centre(central_path.Point):
         left, right, forces = self._left, self._right, np.zeros(len(self._left.t))
         move = self._ball.inverse(t, b)
         # Woodbury's formula cancels badly, so the forces leave the right-hand side for as long as
-        # that gains digits. Two more passes correct the move itself, for its smallest entries.
-        size, corrections = math.inf, 0
-        while corrections < 2:
-            more = self._system.solve(left.t @ move.t + left.b @ move.b - forces)
-            t, b, forces = t - more @ left.t, b - more @ left.b, forces + more
-            last, size = size, float(np.abs(b).max())
-            if size < _GAIN * last and not corrections:
-                move = self._ball.inverse(t, b)
-            else:
-                move = _Vector(move.t - more @ right.t, move.b - more @ right.b)
-                corrections += 1
+        # that gains digits. Further passes correct the move itself, for its smallest entries.
+        for correcting in (False, True):
+            last = np.full(2, np.inf)
+            for _ in range(_MOST_PASSES):
+                more = self._system.solve(left.t @ move.t + left.b @ move.b - forces)
+                t, b, forces = t - more @ left.t, b - more @ left.b, forces + more
+                if correcting:
+                    move = _Vector(move.t - more @ right.t, move.b - more @ right.b)
+                else:
+                    move = self._ball.inverse(t, b)
+                sizes = np.array([np.abs(more).max(), np.abs(b).max()])
+                if not (sizes < _GAIN * last).any():
+                    break
+                last = sizes
         return move, b
 
 
@@ -153,12 +157,14 @@ def least_loss(
     """Yield ever better predictors in the unit ball, each with its examples' weights."""
     share = 1.0
     while True:
-        centre = None
+        gap, centre = math.inf, None
         for gap, centre in _centres(norm, rows, loss, share * radius):
             if gap <= tol and share < 1:
                 break
             if gap <= tol:
                 yield centre.estimate(gap)
+        if centre is not None and share == 1 and gap > tol:
+            yield centre.estimate(0.0)  # the path ended early, but may have come close enough
         # Rounding ends the path early in a huge ball. If that does not bind, a smaller one will do.
         if centre is not None:
             free = centre.estimate(0.0, binds=False)
