@@ -202,7 +202,8 @@ def _labels(table: Table, column: int, request: Request) -> NDArray[Any]:
         if slip := _slip(counts):
             raise table.refuse(texts.index(slip), column, "a label like the others")
         numeric, unread = all(map(is_number, counts)), np.isinf(y)
-        if numeric and unread.any() and request.decimal is None:
+        codes = all(text.count(".") > 1 for text in itertools.compress(texts, unread))  # 1.234.567
+        if numeric and not codes and request.decimal is None:
             raise table.refuse(int(unread.argmax()), column, f"a label{_MIXED}")
         if all(text.lower() in TRUTHS for text in counts):
             y = numbers == 1

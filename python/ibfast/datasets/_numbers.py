@@ -53,18 +53,20 @@ def _has_marked_number(words: Any) -> bool:
 
 def _find_mark(blocks: Iterable[Block], usual: str | None) -> str:
     """The first number that can be read in only one way settles it for the whole file."""
-    doubt = None
+    doubt, dotted = None, False
     for rows, cells in blocks:
         point, comma = _matches(cells, NUMBER["."]), _matches(cells, NUMBER[","])
-        marked = (point | comma) & _matches(cells, "[.,]")
-        unusual = marked & _matches(cells, "," if usual == "." else "[.,]")
-        if marked.any() and not unusual.any() and not doubt:
-            return "."
-        if (point != comma).any():
-            return "." if point[(point != comma).argmax()] else ","
+        unusual = (point | comma) & _matches(cells, "," if usual == "." else "[.,]")
+        # Where points are usual, 1.234.567 may be a label, unless a comma elsewhere says not.
+        dotted |= bool((comma & ~point).any())
+        settles = (point & ~comma) | (comma & ~point & unusual)
+        if settles.any():
+            return "." if point[settles.argmax()] else ","
         if unusual.any() and not doubt:
             at = int(unusual.argmax())
             row, column = divmod(at, len(cells) // len(rows))
             place = f", column {column + 1}" if len(cells) > len(rows) else ""
             doubt = f"row {rows[row]}{place} holds {cells[at].as_py()!r}"
+    if doubt is None or dotted:
+        return "." if doubt is None else ","
     raise ValueError(f"{doubt}, which may have decimals or thousands; {CHOOSE_MARK}")
