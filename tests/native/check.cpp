@@ -127,6 +127,49 @@ void check_objectives() {
     }
 }
 
+// A plain linear model with several outputs and weighted examples, under the squared or softmax
+// loss.
+void check_outputs(std::size_t count, std::size_t outputs, bool squared) {
+    const std::size_t size = 13, pitch = 16;
+    auto rows = draw<double>(count * pitch), targets = draw<double>(count * outputs);
+    const auto weights = draw<double>(size * outputs);
+    std::vector<double> shares(count), gradient(weights.size());
+    double loss = 0;
+    for (std::size_t n = 0; n < count; ++n) {
+        shares[n] = double(n % 3 + 1);
+        std::vector<double> slopes(outputs);
+        for (std::size_t i = 0; i < weights.size(); ++i) {
+            slopes[i % outputs] += rows[n * pitch + i / outputs] * weights[i];
+        }
+        double total = 0;
+        for (std::size_t k = 0; k < outputs; ++k) {
+            slopes[k] = squared ? slopes[k] - targets[n * outputs + k] : std::exp(slopes[k]);
+            total += squared ? slopes[k] * slopes[k] / 2 : slopes[k];
+        }
+        loss += shares[n] * (squared ? total : std::log(total / slopes[n % outputs]));
+        for (std::size_t i = 0; i < weights.size(); ++i) {
+            const std::size_t k = i % outputs;
+            const double slope = squared ? slopes[k] : slopes[k] / total - (k == n % outputs);
+            gradient[i] += shares[n] * slope * rows[n * pitch + i / outputs];
+        }
+    }
+    for (std::size_t n = 0; !squared && n < count; ++n) {
+        targets[n] = double(n % outputs);
+    }
+    std::ranges::for_each(gradient, [&](double& value) { value /= loss; });
+    const auto map = fully_connected_map({size}, outputs);
+    LinearModel model(*map, {rows.data(), count, pitch}, outputs);
+    const auto kind = squared ? Targets::Kind::reals : Targets::Kind::classes;
+    const auto criterion = make_loss(squared ? "squared" : "logistic",
+                                     {kind, count, outputs, targets.data(), shares.data()});
+    Point point(weights.size());
+    std::ranges::copy(weights, point.weights.data());
+    Objective(model, *criterion, {.threads = 3}).evaluate(point);
+    expect(std::abs(point.log_loss - std::log(loss)) < 1e-12 &&
+               close(point.gradient.data(), gradient, 100),
+           "several outputs", outputs);
+}
+
 // Each matrix is stored by rows or by columns, as its bit of `turned` says.
 void check_product(ProductShape shape, unsigned turned, double keep) {
     const auto [rows, inner, columns] = shape;
@@ -148,6 +191,10 @@ void check_product(ProductShape shape, unsigned turned, double keep) {
 }
 
 void check_products() {
+    for (std::size_t outputs = 2; outputs < 28; ++outputs) {
+        check_outputs(outputs * 11, outputs, true);
+        check_outputs(outputs * 11, outputs, false);
+    }
     for (unsigned turned = 0; turned < 8; ++turned) {
         for (std::size_t size = 0; size < 300; ++size) {
             check_product({size + 1, size * 7 % 150 + 1, size % 29 + 1}, turned, double(size % 3));
