@@ -1,6 +1,7 @@
 # Every command sets up what it needs in .venv, given Python 3.11 or later and a C++20 compiler.
 PYTHON ?= python3
 DATA ?= data
+PROBLEMS ?= 2000
 WERROR ?= OFF
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet
@@ -14,7 +15,7 @@ REQUIREMENTS := $(BIN)/python -c 'import sys, tomllib; \
 	groups = settings["project"]["optional-dependencies"] | {"build": settings["build-system"]["requires"]}; \
 	print(*groups[sys.argv[1]], sep="\n")'
 
-.PHONY: demo test lowest sanitize portability lint bench build clean
+.PHONY: demo test campaign lowest sanitize portability lint bench build clean
 .PRECIOUS: .venv/%.txt
 
 demo: build
@@ -22,6 +23,10 @@ demo: build
 
 test: build .venv/test.txt
 	$(BIN)/python $(PYTEST)
+
+# Random problems for the solvers and the flow, with every claim checked by plain arithmetic.
+campaign: build .venv/test.txt
+	IBFAST_CAMPAIGN=$(PROBLEMS) $(BIN)/python $(PYTEST) -rP -k campaign $(ARGS)
 
 # The tests on the oldest versions that pyproject.toml allows. The wheel reuses the usual build.
 lowest: build $(LOWEST)/installed

@@ -32,7 +32,7 @@ def load(path: storage.PathLike, *, net: Model | None = None) -> Any:
         if kind == "Comparison":
             return restore_comparison(fields, None if net is None else checked_network(net))
         if kind == "CCNNClassifier":
-            from ibfast.ccnn._classifier import restore_classifier  # scikit-learn loads slowly
+            from ibfast.ccnn import restore_classifier  # scikit-learn loads slowly
 
             return restore_classifier(fields)
         raise ValueError(f"it holds a {kind}, which this version of ibfast does not know")

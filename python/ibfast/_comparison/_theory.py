@@ -38,6 +38,8 @@ def theory_of(run: Run, shape: Shape) -> Theory:
     order, remark = _geometry(recipe)
     if order is None:
         return Theory(penalty, False, "No theorem names this optimiser's limit.")
+    if run._weighted:
+        remark = f"{remark} Any example of weight 0 counts here, unless you leave it out.".strip()
     if order == 2:
         return Theory(penalty, True, remark)
     if run.net.degree == 1:

@@ -67,7 +67,7 @@ def _fit(options: argparse.Namespace, data: Data) -> tuple["CCNNClassifier", Fig
 
 
 def _draw(options: argparse.Namespace, model: "CCNNClassifier", path: Path) -> None:
-    from ibfast.plot._pages import write_filters
+    from ibfast.plot import write_filters
 
     write_filters(path, model)
 

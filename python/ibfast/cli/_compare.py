@@ -23,7 +23,7 @@ def _fit(options: argparse.Namespace, data: Data) -> tuple[Comparison, Figures]:
 
 
 def _draw(options: argparse.Namespace, result: Comparison, path: Path) -> None:
-    from ibfast.plot._pages import write_predictors
+    from ibfast.plot import write_predictors
 
     write_predictors(path, {f"{options.net}, depth {options.depth}": result}, [()])
 

@@ -31,7 +31,7 @@ def register(commands: _options.Commands) -> None:
 
 
 def run(options: argparse.Namespace) -> None:
-    from ibfast.plot._pages import write_predictors
+    from ibfast.plot import write_predictors
 
     options.out.mkdir(parents=True, exist_ok=True)
     data = Data(*datasets.demo(), test=datasets.demo("test"))

@@ -15,7 +15,7 @@ from ibfast.cli import _options
 from ibfast.cli._data import Data
 from ibfast.cli._report import Figures, run_figures
 from ibfast.cli._task import Task
-from ibfast.datasets._load import Arrays
+from ibfast.datasets import Arrays
 from ibfast.training import Run, sharpness, train
 
 _OPTIMIZERS: dict[str, tuple[Any, tuple[float, ...]]] = {
@@ -108,7 +108,7 @@ def _write_history(path: str, run: Run) -> None:
 
 
 def _draw(options: argparse.Namespace, result: Run, path: Path) -> None:
-    from ibfast.plot._pages import write_predictors
+    from ibfast.plot import write_predictors
 
     write_predictors(path, {f"{options.net}, depth {options.depth}": result})
 

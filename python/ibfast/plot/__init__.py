@@ -1,8 +1,13 @@
-"""Figures. Each function draws on `ax`, or on a new figure, and returns the axes unshown."""
+"""Figures. Each function draws on `ax`, or on a new figure, and returns the axes unshown.
+
+The names outside `__all__` are for the command line, and are not public.
+"""
 
 from ibfast.plot._chains import chains
 from ibfast.plot._convergence import convergence
 from ibfast.plot._filters import filters
+from ibfast.plot._pages import write_filters as write_filters
+from ibfast.plot._pages import write_predictors as write_predictors
 from ibfast.plot._predictors import predictor, spectrum
 
 __all__ = ["chains", "convergence", "filters", "predictor", "spectrum"]

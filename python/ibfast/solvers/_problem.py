@@ -37,7 +37,7 @@ class Problem:
         self.examples, threads = checks.examples(X), resolve_threads(threads)
         count, entrywise = len(self.examples), isinstance(penalty, Lp)
         if outputs is None:
-            several = entrywise and len(np.unique(label_array(y, count))) > 2
+            several = entrywise and _are_several_classes(label_array(y, count))
             outputs = None if several or penalty._stacked else 1
         elif (outputs > 1) != penalty._stacked and not entrywise:
             raise TypeError(f"penalty is {penalty!r}, which does not suit outputs={outputs}")
@@ -61,6 +61,11 @@ class Problem:
             raise ValueError(f"intercept has shape {offset.shape}; expected {plain.stacked}")
         flat = plain.join(values.reshape(plain.shape), offset)
         return np.ldexp(flat, -math.frexp(np.abs(flat).max())[1])
+
+
+def _are_several_classes(labels: NDArray[Any]) -> bool:
+    """Fractions are more likely real targets, given by mistake."""
+    return len(np.unique(labels)) > 2 and not (labels.dtype.kind == "f" and (labels % 1).any())
 
 
 def checked_intercept(intercept: object) -> bool:
