@@ -118,15 +118,16 @@ template <class Function> class OfMargin final : public Of<Function> {
     }
 };
 
-// Replaces each output of the examples from `first` with by(output, whether it is their class's).
-template <class By>
-IBFAST_INLINE void replace_outputs(const Tile& tile, std::size_t outputs, const Answers& answers,
-                                   std::size_t first, By by) {
-    const V label = load(answers.targets + first);
-    for (std::size_t k = 0; k < outputs; ++k) {
-        double* at = tile.values + k * tile.pitch + first;
-        store(at, by(load(at), label == double(k)));
-    }
+// Returns a function that replaces each output of one vector of examples, those from `first`, with
+// by(output, whether it is their class's).
+IBFAST_INLINE auto replacer(const Tile& tile, std::size_t outputs, const Answers& answers,
+                            std::size_t first) {
+    return [=, label = load(answers.targets + first)](auto by) IBFAST_FORCED {
+        for (std::size_t k = 0; k < outputs; ++k) {
+            double* at = tile.values + k * tile.pitch + first;
+            store(at, by(load(at), label == double(k)));
+        }
+    };
 }
 
 // The sum of the function over a class's leads on the others.
@@ -138,9 +139,7 @@ template <class Function> class OfEachLead final : public Of<Function> {
                  bool /*valued*/) const override {
         V sum(0);
         for (std::size_t i = 0; i < tile.size; i += V::size) {
-            const auto replace = [&](auto by) {
-                replace_outputs(tile, this->targets.outputs, answers, i, by);
-            };
+            const auto replace = replacer(tile, this->targets.outputs, answers, i);
             // Lanes beyond the tile's end lead by infinity.
             V mine = select(load(answers.margins + i) == HUGE_VAL, V(HUGE_VAL), V(0)), total(0);
             replace([&](V output, auto own) {
@@ -175,9 +174,7 @@ template <class Function> class OfSoftLead final : public Of<Function> {
                  bool /*valued*/) const override {
         V sum(0);
         for (std::size_t i = 0; i < tile.size; i += V::size) {
-            const auto replace = [&](auto by) {
-                replace_outputs(tile, this->targets.outputs, answers, i, by);
-            };
+            const auto replace = replacer(tile, this->targets.outputs, answers, i);
             V rival(-HUGE_VAL), total(0);
             replace([&](V output, auto own) {
                 rival = select(own, rival, max(rival, output));
