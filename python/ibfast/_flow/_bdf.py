@@ -12,7 +12,6 @@ The local error is about gamma / d[k] times the distance from x to the extrapola
 points, and goes as the step to the power k + 1.
 """
 
-import math
 from collections.abc import Callable
 
 import numpy as np
@@ -30,10 +29,14 @@ _LEAST_ERROR = 1e-30  # keeps the factor of an exact step finite
 
 def _lagrange(ages: list[float], age: float) -> list[float]:
     """The weights that interpolate values at `ages` to `age`."""
-    return [
-        math.prod((age - other) / (own - other) for j, other in enumerate(ages) if j != i)
-        for i, own in enumerate(ages)
-    ]
+    weights = []
+    for i, own in enumerate(ages):  # plain loops are quicker than math.prod here
+        weight = 1.0
+        for j, other in enumerate(ages):
+            if j != i:
+                weight *= (age - other) / (own - other)
+        weights.append(weight)
+    return weights
 
 
 class Bdf:

@@ -24,6 +24,7 @@ from ibfast._problem.rows import Rows
 from ibfast._util.checks import Floats
 from ibfast.networks._model import Model
 
+_EPS = float(np.finfo(float).eps)
 _MOST_ITERATIONS = 10  # beyond these, a shorter step is cheaper
 _NEWTON_ERROR = 0.2  # what Newton's method may leave, as a share of the step's tolerance
 _QUADRATIC = 10  # a generous constant in the law: next error = constant * error**2
@@ -64,12 +65,25 @@ class _Linearised(NamedTuple):
     """Equation (2) to first order: d log q = d shift - decay * d margins - residual."""
 
     decay: Floats
-    residual: Floats
+    residual: Floats  # decay * (curved - moved)
+    moved: Floats  # each margin's answer to its multiplier's projection
+    curved: Floats  # the margins less those that the linear solve expected
 
 
 def remaining_error(move: float, previous: float) -> float:
     """After an iteration that converges linearly, given the sizes of its last two moves."""
     return move * min(1, 2 * move / previous if previous < math.inf else 1)
+
+
+def gain_along(model: Model, weights: Floats, direction: Floats) -> float:
+    """How fast the predictor moves along a direction, per unit of pull along it.
+
+    Where one mode has outgrown the rest, the gain along the predictor is far above that along the
+    rows that still carry weight, which are nearly orthogonal to it.
+    """
+    scaled = direction / (np.abs(direction).max() or 1)
+    image = model.map.pull_back(weights, scaled)
+    return float(image @ image / max(scaled @ scaled, 1))
 
 
 def column_sizes(rows: Rows) -> Floats:
@@ -91,8 +105,7 @@ class Implicit:
     def margin_rounding(self, predictor: Floats) -> Floats:
         """About one rounding error of each margin."""
         sizes = np.abs(predictor)
-        terms = np.minimum(self.rows.norms * sizes.sum(), self._columns @ sizes)
-        return np.asarray(np.finfo(float).eps * terms)
+        return np.minimum(self.rows.norms * (_EPS * sizes.sum()), _EPS * (self._columns @ sizes))
 
     def solve(self, guess: Guess, base: Floats, h: float, gamma: float, norm: Norm) -> Point | None:
         """None means that the step is too long.
@@ -100,11 +113,12 @@ class Implicit:
         `gamma` is at least `h`, and bounds how far the inverse curvature can magnify it.
         """
         heaviest = int(np.argmax(guess.multipliers * self.rows.norms))
-        gain = self.model.gain(guess.weights, self.rows[np.array([heaviest])][0])
+        gain = gain_along(self.model, guess.weights, self.rows[np.array([heaviest])][0])
         # About how far each margin moves per unit of its own multiplier, and at most how far.
         gains = h * gain * self._squares
-        point, linearised, _ = self._project(guess, gains, None)
-        most_gain = max(gain, self.model.gain(guess.weights, point.predictor))
+        rounding = self.margin_rounding(guess.predictor)
+        point, linearised = self._project(guess, gains, None, rounding)
+        most_gain = max(gain, gain_along(self.model, guess.weights, point.predictor))
         most_gains = gamma * most_gain * self._squares
         previous = math.inf
         for _ in range(_MOST_ITERATIONS):
@@ -112,13 +126,14 @@ class Implicit:
             if found is None:
                 return None
             size = norm(found[0].weights - point.weights)
-            point, linearised, consistent = self._project(*found)
+            point, linearised = self._project(*found, rounding)
             if not (math.isfinite(size) and np.isfinite(linearised.residual).all()):
                 break
             if self.model.exact_curvature:
                 error = size * min(1, _QUADRATIC * size * self.tol * gamma / h)
             else:
                 error = remaining_error(size, previous)
+            consistent = self._consistent(point, linearised, found[1], rounding)
             if consistent and error <= _NEWTON_ERROR:
                 return point
             if consistent and size > previous:
@@ -128,15 +143,14 @@ class Implicit:
         return None
 
     def _project(
-        self, guess: Guess, gains: Floats, expected: Floats | None
-    ) -> tuple[Point, _Linearised, bool]:
+        self, guess: Guess, gains: Floats, expected: Floats | None, rounding: Floats
+    ) -> tuple[Point, _Linearised]:
         """Solve (2) for each row as if it alone moved its margin, by its gain times its change.
 
-        So a row can enter or leave in one iteration. It starts from the `expected` margins, if
-        given, and also says whether (2) held already.
+        So a row can enter or leave in one iteration. It starts from the `expected` margins, given.
         """
         predictor = self.model.map.predict(guess.weights)
-        margins, rounding = self.rows.margins(predictor), self.margin_rounding(predictor)
+        margins = self.rows.margins(predictor)
         start = margins if expected is None else expected
         curved, start = margins - start, start - _CLEARANCE * rounding
         floored = np.maximum(gains, _LEAST_GAIN)
@@ -145,16 +159,21 @@ class Implicit:
         q[pulls < _NEGLIGIBLE * pulls.max()] = 0
         # The two forms are equal, and each keeps the digits that the other loses.
         moved = np.where(floored * q > 1, reached - start, floored * (q - guess.multipliers))
-        unsettled = (np.abs(moved) - _MULTIPLIER_ROUNDING * np.minimum(floored * q, 1)).clip(0)
-        allowed = _NEWTON_ERROR * self.tol * np.abs(margins) + _ROUNDING_ERRORS * rounding
-        consistent = bool(
-            unsettled @ (gains / floored) * q.sum() + q @ np.abs(curved) <= q @ allowed
-        )
         decay = self.loss.decay(reached)
         point = Point(
             guess.weights, predictor, margins, q, guess.multipliers, guess.pull, guess.shift
         )
-        return point, _Linearised(decay, decay * (curved - moved)), consistent
+        return point, _Linearised(decay, decay * (curved - moved), moved, curved)
+
+    def _consistent(
+        self, point: Point, linearised: _Linearised, gains: Floats, rounding: Floats
+    ) -> bool:
+        """Whether (2) held already before the projection, to the tolerance or to rounding."""
+        q, floored = point.multipliers, np.maximum(gains, _LEAST_GAIN)
+        moved = np.abs(linearised.moved) - _MULTIPLIER_ROUNDING * np.minimum(floored * q, 1)
+        error = np.maximum(moved, 0) @ (gains / floored) * q.sum() + q @ np.abs(linearised.curved)
+        allowed = _NEWTON_ERROR * self.tol * (q @ np.abs(point.margins))
+        return bool(error <= allowed + _ROUNDING_ERRORS * (q @ rounding))
 
     def _newton(
         self,

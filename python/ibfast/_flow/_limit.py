@@ -43,7 +43,7 @@ def to_limit(job: Job) -> Run:
             estimate = _estimate(job, geometry, path.point)
             if improved := estimate < least:
                 least, best = estimate, path.point
-            floor = _ROUNDING_FLOOR * path.rounding if path.rounding > tol else tol / 2
+            floor = _ROUNDING_FLOOR * rounding if (rounding := path.rounding) > tol else tol / 2
             # Aim well below the tolerance while that is cheap, to leave room for other checks.
             if least <= (tol / 10 if improved else floor):
                 break

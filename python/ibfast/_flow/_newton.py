@@ -13,7 +13,7 @@ import math
 
 import numpy as np
 
-from ibfast._flow._implicit import Guess, Norm, Point, remaining_error
+from ibfast._flow._implicit import Guess, Norm, Point, gain_along, remaining_error
 from ibfast._flow._system import Systems, centred
 from ibfast._problem.coupled import Coupled
 from ibfast._problem.rows import Rows
@@ -43,7 +43,7 @@ class Newton:
         weights, pull = guess.weights, guess.pull
         predictor = map.predict(weights)
         probes = rows[np.array([rows.norms.argmax()])][0], predictor
-        gain = h * max(self._model.gain(weights, probe) for probe in probes)
+        gain = h * max(gain_along(self._model, weights, probe) for probe in probes)
         # On badly scaled data, a small error in the weights is a huge one in the margins. Then the
         # loss is modelled around the predictor that the last linear solve expected.
         lifted = self._systems.graded and not loss.quadratic

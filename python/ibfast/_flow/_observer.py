@@ -54,11 +54,12 @@ class Observer:
     def record(
         self, step: int, now: Moment, point: Point | None, last: bool = False, **shown: float
     ) -> None:
-        self._step, self._shown = step, {"log_loss": self.log_loss(now, point), **shown}
+        log_loss = self.log_loss(now, point)
+        self._step, self._shown = step, {"log_loss": log_loss, **shown}
         if last and self._records and self._records[-1]["step"] == step:
             self._records.pop()
         if last or (self._most > 1 and step % self._stride == 0):
-            self._records.append(self._figures(step, now, point))
+            self._records.append(self._figures(step, now, point, log_loss))
         if not last and len(self._records) > 2 * self._most:
             self._records, self._stride = self._records[::2], 2 * self._stride
 
@@ -85,7 +86,9 @@ class Observer:
             return self.loss.log_total(margins)
         return float(-margins.min() * np.exp(self._model.degree * now.log_scale))
 
-    def _figures(self, step: int, now: Moment, point: Point | None) -> dict[str, Any]:
+    def _figures(
+        self, step: int, now: Moment, point: Point | None, log_loss: float
+    ) -> dict[str, Any]:
         predictor = self._model.map.predict(now.weights) if point is None else point.predictor
         margins = self._rows.margins(predictor) if point is None else point.margins
         log_norm = np.log(length(now.weights) / self.unit)
@@ -94,10 +97,10 @@ class Observer:
         figures = {
             "step": step,
             "log_time": self.log_time(now),
-            "log_loss": self._log_loss(now, margins),
+            "log_loss": log_loss,
             "log_norm": log_norm + now.log_scale,
             "normalized_margin": np.sign(least) * np.exp(log_ratio) if least else 0.0,
-            "direction": unit(predictor),
+            "direction": predictor,
         }
         if "weights" in self._kept:
             figures["weights"] = now.weights / self.unit
@@ -119,5 +122,5 @@ class Observer:
             key: np.array([self._records[i][key] for i in picks]) for key in self._records[0]
         }
         vectors = [columns.pop(key, None) for key in ("gradient", "weights")]
-        directions = columns.pop("direction")
+        directions = unit(columns.pop("direction"))
         return history_of(self._model, columns, directions, *vectors)

@@ -63,9 +63,11 @@ class System:
         self._reduced = Graded(rows, curvature.scales) if graded else Compressed(rows)
         self.rows = np.asarray(self._reduced.rows, np.float64)  # R
         self._square = len(self.rows) == len(rows)
-        self._gram = h * curvature.gram(self.rows)
-        self._scales = 1 / np.sqrt(1 + np.abs(self._gram.diagonal()))
-        matrix = (np.eye(len(self.rows)) + self._gram) * self._scales * self._scales[:, None]
+        matrix = h * curvature.gram(self.rows)
+        self._scales = 1 / np.sqrt(1 + np.abs(matrix.diagonal()))
+        matrix.flat[:: len(matrix) + 1] += 1
+        matrix *= self._scales
+        matrix *= self._scales[:, None]
         self._factors = Symmetric(matrix)
         # Otherwise the full Jacobian has a direction that grows faster than the step can follow.
         self.stable = self._factors.negatives == curvature.negatives
@@ -73,6 +75,8 @@ class System:
     @property
     def accurate(self) -> bool:
         """Whether the condition number is moderate, as one solve of no special kind shows."""
+        if self._scales.min() ** 2 * _MOST_CONDITION > 1:  # the identity still shows everywhere
+            return True
         probe = np.cos(np.arange(len(self.rows)) ** 2)
         return bool(np.abs(self._factors.solve(probe)).max() < _MOST_CONDITION)
 

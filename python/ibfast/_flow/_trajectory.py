@@ -95,6 +95,7 @@ class Trajectory:
         self.steps = 0
         self.now = self._earlier = Moment(start, 0.0, -math.inf)
         self.point = self._evaluate(start)
+        self._earlier_shift = self.point.shift
         self._restart()
 
     @property
@@ -166,6 +167,7 @@ class Trajectory:
             return False
         if not bdf.judge(np.append(found.weights, found.shift), lambda x: self._norm(x[:-1])):
             return False
+        self._earlier_shift = point.shift
         self.point, self._earlier, self.steps = found, self.now, self.steps + 1
         self.now = Moment(found.weights, *self._clocks(1.0))
         return True
@@ -198,7 +200,8 @@ class Trajectory:
         if fraction == 0:
             return 0.0, earlier.log_time
         end = (1 - fraction) * step
-        last, first = self._bdf.before(np.array([end, step]), slice(-1, None))[:, 0]
+        first = self._earlier_shift
+        last = self._bdf.before(end, slice(-1, None))[0] if end else self.point.shift
         span = fraction * step * _NEGLIGIBLE_SHIFT / max(last - first, _NEGLIGIBLE_SHIFT)
         shifts = self._bdf.before(end + span * (_NODES + 1) / 2, slice(-1, None))[:, 0]
         elapsed = log_sum_exp(shifts + np.log(_NODE_WEIGHTS * span / 2))
