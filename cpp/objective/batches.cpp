@@ -18,7 +18,7 @@ void Batches::draw(std::uint64_t step) {
     for (std::size_t done = 0; done < size_;) {
         const std::uint64_t position = step * size_ + done;
         shuffle(position / rows);
-        const std::size_t count = std::min(size_ - done, rows - position % rows);
+        const std::size_t count = std::min<std::uint64_t>(size_ - done, rows - position % rows);
         std::copy_n(&order_[position % rows], count, &batch_[done]);
         done += count;
     }

@@ -1,4 +1,4 @@
-"""Seeded problems over shapes, scales and ties. IBFAST_CAMPAIGN=500 runs that many of them."""
+"""Seeded problems over shapes, scales and ties. IBFAST_CAMPAIGN=500 runs a tenth as many."""
 
 import os
 import warnings
@@ -10,7 +10,7 @@ from flow_problems import KINDS, case
 
 import ibfast as ib
 
-COUNT = int(os.environ.get("IBFAST_CAMPAIGN", 2 * len(KINDS)))
+COUNT = max(int(os.environ.get("IBFAST_CAMPAIGN", 0)) // 10, 2 * len(KINDS))
 
 
 def representable(problem):

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ibfast._problem.vectors import length
-from ibfast.training._run import Run
+from ibfast.training import Run
 
 _NOTABLE = 1e4  # a ratio of scales below this never troubles the flow
 _SAFE_TOL = 1e-6  # rounding leaves ample room for it on well-scaled data
@@ -68,7 +68,7 @@ def _data(flat: NDArray[Any]) -> Iterator[_Suspect]:
     yield _Suspect(
         max(offsets[column], 1),
         f"column {column} of X varies by only {ranges[column]:.2g} around "
-        f"{flat[:, column].mean():.2g}; subtract each column's mean and add a column of ones",
+        f"{flat[:, column].mean():.2g}; subtract each column's mean, and set intercept=True",
     )
 
 

@@ -9,17 +9,15 @@ from ibfast._flow._job import Job
 from ibfast._flow._limit import to_fit, to_limit
 from ibfast._flow._observer import Observer
 from ibfast._flow._target import to_target
-from ibfast._problem.coupled import loss_of
-from ibfast._problem.rows import rows_of
+from ibfast._problem.coupled import LOSSES, loss_of
+from ibfast._problem.rows import encoded, rows_of
 from ibfast._util import checks
 from ibfast._util.blas import serial_blas
 from ibfast._util.progress import Progress
 from ibfast._util.threads import resolve_threads
-from ibfast.networks import Network
+from ibfast.networks import LinearForm, Network, checked_network
 from ibfast.solvers import separate
-from ibfast.training._history import checked_keep
-from ibfast.training._problem import Init, pose
-from ibfast.training._run import Run
+from ibfast.training import Init, Probes, Run, checked_keep, pose
 
 
 def flow(
@@ -35,6 +33,7 @@ def flow(
     seed: int = 0,
     records: int = 200,
     keep: Iterable[str] = (),
+    test: tuple[ArrayLike, ArrayLike] | None = None,
     threads: int | None = None,
     progress: bool | None = None,
 ) -> Run:
@@ -46,7 +45,9 @@ def flow(
 
     Parameters
     ----------
-    net, X, y, loss, seed, records, keep, threads, progress
+    net : Network
+    loss : {"exponential", "logistic", "squared"}
+    X, y, seed, keep, test, threads, progress
         As for `train`.
     time : float, optional
         Stop after this much time.
@@ -60,6 +61,8 @@ def flow(
     init : float, list of arrays, or Run
         The scale of random weights, or the weights themselves, or a run to take them from. The
         clock starts at zero.
+    records : int
+        About how many points the history has.
 
     Returns
     -------
@@ -81,16 +84,25 @@ def flow(
     level = None if log_loss is None else checks.finite("log_loss", log_loss)
     tol, records = checks.tolerance(tol), checks.integer("records", records, least=0)
     kept, threads = checked_keep(keep), resolve_threads(threads)
+    net, loss = checked_network(net), checks.one_of("loss", loss, LOSSES)
+    holds_weights = test is not None or bool(kept & {"weights", "sharpness"})
     with Progress(progress, "flow", None) as bar:
-        problem = pose(net, X, y, loss, init, seed, copies=24 + 3 * records * ("weights" in kept))
-        rows = rows_of(problem.rows, problem.model.basis, problem.targets, threads)
-        observer = Observer(problem, rows, loss_of(loss, problem.targets), records, kept, bar)
-        job = Job(problem, checks.examples(X), rows, observer, tol)
+        problem = pose(net, X, y, loss, init, seed, copies=24 + 3 * records * holds_weights)
+        form, targets, examples = problem.form, problem.targets, checks.examples(X)
+        assert isinstance(form, LinearForm)
+        probes = Probes(problem, test, kept, threads)
+        if "sharpness" in kept:  # it reads the problem's inputs, which rows would rescale
+            rows = encoded(examples, form.basis, targets, threads)
+        else:
+            rows = rows_of(problem.inputs, form.basis, targets, threads)
+        observer = Observer(problem, form, rows, loss_of(loss, targets), records, kept, probes, bar)
+        job = Job(problem, form, examples, rows, observer, tol)
         # A step that is too long may overflow. It is then refused, like any other that fails.
         with serial_blas(), np.errstate(all="ignore"):
             if time is not None or level is not None:
                 return to_target(job, time, level)
             if loss == "squared":
                 return to_fit(job)
-            separate(job.examples, problem.targets, threads)  # else there is no limit direction
+            # Without a separator there is no limit direction.
+            separate(examples, targets, threads, form.basis.has_intercept)
             return to_limit(job)

@@ -22,7 +22,7 @@ from ibfast._flow._system import Systems, centred
 from ibfast._problem.losses import Loss
 from ibfast._problem.rows import Rows
 from ibfast._util.checks import Floats
-from ibfast.networks._model import Model
+from ibfast.networks import LinearForm
 
 _EPS = float(np.finfo(float).eps)
 _MOST_ITERATIONS = 10  # beyond these, a shorter step is cheaper
@@ -75,14 +75,14 @@ def remaining_error(move: float, previous: float) -> float:
     return move * min(1, 2 * move / previous if previous < math.inf else 1)
 
 
-def gain_along(model: Model, weights: Floats, direction: Floats) -> float:
+def gain_along(form: LinearForm, weights: Floats, direction: Floats) -> float:
     """How fast the predictor moves along a direction, per unit of pull along it.
 
     Where one mode has outgrown the rest, the gain along the predictor is far above that along the
     rows that still carry weight, which are nearly orthogonal to it.
     """
     scaled = direction / (np.abs(direction).max() or 1)
-    image = model.map.pull_back(weights, scaled)
+    image = form.map.pull_back(weights, scaled)
     return float(image @ image / max(scaled @ scaled, 1))
 
 
@@ -95,8 +95,10 @@ def column_sizes(rows: Rows) -> Floats:
 class Implicit:
     """`tol` is the relative error allowed. While `normalized`, the shift keeps q's sum at 1."""
 
-    def __init__(self, model: Model, rows: Rows, loss: Loss, tol: float, systems: Systems) -> None:
-        self.model, self.rows, self.loss, self.tol = model, rows, loss, tol
+    def __init__(
+        self, form: LinearForm, rows: Rows, loss: Loss, tol: float, systems: Systems
+    ) -> None:
+        self.form, self.rows, self.loss, self.tol = form, rows, loss, tol
         self.normalized = True
         self.systems = systems
         self._squares = rows.norms**2
@@ -113,12 +115,12 @@ class Implicit:
         `gamma` is at least `h`, and bounds how far the inverse curvature can magnify it.
         """
         heaviest = int(np.argmax(guess.multipliers * self.rows.norms))
-        gain = gain_along(self.model, guess.weights, self.rows[np.array([heaviest])][0])
+        gain = gain_along(self.form, guess.weights, self.rows[np.array([heaviest])][0])
         # About how far each margin moves per unit of its own multiplier, and at most how far.
         gains = h * gain * self._squares
         rounding = self.margin_rounding(guess.predictor)
         point, linearised = self._project(guess, gains, None, rounding)
-        most_gain = max(gain, gain_along(self.model, guess.weights, point.predictor))
+        most_gain = max(gain, gain_along(self.form, guess.weights, point.predictor))
         most_gains = gamma * most_gain * self._squares
         previous = math.inf
         for _ in range(_MOST_ITERATIONS):
@@ -129,7 +131,7 @@ class Implicit:
             point, linearised = self._project(*found, rounding)
             if not (math.isfinite(size) and np.isfinite(linearised.residual).all()):
                 break
-            if self.model.exact_curvature:
+            if self.form.exact_curvature:
                 error = size * min(1, _QUADRATIC * size * self.tol * gamma / h)
             else:
                 error = remaining_error(size, previous)
@@ -149,7 +151,7 @@ class Implicit:
 
         So a row can enter or leave in one iteration. It starts from the `expected` margins, given.
         """
-        predictor = self.model.map.predict(guess.weights)
+        predictor = self.form.map.predict(guess.weights)
         margins = self.rows.margins(predictor)
         start = margins if expected is None else expected
         curved, start = margins - start, start - _CLEARANCE * rounding
@@ -193,8 +195,8 @@ class Implicit:
 
         Eliminating dw leaves a `System` on the stiff rows, with A = sqrt(D) Z and dq = sqrt(D) u.
         """
-        map, rows, weights, q = self.model.map, self.rows, point.weights, point.multipliers
-        curvature = self.model.curvature(weights, h * point.pull)
+        map, rows, weights, q = self.form.map, self.rows, point.weights, point.multipliers
+        curvature = self.form.curvature(weights, h * point.pull)
         stiff = np.flatnonzero(q * most_gains * np.count_nonzero(q) > _STIFF)
         if not len(stiff):
             stiff = np.array([np.argmax(q * most_gains)])

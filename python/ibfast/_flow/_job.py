@@ -13,9 +13,9 @@ from ibfast._flow._observer import Observer
 from ibfast._flow._trajectory import Trajectory
 from ibfast._problem.basis import Basis
 from ibfast._problem.rows import Rows
-from ibfast.solvers import LeastSquares
-from ibfast.training._problem import Problem
-from ibfast.training._run import Run
+from ibfast.networks import LinearForm
+from ibfast.solvers import LeastSquares, best_fits, plain_basis
+from ibfast.training import Problem, Run
 
 _MOST_STEPS = 200_000
 _CAP_TIMES_TOL = 300  # holding the margin turns the direction by 1 / cap, far less than tol
@@ -29,20 +29,19 @@ FIT_SHARE = 0.01  # of tol: the distance to a best fit at which nothing is left 
 @dataclasses.dataclass(frozen=True)
 class Job:
     problem: Problem
+    form: LinearForm
     examples: NDArray[Any]  # the caller's own
     rows: Rows
     observer: Observer
     tol: float
 
     def trajectory(self, tol: float, coarsest: float, entrywise: bool, cap: float) -> Trajectory:
-        model, start = self.problem.model, self.problem.start * self.observer.unit
-        loss, beat = self.observer.loss, self.observer.show
         return Trajectory(
-            model,
+            self.form,
             self.rows,
-            loss,
-            start,
-            beat,
+            self.observer.loss,
+            self.problem.start * self.observer.unit,
+            self.observer.show,
             tol=tol,
             coarsest=coarsest,
             entrywise=entrywise,
@@ -55,19 +54,24 @@ class Job:
         return max(self.tol / _STEP_SHARE, _LEAST_STEP_ERROR)
 
     @functools.cached_property
+    def plain(self) -> Basis:
+        """The caller's own coordinates, in which verdicts are reached."""
+        basis = self.form.basis
+        return plain_basis(basis.example, basis.outputs, basis.has_intercept)
+
+    @functools.cached_property
     def best_fits(self) -> LeastSquares:
         assert self.problem.targets.values is not None
-        examples = Basis(self.examples.shape[1:]).encode(self.examples)
-        return LeastSquares(examples, self.problem.targets.values)
+        return best_fits(self.examples, self.plain, self.problem.targets.values)
 
     def distance_to_fit(self, point: Point) -> float:
-        predictor = self.problem.model.basis.decode(point.predictor) / self.rows.scale
-        return self.best_fits.distance(predictor.ravel())
+        predictor = self.plain.convert(point.predictor, self.form.basis) / self.rows.scale
+        return self.best_fits.distance(predictor)
 
     def cause(self, run: Run, residual: float = math.inf) -> str:
         if run.stop_reason == "steps":
             return f"it was still moving after {_MOST_STEPS:,} steps, so go on with init=run"
-        start = self.problem.model.unpack(self.problem.start)
+        start = self.form.unpack(self.problem.start)
         return explain(run, self.examples, start, self.tol, residual)
 
 

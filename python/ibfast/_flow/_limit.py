@@ -13,8 +13,7 @@ from ibfast._problem.rows import Rows
 from ibfast._util.checks import Floats
 from ibfast._util.errors import warn_unconverged
 from ibfast.solvers import Geometry, Penalty, checked_penalty
-from ibfast.training._problem import Problem
-from ibfast.training._run import Run
+from ibfast.training import Run
 
 _LAST_LOG_SCALE = 1e8  # by then, what still moves is slower than any tolerance can see
 _ROUGH = 1e-3  # a step's error, where any path has the same limit
@@ -25,8 +24,8 @@ _FIT_STRIDE = 8  # steps between measurements of the distance to a best fit, whi
 
 def to_limit(job: Job) -> Run:
     problem, observer, tol = job.problem, job.observer, job.tol
-    model, penalty = problem.model, _penalty(problem)
-    geometry = None if penalty is None else checked_penalty(penalty)._geometry(model.basis.shape)
+    form, penalty = job.form, _penalty(job)
+    geometry = None if penalty is None else checked_penalty(penalty)._geometry_on(job.plain)
     # A convex penalty has the same minimum along any path, so the path needs little accuracy.
     unique = geometry is not None and geometry.convex
     accuracy = _ROUGH if unique else min(max(tol, _FINEST), _COARSEST)
@@ -39,7 +38,7 @@ def to_limit(job: Job) -> Run:
             break
         reason = "precision"
         # Without a penalty to check against, a tiny weight that is about to grow would pass.
-        if path.capped and (geometry is not None or path.stable or not model.exact_curvature):
+        if path.capped and (geometry is not None or path.stable or not form.exact_curvature):
             estimate = _estimate(job, geometry, path.point)
             if improved := estimate < least:
                 least, best = estimate, path.point
@@ -53,11 +52,11 @@ def to_limit(job: Job) -> Run:
     end = dataclasses.replace(path.now, weights=point.weights)
     observer.record(path.steps, end, point, last=True)
     margin = point.margins.min()
-    weights = point.weights / (margin ** (1 / model.degree) if margin > 0 else 1)
+    weights = point.weights / (margin ** (1 / form.degree) if margin > 0 else 1)
     run = observer.run(Moment(weights, 0, math.inf), path.steps, reason, False)
     dual, pull = _witness(job.rows, point)
-    witness = job.rows.by_example(dual), job.rows.scale * model.basis.decode(pull)
-    residual = limit_residual(run, job.examples, problem.targets, penalty, witness, tol)
+    witness = job.rows.by_example(dual), job.rows.scale * job.plain.convert(pull, form.basis)
+    residual = limit_residual(run, job.examples, problem.targets, job.plain, penalty, witness, tol)
     if best and residual <= tol:
         return dataclasses.replace(run, stop_reason="limit", converged=True)
     state = f"a residual of {residual:.3g}, above tol={tol:g}"
@@ -77,14 +76,13 @@ def _witness(rows: Rows, point: Point) -> tuple[Floats, Floats]:
 
 def _estimate(job: Job, geometry: Geometry | None, point: Point) -> float:
     """What `limit_residual` should find, from the integrator's own figures. It says when to ask."""
-    model, (dual, pull) = job.problem.model, _witness(job.rows, point)
+    form, (dual, pull) = job.form, _witness(job.rows, point)
     slack = float(dual @ (point.margins - point.margins.min()))
-    gradient = model.map.pull_back(point.weights, pull)
-    residual = weight_residual(point.weights, gradient, slack, model.degree)
+    gradient = form.map.pull_back(point.weights, pull)
+    residual = weight_residual(point.weights, gradient, slack, form.degree)
     if geometry is None or residual > job.tol:
         return residual
-    vectors = model.basis.decode(np.array([point.predictor, pull]))
-    predictor, pull = geometry.basis.encode(vectors)
+    predictor, pull = geometry.basis.convert(np.array([point.predictor, pull]), form.basis)
     return max(residual, geometry.residual(predictor, point.margins, dual, pull))
 
 
@@ -101,7 +99,7 @@ def to_fit(job: Job) -> Run:
         reason = advance(path)
     observer.record(path.steps, path.now, path.point, last=True)
     run = observer.run(path.now, path.steps, reason or "precision", False)
-    distance = job.best_fits.distance(run.predictor.ravel())
+    distance = job.best_fits.distance(job.plain.join(run.predictor, run.intercept))
     if distance <= tol:
         return dataclasses.replace(run, stop_reason="limit", converged=True)
     warn_unconverged(
@@ -111,10 +109,6 @@ def to_fit(job: Job) -> Run:
     return run
 
 
-def _penalty(problem: Problem) -> Penalty | None:
+def _penalty(job: Job) -> Penalty | None:
     """The one that the limit must meet."""
-    shape = problem.model.basis.shape
-    penalty = problem.net.penalty(shape[problem.targets.outputs > 1 :])
-    if penalty is None or not problem.model.reaches_penalty:
-        return None
-    return checked_penalty(penalty)
+    return job.problem.net.penalty(job.problem.shape) if job.form.reaches_penalty else None

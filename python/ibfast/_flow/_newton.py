@@ -18,7 +18,7 @@ from ibfast._flow._system import Systems, centred
 from ibfast._problem.coupled import Coupled
 from ibfast._problem.rows import Rows
 from ibfast._util.checks import Floats
-from ibfast.networks._model import Model
+from ibfast.networks import LinearForm
 
 _MOST_ITERATIONS = 8  # beyond these, a shorter step is cheaper
 _NEWTON_ERROR = 0.05  # what the iteration may leave, as a share of the step's tolerance
@@ -28,22 +28,22 @@ _MODEL_RANGE = 0.03  # a change of the margins over which the quadratic model is
 class Newton:
     """It solves as `Implicit` does, on the true clock, where the shift is 0."""
 
-    def __init__(self, model: Model, rows: Rows, loss: Coupled, systems: Systems) -> None:
-        self._model, self._rows, self.loss, self._systems = model, rows, loss, systems
+    def __init__(self, form: LinearForm, rows: Rows, loss: Coupled, systems: Systems) -> None:
+        self._form, self._rows, self.loss, self._systems = form, rows, loss, systems
 
     def at(self, weights: Floats, pull: Floats | None = None) -> Point:
-        predictor = self._model.map.predict(weights)
+        predictor = self._form.map.predict(weights)
         margins = self._rows.margins(predictor)
         slopes = self.loss.slopes(margins)
         pull = self._rows.combine(slopes) if pull is None else pull
         return Point(weights, predictor, margins, slopes, slopes, pull, 0.0)
 
     def solve(self, guess: Guess, base: Floats, h: float, gamma: float, norm: Norm) -> Point | None:
-        map, rows, loss = self._model.map, self._rows, self.loss
+        map, rows, loss = self._form.map, self._rows, self.loss
         weights, pull = guess.weights, guess.pull
         predictor = map.predict(weights)
         probes = rows[np.array([rows.norms.argmax()])][0], predictor
-        gain = h * max(gain_along(self._model, weights, probe) for probe in probes)
+        gain = h * max(gain_along(self._form, weights, probe) for probe in probes)
         # On badly scaled data, a small error in the weights is a huge one in the margins. Then the
         # loss is modelled around the predictor that the last linear solve expected.
         lifted = self._systems.graded and not loss.quadratic
@@ -52,7 +52,7 @@ class Newton:
         for iteration in range(_MOST_ITERATIONS):
             if lifted or iteration == 0:
                 start, root = weights, loss.root(centre, rows, gain)
-                curvature = self._model.curvature(start, h * pull)
+                curvature = self._form.curvature(start, h * pull)
                 system = self._systems.factor(root, curvature, h)
                 if not system.stable:
                     return None

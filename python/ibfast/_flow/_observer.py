@@ -10,12 +10,11 @@ from ibfast._flow._trajectory import Moment
 from ibfast._problem.coupled import Coupled, Squared
 from ibfast._problem.losses import Loss
 from ibfast._problem.rows import Rows
-from ibfast._problem.vectors import length, unit
+from ibfast._problem.vectors import length
 from ibfast._util.checks import Floats
 from ibfast._util.progress import Progress
-from ibfast.training._history import History, history_of
-from ibfast.training._problem import Problem
-from ibfast.training._run import Run
+from ibfast.networks import LinearForm
+from ibfast.training import History, Probes, Problem, Run, history_of
 
 
 class Observer:
@@ -24,17 +23,19 @@ class Observer:
     def __init__(
         self,
         problem: Problem,
+        form: LinearForm,
         rows: Rows,
         loss: Loss | Coupled,
         records: int,
         kept: set[str],
+        probes: Probes,
         bar: Progress,
     ) -> None:
-        self._problem, self._model, self._rows, self.loss = problem, problem.model, rows, loss
+        self._problem, self._form, self._rows, self.loss = problem, form, rows, loss
         self._bar, self._step = bar, 0
         self._shown: dict[str, float] = {}
-        self._most, self._kept = records, kept
-        self.unit = math.pow(rows.scale, 1 / problem.model.degree)
+        self._most, self._kept, self._probes = records, kept, probes
+        self.unit = math.pow(rows.scale, 1 / form.degree)
         # The integrator's steps are about log-spaced already, so every `stride`-th one is kept.
         self._stride = 1
         self._records: list[dict[str, Any]] = []
@@ -45,7 +46,7 @@ class Observer:
     def log_loss(self, now: Moment, point: Point | None = None) -> float:
         if point is not None:
             return self._log_loss(now, point.margins)
-        return self._log_loss(now, self._rows.margins(self._model.map.predict(now.weights)))
+        return self._log_loss(now, self._rows.margins(self._form.map.predict(now.weights)))
 
     def show(self) -> None:
         """Draw the progress bar, with the last figures."""
@@ -64,10 +65,10 @@ class Observer:
             self._records, self._stride = self._records[::2], 2 * self._stride
 
     def run(self, end: Moment, steps: int, reason: str, converged: bool) -> Run:
-        margins = self._rows.margins(self._model.map.predict(end.weights))
+        margins = self._rows.margins(self._form.map.predict(end.weights))
         return self._problem.run(
             end.weights * (math.exp(end.log_scale) / self.unit),
-            margin=float(self._least(margins) * np.exp(self._model.degree * end.log_scale)),
+            margin=float(self._least(margins) * np.exp(self._form.degree * end.log_scale)),
             log_loss=self._log_loss(end, margins),
             steps=steps,
             stop_reason=reason,
@@ -84,34 +85,31 @@ class Observer:
     def _log_loss(self, now: Moment, margins: Floats) -> float:
         if now.log_scale == 0:
             return self.loss.log_total(margins)
-        return float(-margins.min() * np.exp(self._model.degree * now.log_scale))
+        return float(-margins.min() * np.exp(self._form.degree * now.log_scale))
 
     def _figures(
         self, step: int, now: Moment, point: Point | None, log_loss: float
     ) -> dict[str, Any]:
-        predictor = self._model.map.predict(now.weights) if point is None else point.predictor
+        predictor = self._form.map.predict(now.weights) if point is None else point.predictor
         margins = self._rows.margins(predictor) if point is None else point.margins
         log_norm = np.log(length(now.weights) / self.unit)
         least = self._least(margins)
-        log_ratio = np.log(abs(least)) - self._model.degree * log_norm
+        log_ratio = np.log(abs(least)) - self._form.degree * log_norm
         figures = {
             "step": step,
             "log_time": self.log_time(now),
             "log_loss": log_loss,
             "log_norm": log_norm + now.log_scale,
             "normalized_margin": np.sign(least) * np.exp(log_ratio) if least else 0.0,
-            "direction": predictor,
+            "predictor": predictor / self._rows.scale,
         }
-        if "weights" in self._kept:
+        if "weights" in self._kept or self._probes:
             figures["weights"] = now.weights / self.unit
         if "gradient" in self._kept:
             shares = self.loss.shares(margins)
-            if (
-                point is not None and point.multipliers.any()
-            ):  # these are exact where margins are huge
-                shares = point.multipliers * (
-                    np.abs(shares).sum() / np.abs(point.multipliers).sum()
-                )
+            # These are exact where margins are huge.
+            if point is not None and (exact := point.multipliers).any():
+                shares = exact * (np.abs(shares).sum() / np.abs(exact).sum())
             figures["gradient"] = -self._rows.scale * self._rows.combine(shares)
         return figures
 
@@ -121,6 +119,11 @@ class Observer:
         columns = {
             key: np.array([self._records[i][key] for i in picks]) for key in self._records[0]
         }
-        vectors = [columns.pop(key, None) for key in ("gradient", "weights")]
-        directions = unit(columns.pop("direction"))
-        return history_of(self._model, columns, directions, *vectors)
+        predictors, gradients, weights = (
+            columns.pop(key, None) for key in ("predictor", "gradient", "weights")
+        )
+        assert predictors is not None
+        if self._probes and weights is not None:
+            measured = [self._probes.measure(one) for one in weights]
+            columns |= {key: np.array([one[key] for one in measured]) for key in measured[0]}
+        return history_of(self._form, columns, self._kept, predictors, gradients, weights)

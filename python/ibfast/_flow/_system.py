@@ -15,7 +15,7 @@ from scipy import linalg
 from ibfast._problem.dense import Compressed, Symmetric
 from ibfast._problem.rows import Rows
 from ibfast._util.checks import Floats
-from ibfast.networks._curvature import Curvature
+from ibfast.networks import Curvature
 
 _MOST_CONDITION = 1e9  # leaves seven digits, which is enough for Newton's method
 _ROUNDING = 2e-15  # of an entry of R, relative to the largest in its column

@@ -12,7 +12,7 @@ from ibfast._flow._trajectory import Moment, Trajectory
 from ibfast._problem.coupled import Squared
 from ibfast._problem.vectors import length
 from ibfast._util.errors import warn_unconverged
-from ibfast.training._run import Run
+from ibfast.training import Run
 
 _PULL_ROUNDING = 1e-13  # of the gradient, relative to the sum of its terms' sizes
 _OUTPUT_ROUNDING = 2e-15  # of a residual, relative to the output that it was taken from

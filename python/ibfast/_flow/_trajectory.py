@@ -31,7 +31,7 @@ from ibfast._problem.losses import EXPONENTIAL, Loss, log_sum_exp
 from ibfast._problem.rows import Rows
 from ibfast._problem.vectors import length, unit
 from ibfast._util.checks import Floats
-from ibfast.networks._model import Model
+from ibfast.networks import LinearForm
 
 # Under the cap, the starting weights fade only to this share of the norm. A coordinate that is out
 # of favour for a long while would otherwise sink to zero, and could never return.
@@ -71,7 +71,7 @@ class Trajectory:
 
     def __init__(
         self,
-        model: Model,
+        form: LinearForm,
         rows: Rows,
         loss: Loss | Coupled,
         start: Floats,
@@ -82,12 +82,12 @@ class Trajectory:
         entrywise: bool,
         cap: float,
     ) -> None:
-        self._model, self._rows, self._beat = model, rows, beat
+        self._form, self._rows, self._beat = form, rows, beat
         systems = Systems()
-        self._newton = Newton(model, rows, loss, systems) if isinstance(loss, Coupled) else None
+        self._newton = Newton(form, rows, loss, systems) if isinstance(loss, Coupled) else None
         self._loss = loss if isinstance(loss, Loss) else EXPONENTIAL
         self._tol, self._entrywise, self._cap = tol, entrywise, cap
-        self._implicit = Implicit(model, rows, self._loss, tol, systems)
+        self._implicit = Implicit(form, rows, self._loss, tol, systems)
         self._start_direction = unit(start)
         self._floor = length(start) / math.sqrt(len(start)) or 1.0
         self._decay, self._watch, self._coarsest = 0.0, Watch(start), coarsest
@@ -132,7 +132,7 @@ class Trajectory:
             if self._watch.setback(self.steps, self.point.weights, noisy):
                 self._loosen()
             if self.capped:
-                longest = _LONGEST if self._model.exact_curvature else _LONGEST_INEXACT
+                longest = _LONGEST if self._form.exact_curvature else _LONGEST_INEXACT
                 self._bdf.step = min(self._bdf.step, longest / self._decay)
             if not 0 < self._bdf.step < _LARGEST_STEP:
                 break
@@ -196,7 +196,7 @@ class Trajectory:
         if self.capped:
             # Time is the inverse of the loss, up to factors that vanish beside exp(cap).
             log_scale = earlier.log_scale + self._decay * step * fraction
-            return log_scale, self.point.shift * float(np.exp(self._model.degree * log_scale))
+            return log_scale, self.point.shift * float(np.exp(self._form.degree * log_scale))
         if fraction == 0:
             return 0.0, earlier.log_time
         end = (1 - fraction) * step
@@ -208,7 +208,7 @@ class Trajectory:
         return 0.0, float(np.logaddexp(earlier.log_time, elapsed))
 
     def _evaluate(self, weights: Floats) -> Point:
-        predictor = self._model.map.predict(weights)
+        predictor = self._form.map.predict(weights)
         margins = self._rows.margins(predictor)
         if not np.isfinite(margins).all():
             raise ValueError(
@@ -224,7 +224,7 @@ class Trajectory:
 
     def _start_decay(self) -> None:
         """Hold the margin at the cap. By Euler's identity, decay |w|**2 = degree * margin."""
-        point, degree = self.point, self._model.degree
+        point, degree = self.point, self._form.degree
         excess = (point.margins.min() / self._cap) ** (1 / degree)
         held = self._evaluate(point.weights / excess)
         shift = self._cap + float(np.log(point.multipliers.max()))
@@ -240,7 +240,7 @@ class Trajectory:
     def _restart(self) -> None:
         point = self.point
         self._set_error_scales()
-        slope = self._model.map.pull_back(point.weights, point.pull)
+        slope = self._form.map.pull_back(point.weights, point.pull)
         speed = self._norm(slope) + self._decay * self._norm(point.weights)
         step = _FIRST_STEP / speed if speed else math.inf
         self._bdf = Bdf(np.append(point.weights, point.shift), step)

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ibfast._problem.basis import Basis
 from ibfast._problem.labels import Targets
 from ibfast._problem.vectors import length
 from ibfast._util.checks import Floats
@@ -43,23 +44,25 @@ def limit_residual(
     run: Run,
     examples: NDArray[Any],
     targets: Targets,
+    plain: Basis,
     penalty: Penalty | None,
     witness: tuple[Floats, Floats],
     tol: float,
 ) -> float:
     """The larger of the residuals of the weights and, if those are within `tol`, of the predictor.
 
-    The witness holds multipliers, of shape (N,) or (N, outputs), and their pull.
+    The witness holds multipliers, of shape (N,) or (N, outputs), and their pull in `plain`.
     """
-    net, (dual, pull), check = run.net, witness, Checker(examples, targets)
-    beta = run.predictor
+    net, (dual, pull), check = run.net, witness, Checker(examples, targets, plain.has_intercept)
+    beta = plain.join(run.predictor, run.intercept)
     if not (np.isfinite(beta).all() and dual.min() >= 0 and dual.max() > 0):
         return math.inf
     margins = check.margins(beta)
     if not margins.min() > 0:
         return math.inf
-    pull = within_rounding(pull.ravel(), check.pull(dual), check.terms(dual))
-    gradient = net.backward(run.weights, pull.reshape(np.shape(net.predictor(run.weights))))
+    pull = within_rounding(pull, check.pull(dual), check.terms(dual))
+    upstream = plain.decode(pull).reshape(np.shape(net.predictor(run.weights)))
+    gradient = net._pull_back(run.weights, upstream, plain.intercept(pull))
     by_row = (
         dual if targets.labels is None else dual[~np.eye(dual.shape[1], dtype=bool)[targets.labels]]
     )
@@ -71,9 +74,10 @@ def limit_residual(
     )
     residual = float(np.maximum(residual, abs(margins.min() - 1)))
     if penalty is not None and residual <= tol:
-        found = check.residual(checked_penalty(penalty)._geometry(beta.shape), beta, dual)
+        found = check.residual(checked_penalty(penalty)._geometry_on(plain), beta, dual)
         if not found <= tol:  # this finds multipliers with more digits
             y = targets.signs if targets.labels is None else targets.labels
-            found = stationarity(examples, y, beta, penalty).residual
+            offset = run.intercept if plain.has_intercept else None
+            found = stationarity(examples, y, run.predictor, penalty, intercept=offset).residual
         residual = float(np.maximum(residual, found))
     return residual if math.isfinite(residual) else math.inf

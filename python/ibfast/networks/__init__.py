@@ -3,16 +3,18 @@
 from ibfast.networks._binding import bind, checked_model, checked_network
 from ibfast.networks._callbacks import outputs_of
 from ibfast.networks._convolutional import Convolutional
+from ibfast.networks._curvature import Curvature
 from ibfast.networks._diagonal import Diagonal
 from ibfast.networks._form import Form, Layers, LinearForm, layer_arrays
 from ibfast.networks._fully_connected import FullyConnected
 from ibfast.networks._interface import Model, Weights
 from ibfast.networks._layered import Layered
 from ibfast.networks._network import Network, planes_of, scores
-from ibfast.networks._stationarity import weight_residual, weight_stationarity
+from ibfast.networks._stationarity import weight_stationarity
 
 __all__ = [
     "Convolutional",
+    "Curvature",
     "Diagonal",
     "Form",
     "FullyConnected",
@@ -29,7 +31,6 @@ __all__ = [
     "outputs_of",
     "planes_of",
     "scores",
-    "weight_residual",
     "weight_stationarity",
 ]
 

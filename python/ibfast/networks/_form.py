@@ -11,7 +11,6 @@ from numpy.typing import ArrayLike, NDArray
 
 from ibfast._native import core
 from ibfast._problem.basis import Basis
-from ibfast._problem.vectors import unit
 from ibfast._util.checks import Floats, Shape, finite_array, real_array, require_memory
 from ibfast.networks._curvature import Blocks, Curvature, Differenced
 from ibfast.networks._interface import Weights
@@ -105,15 +104,6 @@ class LinearForm(Form):
         """Each row's gradient in the weights, in some orthonormal coordinates."""
         require_memory("the examples' gradients", 4 * len(rows) * self.size)
         return np.array([self.map.pull_back(weights, row) for row in rows])
-
-    def gain(self, weights: Floats, direction: Floats) -> float:
-        """How fast the predictor moves along a direction, per unit of pull along it.
-
-        Where one mode has outgrown the rest, the gain along the predictor is far above that along
-        the rows that still carry weight, which are nearly orthogonal to it.
-        """
-        image = self.map.pull_back(weights, unit(direction))
-        return float(image @ image)
 
     def image_of_weights(self, weights: Floats) -> Floats:
         """The weights themselves, in the coordinates of `images`."""

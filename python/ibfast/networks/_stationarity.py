@@ -7,13 +7,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ibfast._problem.labels import class_targets
-from ibfast._problem.rows import Rows
 from ibfast._problem.vectors import length, unit
 from ibfast._util import checks
 from ibfast._util.blas import serial_blas
 from ibfast._util.checks import Floats
 from ibfast.networks._binding import bind, checked_model
-from ibfast.networks._form import LinearForm, layer_arrays
+from ibfast.networks._form import layer_arrays
 from ibfast.networks._interface import Model
 from ibfast.networks._margins import Margins, margins_of
 from ibfast.solvers import Certificate, fit_multipliers
@@ -81,15 +80,3 @@ def _certify(margins: Margins, degree: float, weights: Floats) -> Certificate:
         margins.image_of_weights(weights),
         (values / values.min() - 1) * degree / length(weights),
     )
-
-
-def weight_residual(form: LinearForm, rows: Rows, weights: Floats, shares: Floats) -> float:
-    """The same residual, with multipliers in proportion to `shares`."""
-    margins = rows.margins(form.map.predict(weights))
-    if not margins.min() > 0:
-        return math.inf
-    size = length(weights)
-    pull = form.map.pull_back(weights, rows.combine(shares))
-    slack = shares @ (margins - margins.min()) * form.degree / size
-    factor = (pull @ weights) / (pull @ pull + slack**2)
-    return math.hypot(length(factor * pull - weights), factor * slack) / size

@@ -57,11 +57,10 @@ def _log_spaced(first: int, last: int, count: int) -> list[int]:
 def history_of(
     form: Form,
     scalars: History,
+    kept: set[str],
     predictors: Floats,
     gradients: Floats | None,
     weights: Floats | None,
-    *,
-    with_predictors: bool = False,
 ) -> History:
     """Add to `scalars` the recorded vectors, which come one per row in the form's coordinates."""
     history = dict(scalars)
@@ -71,13 +70,13 @@ def history_of(
         if basis.has_intercept:
             directions = unit(directions.reshape(len(directions), -1)).reshape(directions.shape)
         history["direction"] = directions
-        if gradients is not None:
+        if "gradient" in kept and gradients is not None:
             history["gradient"] = basis.decode(gradients)
-        if with_predictors:
+        if "predictor" in kept:
             history["predictor"] = basis.decode(predictors)
-        if with_predictors and basis.has_intercept:
+        if "predictor" in kept and basis.has_intercept:
             history["intercept"] = basis.intercept(predictors)
-    if weights is not None:
+    if "weights" in kept and weights is not None:
         history["weights"] = np.hstack([w.reshape(len(weights), -1) for w in form.unpack(weights)])
     return history
 

@@ -21,7 +21,6 @@ from ibfast.networks import (
     Weights,
     bind,
     checked_model,
-    checked_network,
     layer_arrays,
 )
 from ibfast.training._run import Run
@@ -42,20 +41,6 @@ class Problem:
     @property
     def targets(self) -> Targets:
         return self.criterion.targets
-
-    @property
-    def model(self) -> LinearForm:
-        checked_network(self.net)
-        assert isinstance(self.form, LinearForm)
-        return self.form
-
-    @property
-    def rows(self) -> Floats:
-        return self.inputs
-
-    @property
-    def loss(self) -> str:
-        return self.criterion.name
 
     def objective(
         self, threads: int, *, batch_size: int | None = None, seed: int = 0, entrywise: bool = True

@@ -123,14 +123,7 @@ class Session:
         else:
             log_ratio = log_margin - form.degree * np.where(norm > 0, log_norm, 0)
             history["normalized_margin"] = np.sign(margin) * np.exp(log_ratio)
-        return history_of(
-            form,
-            history,
-            predictors,
-            gradients if "gradient" in self._kept else None,
-            weights if "weights" in self._kept else None,
-            with_predictors="predictor" in self._kept,
-        )
+        return history_of(form, history, self._kept, predictors, gradients, weights)
 
 
 def _starting_point(
