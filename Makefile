@@ -50,7 +50,7 @@ lint: build .venv/lint.txt
 	$(BIN)/python tools/tidy.py build/dev
 
 bench: build .venv/test.txt .venv/bench.txt
-	$(BIN)/python -m pytest bench --data $(DATA) $(ARGS)
+	$(BIN)/python -m pytest -q bench --data=$(DATA) $(ARGS)
 
 build: .venv/installed
 

@@ -1,4 +1,4 @@
-"""Races ibfast against its peers, on one core unless a test asks for two, and prints the ratios."""
+"""Races ibfast against its peers, on one core unless a test asks for two, and keeps the ratios."""
 
 import os
 import statistics
@@ -14,17 +14,29 @@ os.sched_setaffinity(0, {max(CORES)})
 
 import numpy as np  # noqa: E402
 import pytest  # noqa: E402
+import summary  # noqa: E402
 
 import ibfast as ib  # noqa: E402
 
-TURN_SECONDS = 0.01
-RESULTS = defaultdict(list)
+TURN_SECONDS = 0.005
+RACE_SECONDS, LEAST_ROUNDS = 1.0, 3  # without --long, a race ends once it has had both
+RACES = []
 REPORTS = defaultdict(list)
 
 
 def pytest_addoption(parser):
     parser.addoption("--data", type=Path, default="data", help="folder of .npz data sets")
-    parser.addoption("--long", action="store_true", help="include peers that take minutes")
+    parser.addoption("--long", action="store_true", help="more rounds, and rows that take minutes")
+    parser.addoption("--out", type=Path, default="ibfast-out", help="for the table and the chart")
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "long: needs --long")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("long") and not item.config.getoption("--long"):
+        pytest.skip("needs --long")
 
 
 @pytest.fixture(scope="session")
@@ -71,16 +83,18 @@ def yardsticks(moved, flops, dtype):
         source, target = np.ones((2, (size | 4095) + 2049), np.uint8)[:, :size]
         found["copy"] = lambda: np.copyto(target, source), moved / 2 / size
     if flops:
-        a, b, product = np.ones((3, 768, 768), dtype)
-        found["arithmetic"] = lambda: np.matmul(a, b, out=product), flops / (2 * 768**3)
+        a, b, product = np.ones((3, 576, 576), dtype)
+        found["arithmetic"] = lambda: np.matmul(a, b, out=product), flops / (2 * 576**3)
     return found
 
 
-def repeated(work):
-    """Warm `work` up, and return it repeated often enough to time, with the count."""
+def repeated(work, warm):
+    """Warm `work` up if need be, and return it repeated often enough to time, with the count."""
+    if warm:
+        return work, 1
     start = time.perf_counter()
     work()
-    if time.perf_counter() - start > 2:
+    if time.perf_counter() - start > 10 * TURN_SECONDS:
         return work, 1
     start = time.perf_counter()
     work()
@@ -94,12 +108,13 @@ def repeated(work):
 
 
 @pytest.fixture
-def race(benchmark):
+def race(request):
     """Time `ours` and each of `peers` in turn, round after round, and record the medians.
 
     `target` is the ratio wanted of this row, and `mean_target` that of its table's geometric
     mean. Times are divided by `per`, the number of steps in one call. The bytes `moved` and
-    the `flops` of one step give the distance to the hardware's limit.
+    the `flops` of one step give the distance to the hardware's limit. Work that is slow and has
+    run before, or that keeps nothing between calls, is `warm`.
     """
 
     def run(
@@ -115,25 +130,27 @@ def race(benchmark):
         moved=0,
         flops=0,
         dtype=float,
+        warm=False,
     ):
         limits = yardsticks(moved, flops, dtype)
-        rivals = peers | {name: work for name, (work, _) in limits.items()}
-        turns = {name: repeated(work) for name, work in rivals.items()}
-        times = defaultdict(list)
-
-        def time_peers():
+        turns = {name: repeated(work, warm) for name, work in (peers | {"ibfast": ours}).items()}
+        turns |= {name: repeated(work, False) for name, (work, _) in limits.items()}
+        times, deadline = defaultdict(list), time.perf_counter() + RACE_SECONDS
+        for done in range(1, rounds + 1):
             for name, (turn, count) in turns.items():
                 start = time.perf_counter()
                 turn()
                 times[name].append((time.perf_counter() - start) / count / per)
-
-        turn, count = repeated(ours)
-        benchmark.pedantic(turn, setup=time_peers, rounds=rounds)
+            late = done >= LEAST_ROUNDS and time.perf_counter() > deadline
+            if late and not request.config.getoption("--long"):
+                break
         medians = {name: statistics.median(values) for name, values in times.items()}
-        seconds = benchmark.stats["median"] / count / per
+        seconds = medians.pop("ibfast")
         floors = {name: medians.pop(name) * per * calls for name, (_, calls) in limits.items()}
-        benchmark.extra_info.update(medians | floors, ibfast=seconds)
-        RESULTS[table, mean_target].append((row, seconds, medians, target, floors))
+        best = min(medians, key=medians.get)
+        RACES.append(
+            summary.Race(table, row, seconds, best, medians[best], target, mean_target, floors)
+        )
 
     return run
 
@@ -144,31 +161,13 @@ def report():
     return lambda table, row, text: REPORTS[table].append(f"{row:44}{text}")
 
 
-def duration(seconds):
-    unit, scale = (
-        ("s", 1) if seconds >= 0.999 else ("ms", 1e3) if seconds >= 999e-6 else ("us", 1e6)
-    )
-    return f"{seconds * scale:.3g} {unit}"
-
-
-def verdict(ratio, target):
-    return f"{ratio:7.2f}x  target {target:g}x {'met' if ratio >= target else 'MISSED'}"
-
-
-def pytest_terminal_summary(terminalreporter):
-    write = terminalreporter.write_line
-    for (table, mean_target), rows in RESULTS.items():
-        terminalreporter.section(f"{table}: {ib.info()['simd']}")
-        write(f"{'':36}{'ibfast':>10}  {'fastest peer':24}")
-        ratios = []
-        for row, seconds, peers, target, floors in rows:
-            best = min(peers, key=peers.get)
-            ratios.append(peers[best] / seconds)
-            peer = f"{best:14}{duration(peers[best]):>10}"
-            limits = "".join(f"  {seconds / floor:.1f}x {name}" for name, floor in floors.items())
-            write(f"{row:36}{duration(seconds):>10}  {peer}{verdict(ratios[-1], target)}{limits}")
-        if mean_target:
-            write(f"{'geometric mean':72}{verdict(statistics.geometric_mean(ratios), mean_target)}")
-    for table, lines in REPORTS.items():
+def pytest_terminal_summary(terminalreporter, config):
+    simd, folder = ib.info()["simd"], config.getoption("--out")
+    for table, lines in (summary.lines_by_table(RACES, simd) | REPORTS).items():
         terminalreporter.section(table)
-        write("\n".join(lines))
+        terminalreporter.write_line("\n".join(lines))
+    if RACES:
+        folder.mkdir(parents=True, exist_ok=True)
+        summary.write_table(RACES, folder / "bench.csv")
+        summary.write_chart(RACES, simd, folder / "bench.png")
+        terminalreporter.write_line(f"\nThe ratios are in {folder / 'bench.csv'} and bench.png.")

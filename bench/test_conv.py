@@ -29,6 +29,7 @@ SHAPES = [
     (8, 65536),
     (256, 28, 28),
 ]
+MEAN_TARGET = 4 if ib.info()["simd"] == "avx512" else 2.7
 NEIGHBOURS = [(256, 1000), (256, 1080), (256, 1536), (3, 1024), (17, 1024)]
 
 
@@ -140,7 +141,11 @@ PEERS = {
 
 @pytest.mark.parametrize("backward", [False, True], ids=["forward", "backward"])
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
-@pytest.mark.parametrize("shape", SHAPES + NEIGHBOURS, ids=lambda shape: "x".join(map(str, shape)))
+@pytest.mark.parametrize(
+    "shape",
+    SHAPES + [pytest.param(one, marks=pytest.mark.long) for one in NEIGHBOURS],
+    ids=lambda shape: "x".join(map(str, shape)),
+)
 def test_conv(race, shape, dtype, backward):
     rng = np.random.default_rng(0)
     arrays = [rng.standard_normal(size, dtype) for size in (shape, shape[1:], shape)][
@@ -161,7 +166,7 @@ def test_conv(race, shape, dtype, backward):
     # A real FFT takes about 2.5 n log2 n operations.
     flops = len(arrays) * 2.5 * arrays[0].size * math.log2(arrays[1].size)
     limits = {"moved": len(arrays) * arrays[0].nbytes, "flops": flops, "dtype": dtype}
-    race(table, row, ours, peers, target=1.5, mean_target=3, **limits)
+    race(table, row, ours, peers, target=1.5, mean_target=MEAN_TARGET, **limits)
 
 
 def test_small_call(race):

@@ -20,6 +20,7 @@ print(time.process_time() - start, memory("VmHWM") - before, X.nbytes)
 """
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("shape", "form", "labels"),
     [

@@ -34,10 +34,10 @@ def checked(peer, value):
     return run
 
 
-@pytest.mark.parametrize(("count", "target"), [(1000, 20), (12_665, 50)])
-def test_fourier_l1(request, race, dataset, count, target):
-    if count > 1000 and not request.config.getoption("--long"):
-        pytest.skip("needs --long")
+@pytest.mark.parametrize(
+    ("count", "target"), [(1000, 20), pytest.param(12_665, 50, marks=pytest.mark.long)]
+)
+def test_fourier_l1(race, dataset, count, target):
     X, y = dataset("mnist", [0, 1], count)
 
     def with_cvxpy():
@@ -51,7 +51,7 @@ def test_fourier_l1(request, race, dataset, count, target):
         return ib.max_margin(X, y, ib.FourierLp(1)).value
 
     peers = {"Clarabel": checked(with_cvxpy, ours())}
-    race(TABLE, f"Fourier l1, {count:,} images", ours, peers, target=target, rounds=1)
+    race(TABLE, f"Fourier l1, {count:,} images", ours, peers, target=target, rounds=1, warm=True)
 
 
 def test_l2(race, dataset):
@@ -105,6 +105,7 @@ def test_flow(race, dataset):
     race(TABLE, "Flow, depth 2, 128 images", lambda: ib.flow(net, X, y), peers, target=1, rounds=3)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     "name", ["gaussian", "gunpoint", "ecg200", "mnist01_jagadeesan", "demo", "sonar"]
 )

@@ -31,6 +31,12 @@ def training(size, threads):
     return lambda: ib.train(ib.Convolutional(3), *data, optimizer=rule, steps=2000, threads=threads)
 
 
+def many_runs(size, threads):
+    data, seeds = ib.datasets.make_separable(32, 64), {"seed": range(size * 48)}
+    options = {"optimizer": ib.GD(0.003, normalized=True), "records": 0, "threads": threads}
+    return lambda: ib.train_many(ib.Convolutional(3), *data, seeds, **options)
+
+
 def chains(size, threads):
     well, sampler = lv.Polynomial([1, 0, -2, 0, 1]), lv.SGLD(0.01)
     return lambda: lv.sample(
@@ -58,11 +64,12 @@ def flow(size, threads):
     return lambda: ib.flow(ib.Convolutional(2), *data, threads=threads)
 
 
-@pytest.mark.parametrize("job", [convolution, layer, training, chains, features])
+@pytest.mark.parametrize("job", [convolution, layer, training, many_runs, chains, features])
 def test_two_threads(race, two_cores, job):
     race("Two threads", job.__name__, job(10, 2), {"one thread": job(10, 1)}, target=1.7, rounds=9)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     "job", [convolution, long_convolution, layer, training, chains, features, solver, flow]
 )

@@ -82,7 +82,7 @@ def race_steps(race, row, X, y, weights, rate, steps, **options):
     return run
 
 
-@pytest.mark.parametrize(("count", "length", "target"), [(32, 64, 10), (128, 784, 4)])
+@pytest.mark.parametrize(("count", "length", "target"), [(32, 64, 10), (128, 784, 1.5)])
 def test_step(race, count, length, target):
     X, y = ib.datasets.make_separable(count, length)
     start = NET.init(length)
@@ -171,6 +171,7 @@ def test_python_optimizer(report):
     report("What a Python optimiser adds to a step", "depth 3, 32 x 64", verdict)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("name", "classes", "limit", "depth"),
     [

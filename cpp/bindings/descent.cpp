@@ -3,11 +3,14 @@
 
 #include <algorithm>
 #include <array>
+#include <set>
 #include <tuple>
+#include <typeinfo>
 
 #include <pybind11/stl.h>
 
 #include "bindings/descent.hpp"
+#include "descent/lanes.hpp"
 
 namespace ibfast::bindings {
 namespace {
@@ -60,13 +63,48 @@ std::unique_ptr<Descent> start(Objective& objective, const SizedOptimizer& rule,
                                      std::move(records));
 }
 
-const char* advance(Descent& descent, std::uint64_t count, const Array<double>& step_sizes,
-                    double log_loss) {
+const char* name_of(Stop stop) {
+    constexpr std::array names{"", "log_loss", "stationary", "precision", "diverged"};
+    return names.at(static_cast<std::size_t>(stop));
+}
+
+Leg leg_of(Descent& descent, std::uint64_t count, const Array<double>& step_sizes,
+           double log_loss) {
     const auto sizes = span_of(step_sizes);
     require(sizes.size() == 1 || sizes.size() >= count, "too few step sizes");
-    constexpr std::array names{"", "log_loss", "stationary", "precision", "diverged"};
+    return {&descent, count, sizes, log_loss};
+}
+
+const char* advance(Descent& descent, std::uint64_t count, const Array<double>& step_sizes,
+                    double log_loss) {
+    const Leg leg = leg_of(descent, count, step_sizes, log_loss);
     const py::gil_scoped_release released;
-    return names.at(static_cast<std::size_t>(descent.advance(count, sizes, log_loss)));
+    return name_of(descent.advance(count, leg.step_sizes, log_loss));
+}
+
+bool same_sizes(const Descent& a, const Descent& b) {
+    const Optimizer &ours = a.optimizer(), &theirs = b.optimizer();
+    return a.point().weights.size() == b.point().weights.size() && typeid(ours) == typeid(theirs) &&
+           ours.memory.size() == theirs.memory.size();
+}
+
+// Takes descents with the arguments of their `advance`, and answers for those that it started.
+std::vector<const char*> advance_many(
+    const std::vector<std::tuple<Descent&, std::uint64_t, Array<double>, double>>& requests) {
+    std::vector<Leg> legs;
+    std::set<const Descent*> seen;
+    for (const auto& request : requests) {
+        const Descent& descent = *legs.emplace_back(std::apply(leg_of, request)).descent;
+        require(seen.insert(&descent).second && same_sizes(*legs.front().descent, descent),
+                "these runs cannot share lanes");
+    }
+    require(!legs.empty() && fits_lanes(*legs.front().descent), "these runs do not fit lanes");
+    const py::gil_scoped_release released;
+    std::vector<const char*> reasons(advance_in_lanes(legs));
+    for (std::size_t i = 0; i < reasons.size(); ++i) {
+        reasons[i] = name_of(legs[i].stop);
+    }
+    return reasons;
 }
 
 } // namespace
@@ -80,11 +118,13 @@ void bind_descent(py::module_& module) {
             return copy(self.optimizer->memory.data(), self.optimizer->memory.size());
         });
 
+    module.def("advance_in_lanes", &advance_many);
     py::class_<Descent>(module, "Descent", py::module_local())
         .def(py::init(&start), arg("objective"), arg("optimizer"), arg("record_rows").noconvert(),
              arg("record_steps"), arg("weights"), arg("state"), py::keep_alive<1, 2>(),
              py::keep_alive<1, 3>(), py::keep_alive<1, 4>())
         .def("advance", &advance)
+        .def("fits_lanes", &fits_lanes)
         .def("finish_records", &Descent::finish_records)
         .def_property_readonly("log_loss", &Descent::log_loss)
         .def_property_readonly("weights",

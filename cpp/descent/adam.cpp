@@ -1,46 +1,48 @@
-#include <algorithm>
-#include <cmath>
-
-#include "descent/optimizer.hpp"
-#include "linalg/dense.hpp"
-#include "simd/vec.hpp"
+#include "descent/runs.hpp"
 
 namespace ibfast {
 namespace {
+
+using V = Vec<double>;
+
+constexpr double lowest_level = -1e300; // finite, so that differences of levels are never NaN
 
 // Kingma and Ba (2015), with weight decay added to the gradient as in PyTorch.
 //
 // The gradient underflows long before training ends, so the averages are held in units of
 // exp(level), which follows them. Gradient, decay and eps are brought to those units at each step.
 // The memory is the number of steps, the level, the means and the mean squares.
-class Adam final : public Update {
+class Adam {
   public:
-    Adam(const Settings& settings, const Layout& layout)
-        : Update(2 + 2 * layout.size), first_(settings.at("beta1")), second_(settings.at("beta2")),
-          eps_(settings.at("eps")), decay_(settings.at("weight_decay")) {}
+    explicit Adam(const Settings& settings)
+        : first_(settings.at("beta1")), second_(settings.at("beta2")), log_first_(std::log(first_)),
+          log_second_(std::log(second_)), log_eps_(std::log(settings.at("eps"))),
+          log_decay_(std::log(settings.at("weight_decay"))) {}
 
-    Move update(const Point& from, double step_size, double* moved) override {
-        const std::size_t size = from.weights.size();
-        const double *weights = from.weights.data(), *gradient = from.gradient.data();
-        const double first = first_, second = second_;
-        const double count = ++memory[0], before = count > 1 ? memory[1] : -HUGE_VAL;
-        const double slope = norm(gradient, size);
-        const double decay = decay_ > 0 ? decay_ * norm(weights, size) : 0;
-        const double level = memory[1] =
-            std::max({before + std::log(second) / 2, from.log_loss + std::log(slope),
-                      std::log(decay), -1e300});
-        const auto in_units = [&](double log) { return std::exp(log - level); };
+    static std::size_t memory_size(std::size_t weights) { return 2 + 2 * weights; }
 
-        const double of_gradient = slope > 0 ? in_units(from.log_loss) : 0;
-        const double of_weights = decay > 0 ? in_units(std::log(decay_)) : 0;
-        const double keep_mean = in_units(before + std::log(first));
-        const double keep_square = std::pow(in_units(before + std::log(second) / 2), 2);
-        const double root = std::sqrt(1 - std::pow(second, count));
-        const double eps = in_units(std::log(eps_)) * root;
-        const double rate = step_size * root / (1 - std::pow(first, count));
-        double *means = &memory[2], *squares = means + size;
-        for_each_vector(size, [&](auto at) {
-            using V = Vec<double>;
+    template <class T> [[nodiscard]] T apply(const Runs<T>& runs) const {
+        using xsimd::exp, xsimd::expm1, xsimd::log, xsimd::max, xsimd::select, xsimd::sqrt;
+        const double *weights = runs.weights, *gradient = runs.gradient;
+        const T count = runs.remembered(0) + 1.0;
+        const T before = select(count > 1.0, runs.remembered(1), T(-HUGE_VAL));
+        const T slope = runs.norm(gradient),
+                length(log_decay_ > -HUGE_VAL ? runs.norm(weights) : T(0));
+        const T level = max(max(before + log_second_ / 2, runs.log_loss + log(slope)),
+                            max(log_decay_ + log(length), T(lowest_level)));
+        runs.remember(0, count);
+        runs.remember(1, level);
+
+        const V of_gradient(select(slope > 0.0, exp(runs.log_loss - level), T(0)));
+        const V of_weights(select(length > 0.0, exp(log_decay_ - level), T(0)));
+        const V keep_mean(exp(before + log_first_ - level));
+        const V keep_square(exp(2.0 * (before + log_second_ / 2 - level)));
+        const T root = sqrt(-expm1(count * log_second_));
+        const V eps(exp(log_eps_ - level) * root);
+        const V rate(runs.step_size * root / -expm1(count * log_first_));
+        double *means = runs.memory + 2 * runs.count, *squares = means + runs.size;
+        for_each_vector(runs.size, [=, first = first_, second = second_,
+                                    moved = runs.moved](auto at) {
             const V g = of_gradient * at.load(gradient) + of_weights * at.load(weights);
             const V mean = keep_mean * at.load(means) + (1 - first) * g;
             const V square = keep_square * at.load(squares) + (1 - second) * g * g;
@@ -49,14 +51,14 @@ class Adam final : public Update {
             const V spread = sqrt(square) + eps;
             at.store(moved, at.load(weights) - select(spread == 0.0, V(0), rate * mean / spread));
         });
-        return {Stop::none, step_size, 0};
+        return T(0);
     }
 
   private:
-    double first_, second_, eps_, decay_;
+    double first_, second_, log_first_, log_second_, log_eps_, log_decay_;
 };
 
-const Registered<Adam> registered("adam");
+const Registered<OverLanes<Adam>> registered("adam");
 
 } // namespace
 } // namespace ibfast

@@ -3,29 +3,41 @@
 #include <algorithm>
 #include <chrono>
 #include <cmath>
+#include <limits>
 #include <utility>
 
+#include "descent/runs.hpp"
 #include "linalg/dense.hpp"
 
 namespace ibfast {
 
 Descent::Descent(Objective& objective, Optimizer& optimizer, const double* weights,
                  DescentState state, Records records)
-    : objective_(objective), optimizer_(optimizer), state_(state), records_(std::move(records)),
+    : objective_(objective), optimizer_(optimizer), records_(std::move(records)),
       now_(objective.model.sizes.weights), next_(now_.weights.size()),
       whole_(objective.exact() ? 0 : now_.weights.size()),
       epoch_(objective.model.sizes.examples / objective.batch_size()) {
     const Model::Sizes& sizes = objective.model.sizes;
     const std::size_t work = objective.batch_size() * sizes.work + sizes.weights;
     steps_between_clocks_ = std::clamp<std::size_t>(100000 / work, 1, 16);
+    place(weights, state);
+}
 
-    std::copy_n(weights, sizes.weights, now_.weights.data());
+double Descent::place(const double* weights, const DescentState& state) {
+    std::copy_n(weights, now_.weights.size(), now_.weights.data());
+    state_ = state;
     now_.step = state_.step;
-    now_.pivot = state_.pivot < sizes.examples ? state_.pivot : 0;
-    objective.evaluate(now_);
-    fresh_ = objective.exact();
-    measured();
+    now_.pivot = state_.pivot < objective_.model.sizes.examples ? state_.pivot : 0;
+    objective_.evaluate(now_);
+    fresh_ = objective_.exact();
+    const double log_loss = measured().log_loss;
     record_if_due();
+    return log_loss;
+}
+
+std::uint64_t Descent::steps_to_record() const {
+    return recorded_ < records_.steps.size() ? records_.steps[recorded_] - state_.step
+                                             : std::numeric_limits<std::uint64_t>::max();
 }
 
 const Point& Descent::measured() {
@@ -64,7 +76,7 @@ Stop Descent::advance(std::uint64_t count, std::span<const double> step_sizes, d
         fresh_ = objective_.exact();
         ++state_.step;
         state_.pivot = now_.pivot;
-        add_time(move);
+        add_time(state_.time, state_.time_exponent, move.size, move.log_factor);
         record_if_due();
         if (--until_clock == 0) {
             if (Clock::now() > deadline) {
@@ -74,19 +86,6 @@ Stop Descent::advance(std::uint64_t count, std::span<const double> step_sizes, d
         }
     }
     return reached(log_loss) ? Stop::log_loss : Stop::none;
-}
-
-void Descent::add_time(const Move& move) {
-    const double rise = move.log_factor - state_.time_exponent;
-    if (move.size == 0) {
-        return;
-    }
-    if (state_.time == 0 || rise > 0) {
-        state_.time = (state_.time == 0 ? 0 : state_.time * std::exp(-rise)) + move.size;
-        state_.time_exponent = move.log_factor;
-    } else {
-        state_.time += move.size * std::exp(rise);
-    }
 }
 
 void Descent::record(std::size_t row) {

@@ -40,6 +40,12 @@ class Descent {
     // Adds the current point to the records if it is not there, and returns their number.
     std::size_t finish_records();
 
+    // For steps that were taken elsewhere, none of them past a record. It returns the log loss.
+    double place(const double* weights, const DescentState& state);
+    [[nodiscard]] std::uint64_t steps_to_record() const;
+    [[nodiscard]] const Objective& objective() const { return objective_; }
+    [[nodiscard]] Optimizer& optimizer() const { return optimizer_; }
+
     // On all examples, when it was last measured.
     [[nodiscard]] double log_loss() const { return (objective_.exact() ? now_ : whole_).log_loss; }
     [[nodiscard]] const Point& point() const { return now_; }
@@ -48,7 +54,6 @@ class Descent {
   private:
     const Point& measured();
     bool reached(double log_loss);
-    void add_time(const Move& move);
     void record(std::size_t row);
     void record_if_due();
 

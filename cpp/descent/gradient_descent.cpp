@@ -1,44 +1,48 @@
-#include <cmath>
-
-#include "descent/optimizer.hpp"
-#include "linalg/dense.hpp"
-#include "simd/vec.hpp"
+#include "descent/runs.hpp"
 
 namespace ibfast {
 namespace {
 
+using V = Vec<double>;
+
 // Steps of a given size, with momentum and weight decay as in PyTorch.
-class GradientDescent final : public Update {
+class GradientDescent {
   public:
-    GradientDescent(const Settings& settings, const Layout& layout)
-        : Update(settings.at("momentum") > 0 || settings.at("weight_decay") > 0 ? layout.size : 0),
-          normalized_(settings.at("normalized") != 0), momentum_(settings.at("momentum")),
+    explicit GradientDescent(const Settings& settings)
+        : normalized_(settings.at("normalized") != 0), momentum_(settings.at("momentum")),
           decay_(settings.at("weight_decay")) {}
 
-    Move update(const Point& from, double step_size, double* moved) override {
-        const double *weights = from.weights.data(), *gradient = from.gradient.data();
-        const double gain = normalized_ ? 1 : std::exp(from.log_loss);
-        if (memory.empty()) {
-            add_scaled(weights, -step_size * gain, gradient, moved, from.weights.size());
+    [[nodiscard]] std::size_t memory_size(std::size_t weights) const {
+        return plain() ? 0 : weights;
+    }
+
+    template <class T> [[nodiscard]] T apply(const Runs<T>& runs) const {
+        const double *weights = runs.weights, *gradient = runs.gradient;
+        double *velocities = runs.memory, *moved = runs.moved;
+        const V gain(normalized_ ? T(1) : xsimd::exp(runs.log_loss)), step_size(runs.step_size);
+        if (plain()) {
+            for_each_vector(runs.size, [=, rate = step_size * gain](auto at) {
+                at.store(moved, fnma(rate, at.load(gradient), at.load(weights)));
+            });
         } else {
-            double* velocities = memory.data();
-            const double momentum = momentum_, decay = decay_;
-            for_each_vector(memory.size(), [&](auto at) {
-                const auto pull = gain * at.load(gradient) + decay * at.load(weights);
-                const auto velocity = momentum * at.load(velocities) + pull;
-                at.store(velocities, select(abs(velocity) < faded, Vec<double>(0), velocity));
+            for_each_vector(runs.size, [=, momentum = momentum_, decay = decay_](auto at) {
+                const V pull = gain * at.load(gradient) + decay * at.load(weights);
+                const V velocity = momentum * at.load(velocities) + pull;
+                at.store(velocities, select(abs(velocity) < faded, V(0), velocity));
                 at.store(moved, at.load(weights) - step_size * velocity);
             });
         }
-        return {Stop::none, step_size, normalized_ ? -from.log_loss : 0};
+        return normalized_ ? -runs.log_loss : T(0);
     }
 
   private:
+    [[nodiscard]] bool plain() const { return momentum_ == 0 && decay_ == 0; }
+
     bool normalized_;
     double momentum_, decay_;
 };
 
-const Registered<GradientDescent> registered("gradient descent");
+const Registered<OverLanes<GradientDescent>> registered("gradient descent");
 
 } // namespace
 } // namespace ibfast

@@ -7,7 +7,23 @@
 
 namespace ibfast {
 
+namespace {
+
 constexpr std::size_t width = lanes<double>;
+
+// From its square, unless that has left the range in which it is accurate.
+double norm_from(double square, const double* a, std::size_t size, std::size_t step) {
+    if (std::isnan(square) || (square > 1e-280 && square < 1e280)) {
+        return std::sqrt(square);
+    }
+    double result = 0;
+    for (std::size_t i = 0; i < size; ++i) {
+        result = a[i * step] == 0 ? result : std::hypot(result, a[i * step]);
+    }
+    return result;
+}
+
+} // namespace
 
 double dot(const double* a, const double* b, std::size_t size) {
     Vec<double> sums[4] = {0.0, 0.0, 0.0, 0.0};
@@ -27,14 +43,17 @@ double dot(const double* a, const double* b, std::size_t size) {
     return sum;
 }
 
-double norm(const double* a, std::size_t size) {
-    const double square = dot(a, a, size);
-    if (std::isnan(square) || (square > 1e-280 && square < 1e280)) {
-        return std::sqrt(square);
+double norm(const double* a, std::size_t size) { return norm_from(dot(a, a, size), a, size, 1); }
+
+void norms_abreast(const double* a, std::size_t size, double* norms) {
+    Vec<double> squares(0);
+    for (std::size_t i = 0; i < size * width; i += width) {
+        squares = fma(load(a + i), load(a + i), squares);
     }
-    double result = 0;
-    std::for_each_n(a, size, [&](double value) { result = std::hypot(result, value); });
-    return result;
+    store(norms, squares);
+    for (std::size_t lane = 0; lane < width; ++lane) {
+        norms[lane] = norm_from(norms[lane], a + lane, size, width);
+    }
 }
 
 void add_scaled(const double* a, double factor, const double* b, double* out, std::size_t size) {

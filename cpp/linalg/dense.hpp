@@ -10,6 +10,9 @@ double dot(const double* a, const double* b, std::size_t size);
 // The Euclidean norm, also where its square would overflow or underflow.
 double norm(const double* a, std::size_t size);
 
+// The same for each lane of an array of `size` vectors.
+void norms_abreast(const double* a, std::size_t size, double* norms);
+
 // out = a + factor * b. `out` may be `a` or `b`.
 void add_scaled(const double* a, double factor, const double* b, double* out, std::size_t size);
 

@@ -12,7 +12,7 @@ namespace {
 using V = Vec<double>;
 
 // A block of c fills the registers, but for one row of the panel and one entry of a.
-constexpr std::size_t block_vectors = 3;
+constexpr std::size_t block_vectors = most_columns;
 template <std::size_t N> constexpr std::size_t rows_beside = many_registers ? 8 : 10 - 2 * N;
 constexpr std::size_t panel_columns = block_vectors * V::size;
 // A panel of b stays in the L1 cache while a slab of a, in the L2 cache, goes by.
@@ -57,28 +57,38 @@ IBFAST_INLINE void pack(Factor b, Range rows, Range columns, double* panel) {
     }
 }
 
-// One block of c. Where it has too few rows, the last is computed again and not stored.
+// The products of a block of a's rows with N vectors, of which b(k, v) gives row k. Where the block
+// has too few rows, the last is computed again.
+template <std::size_t N, class B>
+IBFAST_INLINE void sum_block(const Factor& a, Range rows, Range inner, B b,
+                             V (&sums)[rows_beside<N>][N]) {
+    const double* row[rows_beside<N>];
+    unroll<rows_beside<N>>(IBFAST_UNROLLED(r) {
+        row[r] = &a(rows.first + std::min<std::size_t>(r, rows.size - 1), inner.first);
+        unroll<N>(IBFAST_UNROLLED(v) { sums[r][v] = V(0); });
+    });
+    const std::size_t step = a.column_step;
+    for (std::size_t k = 0, at = 0; k < inner.size; ++k, at += step) {
+        V across[N];
+        unroll<N>(IBFAST_UNROLLED(v) { across[v] = b(k, v); });
+        unroll<rows_beside<N>>(IBFAST_UNROLLED(r) {
+            const V entry(row[r][at]);
+            unroll<N>(IBFAST_UNROLLED(v) { sums[r][v] = fma(entry, across[v], sums[r][v]); });
+        });
+    }
+}
+
+// One block of c.
 template <std::size_t N>
 __attribute__((noinline)) void multiply_block(const Factor& a, const double* panel, Range rows,
                                               Range inner, Range columns, double keep,
                                               const Strided<double>& c) {
     constexpr std::size_t block_rows = rows_beside<N>;
-    const double* row[block_rows];
     V sums[block_rows][N];
-    unroll<block_rows>(IBFAST_UNROLLED(r) {
-        row[r] = &a(rows.first + std::min<std::size_t>(r, rows.size - 1), inner.first);
-        unroll<N>(IBFAST_UNROLLED(v) { sums[r][v] = V(0); });
-    });
-    const std::size_t step = a.column_step;
-    const double* const end = panel + inner.size * N * V::size;
-    for (std::size_t at = 0; panel < end; at += step, panel += N * V::size) {
-        V across[N];
-        unroll<N>(IBFAST_UNROLLED(v) { across[v] = load(panel + v * V::size); });
-        unroll<block_rows>(IBFAST_UNROLLED(r) {
-            const V entry(row[r][at]);
-            unroll<N>(IBFAST_UNROLLED(v) { sums[r][v] = fma(entry, across[v], sums[r][v]); });
-        });
-    }
+    const auto b = [=](std::size_t k, std::size_t v) {
+        return load(panel + (k * N + v) * V::size);
+    };
+    sum_block<N>(a, rows, inner, b, sums);
     if (rows.size == block_rows && columns.size == N * V::size && c.column_step == 1) {
         unroll<block_rows>(IBFAST_UNROLLED(r) {
             double* to = &c(rows.first + r, columns.first);
@@ -124,6 +134,27 @@ void multiply_panel(Factor a, Factor b, Range slab, Range inner, Range columns, 
     }
 }
 
+template <std::size_t N>
+void multiply_by(std::size_t rows, std::size_t inner, const Factor& a, const Column* columns) {
+    const double* factors[N];
+    unroll<N>(IBFAST_UNROLLED(v) { factors[v] = columns[v].factor; });
+    const auto b = [&](std::size_t k, std::size_t v) { return load(factors[v] + k * V::size); };
+    for (std::size_t i = 0; i < rows; i += rows_beside<N>) {
+        const std::size_t size = std::min(rows_beside<N>, rows - i);
+        V sums[rows_beside<N>][N];
+        sum_block<N>(a, {i, size}, {0, inner}, b, sums);
+        unroll<N>(IBFAST_UNROLLED(v) {
+            const double* keep = columns[v].keep;
+            double* to = columns[v].product + i * V::size;
+            unroll<rows_beside<N>>(IBFAST_UNROLLED(r) {
+                if (double* at = to + r * V::size; r < size) {
+                    store(at, keep ? fma(load(keep), load(at), sums[r][v]) : sums[r][v]);
+                }
+            });
+        });
+    }
+}
+
 // sum += N rows, `pitch` apart, times their factors.
 template <std::size_t N>
 IBFAST_INLINE void add_rows(const double* rows, std::size_t pitch, const double* factors,
@@ -166,6 +197,15 @@ bool multiplied_by_vector(ProductShape shape, Factor a, Factor b, double keep, S
 }
 
 } // namespace
+
+void multiply_columns(std::size_t rows, std::size_t inner, Factor a,
+                      std::span<const Column> columns) {
+    unroll<most_columns>(IBFAST_UNROLLED(v) {
+        if (columns.size() == v + 1) {
+            multiply_by<v + 1>(rows, inner, a, columns.data());
+        }
+    });
+}
 
 void multiply(ProductShape shape, Factor a, Factor b, double keep, Strided<double> c) {
     if (!a.rows && !b.rows && !c.rows && multiplied_by_vector(shape, a, b, keep, c)) {

@@ -5,6 +5,7 @@
 #pragma once
 
 #include <cstddef>
+#include <span>
 
 namespace ibfast {
 
@@ -28,5 +29,18 @@ struct ProductShape {
 
 // c = keep * c + a b. If `keep` is 0, c is not read. It overlaps neither factor.
 void multiply(ProductShape shape, Factor a, Factor b, double keep, Strided<double> c);
+
+// An array of vectors to multiply, and where its product goes. `keep` is as above, for each lane,
+// or null if the product is not to be read.
+struct Column {
+    const double *factor, *keep;
+    double* product;
+};
+inline constexpr std::size_t most_columns = 3;
+
+// Multiplies a, of shape (rows, inner), by each column. A lane's bits depend on its own values
+// alone.
+void multiply_columns(std::size_t rows, std::size_t inner, Factor a,
+                      std::span<const Column> columns);
 
 } // namespace ibfast

@@ -1,5 +1,6 @@
 // Maps that are made of other maps.
 #include <algorithm>
+#include <array>
 
 #include "linalg/dense.hpp"
 #include "models/map.hpp"
@@ -40,6 +41,16 @@ class SideBySide final : public Map {
         join(change);
     }
 
+    [[nodiscard]] std::unique_ptr<Map> abreast() const override {
+        auto left = left_.abreast(), right = right_.abreast();
+        if (outputs_ > 1 || !left || !right) {
+            return nullptr;
+        }
+        auto both = std::make_unique<SideBySide>(*left, *right, 1);
+        both->owned_ = {std::move(left), std::move(right)};
+        return both;
+    }
+
   private:
     double* right_part() { return apart_.data() + left_.predictor_size; }
 
@@ -60,6 +71,7 @@ class SideBySide final : public Map {
     }
 
     Map &left_, &right_;
+    std::array<std::unique_ptr<Map>, 2> owned_; // those two, unless the caller holds them
     std::size_t outputs_;
     std::vector<double> apart_; // the left predictor, then the right one
 };

@@ -21,7 +21,7 @@ class Convolutional final : public Map {
   public:
     explicit Convolutional(const ConvolutionalShape& shape)
         : Map(count_weights(shape), shape.channels.front() * shape.signal.size()),
-          signal_(shape.signal), grid_(shape.signal) {
+          signal_(shape.signal), grid_(shape.signal), taps_(shape.taps) {
         if (!shape.circular) {
             grid_ = {signal_.rows + shape.taps.rows - 1, signal_.columns + shape.taps.columns - 1};
         }
@@ -69,6 +69,16 @@ class Convolutional final : public Map {
         crop(heads_.front(), change);
     }
 
+    [[nodiscard]] std::unique_ptr<Map> abreast() const override {
+        const std::size_t depth = tails_.size();
+        const auto single = [&](const Grids& grids) { return grids.size() == signal_.size(); };
+        if (depth == 1) {
+            return product_map(1, 0, weight_count)->abreast();
+        }
+        const bool full = std::ranges::all_of(tails_, single) && taps_ == signal_;
+        return full ? spectral_map_abreast(signal_, depth) : nullptr;
+    }
+
   private:
     using Grids = std::vector<double>;
 
@@ -104,7 +114,7 @@ class Convolutional final : public Map {
         }
     }
 
-    Extent signal_, grid_;
+    Extent signal_, grid_, taps_;
     std::vector<std::unique_ptr<HeldLayer>> layers_;
     std::vector<std::size_t> starts_; // of each layer's weights
     std::vector<Grids> tails_;        // tails_[l]: the predictor of layer l and all later ones

@@ -72,6 +72,10 @@ class FullyConnected final : public Map {
         }
     }
 
+    [[nodiscard]] std::unique_ptr<Map> abreast() const override {
+        return last_ == 0 && outputs_ == 1 ? product_map(1, 0, weight_count)->abreast() : nullptr;
+    }
+
   private:
     [[nodiscard]] Factor layer(const double* weights, std::size_t l) const {
         return {weights + starts_[l], widths_[l + 1]};

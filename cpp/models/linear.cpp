@@ -16,8 +16,6 @@ constexpr std::size_t prefetched_values = 4096; // more would crowd the L1 cache
 // With several outputs: long enough to repay packing the predictor, and no power of two, at which
 // the outputs' rows would share a few sets of the cache.
 constexpr std::size_t largest_product_tile = 120;
-// A smaller slope counts as zero, which keeps clear of subnormal numbers.
-constexpr double least_slope = 1e-290;
 
 Model::Sizes sizes_of(const Map& map, const Rows& rows, std::size_t outputs) {
     const std::size_t fitting = tile_values / rows.pitch / Tile::padding * Tile::padding;

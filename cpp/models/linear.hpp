@@ -28,6 +28,8 @@ class LinearModel final : public Model {
         return {predictor_.data(), map_.predictor_size};
     }
 
+    [[nodiscard]] const Map& map() const { return map_; }
+
     const Rows rows;
 
   private:

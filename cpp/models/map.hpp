@@ -27,6 +27,10 @@ class Map {
     // The predictor's derivative along `move`: by default a central difference, good to ten digits.
     virtual void push_forward(const double* weights, const double* move, double* change);
 
+    // The same map for a vector of runs, or null. Each entry of its arrays is a vector, with one
+    // run in each lane.
+    [[nodiscard]] virtual std::unique_ptr<Map> abreast() const { return nullptr; }
+
     const std::size_t weight_count, predictor_size;
 };
 
@@ -51,6 +55,10 @@ struct ConvolutionalShape {
     bool circular; // else signals are zero beyond their ends
 };
 std::unique_ptr<Map> convolutional_map(const ConvolutionalShape& shape);
+
+// The latter at full width and with one channel, for a vector of runs. It is null unless the FFT
+// takes the signal's sizes as they are.
+std::unique_ptr<Map> spectral_map_abreast(Extent signal, std::size_t depth);
 
 // These keep references to their maps.
 

@@ -6,6 +6,9 @@
 
 namespace ibfast {
 
+// A smaller slope counts as zero, which keeps clear of subnormal numbers.
+inline constexpr double least_slope = 1e-290;
+
 // Chosen examples. The list goes on with valid ones to a multiple of Tile::padding.
 using Batch = std::span<const std::size_t>;
 

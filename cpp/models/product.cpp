@@ -53,6 +53,11 @@ class Product final : public Map {
         });
     }
 
+    [[nodiscard]] std::unique_ptr<Map> abreast() const override {
+        constexpr std::size_t runs = lanes<double>;
+        return product_map(depth_, pairs_ * runs, (predictor_size - 2 * pairs_) * runs);
+    }
+
   private:
     std::size_t depth_, pairs_;
     double gain_;

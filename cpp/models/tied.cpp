@@ -29,6 +29,10 @@ class Tied final : public Map {
         });
     }
 
+    [[nodiscard]] std::unique_ptr<Map> abreast() const override {
+        return tied_map(depth_, predictor_size * lanes<double>);
+    }
+
   private:
     // Calls body(u, v, u ** (depth - 1), v ** (depth - 1), i).
     template <class Body> void for_each(const double* weights, Body body) const {

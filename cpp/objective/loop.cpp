@@ -16,7 +16,6 @@ using V = Vec<double>;
 
 constexpr std::size_t most_stripes = 32;
 constexpr std::size_t stripe_work = 25000; // multiplications that are worth a thread
-constexpr double least_loss = 1e-290;      // so that an exact fit still has a logarithm
 
 // How far below zero rounding may take a user's loss, for each example.
 constexpr double rounding_below_zero = 1e-12;

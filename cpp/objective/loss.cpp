@@ -27,7 +27,7 @@ struct Term {
 struct Exponential {
     static constexpr bool tailed = true, smooth = true;
     static double shift(double smallest_margin) { return smallest_margin; }
-    static Term at(V margin, double shift) {
+    static Term at(V margin, V shift) {
         const V value = exp(shift - margin);
         return {value, value};
     }
@@ -39,7 +39,7 @@ struct Exponential {
 struct Logistic {
     static constexpr bool tailed = true, smooth = true;
     static double shift(double smallest_margin) { return std::max(smallest_margin, 0.0); }
-    static Term at(V margin, double shift) {
+    static Term at(V margin, V shift) {
         const auto wrong = margin < 0.0;
         const V t = exp(-abs(margin)), soft = log1p(t);
         const V tail = exp(shift - select(wrong, V(0), margin));
@@ -57,7 +57,7 @@ struct Untailed {
 // At the kink its slope is zero, so that descent rests once every margin is 1.
 struct Hinge : Untailed {
     static constexpr bool smooth = false;
-    static Term at(V margin, double /*shift*/) {
+    static Term at(V margin, V /*shift*/) {
         return {select(margin >= 1.0, V(0), 1.0 - margin), fall(margin)};
     }
     static V fall(V margin) { return select(margin >= 1.0, V(0), V(1)); }
@@ -66,7 +66,7 @@ struct Hinge : Untailed {
 // The chance that standard normal noise makes the margin negative.
 struct SmoothedZeroOne : Untailed {
     static constexpr bool smooth = true;
-    static Term at(V margin, double /*shift*/) {
+    static Term at(V margin, V /*shift*/) {
         double values[V::size];
         store(values, margin / std::numbers::sqrt2);
         std::ranges::transform(values, values, [](double value) { return std::erfc(value) / 2; });
@@ -77,9 +77,9 @@ struct SmoothedZeroOne : Untailed {
     }
 };
 
-template <class Function> class Of : public Loss {
+template <class Function, class Base = Loss> class Of : public Base {
   public:
-    explicit Of(const Targets& targets) : Loss(targets) {
+    explicit Of(const Targets& targets) : Base(targets) {
         if (const double* weights = targets.weights) {
             mean_weight_ =
                 std::reduce(weights, weights + targets.examples) / double(targets.examples);
@@ -95,13 +95,28 @@ template <class Function> class Of : public Loss {
     double mean_weight_ = 1;
 };
 
-// The function of each example's margin, for two classes on one output.
-template <class Function> class OfMargin final : public Of<Function> {
+// Terms has `V weigh_lanes(tile, answers, V shift, valued)`, which sums within each lane.
+template <class Terms> class ByLanes final : public Terms {
   public:
-    using Of<Function>::Of;
+    using Terms::Terms;
 
     double weigh(const Tile& tile, const Answers& answers, double shift,
                  bool valued) const override {
+        return reduce_add(this->weigh_lanes(tile, answers, V(shift), valued));
+    }
+    void weigh_abreast(const Tile& tile, const Answers& answers, const double* shifts,
+                       double* sums) const override {
+        store(sums, this->weigh_lanes(tile, answers, load(shifts), true));
+    }
+};
+
+// The function of each example's margin, for two classes on one output.
+template <class Function> class OfMargin : public Of<Function, AbreastLoss> {
+  public:
+    using Of<Function, AbreastLoss>::Of;
+
+    [[nodiscard]] IBFAST_INLINE V weigh_lanes(const Tile& tile, const Answers& answers, V shift,
+                                              bool valued) const {
         const double *margins = answers.margins, *signs = answers.targets,
                      *weights = answers.weights;
         double* slopes = tile.values;
@@ -114,7 +129,7 @@ template <class Function> class OfMargin final : public Of<Function> {
             sum += value;
             store(slopes + i, signs ? -fall * load(signs + i) : -fall);
         }
-        return reduce_add(sum);
+        return sum;
     }
 };
 
@@ -199,12 +214,12 @@ template <class Function> class OfSoftLead final : public Of<Function> {
 };
 
 // Half the square of each residual.
-class Squared final : public Loss {
+class Squared : public AbreastLoss {
   public:
-    using Loss::Loss;
+    using AbreastLoss::AbreastLoss;
 
-    double weigh(const Tile& tile, const Answers& answers, double /*shift*/,
-                 bool /*valued*/) const override {
+    [[nodiscard]] IBFAST_INLINE V weigh_lanes(const Tile& tile, const Answers& answers, V /*shift*/,
+                                              bool /*valued*/) const {
         V sum(0);
         const double* weights = answers.weights;
         for (std::size_t row = 0; row < targets.outputs * tile.pitch; row += tile.pitch) {
@@ -217,7 +232,7 @@ class Squared final : public Loss {
                 sum = fma(slope, residual, sum);
             }
         }
-        return reduce_add(sum) / 2;
+        return sum / 2;
     }
 };
 
@@ -232,14 +247,14 @@ constexpr struct {
     Targets::Kind kind;
     std::unique_ptr<Loss> (*make)(const Targets&);
 } losses[] = {
-    {"exponential", signs, make<OfMargin<Exponential>>},
+    {"exponential", signs, make<ByLanes<OfMargin<Exponential>>>},
     {"exponential", classes, make<OfSoftLead<Exponential>>},
-    {"logistic", signs, make<OfMargin<Logistic>>},
+    {"logistic", signs, make<ByLanes<OfMargin<Logistic>>>},
     {"logistic", classes, make<OfSoftLead<Logistic>>},
-    {"hinge", signs, make<OfMargin<Hinge>>},
+    {"hinge", signs, make<ByLanes<OfMargin<Hinge>>>},
     {"hinge", classes, make<OfEachLead<Hinge>>},
-    {"squared", reals, make<Squared>},
-    {"zero-one", signs, make<OfMargin<SmoothedZeroOne>>},
+    {"squared", reals, make<ByLanes<Squared>>},
+    {"zero-one", signs, make<ByLanes<OfMargin<SmoothedZeroOne>>>},
 };
 
 } // namespace

@@ -9,6 +9,8 @@
 
 namespace ibfast {
 
+inline constexpr double least_loss = 1e-290; // so that an exact fit still has a logarithm
+
 // A loss holds references to its targets, and serves any number of threads.
 class Loss {
   public:
@@ -35,6 +37,16 @@ class Loss {
                          bool valued) const = 0;
 
     const Targets targets;
+};
+
+// A loss of one output that can also weigh a vector of runs. The tile and its answers then hold
+// each example once for every lane, and each lane has a shift and a sum of its own.
+class AbreastLoss : public Loss {
+  public:
+    using Loss::Loss;
+
+    virtual void weigh_abreast(const Tile& tile, const Answers& answers, const double* shifts,
+                               double* sums) const = 0;
 };
 
 // Throws std::invalid_argument for an unknown name, or for targets of the wrong kind.

@@ -45,7 +45,7 @@ if TYPE_CHECKING:
         stationarity,
     )
     from ibfast.sweeps import sweep
-    from ibfast.training import Run, sharpness, train
+    from ibfast.training import Run, sharpness, train, train_many
 
 __all__ = [
     "GD",
@@ -91,6 +91,7 @@ __all__ = [
     "stationarity",
     "sweep",
     "train",
+    "train_many",
     "weight_stationarity",
 ]
 
@@ -130,7 +131,7 @@ _HOMES = {
         "stationarity",
     ),
     "sweeps": ("sweep",),
-    "training": ("Run", "sharpness", "train"),
+    "training": ("Run", "sharpness", "train", "train_many"),
 }
 
 

@@ -10,6 +10,8 @@ from helpers import python
 
 import ibfast as ib
 from ibfast.cli import main
+from ibfast.cli._batches import batching
+from ibfast.cli._data import Data
 from ibfast.cli._spec import parsed, read_spec
 
 X, y = ib.datasets.make_separable(30, 6, margin=1)
@@ -47,6 +49,29 @@ def test_warnings_are_counted():
     result = python("-m", "ibfast", *command.split())
     assert result.stderr.startswith("ibfast: warning: 2 points warned; the first with Convergence")
     assert pd.read_parquet("o/results.parquet")["_warnings"].isna().tolist() == [False, False, True]
+
+
+def test_training_runs_are_batched_and_keep_their_own_failures():
+    grid = 'optimizer = ["gd", "sign"], step-size = [0.01, 100], seed = [0, 1]'
+    command = spec("train", 'loss = "squared", steps = 50, log-loss = -99', grid)
+    assert python("-m", "ibfast", *command.split()).returncode == 0
+    table = pd.read_parquet("o/results.parquet")
+    diverged = [False, False, True, True] + [False] * 4
+    assert table["_error"].str.contains("DivergenceError", na=False).tolist() == diverged
+    assert table["_warnings"].isna().tolist() == diverged
+    run = ib.train(
+        ib.Convolutional(2), X[:20], y[:20], loss="squared", optimizer=ib.GD(0.01), steps=50, seed=1
+    )
+    assert table["log_loss"][1] == pytest.approx(run.log_loss, rel=1e-12)
+    assert python("-m", "ibfast", *command.split()).returncode == 0
+    assert pd.read_parquet("o/results.parquet")["_seconds"][1] == table["_seconds"][1]
+
+
+def test_which_points_share_a_batch():
+    points = [{"step_size": 0.1}, {}, {"step_size": 0.1, "net": "fc"}, {"step_size": 1}]
+    found = batching(points, {}, Data(X, y, None))
+    assert [found.alone(point) for point in points] == [False, True, True, False]
+    assert batching(points[1:3], {}, Data(X, y, None)) is None
 
 
 def test_sweep_of_ccnn(capsys):

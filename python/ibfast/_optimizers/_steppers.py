@@ -1,6 +1,7 @@
 """An optimiser at work in one call of `train`."""
 
 import abc
+from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,7 @@ class Stepper(abc.ABC):
     batch_size: int | None
     step_size: Schedule | None = 1.0  # None if the rule chooses its steps from the loss
     in_any_basis, entrywise = False, True  # as in `BuiltIn`
+    rule: Hashable = None  # if it is native, all that it is but its step size
 
     @abc.abstractmethod
     def begin(self, form: Form, weights: Floats, memory: Any) -> "core.Optimizer":
@@ -44,6 +46,8 @@ class _Native(Stepper):
         self._rule, self.recipe, self.title = rule, rule._recipe, rule._title
         self.batch_size, self.step_size = rule.batch_size, rule.step_size
         self.in_any_basis, self.entrywise = rule._in_any_basis, rule._entrywise
+        name, settings, _ = rule._native
+        self.rule = name, rule.batch_size, *settings.values()
 
     def begin(self, form: Form, weights: Floats, memory: Any) -> "core.Optimizer":
         self._native = self._rule._begin(form.shapes, memory)

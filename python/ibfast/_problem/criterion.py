@@ -27,6 +27,11 @@ def checked_loss(loss: object) -> str | Loss:
     return loss
 
 
+def name_of(loss: str | Loss) -> str:
+    """As a run remembers it."""
+    return loss if isinstance(loss, str) else "own"
+
+
 def targets_for(loss: str | Loss, y: ArrayLike, count: int, outputs: int) -> Targets:
     classifies = loss.classifies if isinstance(loss, Loss) else CLASSIFIES[loss]
     return (class_targets if classifies else value_targets)(y, count, outputs)
@@ -39,11 +44,6 @@ class Criterion:
     linear: bool = True  # whether the model is, so that its examples can carry their signs
     weights: Floats | None = None  # of the examples, all positive
     noise: float = 0.0
-
-    @property
-    def name(self) -> str:
-        """As a run remembers it."""
-        return self.loss if isinstance(self.loss, str) else "own"
 
     @property
     def signs(self) -> Floats | None:

@@ -7,7 +7,7 @@ import warnings
 from pathlib import Path
 from typing import Any
 
-from ibfast.cli import _data, _options
+from ibfast.cli import _batches, _data, _options
 from ibfast.cli._report import Figures, print_figures
 from ibfast.cli._spec import SELECTIONS, TASKS, parsed, read_spec
 from ibfast.sweeps import sweep
@@ -39,15 +39,17 @@ def run(options: argparse.Namespace) -> None:
         own = parsed(spec.task, fixed | point)
         TASKS[spec.task].check(own, _data.select(data, own))
     arrays = {"X": data.X, "y": data.y, "test": data.test}
+    batch: Any = _batches.batching(spec.points, fixed, data) if spec.task == "train" else None
     with _client(options.scheduler) as client:
         table = sweep(
-            _run_point,
+            _batches.run_points if batch else _run_point,
             spec.points,
             fixed={"task": spec.task, **arrays, **fixed},
             out=options.out,
             workers=options.workers,
             executor=client,
             shard=shard,
+            batch=batch,
         )
     errors = table["_error"].dropna()
     unconverged = int(table["converged"].eq(False).sum()) if "converged" in table else 0

@@ -16,7 +16,8 @@ from ibfast.cli._data import Data
 from ibfast.cli._report import Figures, run_figures
 from ibfast.cli._task import Task
 from ibfast.datasets import Arrays
-from ibfast.training import Run, sharpness, train
+from ibfast.sweeps import Deferred
+from ibfast.training import Outcome, Run, fits_lanes, outcomes_of, sharpness, train
 
 _OPTIMIZERS: dict[str, tuple[Any, tuple[float, ...]]] = {
     "gd": (GD, ()),
@@ -74,20 +75,50 @@ def _check(options: argparse.Namespace, data: Data) -> None:
     _optimizer(options)
 
 
-def _fit(options: argparse.Namespace, data: Data) -> tuple[Run, Figures]:
+def _settings(options: argparse.Namespace, data: Data) -> dict[str, Any]:
     names = ("loss", "steps", "log_loss", "init", "seed", "label_noise", "records")
-    settings = {name: getattr(options, name) for name in names}
-    if options.out:  # else nobody sees the history, and its curves would only cost time
-        settings |= {"test": _known_test(options, data), "keep": ["sharpness"] * options.sharpness}
-    net = _options.network(options, data)
-    result = train(net, data.X, data.y, optimizer=_optimizer(options), **settings)
+    settings = {name: getattr(options, name) for name in names} | {"optimizer": _optimizer(options)}
+    if not options.out:  # nobody sees the history, and its curves would only cost time
+        return settings | {"records": 0}
+    return settings | {
+        "test": _known_test(options, data),
+        "keep": ["sharpness"] * options.sharpness,
+    }
+
+
+def _fit(options: argparse.Namespace, data: Data) -> tuple[Run, Figures]:
+    result = train(_options.network(options, data), data.X, data.y, **_settings(options, data))
+    return result, _figures(options, data, result)
+
+
+def shares_lanes(options: argparse.Namespace, data: Data) -> bool:
+    try:
+        return fits_lanes(_options.network(options, data), data.X, data.y, _settings(options, data))
+    except ValueError:  # which the point's own row will report
+        return False
+
+
+def fit_many(many: list[argparse.Namespace], data: Data) -> list[Deferred]:
+    """For options with the same network."""
+    settings = [_settings(options, data) for options in many]
+    outcomes = outcomes_of(_options.network(many[0], data), data.X, data.y, settings)
+
+    def deferred(options: argparse.Namespace, outcome: Outcome) -> Deferred:
+        return Deferred(lambda: _figures(options, data, outcome.result()))
+
+    return list(map(deferred, many, outcomes))
+
+
+def _figures(options: argparse.Namespace, data: Data, result: Run) -> Figures:
     figures = run_figures(result, data)
     if options.sharpness:
-        figures["sharpness"] = sharpness(net, result.weights, data.X, data.y, loss=options.loss)
+        figures["sharpness"] = sharpness(
+            result.net, result.weights, data.X, data.y, loss=options.loss
+        )
     if options.out:
         figures["history"] = str(options.out / "history.csv")
         _write_history(figures["history"], result)
-    return result, figures
+    return figures
 
 
 def _known_test(options: argparse.Namespace, data: Data) -> Arrays | None:

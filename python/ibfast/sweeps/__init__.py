@@ -2,9 +2,11 @@
 
 from typing import TYPE_CHECKING, Any
 
-from ibfast.sweeps._grid import Grid, Point, expand
+from ibfast._util.grids import Grid, Point, expand
+from ibfast.sweeps._outcome import Deferred
+from ibfast.sweeps._work import Batching
 
-__all__ = ["Grid", "Point", "expand", "sweep"]
+__all__ = ["Batching", "Deferred", "Grid", "Point", "expand", "sweep"]
 
 if TYPE_CHECKING:
     from ibfast.sweeps._sweep import sweep

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from concurrent import futures
 from typing import Any, Self
 
-from ibfast.sweeps._grid import Point
+from ibfast._util.grids import Point
 from ibfast.sweeps._outcome import Outcome
 from ibfast.sweeps._pools import Pool
 from ibfast.sweeps._work import BATCH_SECONDS, JOBS, Job, Parcel, describe
@@ -17,10 +17,12 @@ _DIED = "the worker died, as by a crash or a lack of memory"
 
 
 class Dispatcher:
-    def __init__(self, pool: Pool, job: Job, points: list[Point], wanted: Iterable[int]) -> None:
+    def __init__(
+        self, pool: Pool, job: Job, points: list[Point], wanted: Iterable[int], alone: set[int]
+    ) -> None:
         self._pool, self._job, self._points = pool, job, points
-        self._waiting = collections.deque(wanted)
-        self._alone: set[int] = set()  # points of a lost batch, which get one more try each
+        self._waiting = collections.deque(sorted(wanted, key=alone.__contains__))
+        self._alone = alone  # also the points of a lost batch, which get one more try each
         self._running: dict[futures.Future[Any], tuple[int, list[int]]] = {}
         self._supplied: set[int] = set()  # slots whose worker should have the job
         self._size = 1  # of the next batch
@@ -63,12 +65,16 @@ class Dispatcher:
     def _fill(self) -> None:
         count = self._pool.slots()
         busy = {slot for slot, _ in self._running.values()}
+        together = self._job.together or 1
+        # Calls are full, unless that would leave a worker with nothing.
+        least = min(together, math.ceil(len(self._waiting) / max(count - len(busy), 1)))
         for slot in range(count):
             if not self._waiting:
                 break
             if slot not in busy:
-                self._submit(slot, self._take(min(self._size, len(self._waiting) // (2 * count))))
-        seconds = max(self._seconds, BATCH_SECONDS)
+                size = min(self._size, len(self._waiting) // (2 * count))
+                self._submit(slot, self._take(max(size - size % together, least)))
+        seconds = max(self._seconds * together, BATCH_SECONDS)
         self._pool.expect(math.ceil(len(self._waiting) * (self._seconds / seconds)), seconds)
 
     def _take(self, size: int) -> list[int]:

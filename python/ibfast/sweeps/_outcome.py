@@ -4,7 +4,7 @@ import base64
 import io
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,6 +21,12 @@ class Outcome(NamedTuple):
     def line(self, key: str) -> bytes:
         fields = self if self.warnings else self[:-1]
         return f"{json.dumps([key, *fields])}\n".encode()
+
+
+class Deferred(NamedTuple):
+    """What a batch may return for a point, so that errors and warnings are that point's alone."""
+
+    finish: Callable[[], Mapping[str, Any]]
 
 
 def escaped(text: str) -> str:

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from ibfast.sweeps._grid import Point
+from ibfast._util.grids import Point
 
 _GENERATORS = (np.random.Generator, np.random.BitGenerator, np.random.RandomState, random.Random)
 _SCALARS = {type(None), bool, int, float, str}

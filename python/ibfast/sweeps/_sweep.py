@@ -2,29 +2,30 @@
 
 import contextlib
 import pickle
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import BrokenExecutor, Executor
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from ibfast._util import checks
+from ibfast._util.grids import Grid, Point, expand
 from ibfast._util.progress import Progress
 from ibfast._util.storage import PathLike
 from ibfast.sweeps._cluster import Cluster
 from ibfast.sweeps._dispatch import Dispatcher
 from ibfast.sweeps._folder import Folder
-from ibfast.sweeps._grid import Grid, Point, check_calls, expand, keys_of, share
+from ibfast.sweeps._grid import check_calls, keys_of, share
 from ibfast.sweeps._isolation import routed_warnings
 from ibfast.sweeps._outcome import Outcome
 from ibfast.sweeps._pools import Borrowed, Local, Pool
 from ibfast.sweeps._randomness import check_generators
-from ibfast.sweeps._work import Job
+from ibfast.sweeps._work import Batching, Job
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
 
 def sweep(
-    function: Callable[..., Mapping[str, Any]],
+    function: Callable[..., Mapping[str, Any] | Sequence[Any]],
     grid: Grid,
     *,
     fixed: Mapping[str, Any] | None = None,
@@ -33,6 +34,7 @@ def sweep(
     workers: int | None = None,
     executor: Any = None,
     shard: tuple[int, int] | None = None,
+    batch: int | None = None,
     progress: bool | None = None,
 ) -> "DataFrame":
     """Call ``function(**point, **fixed)`` at each point of a grid, in parallel.
@@ -59,6 +61,10 @@ def sweep(
     shard : (int, int), optional
         ``(i, n)`` runs every n-th point from the i-th, counted from 0. Shards can share `out`, and
         the table then has the points that any of them has finished.
+    batch : int, optional
+        Call ``function(points, **fixed)`` on a list of up to this many points, and expect a list
+        with a dict for each. That suits `train_many`. If a call raises, its points are tried again
+        in halves, so that only those to blame fail. Points share their call's time and warnings.
     progress : bool, optional
 
     Returns
@@ -83,11 +89,14 @@ def sweep(
         raise TypeError(f"function is {function!r:.60}; expected a function")
     fixed = {} if fixed is None else dict(checks.instance("fixed", fixed, Mapping, "a dict"))  # type: ignore[type-abstract]
     points, pool = expand(grid), _pool(executor, workers)
-    check_calls(function, points, fixed)
+    given = cast(object, batch)
+    batch, alone = given if isinstance(given, Batching) else (batch, None)
+    batch = None if batch is None else checks.integer("batch", batch, least=1)
+    check_calls(function, points, fixed, batch is not None)
     check_generators(function, points, fixed)
     own = share(len(points), shard)
     bar = Progress(progress, "sweep", len(own), "point")
-    job = Job(function, fixed, executor is None)
+    job = Job(function, fixed, executor is None, batch)
     if executor is None:
         _check_travels(job)
     folder = None if out is None else Folder(out, fixed, version)
@@ -103,7 +112,9 @@ def sweep(
         if executor is not None:
             # Its workers may be threads, and a catch_warnings here would undo their own set-up.
             stack.enter_context(routed_warnings())
-        for found in (dispatcher := stack.enter_context(Dispatcher(pool, job, points, wanted))):
+        single = {i for i in wanted if alone and alone(points[i])}
+        dispatcher = stack.enter_context(Dispatcher(pool, job, points, wanted, single))
+        for found in dispatcher:
             named = {keys[i]: outcome for i, outcome in found.items()}
             if record and named:
                 record(named.items())

@@ -10,8 +10,8 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet
 
+from ibfast._util.grids import Point
 from ibfast._util.storage import replacing
-from ibfast.sweeps._grid import Point
 from ibfast.sweeps._outcome import Outcome, decoded, escaped
 
 _UNFIT = (pa.ArrowException, TypeError, ValueError, OverflowError)

@@ -1,22 +1,23 @@
 """What runs in a worker."""
 
 import contextlib
+import functools
 import os
 import pickle
 import secrets
 import sys
 import time
 import traceback
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from types import ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 import cloudpickle
 import numpy as np
 
-from ibfast.sweeps._grid import Point
+from ibfast._util.grids import Point
 from ibfast.sweeps._isolation import collect_warnings, one_thread, routed_warnings
-from ibfast.sweeps._outcome import Outcome, encoded, escaped
+from ibfast.sweeps._outcome import Deferred, Outcome, encoded, escaped
 
 BATCH_SECONDS = 0.2
 
@@ -45,15 +46,29 @@ class Parcel:
         return self._content
 
 
+class Batching(NamedTuple):
+    """As `batch`, for a function to which some points gain nothing from company."""
+
+    size: int
+    alone: Callable[[Point], bool]
+
+
 class Job:
     """The function and its fixed arguments. A worker receives it once, and keeps it by `token`."""
 
-    def __init__(self, function: Callable[..., Any], fixed: Mapping[str, Any], own: bool) -> None:
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        fixed: Mapping[str, Any],
+        own: bool,
+        together: int | None = None,
+    ) -> None:
         self.token, self.parcel = (
             secrets.token_hex(8),
             Parcel((function, fixed), _off_the_path(function)),
         )
         self.own = own  # whether the workers are ours, and so started with one thread
+        self.together = together  # how many points the function takes, if it takes a list
         self.home = os.getpid()
 
 
@@ -82,8 +97,12 @@ def run_batch(token: str, job: Job | None, points: Parcel) -> list[Outcome] | No
     limits = contextlib.nullcontext() if job.own else one_thread(os.getpid() == job.home)
     with limits, routed_warnings():
         deadline = time.monotonic() + BATCH_SECONDS
-        for point in points.open():
-            outcomes.append(_run(function, point, fixed))
+        waiting, size = points.open(), job.together or 1
+        for first in range(0, len(waiting), size):
+            if job.together:
+                outcomes += _run_together(function, waiting[first : first + size], fixed)
+            else:
+                outcomes.append(_outcome(functools.partial(_call, function, waiting[first], fixed)))
             if time.monotonic() > deadline:
                 break
     return outcomes
@@ -97,18 +116,54 @@ def _read_only(value: Any) -> Any:
     return value
 
 
-def _run(function: Callable[..., Any], point: Point, fixed: Mapping[str, Any]) -> Outcome:
-    warned: dict[str, None] = {}
+def _call(function: Callable[..., Any], point: Point, fixed: Mapping[str, Any]) -> Any:
+    return function(**point, **fixed)
+
+
+def _attempt(work: Callable[[], Any], warned: dict[str, None]) -> tuple[Any, float, str | None]:
+    """The result, the seconds and any error."""
     collect_warnings(warned)
     start = time.perf_counter()
     try:
-        values, failure = encoded(function(**point, **fixed)), None
+        result, failure = work(), None
     except (Exception, SystemExit) as error:
-        values, failure = {}, describe(error)
+        result, failure = None, describe(error)
     finally:
         collect_warnings(None)
-    seconds = time.perf_counter() - start
-    return Outcome(values, seconds, failure, escaped("\n".join(warned)) or None)
+    return result, time.perf_counter() - start, failure
+
+
+def _outcome(work: Callable[[], Any], spent: float = 0.0, earlier: Iterable[str] = ()) -> Outcome:
+    warned = dict.fromkeys(earlier)
+    values, seconds, failure = _attempt(lambda: encoded(work()), warned)
+    return Outcome(values or {}, spent + seconds, failure, escaped("\n".join(warned)) or None)
+
+
+def _run_together(
+    function: Callable[..., Any], points: list[Point], fixed: Mapping[str, Any]
+) -> list[Outcome]:
+    def call() -> Sequence[Any]:
+        # Copies, since the points may be needed again.
+        results = function([dict(point) for point in points], **fixed)
+        if not isinstance(results, list | tuple) or len(results) != len(points):
+            raise TypeError(
+                f"function returned {results!r:.60}; expected a list with one dict for each point"
+            )
+        return results
+
+    warned: dict[str, None] = {}
+    results, seconds, failure = _attempt(call, warned)
+    if failure is None:
+        share = seconds / len(points)
+        return [_outcome(functools.partial(_finished, one), share, warned) for one in results]
+    if (half := len(points) // 2) == 0:
+        return [Outcome({}, seconds, failure, escaped("\n".join(warned)) or None)]
+    parts = points[:half], points[half:]
+    return [outcome for part in parts for outcome in _run_together(function, part, fixed)]
+
+
+def _finished(result: Any) -> Any:
+    return result.finish() if isinstance(result, Deferred) else result
 
 
 def describe(error: BaseException) -> str:

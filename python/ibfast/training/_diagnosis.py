@@ -2,13 +2,16 @@
 
 import math
 import sys
+from typing import NamedTuple
 
 import numpy as np
 
 from ibfast._native import core
 from ibfast._optimizers import Stepper
 from ibfast._problem.own_loss import Loss
+from ibfast._util.errors import ConvergenceWarning, DivergenceError, warn_unconverged
 from ibfast.networks import Layered
+from ibfast.training._options import Options
 from ibfast.training._problem import Problem
 from ibfast.training._run import Run
 
@@ -16,12 +19,39 @@ _OVERFLOWING = math.log(sys.float_info.max)  # as a log loss
 _HOPELESS = -100  # as a margin: the exponential loss is then too steep for any useful step
 
 
-def require_finite_start(problem: Problem, descent: "core.Descent") -> None:
-    if not math.isfinite(descent.log_loss):
-        raise ValueError(f"at the starting weights, {_cause_of_bad_loss(problem)}")
+class Outcome(NamedTuple):
+    run: Run
+    trouble: Exception | None
+
+    def result(self) -> Run:
+        """The run as `train` gives it, with its error or warning."""
+        if isinstance(self.trouble, ConvergenceWarning):
+            warn_unconverged(str(self.trouble))
+        elif self.trouble:
+            raise self.trouble
+        return self.run
 
 
-def cause_of_divergence(problem: Problem, stepper: Stepper, descent: "core.Descent") -> str:
+def diagnosed(run: Run, problem: Problem, options: Options, descent: "core.Descent") -> Outcome:
+    trouble: Exception | None = None
+    if not math.isfinite(run.log_loss):
+        trouble = ValueError(f"at the starting weights, {_cause_of_bad_loss(problem)}")
+    elif run.stop_reason == "diverged":
+        trouble = DivergenceError(
+            f"training diverged at step {run.steps + 1}, from a log loss of {run.log_loss:.4g}; "
+            f"{_cause_of_divergence(problem, options.stepper, descent)}",
+            run.steps + 1,
+            run,
+        )
+    elif not run.converged:
+        trouble = ConvergenceWarning(
+            f"the log loss is {run.log_loss:.6g} after {run.steps} steps, above the requested "
+            f"{options.level:g}; {_advice(run)}"
+        )
+    return Outcome(run, trouble)
+
+
+def _cause_of_divergence(problem: Problem, stepper: Stepper, descent: "core.Descent") -> str:
     """`descent` stands at the last point whose loss was finite."""
     sound, started = np.isfinite(descent.gradient).all(), descent.state[0] > 0
     if not sound and not started:
@@ -37,7 +67,7 @@ def cause_of_divergence(problem: Problem, stepper: Stepper, descent: "core.Desce
     return cause if stepper.step_size is None else f"there, {cause}; or else {shorter}"
 
 
-def advice(run: Run) -> str:
+def _advice(run: Run) -> str:
     if run.stop_reason == "callback":
         return "the callback stopped it"
     if run.classes is not None and run.margin < _HOPELESS:

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ibfast._native import core
-from ibfast._problem.criterion import Criterion, checked_loss, targets_for
+from ibfast._problem.criterion import Criterion, checked_loss, name_of, targets_for
 from ibfast._problem.labels import Targets
 from ibfast._problem.own_loss import Loss
 from ibfast._util import checks
@@ -49,6 +49,11 @@ class Problem:
         size = min(batch_size or 0, len(self.inputs))
         return core.Objective(model, loss, size, seed, threads, entrywise)
 
+    def restarted(self, form: Form, layers: Weights, scale: float | None) -> "Problem":
+        """The same data under a form like its own, from other weights."""
+        start = form.pack("init", layers)
+        return Problem(self.net, form, self.shape, self.inputs, self.criterion, start, scale)
+
     def run(self, weights: Floats, **outcome: Any) -> Run:
         if isinstance(self.form, LinearForm):
             outcome["predictor"], outcome["intercept"] = self.form.affine(weights)
@@ -58,7 +63,7 @@ class Problem:
             self.net,
             self.form.unpack(weights.copy()),
             classes=self.targets.classes,
-            _loss=self.criterion.name,
+            _loss=name_of(self.criterion.loss),
             _scale=self.scale,
             _weighted=self.criterion.weights is not None,
             _label_noise=self.criterion.noise,
@@ -83,7 +88,7 @@ def pose(
     """Check the arguments and transform the data. The job holds `copies` of the weights."""
     net, loss, examples = checked_model(net), checked_loss(loss), checks.examples(X)
     shape, noise = examples.shape[1:], checks.nonnegative("label_noise", label_noise)
-    layers, scale = _start(net, shape, init, checks.integer("seed", seed, least=0))
+    layers, scale = starting_layers(net, shape, loss, init, checks.integer("seed", seed, least=0))
     form = bind(net, examples, layers, plainly=plainly)
     checks.require_memory("training", examples.size + copies * form.size)
     start = form.pack(init_name, layers)
@@ -97,17 +102,19 @@ def pose(
     criterion = Criterion(loss, targets, form.linear, weights, noise)
     inputs = form.inputs(examples, criterion.signs)
     criterion.verify(lambda chosen: form.native(inputs).apply(start, chosen))
-    if isinstance(init, Run) and init._loss != criterion.name:
-        scale = None
     return Problem(net, form, shape, inputs, criterion, start, scale)
 
 
-def _start(net: Model, shape: Shape, init: Init, seed: int) -> tuple[Weights, float | None]:
-    """The layers, and the scale from which they were first drawn."""
+def starting_layers(
+    net: Model, shape: Shape, loss: str | Loss, init: Init, seed: int
+) -> tuple[Weights, float | None]:
+    """The layers, and the scale from which they were first drawn for this loss."""
     if isinstance(init, Run):
         if type(init.net) is not type(net):
             raise ValueError(f"init is a run of {init.net!r}; expected one of {net!r}")
-        return layer_arrays("init.weights", init.weights), init._scale
+        return layer_arrays("init.weights", init.weights), init._scale if init._loss == name_of(
+            loss
+        ) else None
     if isinstance(init, numbers.Real):
         scale = checks.positive("init", init)
         drawn = net.init(shape, scale=scale, seed=seed)

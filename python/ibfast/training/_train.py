@@ -1,26 +1,20 @@
 """Training by steps. The loop itself is native."""
 
-import math
 from collections.abc import Callable, Iterable, Sequence
 
-import numpy as np
 from numpy.typing import ArrayLike
 
-from ibfast._optimizers import GD, Optimizer, stepper_of
+from ibfast._optimizers import GD, Optimizer
 from ibfast._problem.own_loss import Loss
-from ibfast._util import checks
-from ibfast._util.errors import DivergenceError, warn_unconverged
 from ibfast._util.progress import Progress
 from ibfast._util.threads import resolve_threads
 from ibfast.networks import Model, checked_model
-from ibfast.training._diagnosis import advice, cause_of_divergence, require_finite_start
-from ibfast.training._history import checked_keep, checked_records
+from ibfast.training._options import checked_options
 from ibfast.training._probes import Probes
-from ibfast.training._problem import Init, pose
+from ibfast.training._problem import Init
 from ibfast.training._run import Run
 from ibfast.training._session import Session
 
-_MOST_STEPS = 2**53
 _AUTOMATIC = GD()
 
 
@@ -108,77 +102,26 @@ def train(
     >>> run.stop_reason, bool((run.predict(X) == y).all())
     ('log_loss', True)
     """
-    stepper = stepper_of(optimizer)
-    steps = min(checks.integer("steps", steps, least=0), _MOST_STEPS)
-    level = -math.inf if log_loss is None else checks.finite("log_loss", log_loss)
-    planned, kept = checked_records(records), checked_keep(keep, checked_model(net))
-    if callback is not None and not callable(callback):
-        raise TypeError(f"callback is {callback!r:.40}; expected a function of the run so far")
-    if stepper.step_size is None and checks.nonnegative("label_noise", label_noise):
-        raise ValueError(
-            f"label_noise is {label_noise}, which needs a step_size, as in ib.GD(0.01)"
-        )
-    threads, bar = resolve_threads(threads), Progress(progress, "train", steps)
-    problem = pose(
-        *(net, X, y, loss, init, seed),
-        copies=14,
-        plainly=not stepper.in_any_basis,
+    options = checked_options(
+        checked_model(net),
+        loss=loss,
+        optimizer=optimizer,
+        steps=steps,
+        log_loss=log_loss,
+        init=init,
+        seed=seed,
+        records=records,
+        keep=keep,
+        test=test,
+        callback=callback,
         sample_weight=sample_weight,
         label_noise=label_noise,
     )
-    probes = Probes(problem, test, kept, threads)
-    session = Session(
-        problem,
-        stepper,
-        init if isinstance(init, Run) and init._resume is not None else None,
-        seed=seed,
-        steps=steps,
-        records=planned,
-        kept=kept,
-        probes=probes,
-        threads=threads,
-    )
-    require_finite_start(problem, session.descent)
+    threads, bar = resolve_threads(threads), Progress(progress, "train", options.steps)
+    problem = options.pose(net, X, y)
+    session = Session(problem, options, Probes(problem, test, options.kept, threads), threads)
     with bar:
-        pauses = session.record_steps if probes or callback else session.record_steps[-1:]
-        reason, unseen = _descend(session, pauses, level, callback, bar)
-
-    reached = log_loss is None or reason == "log_loss"
-    run = session.run(reason, converged=reached and reason != "diverged")
-    if reason == "diverged":
-        raise DivergenceError(
-            f"training diverged at step {run.steps + 1}, from a log loss of {run.log_loss:.4g}; "
-            f"{cause_of_divergence(problem, stepper, session.descent)}",
-            run.steps + 1,
-            run,
-        )
-    if callback and unseen:
-        callback(run)
-    if not run.converged:
-        warn_unconverged(
-            f"the log loss is {run.log_loss:.6g} after {run.steps} steps, above the requested "
-            f"{level:g}; {advice(run)}"
-        )
-    return run
-
-
-def _descend(
-    session: Session,
-    pauses: list[int],
-    level: float,
-    callback: Callable[[Run], object] | None,
-    bar: Progress,
-) -> tuple[str, bool]:
-    """The reason for stopping, and whether the callback has yet to see the last record."""
-    for step in pauses:
-        reason, new = session.advance(step, level, bar), session.record()
-        if not reason and step == pauses[-1]:
-            reason = "log_loss" if session.descent.log_loss <= level else "steps"
-        if reason:
-            return reason, new
-        if callback:
-            # Whatever else a function may happen to return, such as a plot, stops nothing.
-            answer = callback(session.run("running", converged=False))
-            if isinstance(answer, bool | np.bool_) and answer:
-                break
-    return "callback", False
+        while leg := session.leg:
+            session.after(session.descent.advance(*leg))
+            bar.update(session.steps_taken, log_loss=session.descent.log_loss)
+    return session.outcome().result()
