@@ -19,6 +19,9 @@ template <class T> class FftKernel {
           piece_(scratch.take<Complex<T>>(pitch_)) {
         if (lanes_share_filter) {
             shared_ = scratch.take<T>(2 * pieces_ * pitch_);
+            if (!backward && plan.folded_size() > 0) {
+                folded_ = scratch.take<T>(plan.folded_size());
+            }
         } else {
             filter_ = scratch.take<Complex<T>>(pieces_ * pitch_);
         }
@@ -40,11 +43,17 @@ template <class T> class FftKernel {
                 shared_[2 * p * pitch_ + i] = reinterpret_cast<const T*>(spectrum)[i * lanes<T>];
             }
         }
+        if (folded_) {
+            plan_.fold(shared_, folded_);
+        }
     }
 
     void forward(const T* const* x, T* const* y) {
         plan_.begin(x, work_);
-        for (std::size_t p = 0; p < pieces_; ++p) {
+        if (folded_) {
+            plan_.correlate_folded(work_, folded_);
+        }
+        for (std::size_t p = 0; !folded_ && p < pieces_; ++p) {
             plan_.correlate(work_, p, filter(p), piece_);
         }
         plan_.finish(work_, y);
@@ -96,7 +105,7 @@ template <class T> class FftKernel {
     std::size_t pieces_, pitch_;
     T scale_;
     Complex<T>*work_, *piece_, *filter_ = nullptr;
-    T* shared_ = nullptr;
+    T *shared_ = nullptr, *folded_ = nullptr;
     Complex<T>*grad_work_ = nullptr, *grad_piece_ = nullptr, *grad_filter_ = nullptr;
     bool summing_ = false;
 };

@@ -44,7 +44,7 @@ class Lanes {
 
     [[nodiscard]] std::size_t busy() const { return V::size - free_; }
 
-    // Takes runs from the front of `waiting`.
+    // Takes runs from the front of `waiting`, and prepares all while their weights are in cache.
     void fill(std::span<Leg>& waiting) {
         for (std::size_t lane = 0; free_ > 0 && !waiting.empty(); ++lane) {
             if (legs_[lane]) {
@@ -63,6 +63,7 @@ class Lanes {
             taken_[lane] = 0;
             plan_pause(lane);
         }
+        AbreastObjective::prepare(points_);
     }
 
     // Once the log losses are known: records the runs that are due, and frees those that end.
@@ -193,6 +194,9 @@ std::size_t advance_in_lanes(std::span<Leg> legs) {
     for (std::size_t round = 1;; ++round) {
         std::size_t busy = 0;
         for (Lanes& lanes : vectors) {
+            if (round > 1) {
+                lanes.step();
+            }
             lanes.fill(waiting);
             busy += lanes.busy();
         }
@@ -207,9 +211,6 @@ std::size_t advance_in_lanes(std::span<Leg> legs) {
         }
         if (leaving) {
             break;
-        }
-        for (Lanes& lanes : vectors) {
-            lanes.step();
         }
     }
     return legs.size() - waiting.size();

@@ -94,6 +94,26 @@ template <class T> class AcrossSignals final : public RealFft<T> {
         });
     }
 
+    [[nodiscard]] std::size_t folded_size() const override {
+        return columns_ > 1 ? 0 : Mirror<T>::folded_size * mirrors_.size();
+    }
+
+    void fold(const T* shared, T* folded) const override {
+        for (std::size_t i = 0; i < mirrors_.size(); ++i) {
+            mirrors_[i].fold(shared + 4 * i, folded + Mirror<T>::folded_size * i);
+        }
+    }
+
+    void correlate_folded(Complex<T>* work, const T* folded) const override {
+        for (const Mirror<T>& mirror : mirrors_) {
+            Complex<T>*low = work + mirror.low, *high = work + mirror.high, a = *low, b = *high;
+            Mirror<T>::apply_folded(folded, a, b);
+            *high = b;
+            *low = a;
+            folded += Mirror<T>::folded_size;
+        }
+    }
+
     void finish(Complex<T>* work, T* const* signals) const override {
         down_.inverse(work, 1, columns_);
         const auto* samples = reinterpret_cast<const Vec<T>*>(work);

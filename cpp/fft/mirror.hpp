@@ -28,6 +28,29 @@ template <class T> struct Mirror {
         a = even + turned;
         b = {even.re - turned.re, turned.im - even.im};
     }
+
+    // There, times the conjugates of a filter's f = W[k] and g = W[H-k], and back, is one matrix on
+    // (Z[k], conj Z[H-k]). With s = conj f + g and d = conj f - g, it is [[p, q], [-q, r]], where
+    //     p = 2 (s + d Re t),    q = -2 i d Im t,    r = 2 (s - d Re t).
+    static constexpr std::size_t folded_size = 6;
+
+    void fold(const T* fg, T* pqr) const {
+        for (const std::size_t part : {0, 1}) {
+            const T f = part == 0 ? fg[0] : -fg[1], s = f + fg[2 + part], d = f - fg[2 + part];
+            pqr[part] = 2 * (s + d * turn[0]);
+            pqr[3 - part] = (part == 0 ? -2 : 2) * d * turn[1];
+            pqr[4 + part] = 2 * (s - d * turn[0]);
+        }
+    }
+
+    static IBFAST_INLINE void apply_folded(const T* pqr, Complex<T>& a, Complex<T>& b) {
+        const auto q = Complex<T>::broadcast(pqr + 2), low = a * Complex<T>::broadcast(pqr),
+                   high = times_conj(b, Complex<T>::broadcast(pqr + 4));
+        const Complex<T> first{fma(q.re, b.re, fma(q.im, b.im, low.re)),
+                               fma(q.im, b.re, fnma(q.re, b.im, low.im))};
+        b = {fnma(q.re, a.re, fma(q.im, a.im, high.re)), fma(q.im, a.re, fma(q.re, a.im, high.im))};
+        a = first;
+    }
 };
 
 // k runs from 0 to H / 2. The first pair gives X[0] and X[H]; for even H the last gives X[H/2]

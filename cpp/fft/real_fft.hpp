@@ -52,6 +52,12 @@ template <class T> class RealFft {
     // Between begin and finish: multiplies one piece by the conjugate of `filter`.
     virtual void correlate(Complex<T>* work, std::size_t piece, FilterPiece<T> filter,
                            Complex<T>* spare) const = 0;
+
+    // Some layouts can do that for all pieces with half the operations, once a filter that all
+    // lanes share is folded into `folded_size()` numbers. For the others that size is zero.
+    [[nodiscard]] virtual std::size_t folded_size() const { return 0; }
+    virtual void fold(const T* /*shared*/, T* /*folded*/) const {}
+    virtual void correlate_folded(Complex<T>* /*work*/, const T* /*folded*/) const {}
 };
 
 // A plan from this thread's bounded cache.

@@ -4,6 +4,21 @@
 namespace ibfast {
 namespace {
 
+constexpr std::size_t deepest = 512; // as the bindings require
+
+// Calls body(depth), with a constant for the usual depths so that their layers stay in registers.
+template <class Body> IBFAST_INLINE void with_depth(std::size_t depth, Body body) {
+    if (depth == 1) {
+        body(std::integral_constant<std::size_t, 1>{});
+    } else if (depth == 2) {
+        body(std::integral_constant<std::size_t, 2>{});
+    } else if (depth == 3) {
+        body(std::integral_constant<std::size_t, 3>{});
+    } else {
+        body(depth);
+    }
+}
+
 class Product final : public Map {
   public:
     Product(std::size_t depth, std::size_t pairs, std::size_t reals)
@@ -11,32 +26,35 @@ class Product final : public Map {
           gain_(pair_gain(depth)) {}
 
     void predict(const double* weights, double* predictor) override {
-        const std::size_t depth = depth_, pairs = pairs_, size = predictor_size;
-        for_each_coordinate(pairs, size, [=, gain = gain_]<class N>(N, std::size_t i) {
-            N product = N::read(weights + i, pairs).times(gain);
-            for (std::size_t l = 1; l < depth; ++l) {
-                product = product.times(N::read(weights + l * size + i, pairs));
-            }
-            product.write(predictor + i, pairs);
+        with_depth(depth_, [=, pairs = pairs_, size = predictor_size, gain = gain_](auto depth) {
+            for_each_coordinate(pairs, size, [=]<class N>(N, std::size_t i) {
+                N product = N::read(weights + i, pairs).times(gain);
+                for (std::size_t l = 1; l < depth; ++l) {
+                    product = product.times(N::read(weights + l * size + i, pairs));
+                }
+                product.write(predictor + i, pairs);
+            });
         });
     }
 
     // Each layer gets upstream times the conjugates of the layers before it, then of those after.
     void pull_back(const double* weights, const double* upstream, double* gradient) override {
-        const std::size_t pairs = pairs_, size = predictor_size, last = (depth_ - 1) * size;
-        for_each_coordinate(pairs, size, [=, gain = gain_]<class N>(N, std::size_t i) {
-            N before = N::read(upstream + i, pairs).times(gain);
-            for (std::size_t at = i; at < last; at += size) {
-                before.write(gradient + at, pairs);
-                before = before.times_conj(N::read(weights + at, pairs));
-            }
-            before.write(gradient + last + i, pairs);
-            N after = N::read(weights + last + i, pairs);
-            for (std::size_t at = last + i; at >= size;) {
-                at -= size;
-                N::read(gradient + at, pairs).times_conj(after).write(gradient + at, pairs);
-                after = after.times(N::read(weights + at, pairs));
-            }
+        with_depth(depth_, [=, pairs = pairs_, size = predictor_size, gain = gain_](auto depth) {
+            for_each_coordinate(pairs, size, [=]<class N>(N, std::size_t i) {
+                constexpr std::size_t room = std::is_integral_v<decltype(depth)> ? deepest : 3;
+                N layers[room], before[room];
+                before[0] = N::read(upstream + i, pairs).times(gain);
+                for (std::size_t l = 1; l < depth; ++l) {
+                    layers[l - 1] = N::read(weights + (l - 1) * size + i, pairs);
+                    before[l] = before[l - 1].times_conj(layers[l - 1]);
+                }
+                N after = N::read(weights + (depth - 1) * size + i, pairs);
+                before[depth - 1].write(gradient + (depth - 1) * size + i, pairs);
+                for (std::size_t l = depth - 1; l-- > 0;) {
+                    before[l].times_conj(after).write(gradient + l * size + i, pairs);
+                    after = after.times(layers[l]);
+                }
+            });
         });
     }
 

@@ -54,7 +54,6 @@ void AbreastObjective::evaluate(std::span<Points> all) {
     Sums sums[most_columns];
     Column forward[most_columns], backward[most_columns];
     for (std::size_t v = 0; v < count; ++v) {
-        all[v].map->predict(all[v].weights.data(), all[v].predictor.data());
         forward[v] = {all[v].predictor.data(), nullptr, all[v].values.data()};
     }
     for (std::size_t first = 0; first < rows.count; first += tile_) {
@@ -107,6 +106,10 @@ void AbreastObjective::weigh(Points& points, std::size_t first, std::size_t size
         const V slope = load(values + i);
         store(values + i, select(abs(slope) < least_slope, V(0), slope) * factor);
     }
+}
+
+void AbreastObjective::prepare(Points& points) {
+    points.map->predict(points.weights.data(), points.predictor.data());
 }
 
 void AbreastObjective::differentiate(Points& points) {

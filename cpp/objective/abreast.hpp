@@ -26,8 +26,9 @@ class AbreastObjective {
 
     explicit AbreastObjective(const Objective& single);
 
-    // Finds the log losses of up to `most_columns` vectors of runs, and leaves their gradients as
-    // they are until `differentiate`.
+    // One evaluation is these three in turn, and only the last changes the gradients. The second
+    // finds the log losses, of up to `most_columns` vectors.
+    static void prepare(Points& points);
     void evaluate(std::span<Points> all);
     static void differentiate(Points& points);
 

@@ -135,8 +135,10 @@ def examples(X: ArrayLike, *, shape: Shape | None = None, flatten: bool = False)
         raise ValueError(f"X has shape {array.shape}; expected examples of shape {shape}")
     if shape is None:
         require_memory(f"X of shape {array.shape} in float64", array.size)
-    # The extremes show any NaN or infinity without a mask as large as the data.
-    if array.dtype.kind == "f" and array.size and not np.isfinite([array.min(), array.max()]).all():
-        row = next(i for i, example in enumerate(array) if not np.isfinite(example).all())
-        raise ValueError(f"X holds NaN or infinity in row {row}; expected finite numbers")
+    # One sum shows any NaN or infinity, without a mask as large as the data. It may also overflow.
+    with np.errstate(all="ignore"):
+        suspect = array.dtype.kind == "f" and not np.isfinite(array.sum())
+    for row, example in enumerate(array if suspect else ()):
+        if not np.isfinite(example).all():
+            raise ValueError(f"X holds NaN or infinity in row {row}; expected finite numbers")
     return array
