@@ -44,6 +44,9 @@ list(FILTER binding_sources EXCLUDE REGEX "/(cpu|module)\\.cpp$")
 set_source_files_properties(cpp/langevin/noise.cpp cpp/patches/features.cpp PROPERTIES COMPILE_OPTIONS
                             "$<$<CXX_COMPILER_ID:GNU>:-fschedule-insns;-fsched-pressure>")
 
+# Otherwise GCC keeps the branches of pooling, and does not vectorise it.
+set_source_files_properties(cpp/models/convnet.cpp PROPERTIES COMPILE_OPTIONS -fno-trapping-math)
+
 add_library(bindings OBJECT ${binding_sources})
 target_link_libraries(bindings PUBLIC pybind11::module)
 

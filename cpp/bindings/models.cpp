@@ -6,6 +6,7 @@
 
 #include "bindings/descent.hpp"
 #include "models/linear.hpp"
+#include "models/nonlinear.hpp"
 #include "models/product_curvature.hpp"
 
 namespace ibfast::bindings {
@@ -22,19 +23,65 @@ Array<double> apply(Model& model, const Array<double>& weights, const Array<std:
     const std::size_t size = examples.size();
     require(size > 0 && std::ranges::max(examples) < sizes.examples, "there is no such example");
     examples.resize((size / Tile::padding + 1) * Tile::padding);
-    const std::size_t pitch = examples.size();
+    const bool whole = sizes.tile == Model::Sizes::whole_batch;
+    const std::size_t pitch = whole ? examples.size() : std::min(sizes.tile, examples.size());
     const Buffer<double> values(sizes.outputs * pitch), scratch(sizes.scratch * pitch);
-    const Tile tile{examples.data(), size, values.data(), pitch, scratch.data()};
+    const Buffer<double> sum(slopes ? sizes.sum : 0);
+    const double* given = slopes ? sized(*slopes, size * sizes.outputs) : nullptr;
+    Array<double> result =
+        slopes ? Array<double>(weights.size()) : Array<double>({size, sizes.outputs});
     model.prepare(sized(weights, sizes.weights));
-    model.forward(tile);
-    if (!slopes) {
-        return by_example(tile.values, sizes.outputs, tile);
+    for (std::size_t first = 0; first < size; first += pitch) {
+        const Tile tile{&examples[first], std::min(pitch, size - first), values.data(), pitch,
+                        scratch.data()};
+        model.forward(tile);
+        if (given) {
+            by_output(given + first * sizes.outputs, sizes.outputs, tile);
+            model.accumulate(tile, first > 0 ? 1 : 0, sum.data());
+        } else {
+            by_example(tile.values, sizes.outputs, tile,
+                       result.mutable_data() + first * sizes.outputs);
+        }
     }
-    by_output(*slopes, sizes.outputs, tile);
-    const Buffer<double> sum(sizes.sum), gradient(sizes.weights);
-    model.accumulate(tile, 0, sum.data());
-    model.finish(weights.data(), sum.data(), gradient.data());
-    return copy(gradient);
+    if (given) {
+        model.finish(weights.data(), sum.data(), result.mutable_data());
+    }
+    return result;
+}
+
+using Pair = std::array<std::size_t, 2>;
+
+void require_sizes(const std::vector<std::size_t>& sizes) {
+    require(!sizes.empty() && sizes.size() <= deepest + 1 && std::ranges::min(sizes) > 0 &&
+                std::ranges::max(sizes) <= largest_size,
+            "a network has at most 512 layers, each of 1 to 2**27 units");
+}
+
+std::unique_ptr<Model> mlp(const Array<double>& data, const std::vector<std::size_t>& widths,
+                           bool square, double leak) {
+    require_sizes(widths);
+    require(widths.size() > 1, "a network needs a layer");
+    return mlp_model(rows_of(data, widths[0]), widths, {square, leak});
+}
+
+// The extents are those of a ConvNetShape, and the counts its inputs, channels and outputs.
+std::unique_ptr<Model> convnet(const Array<double>& data, const std::array<Pair, 4>& extents,
+                               std::array<std::size_t, 3> counts, bool maximum, bool square,
+                               double leak) {
+    const auto [grid, signal, taps, window] = extents;
+    const auto [inputs, channels, outputs] = counts;
+    for (const std::size_t axis : {0, 1}) {
+        require_sizes({grid[axis], taps[axis], window[axis], inputs, channels, outputs});
+        require(std::max(taps[axis], window[axis]) <= signal[axis] && signal[axis] <= grid[axis],
+                "the filters and windows must fit the signal");
+    }
+    require(double(grid[0]) * double(grid[1]) * double(channels) * double(inputs + outputs) <
+                0x1p40,
+            "the network is too large");
+    const auto extent = [](Pair sizes) { return Extent{sizes[0], sizes[1]}; };
+    const ConvNetShape shape{extent(grid), extent(signal), extent(taps), extent(window),
+                             inputs,       channels,       outputs,      maximum};
+    return convnet_model(rows_of(data, inputs * shape.grid.size()), shape, {square, leak});
 }
 
 } // namespace
@@ -55,6 +102,12 @@ void bind_models(py::module_& module) {
         },
         py::arg("map"), py::arg("data").noconvert(), py::arg("outputs"), py::keep_alive<0, 1>(),
         py::keep_alive<0, 2>());
+
+    module.def("mlp_model", &mlp, py::arg("data").noconvert(), py::arg("widths"), py::arg("square"),
+               py::arg("leak"), py::keep_alive<0, 1>());
+    module.def("convnet_model", &convnet, py::arg("data").noconvert(), py::arg("extents"),
+               py::arg("counts"), py::arg("maximum"), py::arg("square"), py::arg("leak"),
+               py::keep_alive<0, 1>());
 
     py::class_<Map>(module, "Map", py::module_local())
         .def("predict",
@@ -95,13 +148,12 @@ void bind_models(py::module_& module) {
             return result;
         });
 
-    module.def(
-        "fully_connected_map", [](const std::vector<std::size_t>& widths, std::size_t outputs) {
-            require(!widths.empty() && widths.size() <= deepest && std::ranges::min(widths) > 0 &&
-                        outputs > 0 && std::max(std::ranges::max(widths), outputs) <= largest_size,
-                    "a network has at most 512 layers, each of 1 to 2**27 units");
-            return fully_connected_map(widths, outputs);
-        });
+    module.def("fully_connected_map",
+               [](const std::vector<std::size_t>& widths, std::size_t outputs) {
+                   require_sizes(widths);
+                   require_sizes({outputs});
+                   return fully_connected_map(widths, outputs);
+               });
     module.def("tied_map", [](std::size_t depth, std::size_t size) {
         require(depth > 0 && depth <= deepest && size > 0 && size <= largest_size,
                 "a network has at most 512 layers, each of 1 to 2**27 units");

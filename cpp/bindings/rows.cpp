@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "bindings/bindings.hpp"
+#include "linalg/zonotope.hpp"
 #include "runtime/buffer.hpp"
 
 namespace ibfast::bindings {
@@ -42,11 +43,26 @@ Array<double> combine(const Array<double>& data, const Array<double>& weights) {
     return copy(sum.data(), rows.pitch);
 }
 
+Array<double> zonotope_shares(const Array<double>& points, const Array<double>& generators) {
+    require(points.ndim() == 2 && generators.ndim() == 2 && points.shape(1) > 0 &&
+                points.shape(1) == generators.shape(1),
+            "the points do not fit the generators");
+    Array<double> result({points.shape(0), generators.shape(0)});
+    double* shares = result.mutable_data();
+    const auto size = static_cast<std::size_t>(points.shape(1));
+    {
+        const py::gil_scoped_release released;
+        nearest_in_zonotope(span_of(points), span_of(generators), size, shares);
+    }
+    return result;
+}
+
 } // namespace
 
 void bind_rows(py::module_& module) {
     module.def("margins", &margins);
     module.def("combine", &combine);
+    module.def("zonotope_shares", &zonotope_shares);
 }
 
 } // namespace ibfast::bindings

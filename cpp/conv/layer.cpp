@@ -184,15 +184,19 @@ void apply_layer_backward(const Layer& layer, const T* x, const T* w, const T* g
                sums = fft.allocate(outputs * inputs, scratch),
                signals = fft.allocate(chunk * inputs, scratch),
                upstream = fft.allocate(chunk * outputs, scratch);
-    fft.forward(fft.placements.filter, w, outputs * inputs, filters);
+    if (grad_x) {
+        fft.forward(fft.placements.filter, w, outputs * inputs, filters);
+    }
     for (std::size_t first = 0; first < layer.batch; first += chunk) {
         const std::size_t size = std::min(chunk, layer.batch - first),
                           at = first * layer.each.signal.size();
         fft.forward(fft.placements.output, grad + at * outputs, size * outputs, upstream);
         fft.forward(fft.placements.signal, x + at * inputs, size * inputs, signals);
         products.filter_gradient(size, signals, upstream, sums, first > 0);
-        products.input_gradient(size, upstream, filters, signals, false);
-        fft.inverse(fft.placements.signal, signals, size * inputs, grad_x + at * inputs);
+        if (grad_x) {
+            products.input_gradient(size, upstream, filters, signals, false);
+            fft.inverse(fft.placements.signal, signals, size * inputs, grad_x + at * inputs);
+        }
     }
     fft.inverse(fft.placements.filter, sums, outputs * inputs, grad_w);
 }

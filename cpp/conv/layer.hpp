@@ -17,6 +17,7 @@ struct Layer {
 template <class T>
 void apply_layer(const Layer& layer, const T* x, const T* w, T* y, std::size_t threads);
 
+// grad_x may be null.
 template <class T>
 void apply_layer_backward(const Layer& layer, const T* x, const T* w, const T* grad, T* grad_x,
                           T* grad_w, std::size_t threads);

@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "linalg/gemm.hpp"
-#include "simd/vec.hpp"
+#include "models/slopes.hpp"
 
 namespace ibfast {
 namespace {
@@ -69,10 +69,7 @@ void LinearModel::forward(const Tile& tile) const {
 
 void LinearModel::accumulate(const Tile& tile, double keep, double* sum) const {
     if (sizes.outputs > 1) {
-        for (std::size_t i = 0; i < sizes.outputs * tile.pitch; i += V::size) {
-            const V slope = load(tile.values + i);
-            store(tile.values + i, select(abs(slope) < least_slope, V(0), slope));
-        }
+        drop_negligible_slopes(tile, sizes.outputs);
         multiply({sizes.outputs, tile.size, columns_}, {tile.values, tile.pitch},
                  {rows.values, rows.pitch, 1, tile.examples}, keep, {sum, columns_});
         return;

@@ -24,6 +24,8 @@ if TYPE_CHECKING:
     from ibfast._optimizers import GD, Adam, Optimizer, Steepest
     from ibfast._problem.own_loss import Loss
     from ibfast.networks import (
+        MLP,
+        ConvNet,
         Convolutional,
         Diagonal,
         FullyConnected,
@@ -39,6 +41,7 @@ if TYPE_CHECKING:
         Lp,
         Schatten,
         Solution,
+        VariationNorm,
         interpolate,
         max_margin,
         regularization_path,
@@ -49,9 +52,11 @@ if TYPE_CHECKING:
 
 __all__ = [
     "GD",
+    "MLP",
     "Adam",
     "Certificate",
     "Comparison",
+    "ConvNet",
     "ConvergenceWarning",
     "Convolutional",
     "Diagonal",
@@ -70,6 +75,7 @@ __all__ = [
     "Schatten",
     "Solution",
     "Steepest",
+    "VariationNorm",
     "__version__",
     "ccnn",
     "circular_conv",
@@ -110,6 +116,8 @@ _HOMES = {
     "_optimizers": ("GD", "Adam", "Optimizer", "Steepest"),
     "_problem.own_loss": ("Loss",),
     "networks": (
+        "MLP",
+        "ConvNet",
         "Convolutional",
         "Diagonal",
         "FullyConnected",
@@ -125,6 +133,7 @@ _HOMES = {
         "Lp",
         "Schatten",
         "Solution",
+        "VariationNorm",
         "interpolate",
         "max_margin",
         "regularization_path",

@@ -5,7 +5,7 @@ from typing import Any
 from ibfast._comparison import restore_comparison
 from ibfast._util import storage
 from ibfast.langevin import Chains, HittingTimes, Minimum
-from ibfast.networks import Model, checked_network
+from ibfast.networks import Model
 from ibfast.solvers import Solution
 from ibfast.training import restore_run
 
@@ -30,7 +30,7 @@ def load(path: storage.PathLike, *, net: Model | None = None) -> Any:
         if kind in _PLAIN:
             return _PLAIN[kind](**fields)
         if kind == "Comparison":
-            return restore_comparison(fields, None if net is None else checked_network(net))
+            return restore_comparison(fields, net)
         if kind == "CCNNClassifier":
             from ibfast.ccnn import restore_classifier  # scikit-learn loads slowly
 

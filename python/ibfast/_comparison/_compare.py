@@ -5,16 +5,20 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from ibfast._comparison._descended import compare_settled, compare_weights
 from ibfast._comparison._result import Comparison, distances
-from ibfast._comparison._theory import Theory, theory_of
+from ibfast._comparison._theory import Theory, theory_of, theory_of_weights
 from ibfast._flow import flow
+from ibfast._problem.criterion import is_for_classes
 from ibfast._problem.labels import value_targets
 from ibfast._util import checks
-from ibfast.networks import Layered, Network, bind, checked_network, weight_stationarity
+from ibfast.networks import MLP, Layered, Model, Network, bind, checked_model
 from ibfast.solvers import (
     Certificate,
     Penalty,
     Problem,
+    TwoLayers,
+    VariationNorm,
     best_fits,
     certify,
     least_penalty,
@@ -22,36 +26,40 @@ from ibfast.solvers import (
     solve,
     solving,
 )
-from ibfast.training import Run
+from ibfast.training import Run, train
 
 
 def compare(
-    net: Network,
+    net: Model,
     X: ArrayLike,
     y: ArrayLike,
     *,
     run: Run | None = None,
-    penalty: Penalty | None = None,
+    penalty: Penalty | VariationNorm | None = None,
     **flow_options: Any,
 ) -> Comparison:
     """Take a network to its limit, solve for the limit that the theory predicts, and compare.
 
-    The flow never sees the solver's answer, so their agreement is evidence.
+    A linear network takes the flow, which never sees the solver's answer, so their agreement is
+    evidence. Any other model takes steps. For two ReLU layers with one output, a convex program then
+    settles the run on a stationary point, and bounds the global optimum where that is in reach. For
+    the others, the certificate is the run's own.
 
     Parameters
     ----------
-    net : Network
+    net : Model
+        It needs a `degree`.
     X : array_like, shape (N, D) or (N, H, W)
     y : array_like, shape (N,)
     run : Run, optional
-        A run of `net` on this data, to judge in place of a new flow.
+        A run of `net` on this data, to judge in place of a new one.
     penalty : Lp, FourierLp, KernelNorm, Schatten or Hyperbolic, optional
         What to judge the predictor by. By default it is the one that the network and the run's
         optimiser minimise together: ``net.penalty`` for gradient descent, and at depth 1, ``Lp(p)``
         for ``Steepest(p)`` and ``Lp(inf)`` for ``Adam(eps=0)``. Where no theorem names one, the
         verdict says so.
     **flow_options
-        For `flow`. Beside `run`, only `tol` and `threads` apply.
+        For `flow` or, if `net` is not linear, for `train`, with `tol` too. Beside `run`, only `tol` and `threads` apply.
 
     Returns
     -------
@@ -69,15 +77,16 @@ def compare(
     >>> result.converged, result.margin_gap < 1e-6
     (True, True)
     """
-    net, tol = checked_network(net), checks.tolerance(flow_options.get("tol", 1e-6))
-    if not isinstance(penalty, Penalty | None):
-        raise TypeError(f"penalty is {penalty!r:.60}; expected one such as ib.Lp(1)")
-    if run is None:
-        run = flow(net, X, y, **flow_options)
-    else:
+    net, tol = checked_model(net), checks.tolerance(flow_options.get("tol", 1e-6))
+    if run is not None:
         _check_run(
             net, checks.instance("run", run, Run, "what train or flow returns"), flow_options
         )
+    if not isinstance(net, Network):
+        return _descend(net, checks.examples(X), y, run, penalty, tol, flow_options)
+    if not isinstance(penalty, Penalty | None):
+        raise TypeError(f"penalty is {penalty!r:.60}; expected one such as ib.Lp(1)")
+    run = run or flow(net, X, y, **flow_options)
     examples = checks.examples(X, shape=run.predictor.shape[net._outputs > 1 :])
     bind(net, examples, run.weights)  # refuses a subclass that is not linear after all
     theory = theory_of(run, examples.shape[1:])
@@ -89,6 +98,31 @@ def compare(
         if run.classes is None:
             return _compare_fit(run, examples, y, theory, tol, insist=penalty is not None)
         return _compare_margin(run, examples, y, theory, tol, flow_options.get("threads"))
+
+
+def _descend(
+    net: Model,
+    X: NDArray[Any],
+    y: ArrayLike,
+    run: Run | None,
+    penalty: object,
+    tol: float,
+    options: dict[str, Any],
+) -> Comparison:
+    own = net.penalty(X.shape[1:]) if isinstance(net, MLP) else None
+    if penalty not in (None, own):
+        raise ValueError(f"penalty is {penalty!r:.60}; for {net!r}, expected {own!r}")
+    classifies = run.classes is not None if run else is_for_classes(options.get("loss", "logistic"))
+    if net.degree is None or not classifies:
+        raise ValueError(
+            f"{net!r} is not linear, so compare needs classes and a degree. Use ib.train, and for the "
+            "cheapest exact fit by two ReLU layers, ib.interpolate with ib.VariationNorm"
+        )
+    problem = own and TwoLayers.separating(X, y, own)
+    run = run or train(net, X, y, **{key: value for key, value in options.items() if key != "tol"})
+    if problem:
+        return compare_settled(run, X, y, problem, tol)
+    return compare_weights(run, X, y, theory_of_weights(run), tol)
 
 
 def _has_intercept(run: Run) -> bool:
@@ -104,9 +138,7 @@ def _compare_margin(
     run: Run, X: NDArray[Any], y: ArrayLike, theory: Theory, tol: float, threads: int | None
 ) -> Comparison:
     if (penalty := theory.penalty) is None:
-        certificate = weight_stationarity(run.net, run.weights, X, y)
-        converged = run.converged and certificate.residual <= tol
-        return Comparison(run, None, certificate, None, None, converged, "", *theory[1:])
+        return compare_weights(run, X, y, theory, tol)
     problem = Problem(X, y, penalty, threads, run.net._outputs, _has_intercept(run))
     trained = problem.coordinates("run.predictor", run.predictor, run.intercept)
     solution = solve(problem, _solver_tolerance(tol), trained)
@@ -150,7 +182,7 @@ def _compare_fit(
     return Comparison(run, solution, certificate, distance, None, shown, repr(penalty), *theory[1:])
 
 
-def _check_run(net: Network, run: Run, options: dict[str, Any]) -> None:
+def _check_run(net: Model, run: Run, options: dict[str, Any]) -> None:
     if unused := sorted(options.keys() - {"tol", "threads"}):
         raise TypeError(f"{', '.join(unused)} would not apply, since run is given")
     # A user's subclass may not define equality.

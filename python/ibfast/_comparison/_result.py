@@ -11,7 +11,7 @@ from ibfast._problem.vectors import unit
 from ibfast._util import storage
 from ibfast._util.checks import Floats
 from ibfast._util.formats import fields_of
-from ibfast.networks import Network
+from ibfast.networks import Model
 from ibfast.solvers import Certificate, Solution
 from ibfast.training import Run, restore_run, stored_run
 
@@ -25,18 +25,21 @@ class Comparison:
     run : Run
     solution : Solution or None
         The least penalty or, for p < 1, the stationary point that the solver reaches from the run.
-        It is None where there is no penalty, and so are `distance` and `margin_gap`.
+        For two ReLU layers it is the network on which the run settles, with the global `lower_bound`
+        if one is in reach. It is None where there is no penalty, and so are `distance` and `margin_gap`.
     certificate : Certificate
-        About the run: of its predictor, or of its weights where there is no penalty. Under the
+        About the run: of its predictor, or of its weights where there is no penalty. For two ReLU
+        layers it is about the solution's weights. Under the
         squared loss, its residual is the relative distance to a best fit, or the relative error of
         the penalty if the verdict names one and that is larger.
     distance : float or None
-        Between the two unit directions. It means little if the minimiser is not unique.
+        Between the two unit directions or, for two ReLU layers, unit vectors of outputs.
+        It means little if the minimiser is not unique.
     margin_gap : float or None
         1 less the run's margin over the solution's, each divided by its penalty. The squared loss
         has none.
     history : dict of ndarray
-        The run's, and `distance` if there is a solution.
+        The run's, and `distance` if the solution has a predictor.
     converged : bool
         Whether the printed claim is shown: the run and the solver met their targets, and the
         certificate is within `tol`.
@@ -55,7 +58,7 @@ class Comparison:
     @property
     def history(self) -> dict[str, NDArray[Any]]:
         history = self.run.history
-        if self.solution is None:
+        if self.solution is None or self.solution.predictor is None:
             return dict(history)
         return history | {"distance": distances(history["direction"], self.solution.predictor)}
 
@@ -73,6 +76,8 @@ class Comparison:
         return f"Comparison({self.run.net!r}, residual={residual:.3g}, converged={self.converged})"
 
     def __str__(self) -> str:
+        if self.solution is not None and self.solution.weights is not None:
+            return self._of_settled(self.solution.value, len(self.solution.weights[1]))
         residual, fits = f"{self.certificate.residual:.1e}", self.run.classes is None
         among = "among the best fits" if fits else "with all margins at least 1"
         if self.solution is None or not self._penalty:
@@ -99,6 +104,18 @@ class Comparison:
             lines = [f"Not shown: that {claim}.", self._cause(), self._remark]
         return "\n  ".join([f"{self.run.net!r}: {figures}", *filter(None, lines)])
 
+    def _of_settled(self, cost: float, neurons: int) -> str:
+        claim = f"the run settles on a stationary point of the least {self._penalty}"
+        lines = [
+            f"{self.run.net!r}: residual {self.certificate.residual:.1e}, cost {cost:.7g} with "
+            f"{neurons} neuron{'s' * (neurons > 1)}",
+            f"Shown: {claim}." if self.converged else f"Not shown: that {claim}.",
+            self._remark,
+            f"Not shown: that descent would end exactly there. The run's margin is "
+            f"{100 * (self.margin_gap or 0):.2g}% short of it, at a distance of {self.distance:.1e}.",
+        ]
+        return "\n  ".join(lines)
+
     def _cause(self) -> str:
         if self.run.classes is not None and self.certificate.residual == math.inf:
             return "The run does not separate the classes."
@@ -119,7 +136,7 @@ def distances(directions: Floats, predictor: Floats) -> Floats:
     return np.asarray(np.linalg.norm(gaps, axis=1))
 
 
-def restore_comparison(fields: storage.Fields, net: Network | None) -> Comparison:
+def restore_comparison(fields: storage.Fields, net: Model | None) -> Comparison:
     parts: storage.Fields = {
         "run": restore_run(fields["run"], net),
         "solution": fields["solution"] and Solution(**fields["solution"]),

@@ -27,19 +27,9 @@ def theory_of(run: Run, shape: Shape) -> Theory:
         penalty = run.net._fit_penalty(run._scale)
     if recipe is None:
         return Theory(penalty)
-    if run._loss in ("hinge", "own"):
-        return Theory(penalty, False, "The theory needs a loss that falls exponentially.")
-    if run._label_noise:
-        return Theory(penalty, False, "Label noise keeps a run from settling on any limit.")
-    if recipe.settings.get("weight_decay"):
-        return Theory(penalty, False, "Weight decay ends a run at a finite norm, before any limit.")
-    if fits:
-        return Theory(penalty, False, "Steps may need longer, and can end at another best fit.")
-    order, remark = _geometry(recipe)
+    order, remark = _order(run, recipe)
     if order is None:
-        return Theory(penalty, False, "No theorem names this optimiser's limit.")
-    if run._weighted:
-        remark = f"{remark} Any example of weight 0 counts here, unless you leave it out.".strip()
+        return Theory(penalty, False, remark)
     if order == 2:
         return Theory(penalty, True, remark)
     if run.net.degree == 1:
@@ -52,6 +42,34 @@ def theory_of(run: Run, shape: Shape) -> Theory:
         f"This optimiser works in the {order:g}-norm of the weights, and beyond one layer no "
         "theorem names its predictor.",
     )
+
+
+def theory_of_weights(run: Run) -> Theory:
+    """For a model that has no predictor: whether it tends to a stationary point in the 2-norm."""
+    order, remark = (2, "") if run._optimizer is None else _order(run, run._optimizer)
+    if order not in (None, 2):
+        remark = (
+            f"This optimiser works in the {order:g}-norm of the weights, so that is a yardstick."
+        )
+    return Theory(None, order == 2, remark)
+
+
+def _order(run: Run, recipe: Recipe) -> tuple[float | None, str]:
+    """The norm in which the run tends to a widest margin, with the conditions; or why none."""
+    if run._loss in ("hinge", "own"):
+        return None, "The theory needs a loss that falls exponentially."
+    if run._label_noise:
+        return None, "Label noise keeps a run from settling on any limit."
+    if recipe.settings.get("weight_decay"):
+        return None, "Weight decay ends a run at a finite norm, before any limit."
+    if run.classes is None:
+        return None, "Steps may need longer, and can end at another best fit."
+    order, remark = _geometry(recipe)
+    if order is None:
+        return None, "No theorem names this optimiser's limit."
+    if run._weighted:
+        remark = f"{remark} Any example of weight 0 counts here, unless you leave it out.".strip()
+    return order, remark
 
 
 def _geometry(recipe: Recipe) -> tuple[float | None, str]:

@@ -39,6 +39,8 @@ def explain(
     causes = [one.text for one in sorted(suspects, reverse=True) if one.severity >= least]
     if any(not layer.all() for layer in start):
         causes.append("some weights start at zero and may never leave it, so try a random init")
+    if not causes and run.classes is not None and not run.margin > 0:
+        causes.append("it does not separate the classes, and perhaps this network cannot")
     if not causes and run.classes is None:
         causes.append("the network may be too narrow to reach one, so widen it or give a time")
     causes = causes or ["rounding errors hide any further progress; another seed may avoid that"]

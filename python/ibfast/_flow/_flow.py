@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from ibfast._flow._job import Job
 from ibfast._flow._limit import to_fit, to_limit
 from ibfast._flow._observer import Observer
+from ibfast._flow._outputs import linearised, restored
 from ibfast._flow._target import to_target
 from ibfast._problem.coupled import LOSSES, loss_of
 from ibfast._problem.rows import encoded, rows_of
@@ -15,13 +16,13 @@ from ibfast._util import checks
 from ibfast._util.blas import serial_blas
 from ibfast._util.progress import Progress
 from ibfast._util.threads import resolve_threads
-from ibfast.networks import LinearForm, Network, checked_network
+from ibfast.networks import LinearForm, Model, checked_model
 from ibfast.solvers import separate
 from ibfast.training import Init, Probes, Run, checked_keep, pose
 
 
 def flow(
-    net: Network,
+    net: Model,
     X: ArrayLike,
     y: ArrayLike,
     *,
@@ -45,7 +46,9 @@ def flow(
 
     Parameters
     ----------
-    net : Network
+    net : Model
+        One that is not linear must be smooth, and have at most 4,096 weights and as many outputs on
+        `X`. Without a `degree`, it needs a `time`, a `log_loss` or the squared loss.
     loss : {"exponential", "logistic", "squared"}
     X, y, seed, keep, test, threads, progress
         As for `train`.
@@ -83,26 +86,34 @@ def flow(
     time = None if time is None else checks.nonnegative("time", time)
     level = None if log_loss is None else checks.finite("log_loss", log_loss)
     tol, records = checks.tolerance(tol), checks.integer("records", records, least=0)
-    kept, threads = checked_keep(keep), resolve_threads(threads)
-    net, loss = checked_network(net), checks.one_of("loss", loss, LOSSES)
+    kept, threads = checked_keep(keep, checked_model(net)), resolve_threads(threads)
+    loss = checks.one_of("loss", loss, LOSSES)
     holds_weights = test is not None or bool(kept & {"weights", "sharpness"})
     with Progress(progress, "flow", None) as bar:
-        problem = pose(net, X, y, loss, init, seed, copies=24 + 3 * records * holds_weights)
-        form, targets, examples = problem.form, problem.targets, checks.examples(X)
+        given = pose(net, X, y, loss, init, seed, copies=24 + 3 * records * holds_weights)
+        probes, linear = Probes(given, test, kept, threads), given.form.linear
+        problem, examples = (given, checks.examples(X)) if linear else linearised(given)
+        form, targets = problem.form, problem.targets
         assert isinstance(form, LinearForm)
-        probes = Probes(problem, test, kept, threads)
         if "sharpness" in kept:  # it reads the problem's inputs, which rows would rescale
             rows = encoded(examples, form.basis, targets, threads)
         else:
             rows = rows_of(problem.inputs, form.basis, targets, threads)
         observer = Observer(problem, form, rows, loss_of(loss, targets), records, kept, probes, bar)
-        job = Job(problem, form, examples, rows, observer, tol)
+        job = Job(problem, form, examples, rows, observer, tol, given.form.degree is not None)
         # A step that is too long may overflow. It is then refused, like any other that fails.
         with serial_blas(), np.errstate(all="ignore"):
-            if time is not None or level is not None:
-                return to_target(job, time, level)
-            if loss == "squared":
-                return to_fit(job)
-            # Without a separator there is no limit direction.
-            separate(examples, targets, threads, form.basis.has_intercept)
-            return to_limit(job)
+            run = _follow(job, time, level, threads)
+            return run if linear else restored(given, run)
+
+
+def _follow(job: Job, time: float | None, level: float | None, threads: int) -> Run:
+    if time is not None or level is not None:
+        return to_target(job, time, level)
+    if job.problem.targets.classes is None:
+        return to_fit(job)
+    if not job.homogeneous:
+        raise ValueError("net.degree is None, so it has no limit direction; give time or log_loss")
+    # Without a separator there is no limit direction either.
+    separate(job.examples, job.problem.targets, threads, job.form.basis.has_intercept)
+    return to_limit(job)

@@ -34,6 +34,7 @@ class Job:
     rows: Rows
     observer: Observer
     tol: float
+    homogeneous: bool  # else the margin cannot be held at a cap
 
     def trajectory(self, tol: float, coarsest: float, entrywise: bool, cap: float) -> Trajectory:
         return Trajectory(

@@ -28,7 +28,7 @@ def to_target(job: Job, time: float | None, level: float | None) -> Run:
         targets["time"] = lambda now: max(observer.log_time(now) - log_time, -_HUGE) if time else 0
     if level is not None:
         targets["log_loss"] = lambda now: math.asinh(level - observer.log_loss(now))
-    cap = margin_cap(tol / 100) if time is None else math.inf
+    cap = margin_cap(tol / 100) if time is None and job.homogeneous else math.inf
     path = job.trajectory(job.step_error, job.step_error, True, cap)
     reason = ""
     while not (reached := [name for name, target in targets.items() if target(path.now) >= 0]):

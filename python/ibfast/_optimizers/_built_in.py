@@ -57,6 +57,11 @@ class BuiltIn(Optimizer):
     def _native(self) -> Native: ...
 
     @property
+    def _in_changing_basis(self) -> bool:
+        """Whether its memory also holds nothing that a change of the weights would spoil."""
+        return False
+
+    @property
     def _title(self) -> str:
         """For figures."""
         return type(self).__name__

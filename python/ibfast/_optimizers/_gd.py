@@ -69,6 +69,10 @@ class GD(BuiltIn):
         return Native("gradient descent", settings, memory=velocity if self.momentum else None)
 
     @property
+    def _in_changing_basis(self) -> bool:
+        return not self.momentum
+
+    @property
     def _title(self) -> str:
         if self.step_size is None:
             return "descent"

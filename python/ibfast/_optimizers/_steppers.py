@@ -21,7 +21,7 @@ class Stepper(abc.ABC):
     title: str  # for figures
     batch_size: int | None
     step_size: Schedule | None = 1.0  # None if the rule chooses its steps from the loss
-    in_any_basis, entrywise = False, True  # as in `BuiltIn`
+    in_any_basis, in_changing_basis, entrywise = False, False, True  # as in `BuiltIn`
     rule: Hashable = None  # if it is native, all that it is but its step size
 
     @abc.abstractmethod
@@ -46,6 +46,7 @@ class _Native(Stepper):
         self._rule, self.recipe, self.title = rule, rule._recipe, rule._title
         self.batch_size, self.step_size = rule.batch_size, rule.step_size
         self.in_any_basis, self.entrywise = rule._in_any_basis, rule._entrywise
+        self.in_changing_basis = rule._in_changing_basis
         name, settings, _ = rule._native
         self.rule = name, rule.batch_size, *settings.values()
 

@@ -32,9 +32,13 @@ def name_of(loss: str | Loss) -> str:
     return loss if isinstance(loss, str) else "own"
 
 
+def is_for_classes(loss: object) -> bool:
+    checked = checked_loss(loss)
+    return checked.classifies if isinstance(checked, Loss) else CLASSIFIES[checked]
+
+
 def targets_for(loss: str | Loss, y: ArrayLike, count: int, outputs: int) -> Targets:
-    classifies = loss.classifies if isinstance(loss, Loss) else CLASSIFIES[loss]
-    return (class_targets if classifies else value_targets)(y, count, outputs)
+    return (class_targets if is_for_classes(loss) else value_targets)(y, count, outputs)
 
 
 @dataclasses.dataclass(frozen=True)

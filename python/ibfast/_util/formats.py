@@ -27,6 +27,7 @@ SCHEMAS = {
         "converged",
         "dual_tail",
         "intercept",
+        "weights",
     ),
     "Certificate": ("residual", "dual"),
     "Comparison": (

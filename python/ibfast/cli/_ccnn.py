@@ -66,7 +66,7 @@ def _fit(options: argparse.Namespace, data: Data) -> tuple["CCNNClassifier", Fig
     }
 
 
-def _draw(options: argparse.Namespace, model: "CCNNClassifier", path: Path) -> None:
+def _draw(options: argparse.Namespace, data: Data, model: "CCNNClassifier", path: Path) -> None:
     from ibfast.plot import write_filters
 
     write_filters(path, model)

@@ -9,7 +9,7 @@ from ibfast._optimizers import GD
 from ibfast.cli import _options
 from ibfast.cli._data import Data
 from ibfast.cli._report import comparison_figures, print_table, run_figures
-from ibfast.networks import Convolutional, FullyConnected
+from ibfast.networks import MLP, Convolutional, FullyConnected
 from ibfast.training import train
 
 _NETWORKS = {
@@ -23,7 +23,7 @@ _SEED = 1
 
 
 def register(commands: _options.Commands) -> None:
-    parser = commands.add_parser("demo", help="take four networks to their limit on real images")
+    parser = commands.add_parser("demo", help="take five networks to their limit on real images")
     parser.add_argument(
         "--out", type=Path, default="ibfast-out", metavar="DIR", help="(default ibfast-out)"
     )
@@ -59,7 +59,10 @@ def run(options: argparse.Namespace) -> None:
         for net in _NETWORKS.values()
     ]
     titled = {f"{name}\n{rows[name]['frequencies']} frequencies": limits[name] for name in limits}
-    write_predictors(options.out / "demo.png", titled, descents)
+    relu = compare(MLP(2, width=32), data.X, data.y, seed=_SEED)
+    neurons = comparison_figures(relu, data).get("neurons", 32)
+    titled[f"two ReLU layers\n{neurons} neurons"] = relu
+    write_predictors(options.out / "demo.png", titled, [*descents, []])
     print(f"Predictors, spectra and convergence: {options.out / 'demo.png'}")
-    for result in limits.values():
+    for result in titled.values():
         print(f"\n{result}")

@@ -9,17 +9,28 @@ from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias
 from ibfast._problem.criterion import CLASSIFIES
 from ibfast._util.checks import example_shape, integer
 from ibfast.cli._data import Data, require_two_classes
-from ibfast.networks import Convolutional, Diagonal, FullyConnected, Layered, Network
+from ibfast.networks import (
+    LEAKS,
+    MLP,
+    ConvNet,
+    Convolutional,
+    Diagonal,
+    FullyConnected,
+    Layered,
+    NonLinear,
+)
 
 if TYPE_CHECKING:
     Commands: TypeAlias = argparse._SubParsersAction[Any]
 else:
     Commands = Any
 
-_NETWORKS: dict[str, type[Layered]] = {
+_NETWORKS: dict[str, Any] = {
     "conv": Convolutional,
     "fc": FullyConnected,
     "diag": Diagonal,
+    "mlp": MLP,
+    "convnet": ConvNet,
 }
 
 
@@ -73,19 +84,33 @@ def add_data(parser: argparse.ArgumentParser) -> None:
 
 def add_network(parser: argparse.ArgumentParser, losses: Iterable[str] = CLASSIFIES) -> None:
     add = parser.add_argument
-    add("--net", choices=_NETWORKS, default="conv", help="the architecture (default conv)")
+    add(
+        "--net",
+        choices=_NETWORKS,
+        default="conv",
+        help="the architecture (default conv); mlp and convnet are not linear",
+    )
     add("--depth", type=count, default=2, metavar="L", help="the number of layers (default 2)")
     add("--loss", choices=tuple(losses), default="exponential")
     add("--init", type=float, default=0.1, metavar="SCALE", help="of the weights (default 0.1)")
     add = parser.add_argument_group("architecture").add_argument
     add("--intercept", action="store_true", default=None, help="add one, penalised like the rest")
     add("--kernel-size", type=count, metavar="K", help="conv: (default: the whole example)")
-    add("--channels", type=count, metavar="C", help="conv: of each hidden layer (default 1)")
+    add(
+        "--channels",
+        type=count,
+        metavar="C",
+        help="conv: of each hidden layer (default 1; convnet 8)",
+    )
     add("--channel-axis", type=int, metavar="AXIS", help="conv: of the input channels, 1 or -1")
     add("--padding", choices=("circular", "zeros"), help="conv: (default circular)")
-    add("--width", type=count, metavar="H", help="fc: of each hidden layer")
-    add("--outputs", type=count, metavar="K", help="conv and fc: one for each of K classes")
+    add("--width", type=count, metavar="H", help="fc and mlp: of each hidden layer")
+    add("--outputs", type=count, metavar="K", help="all but diag: one for each of K classes")
     add("--tied", action="store_true", default=None, help="diag: u**depth - v**depth")
+    add("--activation", choices=LEAKS, help="mlp and convnet: (default relu)")
+    add("--bias", action="store_true", default=None, help="mlp: in the first layer")
+    add("--pool", choices=("max", "average"), help="convnet, which also takes the options of conv")
+    add("--pool-size", type=count, metavar="P", help="convnet: (default 2)")
 
 
 def given(
@@ -98,19 +123,12 @@ def given(
     return found
 
 
-def network(options: argparse.Namespace, data: Data) -> Network:
-    names = (
-        "kernel_size",
-        "channels",
-        "channel_axis",
-        "padding",
-        "width",
-        "outputs",
-        "tied",
-        "intercept",
-    )
+def network(options: argparse.Namespace, data: Data) -> Layered | NonLinear:
+    names = {field.name for kind in _NETWORKS.values() for field in dataclasses.fields(kind)}
     kind = _NETWORKS[options.net]
-    net = kind(options.depth, **given(options, names, kind, f"--net {options.net}"))
+    if kind is ConvNet and options.depth == 2:
+        names.remove("depth")
+    net: Layered | NonLinear = kind(**given(options, names, kind, f"--net {options.net}"))
     if CLASSIFIES[options.loss] and net._outputs == 1:
         require_two_classes(data)
     net._layer_shapes(example_shape("the examples' shape", data.X.shape[1:]))

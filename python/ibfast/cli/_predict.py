@@ -89,7 +89,7 @@ def _model(path: Path) -> tuple[Any, Shape]:
         return model, model._example
     if model.classes is None and model.net._outputs > 1:
         raise ValueError(f"{path} fits several targets, which only ib.load(...).predict returns")
-    return model, model.predictor.shape[model.net._outputs > 1 :]
+    return model, model._shape or model.predictor.shape[model.net._outputs > 1 :]
 
 
 def _csv(rows: NDArray[np.intp], labels: NDArray[Any]) -> str:

@@ -46,7 +46,8 @@ def accuracies(model: Any, data: Data) -> Figures:
 
 
 def run_figures(run: Run, data: Data) -> Figures:
-    planes = run.net._planes(run.direction)
+    net, linear = run.net, run.predictor is not None
+    planes = net._planes(run.direction) if linear else net._first_layer(run.weights, run._shape)
     moduli = np.linalg.norm(np.fft.fftn(planes, axes=range(1, planes.ndim)), axis=0)
     return {
         "examples": len(data.X),
@@ -55,7 +56,7 @@ def run_figures(run: Run, data: Data) -> Figures:
         "margin": run.margin,
         **(
             {"fitted_intercept": run.intercept}
-            if run.net.intercept and run.net._outputs == 1
+            if linear and net.intercept and net._outputs == 1
             else {}
         ),
         **accuracies(run, data),
@@ -71,6 +72,7 @@ def comparison_figures(comparison: Comparison, data: Data) -> Figures:
     return run_figures(comparison.run, data) | {
         "value": solution and solution.value,
         "lower_bound": solution and solution.lower_bound,
+        **({"neurons": len(solution.weights[1])} if solution and solution.weights else {}),
         "distance": comparison.distance,
         "margin_gap": comparison.margin_gap,
         "residual": comparison.certificate.residual,

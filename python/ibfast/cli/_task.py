@@ -19,7 +19,7 @@ class Task:
     add_options: Callable[[argparse.ArgumentParser], None]
     check: Callable[[argparse.Namespace, _data.Data], object]  # raises for what cannot work
     fit: Callable[[argparse.Namespace, _data.Data], tuple[Any, Figures]]
-    draw: Callable[[argparse.Namespace, Any, Path], None]
+    draw: Callable[[argparse.Namespace, _data.Data, Any, Path], None]
     explains: bool = False  # whether the result has more to say when printed
 
     def register(self, commands: _options.Commands) -> None:
@@ -39,7 +39,7 @@ class Task:
             result.save(model)
             if data.columns:
                 storage.amend(model, {"data": {"columns": data.columns, "label": options.label}})
-            self.draw(options, result, figure)
+            self.draw(options, data, result, figure)
             figures |= {self.saved_as: str(model), "figure": str(figure)}
         print_figures(figures, options.json)
         if self.explains and not options.json:

@@ -138,10 +138,14 @@ def _write_history(path: str, run: Run) -> None:
         file.write("".join(",".join(map(str, row)) + "\n" for row in rows).encode())
 
 
-def _draw(options: argparse.Namespace, result: Run, path: Path) -> None:
+def _draw(options: argparse.Namespace, data: Data, result: Run, path: Path) -> None:
     from ibfast.plot import write_predictors
 
-    write_predictors(path, {f"{options.net}, depth {options.depth}": result})
+    write_predictors(
+        path,
+        {f"{options.net}, depth {options.depth}": result},
+        data=None if result.classes is None and result.net._outputs > 1 else (data.X, data.y),
+    )
 
 
-TASK = Task("train", "train a linear network", "run", _add_options, _check, _fit, _draw)
+TASK = Task("train", "train a network", "run", _add_options, _check, _fit, _draw)

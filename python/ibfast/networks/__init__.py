@@ -2,6 +2,7 @@
 
 from ibfast.networks._binding import bind, checked_model, checked_network
 from ibfast.networks._callbacks import outputs_of
+from ibfast.networks._convnet import ConvNet
 from ibfast.networks._convolutional import Convolutional
 from ibfast.networks._curvature import Curvature
 from ibfast.networks._diagonal import Diagonal
@@ -9,10 +10,15 @@ from ibfast.networks._form import Form, Layers, LinearForm, layer_arrays
 from ibfast.networks._fully_connected import FullyConnected
 from ibfast.networks._interface import Model, Weights
 from ibfast.networks._layered import Layered
+from ibfast.networks._mlp import MLP
 from ibfast.networks._network import Network, planes_of, scores
+from ibfast.networks._nonlinear import LEAKS, NonLinear, NonLinearForm
 from ibfast.networks._stationarity import weight_stationarity
 
 __all__ = [
+    "LEAKS",
+    "MLP",
+    "ConvNet",
     "Convolutional",
     "Curvature",
     "Diagonal",
@@ -23,6 +29,8 @@ __all__ = [
     "LinearForm",
     "Model",
     "Network",
+    "NonLinear",
+    "NonLinearForm",
     "Weights",
     "bind",
     "checked_model",
@@ -34,4 +42,6 @@ __all__ = [
     "weight_stationarity",
 ]
 
-BUILT_IN = {kind.__name__: kind for kind in (Convolutional, Diagonal, FullyConnected)}
+BUILT_IN: dict[str, type[Model]] = {
+    kind.__name__: kind for kind in (Convolutional, Diagonal, FullyConnected, MLP, ConvNet)
+}

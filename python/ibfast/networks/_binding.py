@@ -10,6 +10,7 @@ from ibfast.networks._form import Form
 from ibfast.networks._interface import Model, Weights
 from ibfast.networks._layered import Layered
 from ibfast.networks._network import Network
+from ibfast.networks._nonlinear import NonLinear
 from ibfast.networks._verify import require_linear, verify
 
 
@@ -27,7 +28,7 @@ def checked_network(net: object) -> Network:
     if not isinstance(model := checked_model(net), Network):
         raise TypeError(
             f"net is {net!r:.60}, which is not linear; expected an ib.Network. For any model, use "
-            "ib.train and ib.weight_stationarity"
+            "ib.train and ib.compare"
         )
     return model
 
@@ -38,12 +39,13 @@ def bind(
     layers: Weights,
     *,
     plainly: bool = False,
+    adaptive: bool = False,
     checked: bool = True,
 ) -> Form:
     """The form of `net`, for such examples and for weights shaped like `layers`.
 
-    With `plainly` the flat weights are the layers' own entries, laid end to end. If `checked`, a
-    user's own code is tried out near those weights.
+    With `plainly` the flat weights are the layers' own entries, laid end to end. If `adaptive`, they
+    may depend on the examples. If `checked`, a user's own code is tried out near those weights.
     """
     shape, shapes = examples.shape[1:], [layer.shape for layer in layers]
     form: Form
@@ -52,6 +54,12 @@ def bind(
         if checked and type(net).forward is not Network.forward and shapes == form.shapes:
             require_linear(net, examples[sample_of(len(examples))], layers)
         return form
+    kind = type(net)
+    if isinstance(net, NonLinear) and (kind.forward, kind.gradient) == (
+        NonLinear.forward,
+        NonLinear.gradient,
+    ):
+        return net._form(shape, layers, examples if adaptive else None)
     sample = examples[sample_of(len(examples))]
     if isinstance(net, Network):
         form = OwnNetworkForm(net, shape, shapes)

@@ -16,7 +16,7 @@ from ibfast._util.checks import Floats, Shape
 from ibfast.networks._curvature import Curvature, GaussNewton
 from ibfast.networks._form import LinearForm
 from ibfast.networks._interface import Weights
-from ibfast.networks._layered import Layered
+from ibfast.networks._layered import Layered, checked_width
 from ibfast.solvers import Lp, Penalty, Schatten, singular
 
 
@@ -53,16 +53,8 @@ class FullyConnected(Layered):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        width = self.width
-        if isinstance(width, Sequence | np.ndarray) and not isinstance(width, str):
-            width = tuple(checks.integer("width", size, least=1) for size in width)
-            if len(width) != self.depth - 1:
-                raise ValueError(
-                    f"width is {width}; expected {self.depth - 1} sizes, one per hidden layer"
-                )
-        elif width is not None:
-            width = checks.integer("width", width, least=1)
-        object.__setattr__(self, "width", width)
+        if self.width is not None:
+            object.__setattr__(self, "width", checked_width(self.width, self.depth))
         object.__setattr__(self, "outputs", checks.integer("outputs", self.outputs, least=1))
 
     def penalty(self, shape: Shape | int) -> Penalty | None:

@@ -4,6 +4,7 @@ import abc
 import dataclasses
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -19,25 +20,51 @@ from ibfast.networks._network import Network
 _DEEPEST = 512
 
 
+def checked_depth(depth: int) -> int:
+    if (depth := checks.integer("depth", depth, least=1)) > _DEEPEST:
+        raise ValueError(f"depth is {depth}; expected at most {_DEEPEST}")
+    return depth
+
+
+def checked_width(width: Any, depth: int) -> int | Shape:
+    """That of every hidden layer, or of each."""
+    if isinstance(width, str) or not isinstance(width, Sequence | np.ndarray):
+        return checks.integer("width", width, least=1)
+    widths = tuple(checks.integer("width", size, least=1) for size in width)
+    if len(widths) != depth - 1:
+        raise ValueError(f"width is {widths}; expected {depth - 1} sizes, one per hidden layer")
+    return widths
+
+
+def random_layers(shapes: list[Shape], scale: float, seed: int) -> Weights:
+    checks.require_memory("the network", sum(map(math.prod, shapes)))
+    scale = checks.positive("scale", scale)
+    random = np.random.default_rng(checks.integer("seed", seed, least=0))
+    return [random.normal(0, scale, layer) for layer in shapes]
+
+
+def described(net: Any) -> str:
+    """A dataclass, with its depth and what differs from the defaults."""
+    given = [
+        f"{field.name}={getattr(net, field.name)!r}"
+        for field in dataclasses.fields(net)
+        if field.name == "depth" or getattr(net, field.name) != field.default
+    ]
+    return f"{type(net).__name__}({', '.join(given)})"
+
+
 @dataclasses.dataclass(frozen=True, repr=False)
 class Layered(Network):
     depth: int = 2
     intercept: bool = dataclasses.field(default=False, kw_only=True)
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "depth", checks.integer("depth", self.depth, least=1))
-        if self.depth > _DEEPEST:
-            raise ValueError(f"depth is {self.depth}; expected at most {_DEEPEST}")
+        object.__setattr__(self, "depth", checked_depth(self.depth))
         intercept = checks.one_of("intercept", self.intercept, (False, True))
         object.__setattr__(self, "intercept", bool(intercept))
 
     def __repr__(self) -> str:
-        given = [
-            f"{field.name}={getattr(self, field.name)!r}"
-            for field in dataclasses.fields(self)
-            if field.name == "depth" or getattr(self, field.name) != field.default
-        ]
-        return f"{type(self).__name__}({', '.join(given)})"
+        return described(self)
 
     # Whether an intercept is the product of weights of its own, in one more array after the layers.
     # The next four methods then know nothing of it.
@@ -79,10 +106,7 @@ class Layered(Network):
         shapes = self._layer_shapes(checks.example_shape("shape", shape))
         if self._extra_layer:
             shapes = [*shapes, (len(self._intercept_form().shapes), *self._stacked)]
-        checks.require_memory("the network", sum(map(math.prod, shapes)))
-        scale = checks.positive("scale", scale)
-        random = np.random.default_rng(checks.integer("seed", seed, least=0))
-        return [random.normal(0, scale, layer) for layer in shapes]
+        return random_layers(shapes, scale, seed)
 
     def predictor(self, weights: Sequence[ArrayLike]) -> Floats:
         form, flat = self._bind(weights)

@@ -13,6 +13,7 @@ from ibfast._problem.vectors import length
 from ibfast._util.checks import Floats, require_memory
 from ibfast._util.threads import resolve_threads
 from ibfast.networks._form import Form, LinearForm
+from ibfast.networks._nonlinear import NonLinearForm
 
 _STEP = 1e-7  # of a difference, beside the weights: short, so that it crosses few kinks
 
@@ -49,6 +50,8 @@ class Margins(abc.ABC):
 def margins_of(form: Form, examples: NDArray[Any], targets: Targets) -> Margins:
     if isinstance(form, LinearForm):
         return _Linear(form, examples, targets)
+    if isinstance(form, NonLinearForm) and form.kinked:
+        return Kinked(form, examples, targets)
     return _General(form, examples, targets)
 
 
@@ -99,8 +102,7 @@ class _General(Margins):
         table = self._table(factors)
         if not len(heavy := np.flatnonzero(table.any(axis=1))):
             return np.zeros_like(weights)
-        slopes = self._signs * table + self._own * table.sum(axis=1, keepdims=True)
-        return self._model.apply(weights, heavy, slopes[heavy])
+        return self._model.apply(weights, heavy, self._slopes(heavy, table[heavy]))
 
     def images(self, weights: Floats, chosen: Indices) -> Floats:
         require_memory("the examples' gradients", 4 * len(chosen) * len(weights))
@@ -110,7 +112,28 @@ class _General(Margins):
     def by_example(self, values: Floats) -> Floats:
         return values if self._targets.labels is None else self._table(values)
 
+    def _slopes(self, examples: Indices, table: Floats) -> Floats:
+        """In those examples' outputs, from a row of factors for each."""
+        return self._signs[examples] * table + self._own[examples] * table.sum(
+            axis=1, keepdims=True
+        )
+
     def _table(self, values: Floats) -> Floats:
         table = np.zeros(self._own.shape)
         table[~self._own] = values
         return table
+
+
+class Kinked(_General):
+    def __init__(self, form: NonLinearForm, examples: NDArray[Any], targets: Targets) -> None:
+        super().__init__(form, examples, targets)
+        self._form, self._examples = form, examples
+
+    def subgradients(
+        self, weights: Floats, chosen: Indices, move: Floats, price: float
+    ) -> tuple[Floats, Floats]:
+        """One for each chosen margin, as `NonLinearForm` gives them."""
+        require_memory("the examples' gradients", 12 * len(chosen) * len(weights))
+        examples, outputs = (places[chosen] for places in np.nonzero(~self._own))
+        slopes = self._slopes(examples, np.eye(self._own.shape[1])[outputs])
+        return self._form.subgradients(weights, self._examples[examples], slopes, move, price)

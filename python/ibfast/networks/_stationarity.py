@@ -14,7 +14,8 @@ from ibfast._util.checks import Floats
 from ibfast.networks._binding import bind, checked_model
 from ibfast.networks._form import layer_arrays
 from ibfast.networks._interface import Model
-from ibfast.networks._margins import Margins, margins_of
+from ibfast.networks._kinks import with_subgradients
+from ibfast.networks._margins import Kinked, Margins, margins_of
 from ibfast.solvers import Certificate, fit_multipliers
 
 
@@ -26,9 +27,13 @@ def weight_stationarity(
     This holds for any homogeneous model, whether or not a penalty on its predictor is known.
     Scale the weights w to a smallest margin of 1, and let m be the margins. The residual is the
     least norm of ``(sum(a grad m) - w, sum(a (m - 1)) degree / |w|)`` over multipliers a >= 0,
-    divided by ``|w|``. Zero means stationary, which a saddle point is too. On a kink it takes the
-    model's own gradient, so the residual can be above zero at a point that another subgradient
-    would show to be stationary.
+    divided by ``|w|``. Zero means stationary, which a saddle point is too.
+
+    For `MLP` and `ConvNet`, a unit on its kink may take any slope between its two, and tied entries
+    of a pooling window may share it in any way. That also holds within 1e-4 of a kink or tie,
+    relative to the unit's range; the change that it would make to the margin is then added to
+    ``m - 1``. Your own model's gradient is taken as it is, so on a kink its residual can be above
+    zero at a stationary point.
 
     Parameters
     ----------
@@ -74,9 +79,14 @@ def _certify(margins: Margins, degree: float, weights: Floats) -> Certificate:
     if not values.min() > 0:
         return Certificate(math.inf, np.zeros(len(values)))
     weights = weights / values.min() ** (1 / degree)
-    return fit_multipliers(
+    unit_of_slack = degree / length(weights)
+    slacks = (values / values.min() - 1) * unit_of_slack
+    found = fit_multipliers(
         lambda chosen: margins.images(weights, chosen),
         lambda dual: margins.along(weights, weights - margins.pull(weights, dual)),
         margins.image_of_weights(weights),
-        (values / values.min() - 1) * degree / length(weights),
+        slacks,
     )
+    if isinstance(margins, Kinked):
+        return with_subgradients(margins, weights, slacks, unit_of_slack, found)
+    return found

@@ -3,6 +3,7 @@
 The names outside `__all__` are for the command line, and are not public.
 """
 
+from ibfast.plot._boundary import boundary
 from ibfast.plot._chains import chains
 from ibfast.plot._convergence import convergence
 from ibfast.plot._filters import filters
@@ -10,4 +11,4 @@ from ibfast.plot._pages import write_filters as write_filters
 from ibfast.plot._pages import write_predictors as write_predictors
 from ibfast.plot._predictors import predictor, spectrum
 
-__all__ = ["chains", "convergence", "filters", "predictor", "spectrum"]
+__all__ = ["boundary", "chains", "convergence", "filters", "predictor", "spectrum"]

@@ -1,11 +1,12 @@
 """How training approaches its limit."""
 
 from collections.abc import Iterable
+from typing import Any
 
 from matplotlib.axes import Axes
 
 from ibfast._comparison import Comparison, distances
-from ibfast._util.checks import instance
+from ibfast._util.checks import Floats, instance
 from ibfast.plot._axes import axes
 from ibfast.training import Run
 
@@ -13,7 +14,8 @@ from ibfast.training import Run
 def convergence(result: Comparison, *, runs: Iterable[Run] = (), ax: Axes | None = None) -> Axes:
     """Draw the distance to the predicted direction, against the growth of the weights.
 
-    That growth is the one measure of progress that steps of any kind and the flow share.
+    That growth is the one measure of progress that steps of any kind and the flow share. A model
+    that is not linear has no such direction, so its normalised margin is drawn.
 
     Parameters
     ----------
@@ -33,18 +35,40 @@ def convergence(result: Comparison, *, runs: Iterable[Run] = (), ax: Axes | None
     """
     result = instance("result", result, Comparison, "what ib.compare returns")
     others = [instance("an item of runs", run, Run, "a Run") for run in runs]
+    if result.run.predictor is None:
+        return _margins(result, others, axes(ax))
     goal, ax = (result.solution or result.run).predictor, axes(ax)
     for run in (result.run, *others):
         if run.predictor is None:
             raise ValueError(f"a run is of {run.net!r}, which has no linear predictor")
         if run.predictor.shape != goal.shape:
             raise ValueError(f"a run has shape {run.predictor.shape}; expected {goal.shape}")
-        label = "flow" if run._resume is None else run._resume["rule"]
-        growth = run.history["log_norm"] - run.history["log_norm"][0]
-        ax.plot(
-            growth, distances(run.history["direction"], goal), "o-", markevery=[-1], label=label
-        )
+        _draw(ax, run, distances(run.history["direction"], goal))
+    ax.set(ylabel="distance to the limit", yscale="log")
+    return _finished(ax, "lower left")
+
+
+def _margins(result: Comparison, others: list[Run], ax: Axes) -> Axes:
+    for run in (result.run, *others):
+        if "normalized_margin" not in run.history:
+            raise ValueError(f"a run is of {run.net!r}, which has no degree")
+        _draw(ax, run, run.history["normalized_margin"])
+    if solution := result.solution:
+        ax.axhline(0.5 / solution.value, color="k", linestyle="--", linewidth=1, label="settled")
+        if solution.lower_bound:
+            ax.axhline(0.5 / solution.lower_bound, color="k", linestyle=":", label="global bound")
+    ax.set(ylabel="normalised margin", ylim=(0, None))
+    return _finished(ax, "lower right")
+
+
+def _draw(ax: Axes, run: Run, values: Floats) -> None:
+    label = "flow" if run._resume is None else run._resume["rule"]
+    growth = run.history["log_norm"] - run.history["log_norm"][0]
+    ax.plot(growth, values, "o-", markevery=[-1], label=label)
+
+
+def _finished(ax: Axes, corner: Any) -> Axes:
     ax.set_xscale("symlog", linthresh=1, linscale=0.5)
-    ax.set(xlabel="log of the weights' growth", ylabel="distance to the limit", yscale="log")
-    ax.legend(fontsize="x-small", loc="lower left")
+    ax.set_xlabel("log of the weights' growth")
+    ax.legend(fontsize="x-small", loc=corner)
     return ax

@@ -7,6 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from ibfast._util.storage import PathLike, replacing
+from ibfast.plot._boundary import boundary
 from ibfast.plot._convergence import convergence
 from ibfast.plot._filters import filters
 from ibfast.plot._predictors import predictor, spectrum
@@ -14,26 +15,37 @@ from ibfast.training import Run
 
 
 def write_predictors(
-    path: PathLike, results: Mapping[str, Any], descents: Sequence[Sequence[Run]] = ()
+    path: PathLike,
+    results: Mapping[str, Any],
+    descents: Sequence[Sequence[Run]] = (),
+    data: tuple[Any, Any] | None = None,
 ) -> None:
     """One titled column per result: its predictor above its spectrum.
 
     Comparisons come with the descents to draw beside their flows, in a third row. Runs with test
-    curves show those there.
+    curves show those there. Given `data` with one or two features, the boundary is drawn in place
+    of the spectrum.
     """
     tested = all("test_loss" in getattr(result, "history", ()) for result in results.values())
     count = 3 if descents or tested else 2
     figure = Figure(figsize=(max(2.9 * len(results), 4.5), 2.8 * count), layout="constrained")
     grid = figure.subplots(count, len(results), squeeze=False)
     for i, (title, result) in enumerate(results.items()):
-        predictor(result, ax=grid[0, i]).set_title(title, fontsize=10)
-        spectrum(result, ax=grid[1, i])
+        if data and data[0].shape[1:] in ((1,), (2,)):
+            boundary(result, *data, ax=grid[0, i])
+            predictor(result, ax=grid[1, i])
+        else:
+            predictor(result, ax=grid[0, i])
+            spectrum(result, ax=grid[1, i])
+        grid[0, i].set_title(title, fontsize=10)
         if descents:
             convergence(result, runs=descents[i], ax=grid[2, i])
         elif tested:
             _test_curve(result, grid[2, i])
-    for ax in grid[:, 1:].flat:
-        ax.set_ylabel("")
+    for row in grid:
+        names = [ax.get_ylabel() for ax in row]
+        for ax, name, before in zip(row[1:], names[1:], names, strict=False):
+            ax.set_ylabel("" if name == before else name)
     _write(path, figure)
 
 

@@ -4,7 +4,7 @@ from ibfast.solvers._check import Checker
 from ibfast.solvers._geometry import Geometry, plain_basis
 from ibfast.solvers._interpolate import best_fits, interpolate, least_penalty
 from ibfast.solvers._max_margin import max_margin, solve
-from ibfast.solvers._methods.fit import fit_multipliers
+from ibfast.solvers._methods.fit import closest_combination, fit_multipliers
 from ibfast.solvers._methods.least_squares import LeastSquares
 from ibfast.solvers._path import regularization_path
 from ibfast.solvers._penalties.hyperbolic import Hyperbolic
@@ -18,9 +18,11 @@ from ibfast.solvers._penalties.kernel_norm import (
 from ibfast.solvers._penalties.penalty import Penalty, checked_penalty
 from ibfast.solvers._penalties.power import FourierLp, Lp
 from ibfast.solvers._penalties.schatten import Schatten, singular
+from ibfast.solvers._penalties.variation import VariationNorm
 from ibfast.solvers._problem import Problem, separate
 from ibfast.solvers._results import Certificate, Solution
 from ibfast.solvers._stationarity import certify, stationarity
+from ibfast.solvers._two_layers import TwoLayers
 from ibfast.solvers._verdict import solving
 
 __all__ = [
@@ -38,10 +40,13 @@ __all__ = [
     "Problem",
     "Schatten",
     "Solution",
+    "TwoLayers",
+    "VariationNorm",
     "best_fits",
     "certify",
     "checked_kernel_size",
     "checked_penalty",
+    "closest_combination",
     "fit_multipliers",
     "interpolate",
     "least_penalty",

@@ -15,17 +15,24 @@ from ibfast.solvers._check import Checker, misses
 from ibfast.solvers._geometry import Estimate, Family, plain_basis
 from ibfast.solvers._methods.least_squares import LeastSquares
 from ibfast.solvers._penalties.penalty import Homogeneous, Penalty
+from ibfast.solvers._penalties.variation import VariationNorm
 from ibfast.solvers._problem import checked_intercept
 from ibfast.solvers._results import Solution
 from ibfast.solvers._separation import NO_INTERCEPT
 from ibfast.solvers._sums import NEGLIGIBLE, dot
+from ibfast.solvers._two_layers import TwoLayers, refuse_intercept
 from ibfast.solvers._verdict import Judged, best_of, scaled_dual, solving, verdict, warn_missed
 
 _ROUNDED = 1e-2  # a relative miss below which rounded data are the likely cause
 
 
 def interpolate(
-    X: ArrayLike, y: ArrayLike, penalty: Penalty, *, tol: float = 1e-8, intercept: bool = False
+    X: ArrayLike,
+    y: ArrayLike,
+    penalty: Penalty | VariationNorm,
+    *,
+    tol: float = 1e-8,
+    intercept: bool = False,
 ) -> Solution:
     """Find the predictor of least penalty whose output on each example is its target.
 
@@ -34,7 +41,7 @@ def interpolate(
     X : array_like, shape (N, D) or (N, H, W)
     y : array_like, shape (N,)
         Real numbers, taken as they are.
-    penalty : Lp, FourierLp, KernelNorm or Hyperbolic
+    penalty : Lp, FourierLp, KernelNorm, Hyperbolic or VariationNorm
     tol : float
         The relative gap between `value` and `lower_bound`, and the relative miss of any target.
         For p < 1, the gap gives way to the relative error in the condition for a stationary point,
@@ -59,6 +66,10 @@ def interpolate(
     array([0., 2.])
     """
     tol, examples = checks.tolerance(tol), checks.examples(X)
+    if isinstance(penalty, VariationNorm):
+        refuse_intercept(intercept)
+        with solving():
+            return TwoLayers.fitting(examples, y, penalty, tol).solve(tol)
     wanted, intercept = real_targets(y, len(examples)), checked_intercept(intercept)
     plain = plain_basis(examples.shape[1:], 1, intercept)
     _check_penalty(penalty, plain)

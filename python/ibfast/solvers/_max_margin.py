@@ -16,10 +16,12 @@ from ibfast.solvers._methods.margins import widest
 from ibfast.solvers._methods.quasi import stationary_point
 from ibfast.solvers._methods.working_set import BATCH, first_within, lowest, solve_by_rows
 from ibfast.solvers._penalties.penalty import Penalty
+from ibfast.solvers._penalties.variation import VariationNorm
 from ibfast.solvers._problem import Problem
 from ibfast.solvers._results import Solution
 from ibfast.solvers._separation import separator
 from ibfast.solvers._sums import EPS
+from ibfast.solvers._two_layers import TwoLayers, refuse_intercept
 from ibfast.solvers._verdict import Judged, best_of, scaled_dual, solving, verdict, warn_missed
 
 # Margins exceed 1 by these shares of their terms and of themselves, so that they are at least 1 in
@@ -30,7 +32,7 @@ _ALLOWANCE, _EXCESS = 2 * EPS, 32 * EPS
 def max_margin(
     X: ArrayLike,
     y: ArrayLike,
-    penalty: Penalty,
+    penalty: Penalty | VariationNorm,
     *,
     tol: float = 1e-8,
     init: ArrayLike | None = None,
@@ -45,7 +47,7 @@ def max_margin(
         Signals or images.
     y : array_like, shape (N,)
         Labels: numbers, booleans or strings. The larger of two is +1.
-    penalty : Lp, FourierLp, KernelNorm or Schatten
+    penalty : Lp, FourierLp, KernelNorm, Schatten or VariationNorm
         `Schatten` and `Lp` take any number of classes. The predictor then has a row for each, and
         each example's class must beat every other by 1.
     tol : float
@@ -78,6 +80,10 @@ def max_margin(
     (array([1.]), -2.0)
     """
     tol = checks.tolerance(tol)
+    if isinstance(penalty, VariationNorm):
+        refuse_intercept(intercept)
+        with solving():
+            return TwoLayers.separating(checks.examples(X), y, penalty).solve(tol)
     problem = Problem(X, y, penalty, threads, intercept=intercept)
     with solving():
         return solve(problem, tol, None if init is None else problem.coordinates("init", init))

@@ -1,6 +1,7 @@
 """What solvers and checks return."""
 
 import dataclasses
+from typing import Any
 
 import numpy as np
 
@@ -17,12 +18,15 @@ class Solution:
     ----------
     predictor : ndarray
         It has the shape of one example, after any axis of classes, and satisfies the constraints.
+    weights : list of ndarray or None
+        For `VariationNorm`, the layers of an ``MLP(2)`` stand here, and `predictor` is None.
     intercept : float or ndarray
         One for each class if there are several. It is 0 unless one was asked for.
     value : float
         The penalty of the two together.
     lower_bound : float or None
-        No predictor that satisfies the constraints has a smaller penalty. It is None for p < 1.
+        No predictor that satisfies the constraints has a smaller penalty. It is None for p < 1,
+        and for `VariationNorm` where no proof is in reach.
     dual : ndarray, shape (N,)
         One multiplier per example. From `max_margin` with a norm, ``sum(dual[n] * y[n] * X[n])``
         has dual norm 1, so that ``dual.sum()`` is the lower bound. With several classes it is
@@ -36,13 +40,14 @@ class Solution:
         factor of about 1e7 or more: the bound is then that of ``dual + dual_tail`` in exact sums.
     """
 
-    predictor: Floats
+    predictor: Any  # untyped, so that typed code for linear penalties needs no narrowing
     value: float
     lower_bound: float | None
     dual: Floats
     converged: bool
     dual_tail: Floats | None = None
     intercept: Floats | float = 0.0
+    weights: list[Floats] | None = None
 
     @property
     def support(self) -> Indices:

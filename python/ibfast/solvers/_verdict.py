@@ -1,6 +1,7 @@
 """From a method's estimates to one result: the first that passes its check, or else the best."""
 
 import contextlib
+import dataclasses
 import math
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
@@ -34,11 +35,16 @@ def verdict(
     error: float,
     tol: float,
 ) -> Judged:
-    """The only place where a solution is called converged."""
     (dual, tail), intercept = multipliers, plain.intercept(beta)
-    bound = None if bound is None else min(max(0.0, bound), value)
     offset = intercept if plain.stacked else float(intercept)
-    solution = Solution(plain.decode(beta), value, bound, dual, bool(error <= tol), tail, offset)
+    return sealed(Solution(plain.decode(beta), value, bound, dual, False, tail, offset), error, tol)
+
+
+def sealed(solution: Solution, error: float, tol: float) -> Judged:
+    """The only place where a solution is called converged."""
+    bound = solution.lower_bound
+    bound = None if bound is None else min(max(0.0, bound), solution.value)
+    solution = dataclasses.replace(solution, lower_bound=bound, converged=bool(error <= tol))
     return Judged(solution, math.inf if math.isnan(error) else error)
 
 

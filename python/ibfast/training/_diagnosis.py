@@ -10,7 +10,7 @@ from ibfast._native import core
 from ibfast._optimizers import Stepper
 from ibfast._problem.own_loss import Loss
 from ibfast._util.errors import ConvergenceWarning, DivergenceError, warn_unconverged
-from ibfast.networks import Layered
+from ibfast.networks import Layered, NonLinear
 from ibfast.training._options import Options
 from ibfast.training._problem import Problem
 from ibfast.training._run import Run
@@ -85,13 +85,13 @@ def _cause_of_bad_loss(problem: Problem) -> str:
     )
     if isinstance(loss := problem.criterion.loss, Loss) and np.isfinite(outputs).all():
         return f"{type(loss).__name__}.value() gives NaN or infinity for some example"
-    if np.isnan(outputs).any() and not isinstance(problem.net, Layered):
+    if np.isnan(outputs).any() and not isinstance(problem.net, Layered | NonLinear):
         return f"{type(problem.net).__name__} gives outputs that are NaN, by a fault or by overflow"
     return "the outputs or their loss overflow; lower init, or scale X"
 
 
 def _cause_of_bad_gradient(problem: Problem) -> str:
-    built_in = isinstance(problem.net, Layered), isinstance(problem.criterion.loss, str)
+    built_in = isinstance(problem.net, Layered | NonLinear), isinstance(problem.criterion.loss, str)
     parts = zip((problem.net, problem.criterion.loss), built_in, strict=True)
     if not (names := [type(part).__name__ for part, ours in parts if not ours]):
         return "the gradient overflows although the loss is finite; scale X, or balance the layers"

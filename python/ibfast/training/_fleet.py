@@ -59,7 +59,8 @@ class Fleet:
         layers, scale = starting_layers(self._net, shape, options.loss, options.init, options.seed)
         loss = options.loss if isinstance(options.loss, str) else id(options.loss)
         problem = (
-            *(loss, stepper.in_any_basis, id(options.sample_weight), options.label_noise),
+            *(loss, stepper.in_any_basis, stepper.in_changing_basis),
+            *(id(options.sample_weight), options.label_noise),
             *(id(options.test), "sharpness" in options.kept, *(layer.shape for layer in layers)),
         )
         first = self._firsts.setdefault(problem, index)
@@ -136,10 +137,11 @@ class Fleet:
             self._outcomes[index] = session.outcome()
 
     def _starter(self, first: int, threads: int) -> Callable[[int], Session]:
-        """For one thread, since it has a form of its own."""
+        """For one thread."""
         posed, (options, layers, *_) = self._posed(first), self._members[first]
-        plainly = not options.stepper.in_any_basis
-        form = bind(self._net, self._examples, layers, plainly=plainly, checked=False)
+        form, plainly = posed.form, not options.stepper.in_any_basis
+        if form.linear:  # its map holds scratch
+            form = bind(self._net, self._examples, layers, plainly=plainly, checked=False)
         probes = Probes(posed.restarted(form, layers, None), options.test, options.kept, threads)
 
         def start(index: int) -> Session:

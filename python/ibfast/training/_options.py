@@ -42,6 +42,7 @@ class Options:
             *(net, X, y, self.loss, self.init, self.seed),
             copies=_COPIES,
             plainly=not self.stepper.in_any_basis,
+            adaptive=self.stepper.in_changing_basis,
             sample_weight=self.sample_weight,
             label_noise=self.label_noise,
         )

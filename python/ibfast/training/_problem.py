@@ -16,8 +16,10 @@ from ibfast._util import checks
 from ibfast._util.checks import Floats, Shape
 from ibfast.networks import (
     Form,
+    Layers,
     LinearForm,
     Model,
+    NonLinear,
     Weights,
     bind,
     checked_model,
@@ -81,6 +83,7 @@ def pose(
     copies: int,
     *,
     plainly: bool = False,
+    adaptive: bool = False,
     sample_weight: ArrayLike | None = None,
     label_noise: float = 0.0,
     init_name: str = "init",
@@ -89,7 +92,9 @@ def pose(
     net, loss, examples = checked_model(net), checked_loss(loss), checks.examples(X)
     shape, noise = examples.shape[1:], checks.nonnegative("label_noise", label_noise)
     layers, scale = starting_layers(net, shape, loss, init, checks.integer("seed", seed, least=0))
-    form = bind(net, examples, layers, plainly=plainly)
+    form = bind(net, examples, layers, plainly=plainly, adaptive=adaptive)
+    if init_name == "init" and isinstance(net, NonLinear):  # whose form would take any width
+        Layers(net._layer_shapes(shape)).pack(init_name, layers)
     checks.require_memory("training", examples.size + copies * form.size)
     start = form.pack(init_name, layers)
 

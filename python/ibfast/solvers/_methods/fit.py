@@ -12,6 +12,15 @@ from ibfast.solvers._methods.working_set import BATCH, lowest
 from ibfast.solvers._results import Certificate
 
 
+def closest_combination(columns: Floats, goal: Floats) -> tuple[Floats, float]:
+    """The amounts a >= 0 for which ``a @ columns`` is nearest to a unit vector, and the distance."""
+    norms = np.linalg.norm(columns, axis=1)
+    norms[norms == 0] = 1
+    triangle = triangular(np.vstack([columns / norms[:, None], goal]))
+    fit = nonnegative_fit(triangle[:, :-1], triangle[:, -1]) / norms
+    return fit, length(fit @ columns - goal)
+
+
 def fit_multipliers(
     images: Callable[[Indices], Floats],
     correlations: Callable[[Floats], Floats],
@@ -30,11 +39,7 @@ def fit_multipliers(
     seen = np.zeros(len(slacks), bool)
     while len(chosen):
         columns = np.column_stack([images(chosen), slacks[chosen]])
-        norms = np.linalg.norm(columns, axis=1)
-        norms[norms == 0] = 1
-        triangle = triangular(np.vstack([columns / norms[:, None], goal]))
-        fit = nonnegative_fit(triangle[:, :-1], triangle[:, -1]) / norms
-        residual = length(fit @ columns - goal)
+        fit, residual = closest_combination(columns, goal)
         tried = len(chosen)
         if residual < best.residual * (1 - 1e-9):
             dual = np.zeros(len(slacks))

@@ -13,6 +13,7 @@ from ibfast._util.blas import serial_blas
 from ibfast._util.checks import Floats, Shape
 from ibfast.solvers._geometry import Estimate, Geometry
 from ibfast.solvers._methods.least_squares import LeastSquares, least_on_plane
+from ibfast.solvers._penalties.variation import VariationNorm
 
 
 class Penalty(abc.ABC):
@@ -87,6 +88,11 @@ class Power(Homogeneous):
 def checked_penalty(penalty: object) -> Homogeneous:
     if isinstance(penalty, Homogeneous):
         return penalty
+    if isinstance(penalty, VariationNorm):
+        raise TypeError(
+            f"penalty is {penalty!r}, which is of networks; only ib.max_margin, ib.interpolate and "
+            "ib.compare take it. For stationarity, use ib.weight_stationarity"
+        )
     if isinstance(penalty, Penalty):
         raise TypeError(f"penalty is {penalty!r}, which is no norm; only ib.interpolate takes it")
     raise TypeError(f"penalty is {penalty!r:.60}; expected one such as ib.Lp(1)")

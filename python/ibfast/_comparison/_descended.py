@@ -1,0 +1,66 @@
+"""The comparison for a model that is not linear, which starts from a run of steps."""
+
+import math
+from typing import Any
+
+from numpy.typing import ArrayLike, NDArray
+
+from ibfast._comparison._result import Comparison, distances
+from ibfast._comparison._theory import Theory, theory_of_weights
+from ibfast._problem.labels import two_classes
+from ibfast._problem.vectors import length, unit
+from ibfast._util.checks import Floats
+from ibfast.networks import Weights, weight_stationarity
+from ibfast.solvers import Solution, TwoLayers, solving
+from ibfast.training import Run
+
+
+def compare_weights(
+    run: Run, X: NDArray[Any], y: ArrayLike, theory: Theory, tol: float
+) -> Comparison:
+    certificate = weight_stationarity(run.net, run.weights, X, y)
+    converged = run.converged and certificate.residual <= tol
+    return Comparison(run, None, certificate, None, None, converged, "", *theory[1:])
+
+
+def compare_settled(
+    run: Run, X: NDArray[Any], y: ArrayLike, problem: TwoLayers, tol: float
+) -> Comparison:
+    """For two ReLU layers."""
+    net, theory, signs = run.net, theory_of_weights(run), two_classes(y, len(X))[0]
+    outputs = net.forward(run.weights, X)
+
+    def residual(weights: Weights) -> float:
+        return weight_stationarity(net, weights, X, y).residual
+
+    with solving():
+        margin = float((signs * outputs).min())
+        found = problem.settle(run.weights, residual, tol) if margin > 0 else None
+    if found is None:
+        return compare_weights(run, X, y, theory, tol)
+    solution, tight = found
+    settled: Floats = net.forward(solution.weights, X)
+    cost = math.hypot(*map(length, run.weights)) ** 2 / 2
+    return Comparison(
+        run,
+        solution,
+        weight_stationarity(net, solution.weights or [], X, y),
+        float(distances(unit(outputs)[None], settled)[0]),
+        1 - margin / cost * solution.value,
+        solution.converged,
+        repr(net.penalty(X.shape[1:])),
+        theory.predicted,
+        f"{_standing(solution, tight, tol)} {theory.remark}".strip(),
+    )
+
+
+def _standing(solution: Solution, tight: bool, tol: float) -> str:
+    """Among all networks of two ReLU layers."""
+    if not (bound := solution.lower_bound):
+        return "No global bound is in reach at this size."
+    if bound >= solution.value * (1 - tol):
+        return "It is the global optimum: no two ReLU layers, of any width, cost less."
+    excess = f"{100 * (solution.value / bound - 1):.3g}%"
+    if tight:
+        return f"It costs {excess} more than the global optimum, {bound:.7g}."
+    return f"It costs at most {excess} more than the global optimum, which is at least {bound:.7g}."

@@ -1,0 +1,46 @@
+"""The penalty of two ReLU layers."""
+
+import dataclasses
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ibfast._util import checks
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True, repr=False)
+class VariationNorm:
+    """Half the least sum of squared weights with which two ReLU layers of any width give a function.
+
+    It acts on networks, and not on a linear predictor. So a solver returns the `weights` of an
+    ``MLP(2)``. Calling it on such weights gives ``sum(|a[j]| * |w[j]|)`` over their neurons, which is
+    half their sum of squares once each neuron is balanced.
+
+    Parameters
+    ----------
+    bias : bool
+        As for `MLP`. The biases are penalised like the other weights.
+
+    Examples
+    --------
+    >>> X, y = [[1, 1], [1, -1], [-1, 1], [-1, -1]], [1, -1, -1, 1]
+    >>> found = ib.max_margin(X, y, ib.VariationNorm())
+    >>> round(found.value**2, 6), found.converged, found.weights[1].shape
+    (8.0, True, (4,))
+    """
+
+    bias: bool = False
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "bias", bool(checks.one_of("bias", self.bias, (False, True))))
+
+    def __repr__(self) -> str:
+        return "VariationNorm(bias=True)" if self.bias else "VariationNorm()"
+
+    def __call__(self, weights: Sequence[ArrayLike]) -> float:
+        layers = [checks.finite_array("weights", layer) for layer in weights]
+        shapes = [layer.shape for layer in layers]
+        if list(map(len, shapes)) != [2, 1] or shapes[0][1:] != shapes[1]:
+            raise ValueError(f"weights has layers of shapes {shapes}; expected (D, h) and (h,)")
+        return float(np.linalg.norm(layers[0], axis=0) @ np.abs(layers[1]))

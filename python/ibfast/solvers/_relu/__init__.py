@@ -1,0 +1,1 @@
+"""Two ReLU layers as a convex program over patterns of active examples."""

@@ -1,0 +1,198 @@
+"""Which neurons and examples the convex program should hold.
+
+`generate` adds the neurons that gain most, until none gains: that is the global optimum. `settle` only
+lets given neurons change their patterns, until those stay: that is a stationary point.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ibfast._problem.groups import Indices
+from ibfast._problem.vectors import length, unit
+from ibfast._util.checks import Floats
+from ibfast.solvers._methods.working_set import BATCH, lowest
+from ibfast.solvers._relu import pricing
+from ibfast.solvers._relu.barrier import Centre, centres
+from ibfast.solvers._relu.patterns import first_of_each
+from ibfast.solvers._relu.program import Neurons, Program
+
+# From these levels on, a centre shows: which neurons are missing; which examples are violated; which
+# patterns change; and which neurons and examples are idle.
+_ROUGH, _ROWS, _PATTERNS, _SETTLED = 0.06, 3e-3, 2e-4, 4e-7
+_MOST_ROUNDS = 300
+_NEAR = 1.3  # times the least margin, up to which an example is likely to become active
+_STRAINED, _ROOMY = 3, 30  # the radius over the multipliers' length, where it binds and where not
+_WILD = 3  # a gain above which neurons are missing, so that a larger radius would not help
+_LARGEST_RADIUS = 1e14
+_JITTER = 1e-9  # moves a neuron off its kinks, so that its pattern's cone has an inside
+_PARALLEL = 1e-10  # 1 less the cosine, for neurons that are the same
+_EFFORT = (
+    1e8  # out of a proof's reach, the sum of `_effort` at which the best network so far is taken
+)
+
+
+class Search:
+    def __init__(self, program: Program, tol: float) -> None:
+        self._program, self._tol = program, tol
+        self._random = np.random.default_rng(0)
+        count, size = program.rows.shape
+        self._neurons = Neurons(np.zeros(0), np.zeros((0, size)))
+        self._chosen: Indices = np.arange(count)
+        self._dropped = np.zeros(count, int)
+        self._radius = 10 * np.sqrt(count)
+        self.dual = np.zeros(count)
+        self.ceiling: float | None = None  # no neuron gains more from `dual`
+        self.clean = False  # whether the last network keeps its patterns, and has no idle neuron
+
+    def generate(self) -> None:
+        program, count = self._program, len(self._dropped)
+        if not program.equal and count > 3 * BATCH:
+            self._chosen = np.sort(self._random.permutation(count)[: 2 * BATCH])
+        dual = (program.levels if program.equal else np.ones(count))[self._chosen]
+        offers = pricing.search(program.only(self._chosen), dual, self._neurons, self._random)
+        self._neurons = self._best(offers, -np.inf, program.rows.shape[1])
+        idle, effort = np.zeros(len(self._neurons.signs)), 0.0
+        for done in range(_MOST_ROUNDS):
+            effort += self._effort()
+            if (found := self._revise(effort > _EFFORT)) is None:
+                return
+            level, centre, new = found
+            # Patience grows, so that no neuron comes and goes for ever.
+            idle = np.where(centre.rooms > np.sqrt(level), idle + 1, 0)
+            kept = (idle <= 2 + done / 10) | (idle == idle.min())
+            self._neurons = self._neurons.only(kept).joined(new)
+            idle = np.append(idle[kept], np.zeros(len(new.signs)))
+
+    def start_from(self, neurons: Neurons) -> None:
+        """Neurons that meet the margins."""
+        margins = self._program.margins(neurons)
+        self._chosen = np.sort(
+            lowest(margins, max(int((margins < _NEAR * margins.min()).sum()), BATCH))
+        )
+        cost = np.linalg.norm(neurons.vectors, axis=1).sum() / margins.min()
+        self._radius = _ROOMY * cost / self._program.levels.min()
+        self._neurons = self._merged(neurons)
+
+    def settle(self) -> Iterator[tuple[Neurons, Floats]]:
+        """Yield ever better networks with their multipliers."""
+        for _ in range(_MOST_ROUNDS):
+            for level, centre in self._path():
+                neurons, needed = centre.neurons(), self._needed(level, centre)
+                if level <= _ROWS and self._add_rows(level, neurons):
+                    break
+                if level > _PATTERNS:
+                    continue
+                moved = not self._program.equal and self._understates(level, centre)
+                self.clean = level <= _SETTLED and bool(needed.all()) and not moved
+                yield neurons, self._spread(centre.dual)
+                if moved or not needed.all():
+                    kept = (
+                        self._merged(neurons.only(needed)) if moved else self._neurons.only(needed)
+                    )
+                    self._neurons = kept
+                    break
+            else:
+                return
+
+    def _revise(self, tired: bool) -> tuple[float, Centre, Neurons] | None:
+        """Follow the path until something is found missing. It returns any new neurons."""
+        program, last = self._program.only(self._chosen), None
+        for level, centre in self._path():
+            last, self.dual, self.ceiling = (level, centre), self._spread(centre.dual), None
+            neurons, size = centre.neurons(), length(centre.dual)
+            strained = self._radius < _STRAINED * size
+            new = neurons.only(np.arange(0))
+            if strained or not tired or pricing.provable(program, centre.dual):
+                offers = pricing.search(program, centre.dual, neurons, self._random)
+                new = self._best(offers, 1 + level, len(program.rows))
+                if not strained or offers.gains[0] < _WILD:
+                    self._radius = min(max(self._radius, _ROOMY * size), _LARGEST_RADIUS)
+            if strained or len(new.signs) or (level <= _ROWS and self._add_rows(level, neurons)):
+                return level, centre, new
+            if level <= _SETTLED and self._drop_rows(centre):
+                return level, centre, new
+            if level <= min(self._tol / 2, _SETTLED):
+                break
+        if last is None:
+            return None
+        level, centre = last
+        if pricing.provable(program, centre.dual):
+            self.ceiling, offers = pricing.prove(program, centre.dual)
+            if len((new := self._best(offers, 1 + level, len(program.rows))).signs):
+                return level, centre, new
+        self._neurons = self._neurons.only(self._needed(level, centre))
+        self._radius *= _ROOMY
+        return None
+
+    def _path(self) -> Iterator[tuple[float, Centre]]:
+        path = centres(self._program.only(self._chosen), self._neurons, self._radius)
+        return (found for found in path if found[0] <= _ROUGH)
+
+    def _best(self, offers: pricing.Offers, least: float, most: int) -> Neurons:
+        count = min(int((offers.gains > least).sum()), max(most // 3, 8))
+        signs, vectors = offers.neurons.only(np.arange(count))
+        return Neurons(signs, vectors + _JITTER * self._random.standard_normal(vectors.shape))
+
+    def _needed(self, level: float, centre: Centre) -> NDArray[np.bool_]:
+        """Those that are neither idle nor the same as an earlier one, as far as the level shows."""
+        if level > _SETTLED:
+            return np.ones(len(centre.rooms), bool)
+        signs, vectors = centre.neurons()
+        busy, directions = centre.rooms <= max(np.sqrt(level), centre.rooms.min()), unit(vectors)
+        same = (directions @ directions.T > 1 - _PARALLEL) & (signs == signs[:, None]) & busy
+        return np.asarray(busy & ~np.tril(same, -1).any(axis=1))
+
+    def _understates(self, level: float, centre: Centre) -> bool:
+        """Whether some neuron has left its pattern, so that the true margins are larger."""
+        program = self._program.only(self._chosen)
+        excess = (program.margins(centre.neurons()) - 1) @ (centre.dual * program.levels)
+        return bool(excess > 2 * level * centre.gain)
+
+    def _merged(self, neurons: Neurons) -> Neurons:
+        """Neurons with one sign and one pattern on the examples of their own class add up."""
+        program, (signs, vectors) = self._program, neurons
+        on = (vectors @ program.rows.T > 0) & (signs[:, None] == program.labels)
+        first, groups = first_of_each(np.column_stack([signs > 0, on]))
+        sums = np.zeros((len(first), vectors.shape[1]))
+        np.add.at(sums, groups, vectors)
+        return Neurons(signs[first], sums)
+
+    def _add_rows(self, level: float, neurons: Neurons) -> bool:
+        if self._program.equal:
+            return False
+        margins, chosen = self._program.margins(neurons), self._chosen
+        if not margins.min() < min(margins[chosen].min(), 1) - level:
+            return False
+        self._keep(margins[chosen] < _NEAR)
+        margins[chosen] = np.inf
+        wanted = min(int((margins < _NEAR).sum()), BATCH)
+        self._chosen = np.union1d(self._chosen, lowest(margins, wanted))
+        return True
+
+    def _drop_rows(self, centre: Centre) -> bool:
+        """Without the idle examples, a proof has fewer patterns to cover."""
+        if self._program.equal:
+            return False
+        program, before = self._program.only(self._chosen), len(self._chosen)
+        shares = before * centre.dual * program.levels / centre.gain
+        self._keep(shares > 0.1 * (program.margins(centre.neurons()) - 1))
+        return len(self._chosen) < before
+
+    def _keep(self, wanted: NDArray[np.bool_]) -> None:
+        """An example leaves at most twice, so that the search cannot cycle."""
+        stays = wanted | (self._dropped[self._chosen] >= 2) | ~wanted.any()
+        self._dropped[self._chosen[~stays]] += 1
+        self._chosen = self._chosen[stays]
+
+    def _spread(self, dual: Floats) -> Floats:
+        spread = np.zeros(len(self._dropped))
+        spread[self._chosen] = dual
+        return spread
+
+    def _effort(self) -> float:
+        """About the multiplications of one Newton step."""
+        count = len(self._chosen)
+        size = min(count, self._program.rows.shape[1])
+        return float(len(self._neurons.signs) * count * size * (count + size))
