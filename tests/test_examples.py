@@ -87,3 +87,14 @@ def test_optimiser_geometry(example):
 def test_several_outputs(example):
     gaps = example("several_outputs")["gaps"]
     assert abs(gaps[2]) < 1e-6 < 0.01 < gaps[1]
+
+
+def test_phase_diagram(example):
+    errors = example("phase_diagram")["errors"]
+    assert errors[0, 50] < 0.01 < 0.5 < errors[70, 0]
+    assert np.isnan(errors[-1, -1])
+
+
+def test_relu_spectra(example):
+    counts = {name: np.median(found) for name, found in example("relu_spectra")["counts"].items()}
+    assert counts["linear"] < counts["ReLU, 8 channels"] <= counts["ReLU, 8 channels, max pooling"]

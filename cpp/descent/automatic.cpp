@@ -14,10 +14,23 @@ constexpr double shortfall = 0.5, growth = 1000;
 // Beyond this, rounding in the margins visibly changes the examples' weights.
 constexpr double lowest_log_loss = -1e12;
 
-// A move this short, beside the weights, bends less when it is shortened, unless it has a kink.
-constexpr double short_move = 1e-4;
-// Of the loss. More slack trains ReLUs faster, and less ends closer to the hinge loss's minimum.
-constexpr double first_slack = 0.05, growth_among_kinks = 1.5;
+// Over a move this short, beside the weights, a smooth loss is quadratic. Its values and its slopes
+// then show the same bend, to this share.
+constexpr double short_move = 1e-4, agreement = 0.25;
+// Slacks, as shares of the loss. Without a tail, less ends closer to the minimum. Once a tailed
+// loss has separated the classes, the margin outgrows a lasting slack, and grows many times faster
+// for it.
+constexpr double first_slack = 0.05, first_tailed_slack = 0.5, lasting_slack = 0.1;
+constexpr double growth_among_kinks = 1.5;
+
+double slack(const Loss& loss, const Point& from, double since_kink) {
+    const double fade = 1 / std::sqrt(since_kink);
+    if (loss.tailed()) {
+        return first_tailed_slack * fade + (from.margin > 0 ? lasting_slack : 0);
+    }
+    return std::max(first_slack, loss.unit() > 0 ? loss.unit() / std::exp(from.log_loss) : 0) *
+           fade;
+}
 
 // Backtracking on the log loss, or on a loss without a tail itself. Asking for half the decrease
 // that the slope promises keeps a step below the inverse of the curvature along it, as the theorems
@@ -52,7 +65,7 @@ class Automatic final : public Optimizer {
         const double noise = 64 * epsilon * std::max(1.0, std::abs(from.log_loss));
         double rate = (length > 0 ? longest_move * length : 1 / slope) / slope;
         rate = next_rate > 0 ? std::min(rate, next_rate) : rate;
-        for (double last_bend = HUGE_VAL; std::isfinite(rate) && rate * slope > epsilon * length;) {
+        while (std::isfinite(rate) && rate * slope > epsilon * length) {
             add_scaled(from.weights.data(), -rate, gradient, to.weights.data(), size);
             objective.evaluate(to);
             const double rise = to.log_loss - from.log_loss;
@@ -60,10 +73,7 @@ class Automatic final : public Optimizer {
             const double gained = tailed ? -rise : -std::expm1(rise);
             const double shrink = tailed ? 1 : 1 - gained; // of the gradient's unit
             if (since_kink > 0) {
-                const double unit = objective.loss.unit();
-                const double slack =
-                    unit > 0 ? std::max(first_slack, unit / std::exp(from.log_loss)) : first_slack;
-                if (gained >= promised / 2 - slack / std::sqrt(since_kink)) {
+                if (gained >= promised / 2 - slack(objective.loss, from, since_kink)) {
                     next_rate = rate * growth_among_kinks * shrink;
                     return {Stop::none, rate, -from.log_loss};
                 }
@@ -72,19 +82,20 @@ class Automatic final : public Optimizer {
             }
             // The rate times the curvature. Where rounding hides the decrease, slopes show it.
             const bool visible = promised > 1000 * noise;
+            const auto by_slopes = [&] {
+                return 1 - shrink * dot(gradient, to.gradient.data(), size) / slope / slope;
+            };
             const double bend =
-                visible || !(gained >= -noise)
-                    ? 2 * (1 - gained / promised)
-                    : 1 - shrink * dot(gradient, to.gradient.data(), size) / slope / slope;
+                visible || !(gained >= -noise) ? 2 * (1 - gained / promised) : by_slopes();
+            // Steps that pass can zigzag across a kink too, and shrink for ever.
+            const bool suspect =
+                !smooth && visible && bend > shortfall && rate * slope < short_move * length;
+            since_kink = suspect && std::abs(bend - by_slopes()) > agreement * bend ? 1 : 0;
             if (bend <= 1) {
                 next_rate = rate * (bend * growth > shortfall ? shortfall / bend : growth);
                 next_rate *= shrink;
                 return {Stop::none, rate, -from.log_loss};
             }
-            const bool kink = visible && rate * slope < short_move * length &&
-                              std::isfinite(bend) && bend > 0.75 * last_bend;
-            since_kink = kink && !smooth ? 1 : 0;
-            last_bend = bend;
             rate *= bend < 8 ? shortfall / bend : 0.1;
         }
         return {Stop::stationary};

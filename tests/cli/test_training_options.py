@@ -80,3 +80,22 @@ def test_bad_flags(data, words, message, capsys):
     command, *flags = words.split()
     assert main([command, data, *flags]) == 2
     assert message in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "compare --net mlp --width 20 --bias --steps 3000",
+        "train --net mlp --depth 3 --activation leaky_relu --steps 300",
+        "train --net convnet --channels 16 --pool max --pool-size 1 --steps 300",
+        "compare --net convnet --channels 16 --steps 300",
+    ],
+)
+def test_networks_with_an_activation(tmp_path, capsys, command):
+    data, (task, *flags) = tmp_path / "xor.csv", command.split()
+    data.write_text("a,b,label\n1,1,x\n1,-1,y\n-1,1,y\n-1,-1,x\n")
+    assert main([task, str(data), *flags, "--out", str(tmp_path), "--json"]) == 0
+    shown = json.loads(capsys.readouterr().out)
+    assert shown["accuracy"] == 1
+    assert main(["predict", shown.get("run") or shown["comparison"], str(data), "--json"]) == 0
+    assert json.loads(capsys.readouterr().out)["accuracy"] == 1

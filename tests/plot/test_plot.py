@@ -1,6 +1,7 @@
 """Figures show the numbers that they claim to."""
 
 import numpy as np
+import pytest
 from matplotlib.figure import Figure
 from numpy.testing import assert_allclose
 
@@ -45,3 +46,29 @@ def test_convergence_shows_that_only_the_flow_arrives():
     flow, plain, normalised = ib.plot.convergence(result, runs=runs, ax=Figure().subplots()).lines
     assert_allclose(flow.get_ydata(), result.history["distance"])
     assert plain.get_ydata()[-1] > normalised.get_ydata()[-1] > 1e3 * flow.get_ydata()[-1]
+
+
+def test_boundary():
+    X, y = np.array([[1, 1], [1, -1], [-1, 1], [-1, -1], [3, 3]]), ["a", "b", "b", "a", "a"]
+    found = ib.max_margin(X, y, ib.VariationNorm())
+    ax = ib.plot.boundary(found, X, y)
+    assert ax.get_legend_handles_labels()[1] == ["a", "b", "support"]
+    assert len(ax.lines) == 4
+    np.testing.assert_array_equal(ax.collections[-1].get_offsets(), X[:4])
+    run = ib.train(ib.FullyConnected(1, outputs=3), X, [0, 1, 2, 1, 0], steps=50)
+    assert len(ib.plot.boundary(run, X, [0, 1, 2, 1, 0]).get_legend_handles_labels()[1]) == 4
+    with pytest.raises(ValueError, match="one or two features"):
+        ib.plot.boundary(found, np.eye(3), [0, 1, 1])
+
+
+def test_fitted_curve():
+    X, y = np.arange(4.0)[:, None], [0, 2, 5, 1]
+    curve = ib.plot.boundary(ib.interpolate(X, y, ib.VariationNorm(bias=True)), X, y).lines[0]
+    np.testing.assert_allclose(np.interp(X[:, 0], *curve.get_data()), y, atol=0.05)
+
+
+def test_spectrum_of_filters():
+    net, waves = ib.ConvNet(channels=2), np.cos(np.outer([3, 3], np.arange(16)) * np.pi / 8)
+    run = ib.train(net, np.eye(16)[:2], [0, 1], steps=0, init=[waves[:, None], np.ones((2, 16))])
+    stems = ib.plot.spectrum(run).collections[0].get_segments()
+    np.testing.assert_allclose([stem[1, 1] for stem in stems], np.eye(9)[3] / 2**0.5, atol=1e-12)

@@ -121,9 +121,7 @@ def test_a_model_has_no_predictor(tmp_path):
         ib.weight_stationarity(run.net, run.weights, *XOR)
     with pytest.raises(ValueError, match="no linear predictor"):
         ib.train(Relu(), *XOR, keep="predictor")
-    for function in (ib.flow, ib.compare):
-        with pytest.raises(TypeError, match="not linear"):
-            function(Relu(), *XOR)
+    assert ib.compare(Relu(), *XOR, steps=100).solution is None
 
 
 def test_a_relu_reaches_the_least_cost_of_xor():

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ibfast._comparison._descended import compare_settled, compare_weights
+from ibfast._comparison._descended import compare_settled, compare_weights, default_steps
 from ibfast._comparison._result import Comparison, distances
 from ibfast._comparison._theory import Theory, theory_of, theory_of_weights
 from ibfast._flow import flow
@@ -41,9 +41,9 @@ def compare(
     """Take a network to its limit, solve for the limit that the theory predicts, and compare.
 
     A linear network takes the flow, which never sees the solver's answer, so their agreement is
-    evidence. Any other model takes steps. For two ReLU layers with one output, a convex program then
-    settles the run on a stationary point, and bounds the global optimum where that is in reach. For
-    the others, the certificate is the run's own.
+    evidence. Any other model takes steps. For two ReLU layers with one output, a convex program
+    then settles the run on a stationary point, and bounds the global optimum where that is in
+    reach. For the others, the certificate is the run's own.
 
     Parameters
     ----------
@@ -59,7 +59,8 @@ def compare(
         for ``Steepest(p)`` and ``Lp(inf)`` for ``Adam(eps=0)``. Where no theorem names one, the
         verdict says so.
     **flow_options
-        For `flow` or, if `net` is not linear, for `train`, with `tol` too. Beside `run`, only `tol` and `threads` apply.
+        For `flow` or, if `net` is not linear, for `train`. The default `steps` is then 10,000, and
+        up to 100,000 for a small `MLP`. Beside `run`, only `tol` and `threads` apply.
 
     Returns
     -------
@@ -119,7 +120,9 @@ def _descend(
             "cheapest exact fit by two ReLU layers, ib.interpolate with ib.VariationNorm"
         )
     problem = own and TwoLayers.separating(X, y, own)
-    run = run or train(net, X, y, **{key: value for key, value in options.items() if key != "tol"})
+    if run is None:
+        settings = {"steps": default_steps(net, X)} | options
+        run = train(net, X, y, **{key: value for key, value in settings.items() if key != "tol"})
     if problem:
         return compare_settled(run, X, y, problem, tol)
     return compare_weights(run, X, y, theory_of_weights(run), tol)

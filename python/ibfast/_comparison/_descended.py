@@ -3,6 +3,7 @@
 import math
 from typing import Any
 
+import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from ibfast._comparison._result import Comparison, distances
@@ -10,9 +11,18 @@ from ibfast._comparison._theory import Theory, theory_of_weights
 from ibfast._problem.labels import two_classes
 from ibfast._problem.vectors import length, unit
 from ibfast._util.checks import Floats
-from ibfast.networks import Weights, weight_stationarity
-from ibfast.solvers import Solution, TwoLayers, solving
+from ibfast.networks import MLP, Model, Weights, weight_stationarity
+from ibfast.solvers import Certificate, Solution, TwoLayers, solving
 from ibfast.training import Run
+
+_FEWEST_STEPS, _MOST_STEPS, _WORK = 10_000, 100_000, 4e9  # the last in multiplications
+
+
+def default_steps(net: Model, X: NDArray[Any]) -> int:
+    """Small problems need many steps, and can afford them."""
+    weights = sum(np.size(layer) for layer in net.init(X.shape[1:]))
+    most = _MOST_STEPS if isinstance(net, MLP) else _FEWEST_STEPS
+    return int(np.clip(_WORK / (len(X) * weights), _FEWEST_STEPS, most))
 
 
 def compare_weights(
@@ -30,21 +40,21 @@ def compare_settled(
     net, theory, signs = run.net, theory_of_weights(run), two_classes(y, len(X))[0]
     outputs = net.forward(run.weights, X)
 
-    def residual(weights: Weights) -> float:
-        return weight_stationarity(net, weights, X, y).residual
+    def certify(weights: Weights) -> Certificate:
+        return weight_stationarity(net, weights, X, y)
 
     with solving():
         margin = float((signs * outputs).min())
-        found = problem.settle(run.weights, residual, tol) if margin > 0 else None
+        found = problem.settle(run.weights, certify, tol) if margin > 0 else None
     if found is None:
         return compare_weights(run, X, y, theory, tol)
-    solution, tight = found
+    solution, certificate, tight = found
     settled: Floats = net.forward(solution.weights, X)
     cost = math.hypot(*map(length, run.weights)) ** 2 / 2
     return Comparison(
         run,
         solution,
-        weight_stationarity(net, solution.weights or [], X, y),
+        certificate,
         float(distances(unit(outputs)[None], settled)[0]),
         1 - margin / cost * solution.value,
         solution.converged,

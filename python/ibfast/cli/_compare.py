@@ -16,7 +16,7 @@ def _add_options(parser: argparse.ArgumentParser) -> None:
     _options.add_network(parser, LOSSES)
     parser.add_argument("--tol", type=float, default=1e-6, help="of the certificate (default 1e-6)")
     parser.add_argument(
-        "--steps", type=_options.count, metavar="N", help="mlp and convnet: (default 10000)"
+        "--steps", type=_options.count, metavar="N", help="mlp and convnet: (default 10000 or more)"
     )
 
 

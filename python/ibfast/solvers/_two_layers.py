@@ -17,7 +17,7 @@ from ibfast.solvers._problem import checked_intercept
 from ibfast.solvers._relu import feasible, pricing
 from ibfast.solvers._relu.program import Neurons, Program
 from ibfast.solvers._relu.search import Search
-from ibfast.solvers._results import Solution
+from ibfast.solvers._results import Certificate, Solution
 from ibfast.solvers._sums import EPS
 from ibfast.solvers._verdict import Judged, sealed, warn_missed
 
@@ -88,23 +88,23 @@ class TwoLayers:
         return min(found, key=rank)
 
     def settle(
-        self, weights: Layers, residual: Callable[[Layers], float], tol: float
-    ) -> tuple[Solution, bool] | None:
+        self, weights: Layers, certify: Callable[[Layers], Certificate], tol: float
+    ) -> tuple[Solution, Certificate, bool] | None:
         """The stationary point near weights that separate the classes, with any global bound.
 
-        It also says whether that bound is known to be the optimum. `residual` alone judges
+        It also says whether that bound is known to be the optimum. `certify` alone judges
         stationarity. None means that nothing was found.
         """
         search, found = Search(self._program, tol), []
         search.start_from(self._leading(weights))
         for neurons, dual in search.settle():
             if search.clean and self._miss(layers := self._layers(neurons)) == 0:
-                found.append((residual(layers), layers, dual))
-                if found[-1][0] <= tol / 10:
+                found.append((certify(layers), layers, dual))
+                if found[-1][0].residual <= tol / 2:
                     break
         if not found:
             return None
-        error, layers, dual = min(found, key=lambda one: one[0])
+        certificate, layers, dual = min(found, key=lambda one: one[0].residual)
         dual, bound, tight = self._sparse(dual), None, False
         if pricing.provable(self._program, dual):
             bound = self._gain(dual) / pricing.prove(self._program, dual)[0]
@@ -114,7 +114,7 @@ class TwoLayers:
         solution = Solution(
             None, _cost(layers), bound, self._for_caller(dual), False, weights=layers
         )
-        return sealed(solution, error, tol).solution, tight
+        return sealed(solution, certificate.residual, tol).solution, certificate, tight
 
     def _leading(self, weights: Layers) -> Neurons:
         first, second = (layer / np.abs(layer).max() for layer in weights)

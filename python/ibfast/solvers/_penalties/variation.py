@@ -17,6 +17,11 @@ class VariationNorm:
     ``MLP(2)``. Calling it on such weights gives ``sum(|a[j]| * |w[j]|)`` over their neurons, which is
     half their sum of squares once each neuron is balanced.
 
+    The lower bound is proved over every pattern of the examples that carry weight. That is in reach
+    while each class has at most 2,400 of those in 2 dimensions, 229 in 3, 47 in 4, 22 in 5, and 17
+    in any more. A bias counts as a dimension, and in a fit a class is a sign of the multipliers.
+    Beyond that, a solver returns the best network that it found, with no bound.
+
     Parameters
     ----------
     bias : bool

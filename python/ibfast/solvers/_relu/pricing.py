@@ -20,6 +20,7 @@ from ibfast.solvers._sums import EPS
 
 _CLIMBS = 6  # after which few starts still change their pattern
 _SEARCH_WORK, _FEWEST_STARTS, _MOST_STARTS = 3e6, 4, 400  # a start costs about rows**2 * size
+_TIE = 1e-12  # a cosine that is zero but for rounding
 _CHUNK = 2048  # patterns at a time, so that Ctrl-C is heard
 _KEPT = 64  # of the best neurons that a proof finds
 
@@ -45,7 +46,8 @@ class _Side:
         return np.asarray(sums - core.zonotope_shares(sums, self._losing) @ self._losing)
 
     def patterns_of(self, vectors: Floats) -> NDArray[np.bool_]:
-        return patterns.distinct(vectors @ self._gaining.T > 0)
+        """An example that is on the kink counts as on, since it can only add to the gain."""
+        return patterns.distinct(unit(vectors) @ self._rows[self.positive].T > -_TIE)
 
     def climbed(self, vectors: Floats) -> tuple[Floats, Floats]:
         """Local maxima, and their gains. No step from a pattern to its best vector loses gain."""

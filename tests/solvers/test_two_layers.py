@@ -1,0 +1,230 @@
+"""Two ReLU layers: exact values, cvxpy over all patterns, and bounds checked by brute force."""
+
+import itertools
+import math
+
+import cvxpy as cp
+import numpy as np
+import pytest
+from helpers import flat
+from numpy.testing import assert_allclose
+from scipy.optimize import linprog, lsq_linear
+
+import ibfast as ib
+from ibfast._native import core
+from ibfast.solvers._relu import patterns
+
+LINE, PAIR = np.arange(-2.0, 3)[:, None], np.array([[1, 0.25], [-1, 0.25]])
+
+
+def circle(count):
+    angles = 2 * np.pi * np.arange(count) / count
+    return np.c_[np.cos(angles), np.sin(angles)], np.arange(count) % 2 * 2 - 1
+
+
+def plane(count, seed=0):
+    random = np.random.default_rng(seed)
+    X = random.standard_normal((count, 2))
+    return X, np.where(np.sin(2 * X[:, 0]) > X[:, 1], 1, -1)
+
+
+def outputs(weights, X):
+    rows = np.c_[X, np.ones(len(X))][:, : len(weights[0])]
+    return np.maximum(rows @ weights[0], 0) @ weights[1]
+
+
+def realised(rows):
+    """By one linear program for each subset."""
+    for signs in itertools.product((-1, 1), repeat=len(rows)):
+        found = linprog(
+            0 * rows[0], np.multiply(signs, -rows.T).T, -np.ones(len(rows)), bounds=(None, None)
+        )
+        if found.status == 0:
+            yield tuple(np.array(signs) > 0)
+
+
+@pytest.mark.parametrize(
+    ("X", "y", "bias", "value"),
+    [
+        ([[1, 1], [1, -1], [-1, 1], [-1, -1]], [1, -1, -1, 1], False, 2 * 2**0.5),
+        (np.eye(9), [1] * 4 + [-1] * 5, False, 2 + 5**0.5),
+        (*circle(8), False, 8 + 8 * 2**0.5),
+        (LINE, [1, -1, 1, -1, 1], True, 4 + 8 * 2**0.5),
+        (PAIR, [1, 1], False, 8 / 17**0.5),
+        (1e-6 * PAIR[[0, 1, 1]], [1, 1, 1], False, 8e6 / 17**0.5),
+    ],
+)
+def test_exact_values(X, y, bias, value):
+    found = ib.max_margin(X, y, ib.VariationNorm(bias=bias))
+    assert found.converged
+    assert found.lower_bound <= value * (1 + 1e-14)
+    assert found.value == pytest.approx(value, rel=1e-8)
+    assert found.value == pytest.approx(flat(found.weights) @ flat(found.weights) / 2)
+    assert found.value == pytest.approx(ib.VariationNorm()(found.weights))
+    assert (y * outputs(found.weights, X)).min() >= 1
+    assert ib.weight_stationarity(ib.MLP(2, bias=bias), found.weights, X, y).residual < 1e-6
+
+
+def test_exact_fit(tmp_path):
+    ib.interpolate(LINE, [0, 2, 5, 9, 14], ib.VariationNorm(bias=True)).save(tmp_path / "fit")
+    found = ib.load(tmp_path / "fit")
+    assert found.converged
+    assert found.value == pytest.approx(65**0.5, rel=1e-8)
+    assert_allclose(outputs(found.weights, LINE), [0, 2, 5, 9, 14], atol=1e-7)
+    assert ib.interpolate(LINE, np.zeros(5), ib.VariationNorm()).value == 0
+
+
+@pytest.mark.parametrize("fits", [False, True])
+@pytest.mark.parametrize("seed", range(3))
+def test_against_cvxpy(seed, fits):
+    random = np.random.default_rng(seed)
+    X, y = (
+        random.standard_normal((7, 2 + seed)) * 3.0 ** random.normal(size=(7, 1)),
+        random.standard_normal(7),
+    )
+    on = np.array([*realised(X)], float).T
+    vectors = [cp.Variable((X.shape[1], on.shape[1])) for _ in range(2)]
+    values = cp.sum(cp.multiply(on, X @ (vectors[0] - vectors[1])), axis=1)
+    met = values == y if fits else cp.multiply(np.sign(y), values) >= 1
+    cones = [cp.multiply(2 * on - 1, X @ one) >= 0 for one in vectors]
+    cost = sum(cp.sum(cp.norm(one, 2, axis=0)) for one in vectors)
+    wanted = cp.Problem(cp.Minimize(cost), [met, *cones]).solve("CLARABEL")
+    solve, targets = (ib.interpolate, y) if fits else (ib.max_margin, np.sign(y))
+    found = solve(X, targets, ib.VariationNorm(), tol=1e-7)
+    assert found.converged
+    assert found.value == pytest.approx(wanted, rel=2e-6)
+
+
+def test_a_hundred_points_in_the_plane():
+    X, y = plane(100)
+    found = ib.max_margin(X, y, ib.VariationNorm(bias=True), tol=1e-6)
+    assert found.converged
+    assert found.lower_bound == pytest.approx(found.dual.sum())
+    tried = np.random.default_rng(1).standard_normal((3, 200_000))
+    hidden = np.maximum(
+        np.c_[X, np.ones(100)][found.support] @ (tried / np.linalg.norm(tried, axis=0)), 0
+    )
+    assert 0.99 < np.abs((found.dual * y)[found.support] @ hidden).max() <= 1
+
+
+def test_beyond_the_proofs_reach():
+    X, y = np.eye(40), np.arange(40) % 2 * 2 - 1
+    with pytest.warns(ib.ConvergenceWarning, match="no lower bound is in reach"):
+        found = ib.max_margin(X, y, ib.VariationNorm())
+    assert (found.lower_bound, found.converged) == (None, False)
+    assert found.value == pytest.approx(2 * 20**0.5)
+    assert (y * outputs(found.weights, X)).min() >= 1
+
+
+@pytest.mark.parametrize(
+    ("size", "most"), [(2, 2400), (3, 229), (4, 47), (5, 22), (6, 17), (784, 17)]
+)
+def test_the_stated_reach(size, most):
+    assert patterns.in_reach(most, size)
+    assert not patterns.in_reach(math.ceil(1.03 * most), size)
+
+
+@pytest.mark.parametrize("size", [2, 3, 4])
+def test_patterns_of_degenerate_points(size, monkeypatch):
+    monkeypatch.setattr(patterns, "_all_subsets", lambda *_: False)
+    points = np.random.default_rng(size).integers(-1, 2, (7, size)).astype(float)
+    points = points[points.any(axis=1)]
+    points = np.vstack([points, -0.25 * points[0]])
+    assert set(map(tuple, patterns.patterns(points))) == set(realised(points))
+
+
+@pytest.mark.parametrize("shape", [(9, 2), (5, 8), (30, 4)])
+def test_nearest_point_of_a_zonotope(shape):
+    random = np.random.default_rng(0)
+    generators, points = random.normal(size=shape), 4 * random.normal(size=(20, shape[1]))
+    generators[1] = generators[0]
+    shares = core.zonotope_shares(points, generators)
+    assert 0 <= shares.min() <= shares.max() <= 1
+    wanted = [lsq_linear(generators.T, point, (0, 1), "bvls").x for point in points]
+    assert_allclose(shares @ generators, wanted @ generators, atol=1e-7)
+
+
+@pytest.mark.parametrize(
+    ("X", "y", "bias"),
+    [
+        (*circle(6), False),
+        ([[1, 2], [3, 1], [1, 2]], [1, 1, -1], True),
+        ([[0], [1]], [1, -1], False),
+    ],
+)
+def test_not_separable(X, y, bias):
+    with pytest.raises(
+        ib.NotSeparableError, match="same example" if bias else "bias=True"
+    ) as caught:
+        ib.max_margin(X, y, ib.VariationNorm(bias=bias))
+    rows = np.c_[X, np.ones(len(X))] if bias else np.array(X)
+    hidden = np.maximum(rows @ np.random.default_rng(0).normal(size=(rows.shape[1], 50)), 0)
+    assert_allclose(caught.value.weights * y @ hidden, 0, atol=1e-14)
+    assert bias or ib.max_margin(X, y, ib.VariationNorm(bias=True)).converged
+    with pytest.raises(ValueError, match="no two ReLU layers fit"):
+        ib.interpolate(X, y, ib.VariationNorm(bias=bias))
+
+
+def test_a_run_that_settles_above_the_optimum(tmp_path):
+    start = [np.array([[0, 0], [1, -1.0]]), np.ones(2)]
+    ib.compare(ib.MLP(2, width=2), PAIR, [1, 1], init=start).save(tmp_path / "result")
+    result = ib.load(tmp_path / "result")
+    assert result.converged
+    assert (result.solution.value, result.solution.lower_bound) == pytest.approx((4, 8 / 17**0.5))
+    assert "106% more than the global optimum" in str(result)
+    assert "Not shown: that descent would end exactly there" in str(result)
+
+
+def test_a_run_that_settles_on_the_optimum():
+    result = ib.compare(ib.MLP(2), *circle(8))
+    assert result.converged
+    assert result.solution.value == pytest.approx(8 + 8 * 2**0.5)
+    assert "It is the global optimum" in str(result)
+
+
+def test_the_run_is_near_where_it_settles():
+    (X, y), net = plane(24), ib.MLP(2, bias=True)
+    result = ib.compare(net, X, y)
+    assert result.converged
+    assert ib.weight_stationarity(net, result.solution.weights, X, y).residual < 1e-6
+    assert 0 < result.margin_gap < 0.1
+    ours, theirs = result.run.decision_function(X), outputs(result.solution.weights, X)
+    gap = ours / np.linalg.norm(ours) - theirs / np.linalg.norm(theirs)
+    assert result.distance == pytest.approx(np.linalg.norm(gap))
+
+
+def test_no_bound_in_many_dimensions():
+    X, y = ib.datasets.make_separable(60, 100)
+    result = ib.compare(ib.MLP(2, width=20), X, y, steps=2000)
+    assert result.converged
+    assert result.solution.lower_bound is None
+    assert "No global bound is in reach" in str(result)
+
+
+@pytest.mark.parametrize(
+    ("net", "steps"), [(ib.MLP(3, width=9), 500), (ib.ConvNet(), 500), (ib.MLP(2), 0)]
+)
+def test_otherwise_the_runs_own_residual(net, steps):
+    X, y = ib.datasets.make_separable(10, 6)
+    result = ib.compare(net, X, y, steps=steps)
+    assert (result.solution, result.converged) == (None, False)
+    assert (
+        result.certificate.residual
+        == ib.weight_stationarity(net, result.run.weights, X, y).residual
+    )
+    assert "Shown" not in str(result)
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda X, y: ib.max_margin(X, y, ib.VariationNorm(), intercept=True), "bias=True"),
+        (lambda X, y: ib.stationarity(X, y, X[0], ib.VariationNorm()), "weight_stationarity"),
+        (lambda X, y: ib.compare(ib.MLP(2), X, y, loss="squared"), "needs classes"),
+        (lambda X, y: ib.compare(ib.MLP(2), X, y, penalty=ib.Lp(1)), "expected VariationNorm"),
+        (lambda X, y: ib.VariationNorm()([X, y]), "layers of shapes"),
+    ],
+)
+def test_bad_input(call, message):
+    with pytest.raises((ValueError, TypeError), match=message):
+        call(*plane(6))
