@@ -1,4 +1,4 @@
-"""Networks with a ReLU, beside JAX, PyTorch and cvxpy. ibfast's set-up counts, and compilation not."""
+"""Networks with a ReLU, beside JAX, PyTorch and cvxpy. Our set-up counts; compilation does not."""
 
 import itertools
 import time
@@ -33,7 +33,7 @@ def check(ours, peers):
 
 @pytest.mark.parametrize(
     ("count", "size", "width", "steps", "target"),
-    [(100, 3, 200, 2000, 3), (128, 784, 256, 100, 3), (1000, 784, 256, 50, 1.2)],
+    [(100, 3, 200, 2000, 3), (128, 784, 256, 100, 3), (1000, 784, 256, 100, 1.2)],
 )
 def test_mlp_step(race, count, size, width, steps, target):
     net, (X, y) = ib.MLP(2, width=width), ib.datasets.make_separable(count, size)
@@ -164,6 +164,7 @@ def test_global_optimum(race):
 def test_compare(report):
     start = time.perf_counter()
     result = ib.compare(ib.MLP(2, width=32), *ib.datasets.demo())
-    text = f"{time.perf_counter() - start:.1f} s (aim 10 s), residual {result.certificate.residual:.0e}"
+    seconds, residual = time.perf_counter() - start, result.certificate.residual
+    text = f"{seconds:.1f} s (aim 10 s), residual {residual:.0e}"
     report("compare with two ReLU layers", "128 images, width 32", text)
     assert result.converged

@@ -1,7 +1,8 @@
 """When does descent recover a sparse signal? A phase diagram from 10,000 runs.
 
-A diagonal network fits 40 equations in 100 unknowns. From a small start it finds the sparse solution,
-and from a large one the shortest. The step size matters little, until descent loses stability.
+A diagonal network fits 40 equations in 100 unknowns. From a small start it finds the sparse
+solution, and from a large one the shortest. The step size matters little, until descent loses
+stability.
 """
 
 import time

@@ -1,8 +1,8 @@
 """How much of a convolution's sparsity in frequency survives a ReLU, channels and max pooling?
 
-Each network trains to the same loss. Its filters' spectra add up in squares, and the count is of the
-frequencies that hold 99% of that energy. Give a file of signals, such as gunpoint.npz; by default the
-signals are the middle rows of some of the demo's images.
+Each network trains to the same loss. Its filters' spectra add up in squares, and the count is of
+the frequencies that hold 99% of that energy. Give a file of signals, such as gunpoint.npz; by
+default the signals are the middle rows of some of the demo's images.
 """
 
 import sys

@@ -116,12 +116,12 @@ def _descend(
     classifies = run.classes is not None if run else is_for_classes(options.get("loss", "logistic"))
     if net.degree is None or not classifies:
         raise ValueError(
-            f"{net!r} is not linear, so compare needs classes and a degree. Use ib.train, and for the "
-            "cheapest exact fit by two ReLU layers, ib.interpolate with ib.VariationNorm"
+            f"{net!r} is not linear, so compare needs classes and a degree. Use ib.train, and "
+            "for the cheapest exact fit by two ReLU layers, ib.interpolate with ib.VariationNorm"
         )
     problem = own and TwoLayers.separating(X, y, own)
     if run is None:
-        settings = {"steps": default_steps(net, X)} | options
+        settings: dict[str, Any] = {"steps": default_steps(net, X)} | options
         run = train(net, X, y, **{key: value for key, value in settings.items() if key != "tol"})
     if problem:
         return compare_settled(run, X, y, problem, tol)

@@ -25,8 +25,9 @@ class Comparison:
     run : Run
     solution : Solution or None
         The least penalty or, for p < 1, the stationary point that the solver reaches from the run.
-        For two ReLU layers it is the network on which the run settles, with the global `lower_bound`
-        if one is in reach. It is None where there is no penalty, and so are `distance` and `margin_gap`.
+        For two ReLU layers it is the network on which the run settles, with the global
+        `lower_bound` if one is in reach. It is None where there is no penalty, and so are
+        `distance` and `margin_gap`.
     certificate : Certificate
         About the run: of its predictor, or of its weights where there is no penalty. For two ReLU
         layers it is about the solution's weights. Under the
@@ -112,7 +113,7 @@ class Comparison:
             f"Shown: {claim}." if self.converged else f"Not shown: that {claim}.",
             self._remark,
             f"Not shown: that descent would end exactly there. The run's margin is "
-            f"{100 * (self.margin_gap or 0):.2g}% short of it, at a distance of {self.distance:.1e}.",
+            f"{100 * (self.margin_gap or 0):.2g}% short, at a distance of {self.distance:.1e}.",
         ]
         return "\n  ".join(lines)
 

@@ -83,7 +83,7 @@ def gain_along(form: LinearForm, weights: Floats, direction: Floats) -> float:
     """
     scaled = direction / (np.abs(direction).max() or 1)
     image = form.map.pull_back(weights, scaled)
-    return float(image @ image / max(scaled @ scaled, 1))
+    return float(image @ image) / max(float(scaled @ scaled), 1)
 
 
 def column_sizes(rows: Rows) -> Floats:
@@ -107,7 +107,7 @@ class Implicit:
     def margin_rounding(self, predictor: Floats) -> Floats:
         """About one rounding error of each margin."""
         sizes = np.abs(predictor)
-        return np.minimum(self.rows.norms * (_EPS * sizes.sum()), _EPS * (self._columns @ sizes))
+        return np.asarray(_EPS * np.minimum(self.rows.norms * sizes.sum(), self._columns @ sizes))
 
     def solve(self, guess: Guess, base: Floats, h: float, gamma: float, norm: Norm) -> Point | None:
         """None means that the step is too long.

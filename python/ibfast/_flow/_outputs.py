@@ -56,8 +56,8 @@ def linearised(problem: Problem) -> tuple[Problem, Floats]:
         )
     if max(form.size, count * form.outputs) > _MOST:
         raise ValueError(
-            f"net has {form.size} weights and {count * form.outputs} outputs on X; for a model that "
-            f"is not linear, flow takes at most {_MOST} of each, and train has no limit"
+            f"net has {form.size} weights and {count * form.outputs} outputs on X; for a model "
+            f"that is not linear, flow takes at most {_MOST} of each, and train has no limit"
         )
     examples = np.eye(count)
     linear = bind(net, examples, [problem.start], checked=False)

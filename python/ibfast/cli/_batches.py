@@ -29,7 +29,8 @@ def batching(points: list[Point], fixed: Point, data: _data.Data) -> Batching | 
 def run_points(
     points: list[Point], task: str, X: Any, y: Any, test: Any, **fixed: Any
 ) -> list[Deferred]:
-    kinds, results = collections.defaultdict(list), {}
+    kinds = collections.defaultdict(list)
+    results: dict[int, Deferred] = {}
     for i, point in enumerate(points):
         kinds[_kind(point)].append(i)
     for chosen in kinds.values():

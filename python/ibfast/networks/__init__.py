@@ -1,5 +1,7 @@
 """Models: immutable descriptions that hold no weights, and their native forms."""
 
+from typing import Any
+
 from ibfast.networks._binding import bind, checked_model, checked_network
 from ibfast.networks._callbacks import outputs_of
 from ibfast.networks._convnet import ConvNet
@@ -42,6 +44,6 @@ __all__ = [
     "weight_stationarity",
 ]
 
-BUILT_IN: dict[str, type[Model]] = {
+BUILT_IN: dict[str, Any] = {
     kind.__name__: kind for kind in (Convolutional, Diagonal, FullyConnected, MLP, ConvNet)
 }

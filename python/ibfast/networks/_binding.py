@@ -44,8 +44,9 @@ def bind(
 ) -> Form:
     """The form of `net`, for such examples and for weights shaped like `layers`.
 
-    With `plainly` the flat weights are the layers' own entries, laid end to end. If `adaptive`, they
-    may depend on the examples. If `checked`, a user's own code is tried out near those weights.
+    With `plainly` the flat weights are the layers' own entries, laid end to end. If `adaptive`,
+    they may depend on the examples. If `checked`, a user's own code is tried out near those
+    weights.
     """
     shape, shapes = examples.shape[1:], [layer.shape for layer in layers]
     form: Form

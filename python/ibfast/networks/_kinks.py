@@ -1,7 +1,7 @@
 """The multipliers and subgradients that come closest to making weights stationary.
 
-A margin's subgradients are the hull of finitely many, one for each choice of sides at its kinks. Each
-round adds those that best meet what is still missing, and fits all multipliers again.
+A margin's subgradients are the hull of finitely many, one for each choice of sides at its kinks.
+Each round adds those that best meet what is still missing, and fits all multipliers again.
 """
 
 import numpy as np

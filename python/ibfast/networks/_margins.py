@@ -114,9 +114,8 @@ class _General(Margins):
 
     def _slopes(self, examples: Indices, table: Floats) -> Floats:
         """In those examples' outputs, from a row of factors for each."""
-        return self._signs[examples] * table + self._own[examples] * table.sum(
-            axis=1, keepdims=True
-        )
+        own = self._own[examples] * table.sum(axis=1, keepdims=True)
+        return np.asarray(self._signs[examples] * table + own)
 
     def _table(self, values: Floats) -> Floats:
         table = np.zeros(self._own.shape)

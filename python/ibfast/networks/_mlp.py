@@ -144,7 +144,8 @@ class _Plain(NonLinearForm):
 class _Turned(_Plain):
     """The first layer in the axes of a QR factorisation of the training data.
 
-    The n-th example is then zero beyond its n-th coordinate, and the native model skips those zeros.
+    The n-th example is then zero beyond its n-th coordinate, and the native model skips those
+    zeros.
     """
 
     def __init__(self, net: MLP, shape: Shape, shapes: list[Shape], data: NDArray[Any]) -> None:

@@ -49,7 +49,7 @@ class Activation:
         jumps = 1 + (self.leak or 0) - 2 * slopes
         errors = np.abs(jumps * upstream * z)
         flipped = near & (jumps * upstream * change > price * errors)
-        return slopes + flipped * jumps, flipped * errors
+        return slopes + flipped * jumps, np.where(flipped, errors, 0)
 
 
 class NonLinearForm(Form):

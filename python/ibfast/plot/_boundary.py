@@ -67,7 +67,15 @@ def boundary(result: Any, X: ArrayLike, y: ArrayLike, *, ax: Axes | None = None)
     _examples(ax, points, labels, targets)
     if targets is not None:
         ringed = points[_support(shown, outputs, targets)]
-        ax.scatter(*ringed.T, s=90, facecolors="none", edgecolors="k", label="support", zorder=4)
+        ax.scatter(
+            ringed[:, 0],
+            ringed[:, 1],
+            s=90,
+            facecolors="none",
+            edgecolors="k",
+            label="support",
+            zorder=4,
+        )
         ax.legend(fontsize="x-small")
     return ax
 
@@ -136,11 +144,14 @@ def _kinks(ax: Axes, weights: Weights, size: int) -> None:
 
 def _examples(ax: Axes, points: Floats, labels: NDArray[Any], targets: Targets | None) -> None:
     if targets is None or targets.classes is None:
-        ax.scatter(*points.T, s=20, c=labels.reshape(len(points), -1)[:, 0], zorder=3)
+        ax.scatter(
+            points[:, 0], points[:, 1], s=20, c=labels.reshape(len(points), -1)[:, 0], zorder=3
+        )
         return
     places = targets.signs > 0 if targets.labels is None else targets.labels
     for k, name in enumerate(targets.classes):
-        ax.scatter(*points[places == k].T, s=20, color=_COLOURS(k % 10), label=f"{name}", zorder=3)
+        first, second = points[places == k].T
+        ax.scatter(first, second, s=20, color=_COLOURS(k % 10), label=f"{name}", zorder=3)
 
 
 def _support(shown: Any, outputs: Floats, targets: Targets) -> NDArray[Any]:

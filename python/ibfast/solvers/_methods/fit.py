@@ -13,7 +13,7 @@ from ibfast.solvers._results import Certificate
 
 
 def closest_combination(columns: Floats, goal: Floats) -> tuple[Floats, float]:
-    """The amounts a >= 0 for which ``a @ columns`` is nearest to a unit vector, and the distance."""
+    """The amounts a >= 0 for which ``a @ columns`` is nearest a unit vector, and its distance."""
     norms = np.linalg.norm(columns, axis=1)
     norms[norms == 0] = 1
     triangle = triangular(np.vstack([columns / norms[:, None], goal]))

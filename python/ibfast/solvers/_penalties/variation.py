@@ -14,8 +14,8 @@ class VariationNorm:
     """Half the least sum of squared weights with which two ReLU layers of any width give a function.
 
     It acts on networks, and not on a linear predictor. So a solver returns the `weights` of an
-    ``MLP(2)``. Calling it on such weights gives ``sum(|a[j]| * |w[j]|)`` over their neurons, which is
-    half their sum of squares once each neuron is balanced.
+    ``MLP(2)``. Calling it on such weights gives ``sum(|a[j]| * |w[j]|)`` over their neurons, which
+    is half their sum of squares once each neuron is balanced.
 
     The lower bound is proved over every pattern of the examples that carry weight. That is in reach
     while each class has at most 2,400 of those in 2 dimensions, 229 in 3, 47 in 4, 22 in 5, and 17

@@ -1,8 +1,9 @@
 """The Newton system for the least cost of neurons whose patterns are given.
 
-Where a neuron's sign is against an example's label, its term is concave and is kept exactly. Where it
-is with the label, the neuron is held on or off, which can only understate the margin. In a fit, each
-neuron is confined to the cone of its pattern. With g[j, n] = sign[j] label[n] dual[n], the dual is
+Where a neuron's sign is against an example's label, its term is concave and is kept exactly. Where
+it is with the label, the neuron is held on or off, which can only understate the margin. In a fit,
+each neuron is confined to the cone of its pattern. With g[j, n] = sign[j] label[n] dual[n], the
+dual is
 
     maximise levels @ dual,    subject to |c[j] @ rows| <= 1 for each neuron j, where
 
@@ -10,9 +11,10 @@ neuron is confined to the cone of its pattern. With g[j, n] = sign[j] label[n] d
     c <= 0   for a concave term, or one that is off in a cone,
     c = g or 0   for one that is held on or off.
 
-Margins also need dual >= 0. The bound |dual| <= radius lets constraints be missed at a high price, so
-that a few neurons are enough to start. The barrier is minus the log of the objective over a weight,
-plus minus the log of each slack. The gradient of a ball's term is that neuron's vector, up to a factor.
+Margins also need dual >= 0. The bound |dual| <= radius lets constraints be missed at a high price,
+so that a few neurons are enough to start. The barrier is minus the log of the objective over a
+weight, plus minus the log of each slack. The gradient of a ball's term is that neuron's vector, up
+to a factor.
 """
 
 from collections.abc import Iterator
@@ -55,7 +57,7 @@ class _Terms:
         inside = np.where(self.lower, wanted + np.abs(dual).mean(), -np.abs(dual).mean())
         c = np.where(self.free, inside if self.program.equal else wanted / 2, self.held_on * wanted)
         reach = max(np.linalg.norm(c @ self.rows, axis=1).max(), np.linalg.norm(dual) / self.radius)
-        return np.append(dual, c[self.free]) / (2 * reach)
+        return np.append(dual, c[self.free]) / (2 * float(reach))
 
     def at(self, position: Floats, level: float) -> "Centre | None":
         dual, count = position[: len(self.rows)], len(self.rows)
@@ -99,8 +101,8 @@ class Centre(central_path.Point):
     def newton(self) -> Floats:
         """Eliminate c, and then each neuron's vector, which leaves a system in the multipliers.
 
-        A neuron's block spans more orders of magnitude than Cholesky's method holds, so it is the QR
-        factorisation of that block's root.
+        A neuron's block spans more orders of magnitude than Cholesky's method holds, so it is the
+        QR factorisation of that block's root.
         """
         terms, up, down, pulls = self._terms, self._up, self._down, self._pulls
         rows, size = terms.rows, terms.rows.shape[1]

@@ -1,8 +1,8 @@
 """Whether two ReLU layers of any width can meet the constraints at all.
 
 A ReLU is half its input plus half its size. Sums of sizes can take any values on different lines
-through the origin, but the same on both halves of a line. So the question is a linear one, about the
-rows and one indicator for each line, and only examples that share a line can be at fault.
+through the origin, but the same on both halves of a line. So the question is a linear one, about
+the rows and one indicator for each line, and only examples that share a line can be at fault.
 """
 
 import numpy as np

@@ -8,7 +8,8 @@ from numpy.typing import NDArray
 
 from ibfast._util.checks import Floats
 
-# Each is about a second of work: patterns before repeats are dropped, and products of large integers.
+# Each is about a second of work: patterns before repeats are dropped, and products of large
+# integers.
 _MOST_PATTERNS, _MOST_PRODUCTS = 2**18, 6e6
 
 
@@ -69,6 +70,8 @@ def _cells(points: NDArray[Any], first: int) -> NDArray[np.int8]:
     for i in first + np.flatnonzero(signs[first:].any(axis=1)):
         pivot = int(np.flatnonzero(signs[i])[0])
         others = np.delete(points, pivot, axis=1)
-        walls = _cells(others * points[i, pivot] - np.outer(points[:, pivot], others[i]), i + 1)
+        walls = _cells(
+            others * points[i, pivot] - np.outer(points[:, pivot], others[i]), int(i) + 1
+        )
         found += [np.where(walls == 0, side * signs[:, pivot], walls) for side in (1, -1)]
     return np.vstack(found)

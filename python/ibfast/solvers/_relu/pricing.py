@@ -1,9 +1,10 @@
 """The neuron that gains most from given multipliers.
 
 A unit vector u gains ``sum(c[n] * relu(u @ rows[n]))``. Let P be the examples with c > 0, and Z the
-zonotope of the others: all sums of ``-c[n] * rows[n]``, each times a share from 0 to 1. By the minimax
-theorem, the largest gain is the largest distance to Z of ``sum(c[n] * rows[n])`` over a pattern of P.
-Any shares bound such a distance from above, and multipliers over the largest gain prove a lower bound.
+zonotope of the others: all sums of ``-c[n] * rows[n]``, each times a share from 0 to 1. By the
+minimax theorem, the largest gain is the largest distance to Z of ``sum(c[n] * rows[n])`` over a
+pattern of P. Any shares bound such a distance from above, and multipliers over the largest gain
+prove a lower bound.
 """
 
 from typing import NamedTuple

@@ -1,7 +1,7 @@
 """Which neurons and examples the convex program should hold.
 
-`generate` adds the neurons that gain most, until none gains: that is the global optimum. `settle` only
-lets given neurons change their patterns, until those stay: that is a stationary point.
+`generate` adds the neurons that gain most, until none gains: that is the global optimum. `settle`
+only lets given neurons change their patterns, until those stay: that is a stationary point.
 """
 
 from collections.abc import Iterator
@@ -18,8 +18,8 @@ from ibfast.solvers._relu.barrier import Centre, centres
 from ibfast.solvers._relu.patterns import first_of_each
 from ibfast.solvers._relu.program import Neurons, Program
 
-# From these levels on, a centre shows: which neurons are missing; which examples are violated; which
-# patterns change; and which neurons and examples are idle.
+# From these levels on, a centre shows: which neurons are missing; which examples are violated;
+# which patterns change; and which neurons and examples are idle.
 _ROUGH, _ROWS, _PATTERNS, _SETTLED = 0.06, 3e-3, 2e-4, 4e-7
 _MOST_ROUNDS = 300
 _NEAR = 1.3  # times the least margin, up to which an example is likely to become active
