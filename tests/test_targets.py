@@ -11,6 +11,7 @@ NATIVE = [
     "kernels/test_conv_values.py",
     "kernels/test_layer.py",
     "networks",
+    "training/test_geometries.py",
     "training/test_many.py",
     "training/test_optimizers.py",
     "training/test_steps.py",

@@ -6,6 +6,7 @@
 
 #include "bindings/descent.hpp"
 #include "models/linear.hpp"
+#include "models/matrices.hpp"
 #include "models/nonlinear.hpp"
 #include "models/product_curvature.hpp"
 
@@ -84,6 +85,49 @@ std::unique_ptr<Model> convnet(const Array<double>& data, const std::array<Pair,
     return convnet_model(rows_of(data, inputs * shape.grid.size()), shape, {square, leak});
 }
 
+std::unique_ptr<Model> entries(Map& map, const Array<std::int64_t>& chosen,
+                               const std::vector<std::size_t>& widths) {
+    const auto places = span_of(chosen);
+    require(!places.empty() && std::ranges::min(places) >= 0 && map.predictor_size >> 32 == 0 &&
+                std::cmp_less(std::ranges::max(places), map.predictor_size),
+            "there is no such entry");
+    if (!widths.empty()) {
+        require_sizes(widths);
+        require(map.predictor_size % widths[0] == 0 &&
+                    fully_connected_map(widths, map.predictor_size / widths[0])->weight_count ==
+                        map.weight_count,
+                "the widths do not fit the map");
+    }
+    return entry_model(map, places, widths);
+}
+
+void bind_matrices(py::module_& module) {
+    module.def("entry_model", &entries, py::arg("map"), py::arg("places").noconvert(),
+               py::arg("widths"), py::keep_alive<0, 1>(), py::keep_alive<0, 2>());
+    module.def("gram_map", [](std::size_t size, std::size_t width) {
+        require_sizes({size, width});
+        return gram_map(size, width);
+    });
+    module.def("block_product_map", [](std::size_t depth, const std::vector<std::size_t>& sizes,
+                                       const std::vector<double>& gains) {
+        require(depth <= deepest && !sizes.empty() && sizes.size() == gains.size(),
+                "each block needs a gain");
+        require_sizes({depth, std::ranges::min(sizes), std::ranges::max(sizes)});
+        return block_product_map(depth, sizes, gains);
+    });
+    module.def(
+        "transformed_map",
+        [](Map& inner, const Array<double>& matrix) {
+            require(matrix.ndim() == 2 && matrix.size() > 0 &&
+                        std::cmp_equal(matrix.shape(0), inner.predictor_size) &&
+                        inner.weight_count % inner.predictor_size == 0,
+                    "the matrix does not fit the map");
+            return transformed_map(inner, matrix.data(), matrix.shape(1));
+        },
+        py::arg("inner"), py::arg("matrix").noconvert(), py::keep_alive<0, 1>(),
+        py::keep_alive<0, 2>());
+}
+
 } // namespace
 
 void bind_models(py::module_& module) {
@@ -130,6 +174,8 @@ void bind_models(py::module_& module) {
             map.push_forward(weights.data(), sized(move, map.weight_count), change.mutable_data());
             return change;
         });
+
+    bind_matrices(module);
 
     py::class_<ProductCurvature>(module, "ProductCurvature", py::module_local())
         .def(py::init(

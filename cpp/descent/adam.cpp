@@ -5,9 +5,7 @@ namespace {
 
 using V = Vec<double>;
 
-constexpr double lowest_level = -1e300; // finite, so that differences of levels are never NaN
-
-// Kingma and Ba (2015), with weight decay added to the gradient as in PyTorch.
+// Kingma and Ba (2015), with weight decay as in PyTorch: added to the gradient, or decoupled.
 //
 // The gradient underflows long before training ends, so the averages are held in units of
 // exp(level), which follows them. Gradient, decay and eps are brought to those units at each step.
@@ -17,7 +15,7 @@ class Adam {
     explicit Adam(const Settings& settings)
         : first_(settings.at("beta1")), second_(settings.at("beta2")), log_first_(std::log(first_)),
           log_second_(std::log(second_)), log_eps_(std::log(settings.at("eps"))),
-          log_decay_(std::log(settings.at("weight_decay"))) {}
+          log_decay_(std::log(settings.at("weight_decay"))), decoupled_(settings.at("decoupled")) {}
 
     static std::size_t memory_size(std::size_t weights) { return 2 + 2 * weights; }
 
@@ -40,6 +38,7 @@ class Adam {
         const T root = sqrt(-expm1(count * log_second_));
         const V eps(exp(log_eps_ - level) * root);
         const V rate(runs.step_size * root / -expm1(count * log_first_));
+        const V shrink(1.0 - runs.step_size * decoupled_);
         double *means = runs.memory + 2 * runs.count, *squares = means + runs.size;
         for_each_vector(runs.size, [=, first = first_, second = second_,
                                     moved = runs.moved](auto at) {
@@ -49,13 +48,14 @@ class Adam {
             at.store(means, select(abs(mean) < faded, V(0), mean));
             at.store(squares, select(square < faded, V(0), square));
             const V spread = sqrt(square) + eps;
-            at.store(moved, at.load(weights) - select(spread == 0.0, V(0), rate * mean / spread));
+            at.store(moved,
+                     shrink * at.load(weights) - select(spread == 0.0, V(0), rate * mean / spread));
         });
         return T(0);
     }
 
   private:
-    double first_, second_, log_first_, log_second_, log_eps_, log_decay_;
+    double first_, second_, log_first_, log_second_, log_eps_, log_decay_, decoupled_;
 };
 
 const Registered<OverLanes<Adam>> registered("adam");

@@ -10,6 +10,9 @@
 
 namespace ibfast {
 
+// Of units exp(level): finite, so that differences of levels are never NaN.
+inline constexpr double lowest_level = -1e300;
+
 // What a rule sees. T holds one value for each run: a double, or a vector with a run in each lane.
 // Arrays hold the runs abreast, so that `for_each_vector` meets every run in its own lane.
 template <class T> struct Runs {

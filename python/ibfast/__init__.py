@@ -16,12 +16,13 @@ from ibfast.kernels import (
 )
 
 if TYPE_CHECKING:
-    from ibfast import ccnn, datasets, langevin, plot
+    from ibfast import ccnn, datasets, groups, langevin, plot
     from ibfast import torch as torch
     from ibfast._comparison import Comparison, compare
     from ibfast._flow import flow
     from ibfast._load import load
-    from ibfast._optimizers import GD, Adam, Optimizer, Steepest
+    from ibfast._optimizers import GD, SAM, Adam, AdamW, Mirror, Muon, Optimizer, Steepest
+    from ibfast._problem.entries import entries
     from ibfast._problem.own_loss import Loss
     from ibfast.networks import (
         MLP,
@@ -29,6 +30,8 @@ if TYPE_CHECKING:
         Convolutional,
         Diagonal,
         FullyConnected,
+        GroupConvolutional,
+        MatrixFactorization,
         Model,
         Network,
         weight_stationarity,
@@ -36,6 +39,7 @@ if TYPE_CHECKING:
     from ibfast.solvers import (
         Certificate,
         FourierLp,
+        GroupSchatten,
         Hyperbolic,
         KernelNorm,
         Lp,
@@ -53,7 +57,9 @@ if TYPE_CHECKING:
 __all__ = [
     "GD",
     "MLP",
+    "SAM",
     "Adam",
+    "AdamW",
     "Certificate",
     "Comparison",
     "ConvNet",
@@ -63,11 +69,16 @@ __all__ = [
     "DivergenceError",
     "FourierLp",
     "FullyConnected",
+    "GroupConvolutional",
+    "GroupSchatten",
     "Hyperbolic",
     "KernelNorm",
     "Loss",
     "Lp",
+    "MatrixFactorization",
+    "Mirror",
     "Model",
+    "Muon",
     "Network",
     "NotSeparableError",
     "Optimizer",
@@ -84,7 +95,9 @@ __all__ = [
     "conv_layer",
     "conv_layer_backward",
     "datasets",
+    "entries",
     "flow",
+    "groups",
     "info",
     "interpolate",
     "langevin",
@@ -105,6 +118,7 @@ __all__ = [
 _SUBMODULES = (
     "ccnn",
     "datasets",
+    "groups",
     "langevin",
     "plot",
     "torch",
@@ -113,7 +127,8 @@ _HOMES = {
     "_comparison": ("Comparison", "compare"),
     "_flow": ("flow",),
     "_load": ("load",),
-    "_optimizers": ("GD", "Adam", "Optimizer", "Steepest"),
+    "_optimizers": ("GD", "SAM", "Adam", "AdamW", "Mirror", "Muon", "Optimizer", "Steepest"),
+    "_problem.entries": ("entries",),
     "_problem.own_loss": ("Loss",),
     "networks": (
         "MLP",
@@ -121,6 +136,8 @@ _HOMES = {
         "Convolutional",
         "Diagonal",
         "FullyConnected",
+        "GroupConvolutional",
+        "MatrixFactorization",
         "Model",
         "Network",
         "weight_stationarity",
@@ -128,6 +145,7 @@ _HOMES = {
     "solvers": (
         "Certificate",
         "FourierLp",
+        "GroupSchatten",
         "Hyperbolic",
         "KernelNorm",
         "Lp",

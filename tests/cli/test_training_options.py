@@ -99,3 +99,42 @@ def test_networks_with_an_activation(tmp_path, capsys, command):
     assert shown["accuracy"] == 1
     assert main(["predict", shown.get("run") or shown["comparison"], str(data), "--json"]) == 0
     assert json.loads(capsys.readouterr().out)["accuracy"] == 1
+
+
+@pytest.mark.parametrize(
+    ("flags", "rule"),
+    [
+        (
+            "muon --no-nesterov --schedule sqrt",
+            ib.Muon(lambda t: 0.01 / (t + 1) ** 0.5, nesterov=False),
+        ),
+        ("spectral --norm 3 --momentum 0.5", ib.Steepest(ib.Schatten(3), 0.01, momentum=0.5)),
+        ("adamw --weight-decay 1", ib.AdamW(0.01, weight_decay=1)),
+        ("mirror --alpha 0.1", ib.Mirror(ib.Hyperbolic(0.1), 0.01)),
+        ("mirror --norm 1.5 --normalized", ib.Mirror(ib.Lp(1.5), 0.01, normalized=True)),
+        ("sam --radius 0.01 --normalized", ib.SAM(0.01, 0.01, normalized=True)),
+    ],
+)
+@pytest.mark.parametrize("task", ["train", "compare"])
+def test_optimisers(tmp_path, capsys, task, flags, rule):
+    np.savez(tmp_path / "data.npz", X=X - 3, y=y)
+    words = "--net group --group cyclic:2,dihedral:2 --steps 9 --step-size 0.01 --json"
+    words += f" --optimizer {flags}"
+    assert main([task, str(tmp_path / "data.npz"), *words.split()]) == 0
+    net = ib.GroupConvolutional(ib.groups.product(ib.groups.cyclic(2), ib.groups.dihedral(2)))
+    run = ib.train(net, X - 3, y, optimizer=rule, steps=9)
+    assert json.loads(capsys.readouterr().out)["log_loss"] == pytest.approx(run.log_loss)
+
+
+def test_completion_from_a_table(tmp_path, capsys):
+    known, wanted = tmp_path / "known.csv", tmp_path / "wanted.csv"
+    known.write_text("i,j,value\n0,0,1.5\n0,1,3\n1,0,3\n")
+    wanted.write_text("i,j\n1,1\n")
+    words = f"compare {known} --label value --entries 2 2 --net matrix --depth 3"
+    words += " --loss squared --init 0.03"
+    assert main([*words.split(), "--out", str(tmp_path)]) == 0
+    assert "and rank 1" in capsys.readouterr().out
+    assert main(f"predict {tmp_path / 'comparison.npz'} {wanted} --entries 2 2".split()) == 0
+    assert float(capsys.readouterr().out.split(",")[-1]) == pytest.approx(6, abs=0.1)
+    assert main(words.replace("2 2", "1 2").split()) == 2
+    assert "counted from 0, of a 1 x 2 matrix" in capsys.readouterr().err

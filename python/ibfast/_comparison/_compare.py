@@ -1,5 +1,6 @@
 """Trains, solves, and reports how close the two came."""
 
+import dataclasses
 from typing import Any
 
 import numpy as np
@@ -10,9 +11,10 @@ from ibfast._comparison._result import Comparison, distances
 from ibfast._comparison._theory import Theory, theory_of, theory_of_weights
 from ibfast._flow import flow
 from ibfast._problem.criterion import is_for_classes
+from ibfast._problem.entries import Entries, examples_or_entries
 from ibfast._problem.labels import value_targets
 from ibfast._util import checks
-from ibfast.networks import MLP, Layered, Model, Network, bind, checked_model
+from ibfast.networks import MLP, Layered, MatrixFactorization, Model, Network, bind, checked_model
 from ibfast.solvers import (
     Certificate,
     Penalty,
@@ -27,6 +29,8 @@ from ibfast.solvers import (
     solving,
 )
 from ibfast.training import Run, train
+
+_RANK = 1e-3
 
 
 def compare(
@@ -56,8 +60,8 @@ def compare(
     penalty : Lp, FourierLp, KernelNorm, Schatten or Hyperbolic, optional
         What to judge the predictor by. By default it is the one that the network and the run's
         optimiser minimise together: ``net.penalty`` for gradient descent, and at depth 1, ``Lp(p)``
-        for ``Steepest(p)`` and ``Lp(inf)`` for ``Adam(eps=0)``. Where no theorem names one, the
-        verdict says so.
+        for ``Steepest(p)`` and ``Mirror(Lp(p))``, ``Lp(inf)`` for ``Adam(eps=0)`` and
+        ``Schatten(inf)`` for `Muon`. Where no theorem names one, the verdict says so.
     **flow_options
         For `flow` or, if `net` is not linear, for `train`. The default `steps` is then 10,000, and
         up to 100,000 for a small `MLP`. Beside `run`, only `tol` and `threads` apply.
@@ -88,7 +92,7 @@ def compare(
     if not isinstance(penalty, Penalty | None):
         raise TypeError(f"penalty is {penalty!r:.60}; expected one such as ib.Lp(1)")
     run = run or flow(net, X, y, **flow_options)
-    examples = checks.examples(X, shape=run.predictor.shape[net._outputs > 1 :])
+    examples = examples_or_entries(X, shape=run.predictor.shape[net._outputs > 1 :])
     bind(net, examples, run.weights)  # refuses a subclass that is not linear after all
     theory = theory_of(run, examples.shape[1:])
     if penalty not in (None, theory.penalty):
@@ -97,8 +101,11 @@ def compare(
         theory = Theory(penalty, False, remark)
     with solving():
         if run.classes is None:
-            return _compare_fit(run, examples, y, theory, tol, insist=penalty is not None)
-        return _compare_margin(run, examples, y, theory, tol, flow_options.get("threads"))
+            result = _compare_fit(run, examples, y, theory, tol, insist=penalty is not None)
+            return _with_ranks(result) if isinstance(net, MatrixFactorization) else result
+        return _compare_margin(
+            run, np.asarray(examples), y, theory, tol, flow_options.get("threads")
+        )
 
 
 def _descend(
@@ -174,7 +181,9 @@ def _compare_fit(
     shown, penalty = run.converged and certificate.residual <= tol, theory.penalty
     if penalty is None:
         return Comparison(run, None, certificate, None, None, shown, "", *theory[1:])
-    solution = least_penalty(X, plain, fit.fitted, fit, penalty, _solver_tolerance(tol))
+    # Completion's method is of first order, so each further digit costs as much as the first.
+    accuracy = tol / 2 if isinstance(X, Entries) else _solver_tolerance(tol)
+    solution = least_penalty(X, plain, fit.fitted, fit, penalty, accuracy)
     distance = float(distances(run.direction[None], solution.predictor)[0])
     value, bound = penalty._value(plain, trained), solution.lower_bound
     error = distance if bound is None else abs(value - bound) / (max(value, bound) or 1)
@@ -183,6 +192,18 @@ def _compare_fit(
     certificate = Certificate(max(certificate.residual, error), solution.dual)
     shown = shown and solution.converged and error <= tol
     return Comparison(run, solution, certificate, distance, None, shown, repr(penalty), *theory[1:])
+
+
+def _with_ranks(result: Comparison) -> Comparison:
+    assert result.solution is not None
+    ours, theirs = (np.linalg.svdvals(one.predictor) for one in (result.run, result.solution))
+    ranks = [int((values > _RANK * values[0]).sum()) for values in (ours, theirs)]
+    finding = (
+        f"The run has nuclear norm {ours.sum():.7g} and rank {ranks[0]}; the solver's fit has "
+        f"{theirs.sum():.7g} and rank {ranks[1]}. "
+        f"Singular values below {_RANK:g} of the largest do not count."
+    )
+    return dataclasses.replace(result, _finding=finding)
 
 
 def _check_run(net: Model, run: Run, options: dict[str, Any]) -> None:

@@ -55,6 +55,7 @@ class Comparison:
     _penalty: str  # that the claim names, if any
     _predicted: bool = True  # whether a theorem says that the run tends to what is claimed
     _remark: str = ""
+    _finding: str = ""  # a sentence that holds whatever the verdict
 
     @property
     def history(self) -> dict[str, NDArray[Any]]:
@@ -86,8 +87,10 @@ class Comparison:
             claim = "the weights give a best fit" if fits else claim
             figures = f"residual {residual}"
             if self.distance is not None:
-                figures += f", distance to the flow's fit {self.distance:.1e}"
-            caveat = "that the predictor minimises any penalty; the theory names none"
+                figures += f", distance to the solver's fit {self.distance:.1e}"
+            caveat = "that the predictor minimises any penalty" + "; the theory names none" * (
+                not self._finding
+            )
         elif self.solution.lower_bound is None:
             claim = f"the predictor is a stationary point of the least {self._penalty} {among}"
             figures = f"residual {residual}"
@@ -103,7 +106,7 @@ class Comparison:
             lines = [f"Shown: {claim}.", f"Not shown: {caveat}."]
         else:
             lines = [f"Not shown: that {claim}.", self._cause(), self._remark]
-        return "\n  ".join([f"{self.run.net!r}: {figures}", *filter(None, lines)])
+        return "\n  ".join([f"{self.run.net!r}: {figures}", *filter(None, [*lines, self._finding])])
 
     def _of_settled(self, cost: float, neurons: int) -> str:
         claim = f"the run settles on a stationary point of the least {self._penalty}"

@@ -11,7 +11,8 @@ from ibfast._flow._observer import Observer
 from ibfast._flow._outputs import linearised, restored
 from ibfast._flow._target import to_target
 from ibfast._problem.coupled import LOSSES, loss_of
-from ibfast._problem.rows import encoded, rows_of
+from ibfast._problem.entries import Entries, EntryRows, examples_or_entries
+from ibfast._problem.rows import Rows, encoded, rows_of
 from ibfast._util import checks
 from ibfast._util.blas import serial_blas
 from ibfast._util.progress import Progress
@@ -90,12 +91,17 @@ def flow(
     loss = checks.one_of("loss", loss, LOSSES)
     holds_weights = test is not None or bool(kept & {"weights", "sharpness"})
     with Progress(progress, "flow", None) as bar:
-        given = pose(net, X, y, loss, init, seed, copies=24 + 3 * records * holds_weights)
+        given = pose(
+            net, X, y, loss, init, seed, copies=24 + 3 * records * holds_weights, adaptive=True
+        )
         probes, linear = Probes(given, test, kept, threads), given.form.linear
-        problem, examples = (given, checks.examples(X)) if linear else linearised(given)
+        problem, examples = (given, examples_or_entries(X)) if linear else linearised(given)
         form, targets = problem.form, problem.targets
         assert isinstance(form, LinearForm)
-        if "sharpness" in kept:  # it reads the problem's inputs, which rows would rescale
+        if isinstance(examples, Entries):
+            checks.one_of("the loss of a flow on entries", loss, ["squared"])
+            rows: Rows = EntryRows(examples, form.basis)
+        elif "sharpness" in kept:  # it reads the problem's inputs, which rows would rescale
             rows = encoded(examples, form.basis, targets, threads)
         else:
             rows = rows_of(problem.inputs, form.basis, targets, threads)

@@ -12,6 +12,7 @@ works in the space of the few rows that carry weight.
 """
 
 import dataclasses
+import functools
 import math
 from collections.abc import Callable
 from typing import NamedTuple
@@ -102,7 +103,10 @@ class Implicit:
         self.normalized = True
         self.systems = systems
         self._squares = rows.norms**2
-        self._columns = column_sizes(rows)
+
+    @functools.cached_property
+    def _columns(self) -> Floats:
+        return column_sizes(self.rows)
 
     def margin_rounding(self, predictor: Floats) -> Floats:
         """About one rounding error of each margin."""

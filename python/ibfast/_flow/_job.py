@@ -5,6 +5,7 @@ import functools
 import math
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 from ibfast._flow._causes import explain
@@ -12,6 +13,7 @@ from ibfast._flow._implicit import Point
 from ibfast._flow._observer import Observer
 from ibfast._flow._trajectory import Trajectory
 from ibfast._problem.basis import Basis
+from ibfast._problem.entries import Entries
 from ibfast._problem.rows import Rows
 from ibfast.networks import LinearForm
 from ibfast.solvers import LeastSquares, best_fits, plain_basis
@@ -63,7 +65,8 @@ class Job:
     @functools.cached_property
     def best_fits(self) -> LeastSquares:
         assert self.problem.targets.values is not None
-        return best_fits(self.examples, self.plain, self.problem.targets.values)
+        fits: LeastSquares = best_fits(self.examples, self.plain, self.problem.targets.values)
+        return fits
 
     def distance_to_fit(self, point: Point) -> float:
         predictor = self.plain.convert(point.predictor, self.form.basis) / self.rows.scale
@@ -73,7 +76,8 @@ class Job:
         if run.stop_reason == "steps":
             return f"it was still moving after {_MOST_STEPS:,} steps, so go on with init=run"
         start = self.form.unpack(self.problem.start)
-        return explain(run, self.examples, start, self.tol, residual)
+        examples = np.ones((1, 1)) if isinstance(self.examples, Entries) else self.examples
+        return explain(run, examples, start, self.tol, residual)
 
 
 def margin_cap(tol: float) -> float:

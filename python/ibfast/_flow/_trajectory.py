@@ -23,10 +23,12 @@ import numpy as np
 
 from ibfast._flow._bdf import Bdf
 from ibfast._flow._implicit import Guess, Implicit, Point
+from ibfast._flow._krylov import Krylov
 from ibfast._flow._newton import Newton
 from ibfast._flow._stall import Watch
 from ibfast._flow._system import Systems
-from ibfast._problem.coupled import Coupled
+from ibfast._problem.coupled import Coupled, Squared
+from ibfast._problem.entries import EntryRows
 from ibfast._problem.losses import EXPONENTIAL, Loss, log_sum_exp
 from ibfast._problem.rows import Rows
 from ibfast._problem.vectors import length, unit
@@ -84,7 +86,9 @@ class Trajectory:
     ) -> None:
         self._form, self._rows, self._beat = form, rows, beat
         systems = Systems()
-        self._newton = Newton(form, rows, loss, systems) if isinstance(loss, Coupled) else None
+        free = isinstance(rows, EntryRows) or (form.matrix_free and isinstance(loss, Squared))
+        method = Krylov if free else Newton
+        self._newton = method(form, rows, loss, systems) if isinstance(loss, Coupled) else None
         self._loss = loss if isinstance(loss, Loss) else EXPONENTIAL
         self._tol, self._entrywise, self._cap = tol, entrywise, cap
         self._implicit = Implicit(form, rows, self._loss, tol, systems)

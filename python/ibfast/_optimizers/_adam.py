@@ -1,4 +1,4 @@
-"""Adam."""
+"""Adam, and AdamW."""
 
 import dataclasses
 
@@ -54,5 +54,29 @@ class Adam(BuiltIn):
     @property
     def _native(self) -> Native:
         beta1, beta2 = self.betas
-        settings = {"eps": self.eps, "weight_decay": self.weight_decay}
+        settings = {"eps": self.eps, "weight_decay": self.weight_decay, "decoupled": 0.0}
         return Native("adam", settings | {"beta1": beta1, "beta2": beta2}, memory="moments")
+
+
+@dataclasses.dataclass(frozen=True)
+class AdamW(Adam):
+    """`Adam` with decoupled weight decay, as in `torch.optim.AdamW`.
+
+    Each step first multiplies the weights by ``1 - step_size * weight_decay``. So they end in the
+    box where no entry exceeds ``1 / weight_decay``.
+
+    Examples
+    --------
+    >>> rule = ib.AdamW(0.01, weight_decay=1)
+    >>> ib.train(ib.Diagonal(1), np.eye(2), [3, -2], loss="squared",
+    optimizer=rule).predictor.round(2) array([ 1., -1.])
+    """
+
+    weight_decay: float = dataclasses.field(default=0.01, kw_only=True)
+
+    @property
+    def _native(self) -> Native:
+        name, settings, memory = super()._native
+        return Native(
+            name, {**settings, "weight_decay": 0.0, "decoupled": self.weight_decay}, memory
+        )

@@ -59,7 +59,7 @@ class BuiltIn(Optimizer):
     @property
     def _in_changing_basis(self) -> bool:
         """Whether its memory also holds nothing that a change of the weights would spoil."""
-        return False
+        return self._in_any_basis
 
     @property
     def _title(self) -> str:
@@ -68,7 +68,9 @@ class BuiltIn(Optimizer):
 
     @property
     def _recipe(self) -> Recipe:
-        kind: Any = next(kind for kind in type(self).__mro__ if BuiltIn in kind.__bases__)
+        kind: Any = next(
+            kind for kind in type(self).__mro__ if kind.__module__.startswith(__package__)
+        )
         names = (field.name for field in dataclasses.fields(kind))
         settings = {name: plain(getattr(self, name)) for name in names}
         return Recipe(kind.__name__, settings, self._native.memory)

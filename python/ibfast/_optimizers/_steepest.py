@@ -1,30 +1,33 @@
-"""Steepest descent in a p-norm."""
+"""Steepest descent in a p-norm, of the weights or of their singular values."""
 
 import dataclasses
 import math
-
-import numpy as np
+import numbers
 
 from ibfast._optimizers._built_in import BuiltIn, Native
 from ibfast._util import checks
 from ibfast._util.schedules import Schedule
+from ibfast.solvers import Lp, Schatten
 
 
 @dataclasses.dataclass(frozen=True)
 class Steepest(BuiltIn):
-    """Steepest descent in a p-norm of the weights.
+    """Steepest descent in a p-norm of the weights, or of their layers' singular values.
 
     On separable data, with full batches and steps that are small enough or fall like
     ``step ** -0.5``, a network of one layer tends to the widest margin in that norm.
 
     Parameters
     ----------
-    norm : float
-        At least 1. It is coordinate descent for 1, and sign descent for infinity.
+    norm : float, Lp or Schatten
+        With p at least 1. It is coordinate descent for 1, and sign descent for infinity. `Schatten`
+        acts on the singular values of all layers together, with layers as for `Muon`.
     step_size : float or callable
         The length of each step, in that norm.
     normalized : bool
         If False, steps are also multiplied by the dual norm of the gradient.
+    momentum : float
+        Step for the velocity ``momentum * velocity + gradient``, in place of the gradient.
     batch_size : int, optional
         As for `GD`.
 
@@ -35,30 +38,48 @@ class Steepest(BuiltIn):
     array([ 2., -2.])
     """
 
-    norm: float
+    norm: float | Lp | Schatten
     step_size: Schedule
     _: dataclasses.KW_ONLY
     normalized: bool = True
+    momentum: float = 0.0
     batch_size: int | None = None
 
     def __post_init__(self) -> None:
-        if (
-            not (np.isscalar(self.norm) and self.norm == math.inf)
-            and checks.finite("norm", self.norm) < 1
-        ):
+        norm = self.norm
+        if not isinstance(norm, Lp | Schatten):
+            infinite = isinstance(norm, numbers.Real) and norm == math.inf
+            norm = math.inf if infinite else checks.finite("norm", norm)
+        if getattr(norm, "p", norm) < 1:  # type: ignore[operator]
             raise ValueError(f"norm is {self.norm}; expected at least 1, or infinity")
-        normalized = bool(checks.one_of("normalized", self.normalized, (False, True)))
-        self._check(norm=float(self.norm), normalized=normalized)
+        self._check(
+            norm=norm.p if isinstance(norm, Lp) else norm,
+            normalized=bool(checks.one_of("normalized", self.normalized, (False, True))),
+            momentum=checks.fraction("momentum", self.momentum),
+        )
+
+    @property
+    def _order(self) -> float:
+        return self.norm.p if isinstance(self.norm, Lp | Schatten) else self.norm
 
     @property
     def _native(self) -> Native:
-        return Native("steepest", {"norm": self.norm, "normalized": self.normalized})
+        spectral = isinstance(self.norm, Schatten)
+        return steepest(self._order, spectral, self.momentum, normalized=self.normalized)
 
     @property
     def _entrywise(self) -> bool:  # type: ignore[override]
-        return self.norm > 2
+        return self._order > 2
 
     @property
     def _title(self) -> str:
         titles = {1: "coordinate descent", math.inf: "sign descent"}
-        return titles.get(self.norm, "steepest descent")
+        if isinstance(self.norm, Schatten):
+            titles = {1: "nuclear descent", math.inf: "spectral descent"}
+        return titles.get(self._order, "steepest descent") + " with momentum" * (self.momentum > 0)
+
+
+def steepest(order: float, spectral: bool, momentum: float, **others: float) -> Native:
+    settings = {"normalized": 1.0, "nesterov": 0.0, "weight_decay": 0.0} | others
+    settings |= {"norm": order, "spectral": spectral, "momentum": momentum}
+    return Native("steepest", settings, memory="scaled velocity" if momentum else None)

@@ -32,7 +32,7 @@ SCHEMAS = {
     "Certificate": ("residual", "dual"),
     "Comparison": (
         *("run", "solution", "certificate", "distance", "margin_gap", "converged"),
-        *("_penalty", "_predicted", "_remark"),
+        *("_penalty", "_predicted", "_remark", "_finding"),
     ),
     "Chains": ("draws", "last", "diverged_at", "acceptance_rate", "steps", "_resume"),
     "Minimum": ("x", "value", "diverged_at"),

@@ -5,30 +5,39 @@ from pathlib import Path
 
 from ibfast._comparison import Comparison, compare
 from ibfast._problem.coupled import LOSSES
-from ibfast.cli import _options
+from ibfast.cli import _optimizers, _options
 from ibfast.cli._data import Data
 from ibfast.cli._report import Figures, comparison_figures
 from ibfast.cli._task import Task
-from ibfast.networks import Network
+from ibfast.training import train
 
 
 def _add_options(parser: argparse.ArgumentParser) -> None:
     _options.add_network(parser, LOSSES)
     parser.add_argument("--tol", type=float, default=1e-6, help="of the certificate (default 1e-6)")
     parser.add_argument(
-        "--steps", type=_options.count, metavar="N", help="mlp and convnet: (default 10000 or more)"
+        "--steps",
+        type=_options.count,
+        metavar="N",
+        help="in place of the flow (default 10000 or more)",
     )
+    _optimizers.add_options(parser)
 
 
 def _check(options: argparse.Namespace, data: Data) -> None:
-    if isinstance(_options.network(options, data), Network) and options.steps is not None:
-        raise ValueError(f"--steps does not apply to --net {options.net}, which takes the flow")
+    _options.network(options, data)
+    _optimizers.optimizer(options)
 
 
 def _fit(options: argparse.Namespace, data: Data) -> tuple[Comparison, Figures]:
-    settings = {name: getattr(options, name) for name in ("loss", "init", "seed", "tol")}
+    net = _options.network(options, data)
+    settings = {name: getattr(options, name) for name in ("loss", "init", "seed")}
     settings |= {} if options.steps is None else {"steps": options.steps}
-    result = compare(_options.network(options, data), data.X, data.y, **settings)
+    if _optimizers.is_chosen(options) or "steps" in settings:
+        settings = {
+            "run": train(net, data.X, data.y, optimizer=_optimizers.optimizer(options), **settings)
+        }
+    result = compare(net, data.X, data.y, tol=options.tol, **settings)
     return result, comparison_figures(result, data)
 
 

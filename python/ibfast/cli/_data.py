@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ibfast._problem.entries import Entries
 from ibfast._problem.labels import listing
 from ibfast._util.checks import Shape, integer
 from ibfast.datasets import (
@@ -35,9 +36,23 @@ def read(options: argparse.Namespace) -> Data:
     """All of DATA and its test examples, before --classes and --limit."""
     train = read_file(options, options.data, options.labels)
     assert train.y is not None
-    return Data(
-        train.X, train.y, read_test(options, train.X.shape[1:], train.columns), train.columns
-    )
+    test = read_test(options, train.X.shape[1:], train.columns)
+    test = test and (as_asked(options, test[0]), test[1])
+    return Data(as_asked(options, train.X), train.y, test, train.columns)
+
+
+def as_asked(options: argparse.Namespace, X: NDArray[Any]) -> Any:
+    """With --entries, the examples are places in a matrix."""
+    if (shape := options.entries) is None:
+        return X
+    if len(shape) != 2 or X.shape[1:] != (2,):
+        raise ValueError("--entries needs two sizes, and two features: a row and a column")
+    if (wrong := ((X % 1 != 0) | (X < 0) | (np.array(shape) <= X)).any(axis=1)).any():
+        raise ValueError(
+            f"example {wrong.argmax()} is {X[wrong.argmax()].tolist()}; expected a row and a "
+            f"column, counted from 0, of a {shape[0]} x {shape[1]} matrix"
+        )
+    return Entries(X[:, 0].astype(np.intp), X[:, 1].astype(np.intp), tuple(shape))
 
 
 def read_file(

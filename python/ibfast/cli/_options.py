@@ -2,10 +2,12 @@
 
 import argparse
 import dataclasses
+import functools
 from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias
 
+from ibfast import groups
 from ibfast._problem.criterion import CLASSIFIES
 from ibfast._util.checks import example_shape, integer
 from ibfast.cli._data import Data, require_two_classes
@@ -16,7 +18,9 @@ from ibfast.networks import (
     Convolutional,
     Diagonal,
     FullyConnected,
+    GroupConvolutional,
     Layered,
+    MatrixFactorization,
     NonLinear,
 )
 
@@ -29,6 +33,8 @@ _NETWORKS: dict[str, Any] = {
     "conv": Convolutional,
     "fc": FullyConnected,
     "diag": Diagonal,
+    "matrix": MatrixFactorization,
+    "group": GroupConvolutional,
     "mlp": MLP,
     "convnet": ConvNet,
 }
@@ -64,6 +70,13 @@ def add_data(parser: argparse.ArgumentParser) -> None:
     add("--labels", type=Path, metavar="FILE", help="a second file, with the labels")
     add("--classes", nargs="+", metavar="CLASS", help="keep only these classes")
     add("--image-shape", nargs="+", metavar="SIZE", help="reshape each example, as in 28 28")
+    add(
+        "--entries",
+        nargs="+",
+        type=count,
+        metavar="SIZE",
+        help="of a matrix, as in 100 80: an example is a row and a column, from 0",
+    )
     add("--missing", choices=("error", "drop"), default="error", help="examples that lack a value")
     add("--limit", type=count, metavar="N", help="keep only the first N examples")
     add("--test", type=Path, metavar="FILE", help="test examples, if DATA holds none")
@@ -104,9 +117,20 @@ def add_network(parser: argparse.ArgumentParser, losses: Iterable[str] = CLASSIF
     )
     add("--channel-axis", type=int, metavar="AXIS", help="conv: of the input channels, 1 or -1")
     add("--padding", choices=("circular", "zeros"), help="conv: (default circular)")
-    add("--width", type=count, metavar="H", help="fc and mlp: of each hidden layer")
-    add("--outputs", type=count, metavar="K", help="all but diag: one for each of K classes")
+    add("--width", type=count, metavar="H", help="fc, matrix and mlp: of each hidden layer")
+    add(
+        "--outputs",
+        type=count,
+        metavar="K",
+        help="conv, fc, mlp, convnet: one for each of K classes",
+    )
     add("--tied", action="store_true", default=None, help="diag: u**depth - v**depth")
+    add("--symmetric", action="store_true", default=None, help="matrix: U times its transpose")
+    add(
+        "--group",
+        metavar="NAME",
+        help="group: such as dihedral:8, or cyclic:2,symmetric:3 for a product",
+    )
     add("--activation", choices=LEAKS, help="mlp and convnet: (default relu)")
     add("--bias", action="store_true", default=None, help="mlp: in the first layer")
     add("--pool", choices=("max", "average"), help="convnet, which also takes the options of conv")
@@ -118,9 +142,16 @@ def given(
 ) -> dict[str, Any]:
     """Those of the options that were set, which must all be fields of the chosen class."""
     found = {name: value for name in names if (value := getattr(options, name)) is not None}
-    if stray := found.keys() - {field.name for field in dataclasses.fields(kind)}:
+    if stray := found.keys() - {field.name for field in dataclasses.fields(kind) if field.init}:
         raise ValueError(f"--{min(stray).replace('_', '-')} does not apply to {choice}")
     return found
+
+
+def _group(text: str) -> Any:
+    name, _, size = text.strip().partition(":")
+    if name not in ("cyclic", "dihedral", "symmetric") or not size.isdecimal():
+        raise ValueError(f"--group is {text!r}; expected cyclic:N, dihedral:N or symmetric:N")
+    return getattr(groups, name)(int(size))
 
 
 def network(options: argparse.Namespace, data: Data) -> Layered | NonLinear:
@@ -128,7 +159,12 @@ def network(options: argparse.Namespace, data: Data) -> Layered | NonLinear:
     kind = _NETWORKS[options.net]
     if kind is ConvNet and options.depth == 2:
         names.remove("depth")
-    net: Layered | NonLinear = kind(**given(options, names, kind, f"--net {options.net}"))
+    settings = given(options, names, kind, f"--net {options.net}")
+    if kind is GroupConvolutional:
+        settings["group"] = functools.reduce(
+            groups.product, map(_group, (options.group or "").split(","))
+        )
+    net: Layered | NonLinear = kind(**settings)
     if CLASSIFIES[options.loss] and net._outputs == 1:
         require_two_classes(data)
     net._layer_shapes(example_shape("the examples' shape", data.X.shape[1:]))

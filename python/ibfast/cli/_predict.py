@@ -40,6 +40,7 @@ def register(commands: _options.Commands) -> None:
 
 def run(options: argparse.Namespace) -> None:
     model, shape = _model(options.model)
+    shape = (2,) if options.entries else shape
     with storage.opened(options.model) as (_, fields):
         trained_on = fields.get("data", {})
     options.label = trained_on.get("label") if options.label is None else options.label
@@ -52,10 +53,11 @@ def run(options: argparse.Namespace) -> None:
         labelled=False,
         width=math.prod(shape),
     )
-    X, y = aligned(found, shape, columns, options.data), found.y
+    X, y = _data.as_asked(options, aligned(found, shape, columns, options.data)), found.y
     rows = np.arange(len(X))
     tested = options.test or (y is not None and options.split == "train")
     test = _data.read_test(options, shape, columns) if tested else None
+    test = test and (_data.as_asked(options, test[0]), test[1])
     if options.classes:
         if y is None:
             raise ValueError(f"--classes is given, but {options.data} has no labels")

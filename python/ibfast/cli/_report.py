@@ -14,6 +14,7 @@ from ibfast._problem.labels import real_targets
 from ibfast._problem.vectors import length
 from ibfast.cli._data import Data
 from ibfast.datasets import Arrays
+from ibfast.networks import GroupConvolutional, MatrixFactorization
 from ibfast.training import Run
 
 Figures = dict[str, Any]
@@ -47,8 +48,6 @@ def accuracies(model: Any, data: Data) -> Figures:
 
 def run_figures(run: Run, data: Data) -> Figures:
     net, linear = run.net, run.predictor is not None
-    planes = net._planes(run.direction) if linear else net._first_layer(run.weights, run._shape)
-    moduli = np.linalg.norm(np.fft.fftn(planes, axes=range(1, planes.ndim)), axis=0)
     return {
         "examples": len(data.X),
         "steps": run.steps,
@@ -60,11 +59,34 @@ def run_figures(run: Run, data: Data) -> Figures:
             else {}
         ),
         **accuracies(run, data),
-        "frequencies": int((moduli > 0.01 * moduli.max()).sum()),
+        **_structure(run),
         "stop_reason": run.stop_reason,
         "converged": run.converged,
         "simd": _native.target,
     }
+
+
+def _structure(run: Run) -> Figures:
+    """How many parts of the predictor, or of the first layer, have 1% of the largest one's size."""
+    net, direction = run.net, run.direction
+    if isinstance(net, MatrixFactorization):
+        name, sizes = "rank", np.linalg.svdvals(direction)
+    elif isinstance(net, GroupConvolutional):
+        name, sizes = (
+            "blocks",
+            np.linalg.norm(net._blocks(direction.shape).stack(direction), axis=(1, 2)),
+        )
+    else:
+        planes = (
+            net._first_layer(run.weights, run._shape)
+            if direction is None
+            else net._planes(direction)
+        )
+        name, sizes = (
+            "frequencies",
+            np.linalg.norm(np.fft.fftn(planes, axes=range(1, planes.ndim)), axis=0),
+        )
+    return {name: int((sizes > 0.01 * sizes.max()).sum())}
 
 
 def comparison_figures(comparison: Comparison, data: Data) -> Figures:

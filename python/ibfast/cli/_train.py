@@ -1,30 +1,22 @@
 """ibfast train"""
 
 import argparse
-import math
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from ibfast._optimizers import GD, Adam, Optimizer, Steepest
+from ibfast._optimizers import Optimizer
 from ibfast._problem.criterion import CLASSIFIES
 from ibfast._util import storage
 from ibfast._util.checks import nonnegative
-from ibfast.cli import _options
+from ibfast.cli import _optimizers, _options
 from ibfast.cli._data import Data
 from ibfast.cli._report import Figures, run_figures
 from ibfast.cli._task import Task
 from ibfast.datasets import Arrays
 from ibfast.sweeps import Deferred
 from ibfast.training import Outcome, Run, fits_lanes, outcomes_of, sharpness, train
-
-_OPTIMIZERS: dict[str, tuple[Any, tuple[float, ...]]] = {
-    "gd": (GD, ()),
-    "adam": (Adam, ()),
-    "coordinate": (Steepest, (1,)),
-    "sign": (Steepest, (math.inf,)),
-}
 
 
 def _add_options(parser: argparse.ArgumentParser) -> None:
@@ -47,27 +39,13 @@ def _add_options(parser: argparse.ArgumentParser) -> None:
         metavar="N",
         help="rows of the history that --out saves (default 200)",
     )
-    add = parser.add_argument_group("optimiser").add_argument
-    add("--optimizer", choices=_OPTIMIZERS, default="gd", help="(default gd)")
-    add("--step-size", type=float, metavar="SIZE", help="a fixed step (gd can choose its own)")
-    add("--normalized", action="store_true", default=None, help="gd: divide the step by the loss")
-    add("--momentum", type=float, metavar="SHARE", help="gd")
-    add("--weight-decay", type=float, metavar="RATE", help="gd and adam")
-    add("--eps", type=float, help="adam (default 1e-8)")
-    add("--batch-size", type=_options.count, metavar="N", help="(default: all examples)")
+    _optimizers.add_options(parser)
 
 
 def _optimizer(options: argparse.Namespace) -> Optimizer:
-    (kind, first), choice = _OPTIMIZERS[options.optimizer], f"--optimizer {options.optimizer}"
-    if kind is not GD and options.step_size is None:
-        raise ValueError(f"{choice} needs --step-size")
     if nonnegative("--label-noise", options.label_noise) and options.step_size is None:
         raise ValueError("--label-noise needs --step-size")
-    names = ("normalized", "momentum", "weight_decay", "eps", "batch_size")
-    rule: Optimizer = kind(
-        *first, options.step_size, **_options.given(options, names, kind, choice)
-    )
-    return rule
+    return _optimizers.optimizer(options)
 
 
 def _check(options: argparse.Namespace, data: Data) -> None:

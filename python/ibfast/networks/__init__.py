@@ -10,8 +10,10 @@ from ibfast.networks._curvature import Curvature
 from ibfast.networks._diagonal import Diagonal
 from ibfast.networks._form import Form, Layers, LinearForm, layer_arrays
 from ibfast.networks._fully_connected import FullyConnected
+from ibfast.networks._group import GroupConvolutional
 from ibfast.networks._interface import Model, Weights
 from ibfast.networks._layered import Layered
+from ibfast.networks._matrix import MatrixFactorization
 from ibfast.networks._mlp import MLP
 from ibfast.networks._network import Network, planes_of, scores
 from ibfast.networks._nonlinear import LEAKS, NonLinear, NonLinearForm
@@ -26,9 +28,11 @@ __all__ = [
     "Diagonal",
     "Form",
     "FullyConnected",
+    "GroupConvolutional",
     "Layered",
     "Layers",
     "LinearForm",
+    "MatrixFactorization",
     "Model",
     "Network",
     "NonLinear",
@@ -45,5 +49,14 @@ __all__ = [
 ]
 
 BUILT_IN: dict[str, Any] = {
-    kind.__name__: kind for kind in (Convolutional, Diagonal, FullyConnected, MLP, ConvNet)
+    kind.__name__: kind
+    for kind in (
+        Convolutional,
+        Diagonal,
+        FullyConnected,
+        MLP,
+        ConvNet,
+        MatrixFactorization,
+        GroupConvolutional,
+    )
 }

@@ -2,13 +2,16 @@
 
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 from ibfast._problem.differences import sample_of
+from ibfast._problem.entries import Entries
 from ibfast.networks._callbacks import OwnModelForm, OwnNetworkForm
 from ibfast.networks._form import Form
 from ibfast.networks._interface import Model, Weights
 from ibfast.networks._layered import Layered
+from ibfast.networks._matrix import MatrixFactorization
 from ibfast.networks._network import Network
 from ibfast.networks._nonlinear import NonLinear
 from ibfast.networks._verify import require_linear, verify
@@ -50,8 +53,12 @@ def bind(
     """
     shape, shapes = examples.shape[1:], [layer.shape for layer in layers]
     form: Form
+    if isinstance(examples, Entries) and not (
+        isinstance(net, MatrixFactorization) and _is_native(net)
+    ):
+        np.asarray(examples)  # which refuses them
     if isinstance(net, Layered) and _is_native(net):
-        form = net._whole_form(shape, plainly=plainly)
+        form = net._whole_form(shape, plainly=plainly or (net._computed_basis and not adaptive))
         if checked and type(net).forward is not Network.forward and shapes == form.shapes:
             require_linear(net, examples[sample_of(len(examples))], layers)
         return form

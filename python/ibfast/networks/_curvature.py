@@ -11,6 +11,7 @@ import numpy as np
 
 from ibfast._native import core
 from ibfast._problem.dense import Symmetric
+from ibfast._problem.groups import Indices
 from ibfast._util.checks import Floats
 
 _DIFFERENCE = 3e-8  # relative step of a forward difference: about the root of the rounding error
@@ -144,28 +145,41 @@ class GaussNewton(Curvature):
 
 
 class Differenced(Curvature):
-    """For any network: C as a dense matrix, from one gradient per weight."""
+    """For any network: C as a dense matrix, from one gradient per weight.
+
+    Where C is known to be zero between some `parts` of the weights, those share their gradients.
+    """
 
     MOST_WEIGHTS = 4096
 
-    def __init__(self, map: "core.Map", weights: Floats, upstream: Floats) -> None:
+    def __init__(
+        self, map: "core.Map", weights: Floats, upstream: Floats, parts: list[Indices] | None = None
+    ) -> None:
         self._map, self._weights = map, weights
-        sizes = np.abs(weights)
+        self._parts = parts or [np.arange(len(weights))]
+        sizes, turns = np.abs(weights), np.empty(len(weights), np.intp)
         steps = _DIFFERENCE * np.maximum(sizes, _SMALLEST_STEPPED * sizes.max() or 1)
-        matrix, moved = np.empty((len(weights),) * 2), weights.copy()
-        for i, step in enumerate(steps):
-            moved[i] += step
-            matrix[i] = map.pull_back(moved, upstream)
-            moved[i] = weights[i]
-        matrix -= map.pull_back(weights, upstream)
-        # Of the two estimates of each entry, the one with the longer step has less rounding.
-        matrix = (matrix + matrix.T) / -np.add.outer(steps, steps)
-        matrix.flat[:: len(weights) + 1] += 1
-        self._factors = Symmetric(matrix)
-        self.negatives = self._factors.negatives
+        for part in self._parts:
+            turns[part] = np.arange(len(part))
+        changes = np.tile(weights, (turns.max() + 1, 1))
+        changes[turns, np.arange(len(weights))] += steps
+        for row in changes:
+            row[:] = map.pull_back(row, upstream)
+        changes -= map.pull_back(weights, upstream)
+        self._factors = []
+        for part in self._parts:
+            matrix = changes if parts is None else changes[: len(part), part]
+            # Of the two estimates of each entry, the one with the longer step has less rounding.
+            matrix = (matrix + matrix.T) / -(steps[part, None] + steps[part])
+            matrix.flat[:: len(part) + 1] += 1
+            self._factors.append(Symmetric(matrix))
+        self.negatives = sum(factors.negatives for factors in self._factors)
 
     def solve(self, values: Floats) -> Floats:
-        return self._factors.solve(values)
+        solved = np.empty_like(values)
+        for part, factors in zip(self._parts, self._factors, strict=True):
+            solved[part] = factors.solve(values[part])
+        return solved
 
     def gram(self, rows: Floats) -> Floats:
         images = np.array([self._map.pull_back(self._weights, row) for row in rows])

@@ -75,8 +75,8 @@ class Diagonal(Layered):
     def _intercept_form(self) -> LinearForm:
         return self._form((1,))
 
-    def _fit_penalty(self, scale: float) -> Penalty | None:
-        if not self.tied or self.depth > 2:
+    def _fit_penalty(self, scale: float | None) -> Penalty | None:
+        if not self.tied or self.depth > 2 or scale is None:
             return None
         return Hyperbolic(scale) if self.depth == 2 else Lp(2)
 

@@ -81,6 +81,7 @@ class LinearForm(Form):
     degree: float
     linear = True
     exact_curvature = True  # else Newton's method converges only linearly, and only for short steps
+    matrix_free = False  # whether the flow should take the squared loss by gradients alone
     reaches_penalty = True  # else the network's penalty is only a bound on what training reaches
 
     def __init__(self, map: "core.Map", basis: Basis, shapes: list[Shape], degree: float) -> None:
@@ -118,20 +119,26 @@ class LinearForm(Form):
         return Differenced(self.map, weights, upstream)
 
 
-class ProductForm(LinearForm):
-    """Layers that multiply group by group, once they are written in the basis."""
+class TransformedLayers(LinearForm):
+    """Each layer has the predictor's shape, and is written in its basis."""
 
-    def __init__(self, basis: Basis, depth: int) -> None:
-        map = core.product_map(depth, basis.pairs, basis.reals)
+    def __init__(self, map: "core.Map", basis: Basis, depth: int) -> None:
         super().__init__(map, basis, [basis.shape] * depth, depth)
 
     def unpack(self, flat: Floats) -> Weights:
         layers = self.basis.decode(flat.reshape(*flat.shape[:-1], len(self.shapes), -1))
         return list(np.moveaxis(layers, flat.ndim - 1, 0))
 
+    def _flatten(self, layers: Weights) -> Floats:
+        return self.basis.encode(np.stack(layers)).ravel()
+
+
+class ProductForm(TransformedLayers):
+    """Layers that multiply group by group, once they are written in the basis."""
+
+    def __init__(self, basis: Basis, depth: int) -> None:
+        super().__init__(core.product_map(depth, basis.pairs, basis.reals), basis, depth)
+
     def curvature(self, weights: Floats, upstream: Floats) -> Curvature:
         require_memory("the flow", 2 * self.size * self.degree)
         return Blocks(self.map, self.basis.pairs, weights, upstream)
-
-    def _flatten(self, layers: Weights) -> Floats:
-        return self.basis.encode(np.stack(layers)).ravel()

@@ -69,6 +69,8 @@ class Layered(Network):
     # Whether an intercept is the product of weights of its own, in one more array after the layers.
     # The next four methods then know nothing of it.
     _separate_intercept = True
+    # Whether the basis of `_form` is found numerically, so that another machine may find another.
+    _computed_basis = False
 
     @abc.abstractmethod
     def _layer_shapes(self, shape: Shape) -> list[Shape]:

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ibfast._util.checks import Floats, Shape, examples, finite_array
+from ibfast._problem.entries import Entries, examples_or_entries
+from ibfast._util.checks import Floats, Shape, finite_array
 from ibfast.networks._interface import Model, Weights
 from ibfast.solvers import Penalty
 
@@ -65,11 +66,16 @@ class Network(Model):
     ) -> Weights:
         """Return the gradient of ``sum(grad_outputs * forward(weights, X))`` for each layer."""
         beta, stacked = self._affine(weights)[0], self._stacked
-        array = examples(X, shape=beta.shape[len(stacked) :], flatten=self._flattens)
+        array = examples_or_entries(X, shape=beta.shape[len(stacked) :], flatten=self._flattens)
         slopes = finite_array("grad_outputs", grad_outputs)
         if slopes.shape != (expected := (len(array), *stacked)):
             raise ValueError(f"grad_outputs has shape {slopes.shape}; expected {expected}")
-        return self._pull_back(weights, np.tensordot(slopes, array, (0, 0)), slopes.sum(axis=0))
+        pull = (
+            array.summed(slopes)
+            if isinstance(array, Entries)
+            else np.tensordot(slopes, array, (0, 0))
+        )
+        return self._pull_back(weights, pull, slopes.sum(axis=0))
 
     def penalty(self, shape: Shape | int) -> Penalty | None:
         """Return the penalty that training minimises, on examples of this shape, if it is known."""
@@ -92,8 +98,8 @@ class Network(Model):
     ) -> Weights:
         return self.backward(weights, grad_beta)
 
-    def _fit_penalty(self, scale: float) -> Penalty | None:
-        """What the squared loss minimises among the best fits, from this initial scale."""
+    def _fit_penalty(self, scale: float | None) -> Penalty | None:
+        """What the squared loss minimises among the best fits, given any initial scale."""
         return None
 
     def _planes(self, beta: Floats) -> Floats:
@@ -124,7 +130,10 @@ def planes_of(stack: Floats) -> Floats:
 def scores(X: ArrayLike, beta: Floats, outputs: int, *, flatten: bool = False) -> Floats:
     """The inner product of each example with `beta`, or with each output's part of it."""
     stacked = beta.shape[: outputs > 1]
-    array = examples(X, shape=beta.shape[len(stacked) :], flatten=flatten)
+    array = examples_or_entries(X, shape=beta.shape[len(stacked) :], flatten=flatten)
+    if isinstance(array, Entries) and not stacked:
+        return array.of(beta)
+    array = np.asarray(array)
     flat = array.reshape(len(array), beta.size // outputs)
     result: Floats = np.einsum("nd,...d->n...", flat, beta.reshape(*stacked, -1))
     return result

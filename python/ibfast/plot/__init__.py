@@ -10,5 +10,15 @@ from ibfast.plot._filters import filters
 from ibfast.plot._pages import write_filters as write_filters
 from ibfast.plot._pages import write_predictors as write_predictors
 from ibfast.plot._predictors import predictor, spectrum
+from ibfast.plot._structure import blocks, singular_values
 
-__all__ = ["boundary", "chains", "convergence", "filters", "predictor", "spectrum"]
+__all__ = [
+    "blocks",
+    "boundary",
+    "chains",
+    "convergence",
+    "filters",
+    "predictor",
+    "singular_values",
+    "spectrum",
+]

@@ -7,11 +7,15 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from ibfast._util.storage import PathLike, replacing
+from ibfast.networks import GroupConvolutional, MatrixFactorization
 from ibfast.plot._boundary import boundary
 from ibfast.plot._convergence import convergence
 from ibfast.plot._filters import filters
 from ibfast.plot._predictors import predictor, spectrum
+from ibfast.plot._structure import blocks, singular_values
 from ibfast.training import Run
+
+_STRUCTURES: dict[type, Any] = {MatrixFactorization: singular_values, GroupConvolutional: blocks}
 
 
 def write_predictors(
@@ -36,7 +40,9 @@ def write_predictors(
             predictor(result, ax=grid[1, i])
         else:
             predictor(result, ax=grid[0, i])
-            spectrum(result, ax=grid[1, i])
+            _STRUCTURES.get(type(getattr(result, "run", result).net), spectrum)(
+                result, ax=grid[1, i]
+            )
         grid[0, i].set_title(title, fontsize=10)
         if descents:
             convergence(result, runs=descents[i], ax=grid[2, i])

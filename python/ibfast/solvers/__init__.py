@@ -7,6 +7,7 @@ from ibfast.solvers._max_margin import max_margin, solve
 from ibfast.solvers._methods.fit import closest_combination, fit_multipliers
 from ibfast.solvers._methods.least_squares import LeastSquares
 from ibfast.solvers._path import regularization_path
+from ibfast.solvers._penalties.group import GroupSchatten
 from ibfast.solvers._penalties.hyperbolic import Hyperbolic
 from ibfast.solvers._penalties.kernel_norm import (
     KernelGeometry,
@@ -30,6 +31,7 @@ __all__ = [
     "Checker",
     "FourierLp",
     "Geometry",
+    "GroupSchatten",
     "Hyperbolic",
     "KernelGeometry",
     "KernelNorm",

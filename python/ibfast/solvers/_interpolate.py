@@ -7,11 +7,13 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from ibfast._problem.basis import Basis
+from ibfast._problem.entries import Entries, EntryFits, examples_or_entries
 from ibfast._problem.labels import Targets, real_targets
 from ibfast._problem.vectors import length
 from ibfast._util import checks
 from ibfast._util.checks import Floats
 from ibfast.solvers._check import Checker, misses
+from ibfast.solvers._complete import complete
 from ibfast.solvers._geometry import Estimate, Family, plain_basis
 from ibfast.solvers._methods.least_squares import LeastSquares
 from ibfast.solvers._penalties.penalty import Homogeneous, Penalty
@@ -39,9 +41,10 @@ def interpolate(
     Parameters
     ----------
     X : array_like, shape (N, D) or (N, H, W)
+        Or the `entries` of a matrix, for ``Schatten(1, of="example")``.
     y : array_like, shape (N,)
         Real numbers, taken as they are.
-    penalty : Lp, FourierLp, KernelNorm, Hyperbolic or VariationNorm
+    penalty : Lp, FourierLp, KernelNorm, Schatten, GroupSchatten, Hyperbolic or VariationNorm
     tol : float
         The relative gap between `value` and `lower_bound`, and the relative miss of any target.
         For p < 1, the gap gives way to the relative error in the condition for a stationary point,
@@ -65,13 +68,16 @@ def interpolate(
     >>> ib.interpolate([[1, 2]], [4], ib.Lp(1)).predictor
     array([0., 2.])
     """
-    tol, examples = checks.tolerance(tol), checks.examples(X)
+    tol, examples = checks.tolerance(tol), examples_or_entries(X)
     if isinstance(penalty, VariationNorm):
         refuse_intercept(intercept)
         with solving():
-            return TwoLayers.fitting(examples, y, penalty, tol).solve(tol)
+            return TwoLayers.fitting(np.asarray(examples), y, penalty, tol).solve(tol)
     wanted, intercept = real_targets(y, len(examples)), checked_intercept(intercept)
-    plain = plain_basis(examples.shape[1:], 1, intercept)
+    if isinstance(examples, Entries) and not intercept:
+        with solving():
+            return complete(examples, wanted, penalty, tol)
+    examples, plain = np.asarray(examples), plain_basis(examples.shape[1:], 1, intercept)
     _check_penalty(penalty, plain)
     with solving():
         fit = best_fits(examples, plain, wanted, relative=True)
@@ -82,15 +88,16 @@ def interpolate(
 def _check_penalty(penalty: object, plain: Basis) -> None:
     if not isinstance(penalty, Penalty) or penalty._stacked or plain.stacked:
         raise TypeError(
-            f"penalty is {penalty!r:.60}; expected ib.Lp, ib.FourierLp, ib.KernelNorm or "
-            "ib.Hyperbolic, with one output"
+            f"penalty is {penalty!r:.60}; expected one for a single output, such as ib.Lp, "
+            'ib.Hyperbolic or ib.Schatten(1, of="example")'
         )
     penalty._value(plain, np.zeros(plain.size))  # refuses examples of a shape that does not suit it
 
 
-def best_fits(
-    examples: NDArray[Any], plain: Basis, wanted: Floats, relative: bool = False
-) -> LeastSquares:
+def best_fits(examples: NDArray[Any], plain: Basis, wanted: Floats, relative: bool = False) -> Any:
+    """A `LeastSquares` or, for entries, the part of it that judges a predictor."""
+    if isinstance(examples, Entries):
+        return EntryFits(examples, wanted)
     checks.require_memory("a least-squares fit", 6 * examples.size)
     return LeastSquares(plain.each.join(examples, 1.0), wanted, relative)
 
@@ -122,6 +129,8 @@ def least_penalty(
     tol: float,
 ) -> Solution:
     """The least penalty whose outputs are `wanted`, which `fit` must about reach."""
+    if isinstance(examples, Entries):
+        return complete(examples, wanted, penalty, tol)
     _check_penalty(penalty, plain)
     check = Checker(examples, Targets(1, np.ones(len(examples))), plain.has_intercept)
 

@@ -47,7 +47,7 @@ def max_margin(
         Signals or images.
     y : array_like, shape (N,)
         Labels: numbers, booleans or strings. The larger of two is +1.
-    penalty : Lp, FourierLp, KernelNorm, Schatten or VariationNorm
+    penalty : Lp, FourierLp, KernelNorm, Schatten, GroupSchatten or VariationNorm
         `Schatten` and `Lp` take any number of classes. The predictor then has a row for each, and
         each example's class must beat every other by 1.
     tol : float

@@ -139,9 +139,16 @@ class Fleet:
     def _starter(self, first: int, threads: int) -> Callable[[int], Session]:
         """For one thread."""
         posed, (options, layers, *_) = self._posed(first), self._members[first]
-        form, plainly = posed.form, not options.stepper.in_any_basis
+        form, stepper = posed.form, options.stepper
         if form.linear:  # its map holds scratch
-            form = bind(self._net, self._examples, layers, plainly=plainly, checked=False)
+            form = bind(
+                self._net,
+                self._examples,
+                layers,
+                plainly=not stepper.in_any_basis,
+                adaptive=stepper.in_changing_basis,
+                checked=False,
+            )
         probes = Probes(posed.restarted(form, layers, None), options.test, options.kept, threads)
 
         def start(index: int) -> Session:

@@ -4,7 +4,7 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
-from ibfast._util import checks
+from ibfast._problem.entries import examples_or_entries
 from ibfast._util.errors import ConvergenceWarning, warn_unconverged
 from ibfast._util.grids import Grid, Point, expand
 from ibfast._util.progress import Progress
@@ -88,7 +88,7 @@ def fits_lanes(net: Model, X: ArrayLike, y: ArrayLike, point: Point) -> bool:
 def _fleet(net: Model, X: ArrayLike, y: ArrayLike, points: list[Point], shared: Point) -> Fleet:
     net = checked_model(net)
     _require_known(shared)
-    fleet = Fleet(net, checks.examples(X), y, len(points))
+    fleet = Fleet(net, examples_or_entries(X), y, len(points))
     for i, point in enumerate(points):
         try:
             fleet.add(_options(net, point, shared))

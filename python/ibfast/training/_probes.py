@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 
 from ibfast._problem.criterion import Criterion
+from ibfast._problem.entries import Entries, examples_or_entries
 from ibfast._problem.labels import matching_targets
-from ibfast._util import checks
 from ibfast._util.checks import Floats
+from ibfast.networks import MatrixFactorization
 from ibfast.training._problem import Problem
 from ibfast.training._sharpness import sharpness_at
 
@@ -55,10 +56,14 @@ def _posed(problem: Problem, test: Any) -> Problem:
     if not isinstance(test, tuple | list) or len(test) != 2:
         raise TypeError(f"test is {test!r:.40}; expected a pair (X, y)")
     try:
-        examples = checks.examples(checks.examples(test[0], shape=problem.shape))
+        examples = examples_or_entries(examples_or_entries(test[0], shape=problem.shape))
+        if isinstance(examples, Entries) and not isinstance(problem.net, MatrixFactorization):
+            np.asarray(examples)  # which refuses them
         targets = matching_targets(test[1], len(examples), problem.targets)
     except (ValueError, TypeError) as error:
         raise type(error)(f"in test, {error}") from None
-    criterion = Criterion(problem.criterion.loss, targets, problem.criterion.linear)
+    criterion = Criterion(
+        problem.criterion.loss, targets, problem.form.linear and not isinstance(examples, Entries)
+    )
     inputs = problem.form.inputs(examples, criterion.signs)
     return dataclasses.replace(problem, inputs=inputs, criterion=criterion)

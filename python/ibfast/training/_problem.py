@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from ibfast._native import core
 from ibfast._problem.criterion import Criterion, checked_loss, name_of, targets_for
+from ibfast._problem.entries import Entries, examples_or_entries
 from ibfast._problem.labels import Targets
 from ibfast._problem.own_loss import Loss
 from ibfast._util import checks
@@ -89,7 +90,7 @@ def pose(
     init_name: str = "init",
 ) -> Problem:
     """Check the arguments and transform the data. The job holds `copies` of the weights."""
-    net, loss, examples = checked_model(net), checked_loss(loss), checks.examples(X)
+    net, loss, examples = checked_model(net), checked_loss(loss), examples_or_entries(X)
     shape, noise = examples.shape[1:], checks.nonnegative("label_noise", label_noise)
     layers, scale = starting_layers(net, shape, loss, init, checks.integer("seed", seed, least=0))
     form = bind(net, examples, layers, plainly=plainly, adaptive=adaptive)
@@ -104,7 +105,9 @@ def pose(
     weights = None if sample_weight is None else _checked_weights(sample_weight, len(examples))
     if weights is not None and not (kept := weights > 0).all():
         examples, targets, weights = examples[kept], targets.only(kept), weights[kept]
-    criterion = Criterion(loss, targets, form.linear, weights, noise)
+    criterion = Criterion(
+        loss, targets, form.linear and not isinstance(examples, Entries), weights, noise
+    )
     inputs = form.inputs(examples, criterion.signs)
     criterion.verify(lambda chosen: form.native(inputs).apply(start, chosen))
     return Problem(net, form, shape, inputs, criterion, start, scale)

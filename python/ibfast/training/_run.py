@@ -126,7 +126,11 @@ class Run:
 
 def stored_run(run: Run) -> storage.Fields:
     name = type(run.net).__name__
-    settings = dataclasses.asdict(run.net) if BUILT_IN.get(name) is type(run.net) else None
+    settings = None
+    if BUILT_IN.get(name) is type(run.net):
+        settings = {
+            one.name: getattr(run.net, one.name) for one in dataclasses.fields(run.net) if one.init
+        }
     return fields_of("Run", run) | {
         "net": {"name": name, "settings": settings},
         "_optimizer": run._optimizer and fields_of("Recipe", run._optimizer),

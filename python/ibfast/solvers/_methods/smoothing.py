@@ -7,6 +7,7 @@ has room * t**(q - 2) = 2 * weight. In both cases psi'(s) = 2 * weight * s / roo
 """
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +20,8 @@ _MOST_ITERATIONS = 50
 _SETTLED = 1e-8  # a Newton step this short leaves an error of its square
 # Slopes closer than this, relatively, give a divided difference that is mostly rounding.
 _TIED = 1e-6
+
+Linear = Callable[[Floats], Floats]
 
 
 class Profile(NamedTuple):
@@ -84,37 +87,40 @@ class OfGroups(Smoothed):
 
 
 class OfSingularValues(Smoothed):
-    """The sum of psi over the singular values of a matrix.
+    """The sum of psi over the singular values of a stack of matrices.
 
     In the singular vectors, the Hessian multiplies the symmetric part of a change by divided
     differences of psi', the skew part by divided sums, and what lies outside them by psi'(s) / s.
+    `lift` takes vectors to such stacks, and `drop` is its transpose.
     """
 
-    def __init__(self, left: Floats, values: Floats, right: Floats, psi: Profile) -> None:
+    def __init__(
+        self, left: Floats, values: Floats, right: Floats, psi: Profile, lift: Linear, drop: Linear
+    ) -> None:
         self._left, self._right, self._ratio = left, right, psi.ratio
-        slopes = psi.ratio * values
-        self.gradient = ((left * slopes) @ right).ravel()
-        self.drift = ((left * (psi.drift * slopes)) @ right).ravel()
-        rises, sums = np.subtract.outer(slopes, slopes), np.add.outer(slopes, slopes)
-        tied = np.sqrt(np.outer(psi.curvature, psi.curvature))
+        self._lift, self._drop = lift, drop
+        slopes, values, roots = (
+            x[..., None] for x in (psi.ratio * values, values, np.sqrt(psi.curvature))
+        )
+        self.gradient = drop(left @ (slopes * right))
+        self.drift = drop(left @ (psi.drift[..., None] * slopes * right))
+        rises, sums, tied = slopes - slopes.mT, slopes + slopes.mT, roots * roots.mT
         apart = np.abs(rises) > _TIED * sums
-        gaps = np.subtract.outer(values, values)
-        self._symmetric = np.divide(rises, gaps, out=tied.copy(), where=apart)
-        self._skew = np.divide(sums, np.add.outer(values, values), out=tied, where=sums > 0)
+        self._symmetric = np.divide(rises, values - values.mT, out=tied.copy(), where=apart)
+        self._skew = np.divide(sums, values + values.mT, out=tied, where=sums > 0)
 
     def root(self, rows: Floats) -> Floats:
-        return self._apply(rows, 0.5)
+        return self._apply(rows, 0.5).reshape(len(rows), -1)
 
     def times(self, vector: Floats) -> Floats:
-        return self._apply(vector, 1)
+        return self._drop(self._apply(vector, 1))
 
     def _apply(self, vectors: Floats, power: float) -> Floats:
-        left, right = self._left, self._right
-        matrices = vectors.reshape(*vectors.shape[:-1], len(left), -1)
-        if tall := len(left) > right.shape[1]:
-            matrices, left, right = matrices.mT, right.T, left.T
-        turned, outer = left.T @ matrices, self._ratio[:, None] ** power
-        core = turned @ right.T
+        left, right, matrices = self._left, self._right, self._lift(vectors)
+        if tall := left.shape[-2] > right.shape[-1]:
+            matrices, left, right = matrices.mT, right.mT, left.mT
+        turned, outer = left.mT @ matrices, self._ratio[..., None] ** power
+        core = turned @ right.mT
         inner = self._symmetric**power * (core + core.mT) + self._skew**power * (core - core.mT)
-        result = left @ (outer * turned + (inner / 2 - outer * core) @ right)
-        return np.reshape(result.mT if tall else result, vectors.shape)
+        result: Floats = left @ (outer * turned + (inner / 2 - outer * core) @ right)
+        return result.mT if tall else result

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 import numpy as np
 
 from ibfast._problem.groups import Indices
-from ibfast._problem.rows import Rows
+from ibfast._problem.rows import OutputRows, Rows
 from ibfast._util.checks import Floats
 from ibfast.solvers._geometry import Estimate
 
@@ -36,11 +36,18 @@ def solve_by_rows(
             yield Estimate(predictor, spread[0], spread[1], gap)
         else:
             return
+        stays = margins[chosen] < _NEAR * least
+        if gap == 0:  # its multipliers are exact, and tell the active rows from mere ties
+            stays[np.argsort(margins[chosen])[np.count_nonzero(dual) + BATCH :]] = False
+        elif isinstance(
+            rows, OutputRows
+        ):  # the optimum is rarely unique, so slack rows would return
+            stays[:] = True
         # A row leaves at most twice, so the loop ends even where rounding would make it cycle.
-        stays = (margins[chosen] < _NEAR * least) | (dropped[chosen] >= 2)
+        stays |= dropped[chosen] >= 2
         dropped[chosen[~stays]] += 1
         margins[chosen] = np.inf
-        wanted = min(int((margins < _NEAR * least).sum()), max(BATCH, int(stays.sum()) // 2))
+        wanted = min(int((margins < _NEAR * least).sum()), max(BATCH, int(stays.sum()) // 3))
         chosen = np.concatenate([chosen[stays], lowest(margins, wanted)])
 
 

@@ -1,7 +1,8 @@
-"""The p-norms of the singular values of a predictor with several outputs."""
+"""The p-norms of the singular values of a predictor."""
 
 import dataclasses
 from collections.abc import Iterator
+from typing import Self
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from ibfast._problem.basis import Basis, StackedBasis
 from ibfast._problem.groups import Indices
 from ibfast._problem.rows import Rows
 from ibfast._problem.vectors import conjugate, power_norm
+from ibfast._util import checks
 from ibfast._util.checks import Floats, Shape
 from ibfast.solvers._geometry import Condition, Estimate, Family, Smoothed
 from ibfast.solvers._methods.euclidean import Surrounded, shortest
@@ -21,15 +23,18 @@ _ROUNDING = 16 * np.finfo(float).eps
 
 @dataclasses.dataclass(frozen=True, repr=False)
 class Schatten(Power):
-    """The p-norm of the singular values of a predictor that has one row per class.
+    """The p-norm of the singular values of a predictor that is a matrix.
 
-    p = 1 is the nuclear norm, and infinity the spectral norm. In a solver, each example's class
-    must beat every other by 1.
+    p = 1 is the nuclear norm, and infinity the spectral norm.
 
     Parameters
     ----------
     p : float
         Positive, or infinity. Below 1 the penalty is not convex.
+    of : {"outputs", "example"}
+        With "outputs", the predictor has one row per class, and in a solver each example's class
+        must beat every other by 1. With "example", each example is a matrix of the predictor's
+        shape.
 
     Examples
     --------
@@ -37,59 +42,97 @@ class Schatten(Power):
     (7.0, 5.0)
     """
 
-    _stacked = True
+    of: str = dataclasses.field(default="outputs", kw_only=True)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        checks.one_of("of", self.of, ("outputs", "example"))
+
+    def __repr__(self) -> str:
+        return f"Schatten({self.p:g})" if self._stacked else f"Schatten({self.p:g}, of={self.of!r})"
+
+    @property
+    def _stacked(self) -> bool:  # type: ignore[override]
+        return self.of == "outputs"
 
     def _geometry(self, shape: Shape) -> "SchattenGeometry":
-        return SchattenGeometry(StackedBasis(shape[0], shape[1:]), self.p)
+        if self._stacked:
+            return SchattenGeometry(StackedBasis(shape[0], shape[1:]), self.p)
+        if len(shape) != 2:
+            raise ValueError(f"the examples have shape {shape}; for {self!r}, expected matrices")
+        return SchattenGeometry(Basis(shape), self.p)
 
 
-def singular(matrix: Floats) -> tuple[Floats, Floats, Floats]:
-    """The SVD with its rounding noise set to zero, since a root would magnify that."""
-    left, values, right = np.linalg.svd(matrix, full_matrices=False)
-    return left, np.where(values > _ROUNDING * values[0], values, 0), right
+def singular(matrices: Floats) -> tuple[Floats, Floats, Floats]:
+    """The SVD, also of a stack, with rounding noise set to zero, since a root would magnify it."""
+    left, values, right = np.linalg.svd(matrices, full_matrices=False)
+    return left, np.where(values > _ROUNDING * values.max(), values, 0), right
 
 
 class SchattenGeometry(Family):
+    """The singular values are those of a stack of matrices: here just one, and more in a subclass.
+
+    Inner products of predictors with gradients are those of their stacks.
+    """
+
     def __init__(self, basis: Basis, p: float) -> None:
         super().__init__(basis, p)
-        self.parts = min(basis.shape[0], basis.size // basis.shape[0])
+        count, *sides = self._of_gradient(np.zeros(basis.size)).shape
+        self.parts = count * min(sides)
+
+    def _of_predictor(self, vectors: Floats) -> Floats:
+        return vectors.reshape(*vectors.shape[:-1], 1, self.basis.shape[0], -1)
+
+    def _of_gradient(self, vectors: Floats) -> Floats:
+        return self._of_predictor(vectors)
+
+    def _to_predictor(self, stack: Floats) -> Floats:
+        """The inverse of the first of those two, and the transpose of the second."""
+        return stack.ravel()
+
+    def with_intercept(self) -> Self:
+        if not self.basis.stacked:
+            raise ValueError("intercept is True, which has no place among these singular values")
+        return super().with_intercept()
 
     def value(self, predictor: Floats) -> float:
-        return power_norm(singular(self._matrices(predictor))[1], self.p)
+        return power_norm(singular(self._of_predictor(predictor))[1], self.p)
 
     def dual_norm(self, gradient: Floats) -> float:
-        return power_norm(singular(self._matrices(gradient))[1], conjugate(self.p))
+        return power_norm(singular(self._of_gradient(gradient))[1], conjugate(self.p))
 
     def smoothed(self, gradient: Floats, weight: float) -> Smoothed | None:
         if not np.isfinite(gradient).all():
             return None
-        left, values, right = np.linalg.svd(self._matrices(gradient), full_matrices=False)
+        left, values, right = np.linalg.svd(self._of_gradient(gradient), full_matrices=False)
         psi = profile(values, conjugate(self.p), weight)
-        return psi and OfSingularValues(left, values, right, psi)
+        return psi and OfSingularValues(
+            left, values, right, psi, self._of_gradient, self._to_predictor
+        )
 
     def condition(self, predictor: Floats) -> Condition:
         """With the SVD U s V', both U s U' g and g V s V' must be U s**p V'."""
-        left, values, right = singular(self._matrices(predictor))
-        left, right, values = left[:, values > 0], right[values > 0], values[values > 0]
-        before, after = (left * values).T, right.T * values
+        left, values, right = singular(self._of_predictor(predictor))
+        used = values.any(axis=0)
+        left, values, right = left[..., used], values[:, used, None], right[:, used]
+        before, after = values * left.mT, (values * right).mT
 
         def weigh(vectors: Floats) -> Floats:
-            parts = before @ self._matrices(vectors), self._matrices(vectors) @ after
+            parts = before @ (matrices := self._of_gradient(vectors)), matrices @ after
             return np.concatenate([part.reshape(*vectors.shape[:-1], -1) for part in parts], -1)
 
         def transposed(parts: Floats) -> Floats:
             first, second = np.split(parts, [right.size])
-            return (
-                before.T @ first.reshape(right.shape) + second.reshape(left.shape) @ after.T
-            ).ravel()
+            stack = before.mT @ first.reshape(right.shape) + second.reshape(left.shape) @ after.mT
+            return self._to_predictor(stack)
 
         powers = values**self.p
-        return Condition(weigh, transposed, np.append(powers[:, None] * right, left * powers))
+        return Condition(weigh, transposed, np.append(powers * right, left * powers.mT))
 
     def pruned(self, predictor: Floats, share: float) -> Floats:
-        left, values, right = singular(self._matrices(predictor))
-        noise = values * (values < share * values[0])
-        return predictor - np.ravel((left * noise) @ right)
+        left, values, right = singular(self._of_predictor(predictor))
+        noise = values * (values < share * values.max())
+        return predictor - self._to_predictor(left @ (noise[..., None] * right))
 
     def descend(self, rows: Rows, around: Floats, margins: Floats) -> Floats:
         # A step costs far less than the certificate that follows each call.
@@ -103,25 +146,21 @@ class SchattenGeometry(Family):
 
         In those vectors, entry (i, j) counts 1 / (s[i] ** (2 - p) + s[j] ** (2 - p)) times.
         """
-        left, values, right = singular(self._matrices(around))
-        sides = (values / values[0]) ** (1 - self.p / 2)
-        corner = np.hypot(sides[:, None], sides) - sides[:, None] - sides
+        left, values, right = singular(stack := self._of_predictor(around))
+        sides = (values[:, None] / values.max()) ** (1 - self.p / 2)
+        corner = np.hypot(sides.mT, sides) - sides.mT - sides
 
-        def root(vectors: Floats) -> Floats:
-            matrices = self._matrices(vectors)
-            along = matrices @ right.T
-            turned = along * sides + left @ (corner * (left.T @ along))
-            return np.reshape((left * sides) @ left.T @ matrices + turned @ right, vectors.shape)
+        def root(matrices: Floats) -> Floats:
+            along = matrices @ right.mT
+            turned = along * sides + left @ (corner * (left.mT @ along))
+            return np.asarray((left * sides) @ left.mT @ matrices + turned @ right)
 
         def solve(chosen: Indices) -> Iterator[Estimate]:
-            scaled, dual = shortest(root(rows[chosen]))
-            yield Estimate(root(scaled), dual)
+            scaled, dual = shortest(root(self._of_gradient(rows[chosen])).reshape(len(chosen), -1))
+            yield Estimate(self._to_predictor(root(scaled.reshape(stack.shape))), dual)
 
         near = int((margins < 1.001 * margins.min()).sum())
         try:
             return next(solve_by_rows(rows, solve, lowest(margins, near + BATCH), 1e-11)).predictor
         except Surrounded:  # a start of too low a rank
             return around
-
-    def _matrices(self, vectors: Floats) -> Floats:
-        return vectors.reshape(*vectors.shape[:-1], self.basis.shape[0], -1)

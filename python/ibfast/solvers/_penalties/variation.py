@@ -11,7 +11,7 @@ from ibfast._util import checks
 
 @dataclasses.dataclass(frozen=True, kw_only=True, repr=False)
 class VariationNorm:
-    """Half the least sum of squared weights with which two ReLU layers of any width give a function.
+    """Half the least sum of squared weights of two ReLU layers, of any width, for a function.
 
     It acts on networks, and not on a linear predictor. So a solver returns the `weights` of an
     ``MLP(2)``. Calling it on such weights gives ``sum(|a[j]| * |w[j]|)`` over their neurons, which

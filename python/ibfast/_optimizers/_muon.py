@@ -1,0 +1,58 @@
+"""Muon."""
+
+import dataclasses
+import math
+
+from ibfast._optimizers._built_in import BuiltIn, Native
+from ibfast._optimizers._steepest import steepest
+from ibfast._util import checks
+from ibfast._util.schedules import Schedule
+
+
+@dataclasses.dataclass(frozen=True)
+class Muon(BuiltIn):
+    """Steepest descent in each layer's spectral norm, with momentum.
+
+    A layer's step is the exact polar factor ``U @ V.T`` of its velocity, without the singular
+    values below 1e-10 of the largest. A vector counts as one column, and a layer of more axes as a
+    matrix with its first axis for the rows. Given separable data, full batches and steps that fall
+    like ``step ** -0.5``, one layer tends to the widest margin in the spectral norm.
+
+    Parameters
+    ----------
+    step_size : float or callable
+        The spectral norm of each layer's step. It is not adjusted for the layer's shape.
+    momentum : float
+        The velocity is ``momentum * velocity + gradient``.
+    nesterov : bool
+        Step for ``gradient + momentum * velocity`` instead.
+    weight_decay : float
+        Decoupled, as for `AdamW`. No singular value then ends above ``1 / weight_decay``.
+    batch_size : int, optional
+        As for `GD`.
+
+    Examples
+    --------
+    >>> net, start = ib.FullyConnected(1, outputs=2), [np.zeros((2, 2))]
+    >>> ib.train(net, np.eye(2), np.diag([3, -0.5]), loss="squared", optimizer=ib.Muon(0.1),
+    steps=1, ...          init=start).predictor.diagonal() array([ 0.1, -0.1])
+    """
+
+    step_size: Schedule
+    _: dataclasses.KW_ONLY
+    momentum: float = 0.95
+    nesterov: bool = True
+    weight_decay: float = 0.0
+    batch_size: int | None = None
+
+    def __post_init__(self) -> None:
+        self._check(
+            momentum=checks.fraction("momentum", self.momentum),
+            nesterov=bool(checks.one_of("nesterov", self.nesterov, (False, True))),
+            weight_decay=checks.nonnegative("weight_decay", self.weight_decay),
+        )
+
+    @property
+    def _native(self) -> Native:
+        others = {"nesterov": self.nesterov, "weight_decay": self.weight_decay}
+        return steepest(math.inf, True, self.momentum, **others)

@@ -1,0 +1,89 @@
+"""Where a predictor's mass lies: in which singular values, or in which blocks of a group."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from ibfast._comparison import Comparison
+from ibfast._problem.vectors import unit
+from ibfast._util.checks import instance, integer
+from ibfast.networks import GroupConvolutional
+from ibfast.plot._axes import axes
+from ibfast.training import Run
+
+_LABELLED = 24  # blocks, beyond which their sizes would overlap
+
+
+def singular_values(result: Any, *, count: int = 10, ax: Axes | None = None) -> Axes:
+    """Draw the largest singular values of a run's predictor against time.
+
+    They are the predictor's own if the run kept it, as with ``keep="predictor"``, and else those of
+    its direction. Rings at the end mark those of a comparison's solution.
+
+    Parameters
+    ----------
+    result : Run or Comparison
+        Of a `MatrixFactorization`, or of any network whose predictor is a matrix.
+    count : int
+    ax : matplotlib axes, optional
+    """
+    run, count = _run_of(result), integer("count", count, least=1)
+    if np.ndim(run.predictor) < 2:
+        raise ValueError(f"result is a run of {run.net!r}, whose predictor is not a matrix")
+    kept, log_times = "predictor" in run.history, run.history["log_time"]
+    matrices = run.history["predictor" if kept else "direction"]
+    values = np.linalg.svdvals(matrices.reshape(*matrices.shape[:2], -1))[:, :count]
+    # A classifier's clock runs as the inverse of its loss, so its steps say more.
+    timed = run.classes is None
+    places, ax = np.exp(log_times) if timed else run.history["step"], axes(ax)
+    ax.plot(places[places > 0], values[places > 0])
+    if isinstance(result, Comparison) and result.solution is not None:
+        goal = result.solution.predictor.reshape(len(run.predictor), -1)
+        wanted = np.linalg.svdvals(goal)
+        wanted = (wanted if kept and timed else unit(wanted) * np.linalg.norm(matrices[-1]))[:count]
+        ax.scatter(
+            np.full(len(wanted), places[-1]),
+            wanted,
+            facecolors="none",
+            edgecolors="k",
+            label="solver",
+            zorder=3,
+        )
+        ax.legend(fontsize="x-small", loc="upper left")
+    name = "singular values" if kept else "singular values of the direction"
+    ax.set(xlabel="time" if timed else "step", ylabel=name, xscale="log")
+    return ax
+
+
+def blocks(result: Any, *, ax: Axes | None = None) -> Axes:
+    """Draw the share of a predictor's squared norm in each representation of its group.
+
+    The trivial one comes first, and each is labelled with its size over the real numbers. Rings
+    mark the shares of a comparison's solution.
+
+    Parameters
+    ----------
+    result : Run or Comparison
+        Of a `GroupConvolutional`.
+    ax : matplotlib axes, optional
+    """
+    run = _run_of(result)
+    if not isinstance(run.net, GroupConvolutional):
+        raise ValueError(f"result is a run of {run.net!r}; expected one of a GroupConvolutional")
+    found, ax = run.net._blocks(run.predictor.shape), axes(ax)
+    places = np.arange(len(found.sizes))
+    ax.bar(places, np.square(found.stack(run.direction)).sum(axis=(1, 2)), label="trained")
+    if isinstance(result, Comparison) and result.solution is not None:
+        shares = np.square(found.stack(unit(result.solution.predictor))).sum(axis=(1, 2))
+        ax.scatter(places, shares, facecolors="none", edgecolors="tab:red", label="predicted")
+        ax.legend(fontsize="x-small")
+    if labelled := len(places) <= _LABELLED:
+        ax.set_xticks(places, map(str, found.sizes))
+    ax.set(xlabel="block, by its size" if labelled else "block", ylabel="share of the squared norm")
+    return ax
+
+
+def _run_of(result: Any) -> Run:
+    run = result.run if isinstance(result, Comparison) else result
+    return instance("result", run, Run, "a Run or a Comparison")
