@@ -109,7 +109,7 @@ def test_completion_step(race):
 @pytest.mark.long
 @pytest.mark.filterwarnings("ignore:Solution may be inaccurate")
 def test_least_nuclear_norm(race):
-    """SCS is the quicker of cvxpy's solvers here: Clarabel factors a dense matrix of order 20,100."""
+    """SCS is cvxpy's quicker solver here: Clarabel factors a dense matrix of order 20,100."""
     (matrix, known), found = completion(), {}
     X, y = ib.entries(np.where(known, matrix, np.nan))
 

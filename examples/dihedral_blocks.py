@@ -14,6 +14,6 @@ for depth, ax in enumerate(axes, 1):
     result = ib.compare(ib.GroupConvolutional(group, depth), X, y)
     print(result)
     used[depth] = np.sum([bar.get_height() > 1e-4 for bar in ib.plot.blocks(result, ax=ax).patches])
-    ax.set_title(f"depth {depth}: {used[depth]} blocks")
+    ax.set_title(f"depth {depth}: {used[depth]} of 11 blocks")
     ax.label_outer()
 plt.savefig("dihedral_blocks.png")

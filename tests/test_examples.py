@@ -98,3 +98,24 @@ def test_phase_diagram(example):
 def test_relu_spectra(example):
     counts = {name: np.median(found) for name, found in example("relu_spectra")["counts"].items()}
     assert counts["linear"] < counts["ReLU, 8 channels"] <= counts["ReLU, 8 channels, max pooling"]
+
+
+def test_optimiser_margins(example):
+    shares = np.array([*example("optimiser_margins")["shares"].values()])
+    assert shares.argmax(axis=0).tolist() == shares.argmax(axis=1).tolist() == [0, 1, 2]
+    assert 0.95 < shares.max() <= 1
+
+
+def test_completion_depth(example):
+    errors = example("completion_depth")["errors"]
+    assert errors["depth 3"][0] < 0.01 < 0.1 < errors["least nuclear norm"][0]
+    assert max(found[-1] for found in errors.values()) < 0.01
+
+
+def test_dihedral_blocks(example):
+    used = example("dihedral_blocks")["used"]
+    assert used[1] == 11 > used[2] > used[3]
+
+
+def test_edge_of_stability(example):
+    assert all(0.85 < ratio < 1.1 for ratio in example("edge_of_stability")["ratios"].values())

@@ -22,6 +22,6 @@ def test_import_loads_only_numpy():
 def test_the_public_names_are_those_in_the_manual():
     page = (Path(__file__).parents[1] / "docs" / "api.md").read_text("utf-8")
     listed = set(re.findall(r"`(\w+)`", page.partition("## Everywhere")[0]))
-    modules = ib, ib.langevin, ib.ccnn, ib.datasets, ib.plot
+    modules = ib, ib.langevin, ib.ccnn, ib.datasets, ib.groups, ib.plot
     public = {name for module in modules for name in module.__all__}
     assert public ^ listed == {"__version__", "ibfast", "torch", "CircularConv1d", "CircularConv2d"}

@@ -130,7 +130,11 @@ def test_saved_runs_continue_exactly(rule, tmp_path):
 def test_muon_reaches_the_spectral_margin_without_underflow():
     rows, net = np.diag([1.0, 2, 4]), NETS[0]
     run = ib.train(
-        net, rows, [0, 1, 2], optimizer=ib.Muon(lambda t: 5 / (t + 1) ** 0.5), steps=40_000
+        net,
+        rows,
+        [0, 1, 2],
+        optimizer=ib.Muon(lambda t: 5 / (t + 1) ** 0.5, momentum=0.5),
+        steps=40_000,
     )
     result = ib.compare(net, rows, [0, 1, 2], run=run)
     assert run.log_loss < -800

@@ -13,6 +13,7 @@ from ibfast.plot._axes import axes
 from ibfast.training import Run
 
 _LABELLED = 24  # blocks, beyond which their sizes would overlap
+_STILL = 1e-3  # of the whole change; the time axis starts a decade before that is reached
 
 
 def singular_values(result: Any, *, count: int = 10, ax: Axes | None = None) -> Axes:
@@ -37,7 +38,9 @@ def singular_values(result: Any, *, count: int = 10, ax: Axes | None = None) -> 
     # A classifier's clock runs as the inverse of its loss, so its steps say more.
     timed = run.classes is None
     places, ax = np.exp(log_times) if timed else run.history["step"], axes(ax)
-    ax.plot(places[places > 0], values[places > 0])
+    moved = np.abs(values - values[0]).max(axis=1) >= _STILL * np.ptp(values, axis=0).max()
+    shown = (places > 0) & (places >= places[moved.argmax()] / 10)
+    ax.plot(places[shown], values[shown])
     if isinstance(result, Comparison) and result.solution is not None:
         goal = result.solution.predictor.reshape(len(run.predictor), -1)
         wanted = np.linalg.svdvals(goal)
