@@ -31,8 +31,8 @@ def dihedral(n: int) -> NDArray[np.intp]:
     (4, 5)
     """
     flips, turns = np.divmod(_elements(2 * (n := checks.integer("n", n, least=1))), n)
-    table: NDArray[np.intp] = (turns[:, None] + np.outer(1 - 2 * flips, turns)) % n
-    return table + n * np.not_equal.outer(flips, flips)
+    turned = (turns[:, None] + np.outer(1 - 2 * flips, turns)) % n
+    return np.asarray(turned + n * np.not_equal.outer(flips, flips))
 
 
 def symmetric(n: int) -> NDArray[np.intp]:

@@ -89,7 +89,7 @@ def entries(M: ArrayLike) -> tuple[Any, Floats]:
         raise TypeError(
             "M is sparse, where a zero may be known or not; expected NaN for what is not"
         )
-    given = M.astype(np.float64).filled(np.nan) if isinstance(M, np.ma.MaskedArray) else M
+    given = np.ma.filled(M.astype(np.float64), np.nan) if isinstance(M, np.ma.MaskedArray) else M
     matrix = checks.real_array("M", given)
     if matrix.ndim != 2:
         raise ValueError(f"M has shape {matrix.shape}; expected a matrix")

@@ -74,7 +74,7 @@ class Blocks(Basis):
 
     def decode(self, coordinates: Floats) -> Floats:
         with serial_blas():
-            return coordinates @ self.matrix
+            return np.asarray(coordinates @ self.matrix)
 
     def stack(self, values: Floats) -> Floats:
         """(..., |G|) to (..., blocks, size, size), padded with zeros to the largest size."""
@@ -84,7 +84,7 @@ class Blocks(Basis):
 
     def unstack(self, stack: Floats) -> Floats:
         """The transpose of that map, and so its inverse."""
-        return stack[..., self._inside] @ self.matrix
+        return np.asarray(stack[..., self._inside] @ self.matrix)
 
 
 class OfGroup:

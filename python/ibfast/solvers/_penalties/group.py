@@ -5,6 +5,8 @@ from typing import Self
 
 from numpy.typing import ArrayLike
 
+import numpy as np
+
 from ibfast._problem.basis import Basis
 from ibfast._problem.groups import Indices
 from ibfast._problem.representations import Blocks, OfGroup, checked_group
@@ -57,10 +59,10 @@ class _InBlocks(SchattenGeometry):
         return type(self)(self._blocks, p)
 
     def _of_predictor(self, vectors: Floats) -> Floats:
-        return self._blocks.stack(vectors) * self._gains
+        return np.asarray(self._blocks.stack(vectors) * self._gains)
 
     def _of_gradient(self, vectors: Floats) -> Floats:
-        return self._blocks.stack(vectors) / self._gains
+        return np.asarray(self._blocks.stack(vectors) / self._gains)
 
     def _to_predictor(self, stack: Floats) -> Floats:
         return self._blocks.unstack(stack / self._gains)
