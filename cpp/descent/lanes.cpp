@@ -182,6 +182,7 @@ std::size_t advance_in_lanes(std::span<Leg> legs) {
     std::vector<Points> points;
     std::vector<Lanes> vectors;
     points.reserve(count);
+    vectors.reserve(count);
     for (std::size_t v = 0; v < count; ++v) {
         vectors.emplace_back(points.emplace_back(objective.model.map()),
                              dynamic_cast<const AbreastUpdate&>(first.optimizer()));

@@ -16,6 +16,7 @@ inline constexpr double lowest_level = -1e300;
 // What a rule sees. T holds one value for each run: a double, or a vector with a run in each lane.
 // Arrays hold the runs abreast, so that `for_each_vector` meets every run in its own lane.
 template <class T> struct Runs {
+    // NOLINTNEXTLINE(bugprone-sizeof-expression): T may be double itself
     static constexpr std::size_t count = sizeof(T) / sizeof(double);
 
     std::size_t size; // of the weights of all runs

@@ -23,7 +23,8 @@ class Pacer {
     [[nodiscard]] std::size_t left() const { return lot_ - done_; }
 
     void finished(std::size_t items) {
-        if ((done_ += items) >= lot_) {
+        done_ += items;
+        if (done_ >= lot_) {
             next_lot();
         }
     }

@@ -34,7 +34,7 @@ def test_demo(tmp_path):
     dense, two, three, four = (int(row[-2]) for row in rows)
     assert dense > 5 * two > 10 * max(three, four)
     assert all(float(row[-3].rstrip("%")) > 85 for row in rows)
-    assert result.stdout.count("  Shown: ") == 4
+    assert result.stdout.count("  Shown: ") == 5
     assert (tmp_path / "shown" / "demo.png").read_bytes().startswith(b"\x89PNG")
 
 

@@ -85,7 +85,7 @@ def test_sweep_of_ccnn(capsys):
     [
         ({"grid": "dept = [1]"}, "'dept' is unknown in grid; did you mean 'depth'?"),
         ({"task": "comapre"}, "did you mean 'compare'?"),
-        ({"fixed": "steps = 3"}, "'steps' is unknown in fixed; it is an option of train"),
+        ({"fixed": "records = 3"}, "'records' is unknown in fixed; it is an option of train"),
         ({"grid": 'test = ["two.npz"]'}, "it belongs in data"),
         ({"fixed": "test = 3"}, "test is 3; expected a file's name"),
         ({"fixed": 'net = "--help"'}, "net is '--help'; expected 'conv' or"),

@@ -41,9 +41,9 @@ def test_runs_keep_their_intercept(net, shape, tmp_path):
 
 
 def test_the_two_points_that_need_one():
-    run = ib.train(
-        ib.FullyConnected(1, intercept=True), [[1], [3]], [-1, 1], log_loss=-1e4, steps=1e6
-    )
+    net = ib.FullyConnected(1, intercept=True)
+    steady = ib.GD(0.1, normalized=True)  # automatic steps may stop just after an overshoot
+    run = ib.train(net, [[1], [3]], [-1, 1], optimizer=steady, log_loss=-1e4, steps=1e6)
     assert_allclose(np.r_[run.predictor, run.intercept] / run.margin, [1, -2], atol=1e-3)
     assert ib.train(ib.FullyConnected(1), [[1], [3]], [-1, 1]).intercept == 0
 

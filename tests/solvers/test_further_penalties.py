@@ -168,7 +168,7 @@ def test_refusals():
         ib.interpolate([[1], [2]], [1, 1], ib.Lp(1))
     with pytest.raises(TypeError, match=r"only ib\.interpolate"):
         ib.max_margin([[1]], [1], ib.Hyperbolic(1))
-    with pytest.raises(TypeError, match=r"expected ib\.Lp"):
+    with pytest.raises(TypeError, match=r"for a single output, such as ib\.Lp"):
         ib.interpolate([[1]], [1], ib.Schatten(1))
     with pytest.raises(ValueError, match="one row for each output"):
         ib.Schatten(1)([1, 2])

@@ -213,7 +213,7 @@ def test_generators_of_their_own(threads):
 
 
 def test_an_endless_grid_is_refused(monkeypatch):
-    monkeypatch.setattr("ibfast.sweeps._grid._FLOATS_PER_POINT", 10**9)  # so that it is quick
+    monkeypatch.setattr("ibfast._util.grids._FLOATS_PER_POINT", 10**9)  # so that it is quick
     with pytest.raises(ValueError, match="needs about"):
         ib.sweep(lambda i: {}, ({"i": i} for i in itertools.count()))
 

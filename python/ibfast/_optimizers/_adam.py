@@ -68,8 +68,9 @@ class AdamW(Adam):
     Examples
     --------
     >>> rule = ib.AdamW(0.01, weight_decay=1)
-    >>> ib.train(ib.Diagonal(1), np.eye(2), [3, -2], loss="squared",
-    optimizer=rule).predictor.round(2) array([ 1., -1.])
+    >>> run = ib.train(ib.Diagonal(1), np.eye(2), [3, -2], loss="squared", optimizer=rule)
+    >>> run.predictor.round(2)
+    array([ 1., -1.])
     """
 
     weight_decay: float = dataclasses.field(default=0.01, kw_only=True)

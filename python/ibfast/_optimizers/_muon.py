@@ -34,8 +34,10 @@ class Muon(BuiltIn):
     Examples
     --------
     >>> net, start = ib.FullyConnected(1, outputs=2), [np.zeros((2, 2))]
-    >>> ib.train(net, np.eye(2), np.diag([3, -0.5]), loss="squared", optimizer=ib.Muon(0.1),
-    steps=1, ...          init=start).predictor.diagonal() array([ 0.1, -0.1])
+    >>> X, Y, rule = np.eye(2), np.diag([3, -0.5]), ib.Muon(0.1)
+    >>> run = ib.train(net, X, Y, loss="squared", optimizer=rule, steps=1, init=start)
+    >>> run.predictor.diagonal()
+    array([ 0.1, -0.1])
     """
 
     step_size: Schedule

@@ -98,7 +98,8 @@ def _judge(
 ) -> Judged:
     """By Fenchel's inequality, on the caller's data. For p < 1 the ball is its tangent's."""
     check, beta = problem.check, radius * found.predictor
-    if (value := geometry.value(geometry.encode(beta))) > radius:
+    # An interior point stops short of the edge, though a predictor that separates gains by growing.
+    if (value := geometry.value(geometry.encode(beta))) > radius or check.margins(beta).min() > 0:
         beta *= radius / value * (1 - 8 * EPS / min(geometry.p, 1))
     predictor, margins = geometry.encode(beta), check.margins(beta)
     dual, tail = scaled_dual(found.dual, found.tail, 1 / (found.dual.sum() or 1))
