@@ -112,7 +112,8 @@ def race(request):
     """Time `ours` and each of `peers` in turn, round after round, and record the medians.
 
     `target` is the ratio wanted of this row, and `mean_target` that of its table's geometric
-    mean. Times are divided by `per`, the number of steps in one call. The bytes `moved` and
+    mean. Times are divided by `per`, the number of steps in one call, or by a number for each
+    name where they differ. The bytes `moved` and
     the `flops` of one step give the distance to the hardware's limit. Work that is slow and has
     run before, or that keeps nothing between calls, is `warm`.
     """
@@ -140,7 +141,8 @@ def race(request):
             for name, (turn, count) in turns.items():
                 start = time.perf_counter()
                 turn()
-                times[name].append((time.perf_counter() - start) / count / per)
+                steps = per[name] if isinstance(per, dict) else per
+                times[name].append((time.perf_counter() - start) / count / steps)
             late = done >= LEAST_ROUNDS and time.perf_counter() > deadline
             if late and not request.config.getoption("--long"):
                 break

@@ -6,6 +6,7 @@ import math
 import blackjax
 import jax
 import jax.numpy as jnp
+import numba
 import numpy as np
 import pytest
 import torch
@@ -90,7 +91,20 @@ def test_logistic_regression(race):
     )
 
 
-def test_double_well(race):
+@numba.cfunc("float64(CPointer(float64), CPointer(float64), intp)")
+def compiled_well(x, gradient, dim):
+    gradient[0] = 4 * x[0] * (x[0] ** 2 - 1)
+    return (x[0] ** 2 - 1) ** 2
+
+
+@pytest.mark.parametrize(
+    ("name", "well", "target"),
+    [
+        ("double well", lv.Polynomial([1, 0, -2, 0, 1]), 5),
+        ("Numba well", lv.Compiled(compiled_well, 1), 2),
+    ],
+)
+def test_double_well(race, name, well, target):
     chains, steps, sgld = 1024, 2000, blackjax.sgld(lambda x, _: -4 * x * (x**2 - 1))
 
     def loop(step):
@@ -102,7 +116,7 @@ def test_double_well(race):
         return sgld.step(key, x, None, 0.01)
 
     def ours():
-        well, sampler = lv.Polynomial([1, 0, -2, 0, 1]), lv.SGLD(0.01)
+        sampler = lv.SGLD(0.01)
         return lv.sample(well, [1], sampler, steps=steps, thin=steps, chains=chains).last
 
     # Independent chains are also one chain in 1,024 dimensions, which spares splitting keys.
@@ -113,7 +127,7 @@ def test_double_well(race):
     for peer in peers.values():
         assert np.mean(peer() ** 2) == pytest.approx(np.mean(ours() ** 2), abs=0.1)
     race(
-        TABLE, "1,024 chains in a double well", ours, peers, target=5, per=steps, moved=16 * chains
+        TABLE, f"1,024 chains in a {name}", ours, peers, target=target, per=steps, moved=16 * chains
     )
 
 

@@ -41,7 +41,15 @@ def test_cheeger_and_hitting(example):
     found = example("cheeger_and_hitting")
     assert np.diff(found["constants"]).max() < 0 < np.diff(found["times"]).min()
     assert -2 < found["exponent"] < -0.8
+    assert np.less(found["times"], found["bounds"]).all()
     assert (abs(np.log(found["factors"])) <= 2 * found["heights"] / 0.3).all()
+
+
+def test_stagewise_learning(example):
+    found = example("stagewise_learning")
+    assert sorted(set(found["ranks"])) == [0, 1, 2, 3]
+    assert all(estimate.converged for estimate in found["found"])
+    assert abs(np.array(found["found"], float) / found["theory"] - 1).max() < 0.08
 
 
 def test_rugged_risk(example):

@@ -17,6 +17,7 @@ NATIVE = [
     "training/test_steps.py",
     "training/test_weights_and_noise.py",
     "kernels/test_sgld_step.py",
+    "langevin/test_composed.py",
     "langevin/test_potentials.py",
     "langevin/test_runs.py",
     "ccnn/test_features.py",

@@ -89,13 +89,13 @@ void advance_chains(const std::vector<Walker>& walkers, const py::object& state,
 
 Walker make_walker(const std::string& name, const std::shared_ptr<Potential>& potential,
                    const std::optional<Array<double>>& root, bool adaptive, double friction,
-                   const std::shared_ptr<Set>& domain, const std::shared_ptr<Set>& target,
-                   double max_move) {
+                   bool dense, const std::shared_ptr<Set>& domain,
+                   const std::shared_ptr<Set>& target, double max_move) {
     require(potential != nullptr, "there must be a potential");
     const std::size_t dim = potential->dim;
     require((!domain || domain->dim == dim) && (!target || target->dim == dim),
             "a set has the wrong dimension");
-    SamplerOptions options{{}, adaptive, friction};
+    SamplerOptions options{{}, adaptive, friction, dense};
     if (root) {
         sized(*root, root->ndim() == 2 ? dim * dim : dim);
         options.root = values_of(*root);
@@ -125,8 +125,8 @@ void bind_chains(py::module_& module) {
     });
 
     py::class_<Walker>(module, "Walker", py::module_local())
-        .def(py::init(&make_walker), py::keep_alive<1, 3>(), py::keep_alive<1, 7>(),
-             py::keep_alive<1, 8>())
+        .def(py::init(&make_walker), py::keep_alive<1, 3>(), py::keep_alive<1, 8>(),
+             py::keep_alive<1, 9>())
         .def_property_readonly("memory", [](const Walker& self) { return self.sampler->memory(); });
     module.def("advance_chains", &advance_chains);
     module.def(

@@ -168,6 +168,21 @@ void bind_potentials(py::module_& module) {
                    return std::make_shared<CallbackPotential>(dim, std::move(value),
                                                               std::move(gradient));
                });
+    module.def("compiled", [](const py::capsule& function, std::size_t dim) {
+        require(dim > 0, "there must be coordinates");
+        return compiled(reinterpret_cast<Function>(function.get_pointer()), dim);
+    });
+    module.def(
+        "weighted_sum",
+        [](const std::vector<PotentialPointer>& parts, const std::vector<double>& factors,
+           double constant) {
+            const auto fits = [&](const auto& part) { return part && part->dim == parts[0]->dim; };
+            require(!parts.empty() && parts.size() == factors.size() &&
+                        std::ranges::all_of(parts, fits),
+                    "a sum needs parts of one dimension, each with a factor");
+            return weighted_sum(parts, factors, constant);
+        },
+        py::keep_alive<0, 1>());
     bind_terms(module);
     bind_sets(module);
 }

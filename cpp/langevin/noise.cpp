@@ -146,9 +146,9 @@ void fill_normals(const Block& block, double* values) {
     }
 }
 
-void fill_uniforms(const Block& block, double* values) {
+void fill_uniforms(const Block& block, Stream stream, double* values) {
     for (std::size_t c = 0; c < block.size; c += width) {
-        Words words = counters(Word(0), load(block.chains + c), block.step, Stream::acceptance);
+        Words words = counters(Word(0), load(block.chains + c), block.step, stream);
         philox<1>(&words, block.seed);
         // Two words, so that rare moves are not cut off at a chance of 2**-32.
         store(values + c,

@@ -12,7 +12,7 @@
 
 namespace ibfast {
 
-enum class Stream : std::uint8_t { noise, minibatch, acceptance };
+enum class Stream : std::uint8_t { noise, minibatch, acceptance, path };
 
 struct Counter {
     std::uint64_t seed, chain, step;
@@ -30,7 +30,7 @@ void sgld_step(T* x, const T* grad, std::size_t size, T rate, T spread, Counter 
 void fill_normals(const Block& block, double* values);
 
 // One number per chain, uniform in (0, 1).
-void fill_uniforms(const Block& block, double* values);
+void fill_uniforms(const Block& block, Stream stream, double* values);
 
 // `count` rows below `rows`, with replacement. Writes up to a multiple of 16.
 void draw_rows(Counter counter, std::size_t rows, std::size_t count, std::size_t* chosen);

@@ -35,6 +35,14 @@ std::shared_ptr<Potential> quadratic(std::vector<double> precision, std::vector<
 // In one dimension, with the lowest power first.
 std::shared_ptr<Potential> polynomial(std::vector<double> coefficients);
 
+// It returns the value at one point, and writes the gradient there.
+using Function = double (*)(const double* x, double* gradient, std::intptr_t dim);
+std::shared_ptr<Potential> compiled(Function function, std::size_t dim);
+
+// The constant, plus each part times its factor. There is at least one part.
+std::shared_ptr<Potential> weighted_sum(std::vector<std::shared_ptr<Potential>> parts,
+                                        std::vector<double> factors, double constant);
+
 // One loss per example.
 class Terms {
   public:

@@ -179,7 +179,7 @@ class Mala final : public Preconditioned {
                 Flag* accepted) override {
         double *g = slopes.data(), *next = new_slopes_.data(), *costs = costs_.data();
         measure(block, positions.proposal, nullptr, new_values_.data(), next);
-        fill_uniforms(block, costs);
+        fill_uniforms(block, Stream::acceptance, costs);
         for (std::size_t c = 0; c < block.size; c += lanes<double>) {
             store(costs + c, step.temperature * log(load(costs + c)) +
                                  (load(&new_values_[c]) - load(&values_[c])));
@@ -211,6 +211,9 @@ std::shared_ptr<Sampler> sampler_named(std::string_view name, std::shared_ptr<Po
     }
     if (name == "MALA" && !options.adaptive) {
         return std::make_shared<Mala>(std::move(potential), options);
+    }
+    if (name == "HMC") {
+        return hmc(std::move(potential), options.dense);
     }
     throw std::invalid_argument("unknown sampler");
 }

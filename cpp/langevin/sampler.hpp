@@ -16,7 +16,7 @@ struct Step {
 // A block's arrays.
 struct Positions {
     double *x, *proposal;
-    double* memory; // Sampler::memory() arrays like x, which persist between calls and start at 0
+    double* memory; // Sampler::memory() arrays like x, which persist between calls
 };
 
 class Sampler {
@@ -40,9 +40,12 @@ struct SamplerOptions {
     std::vector<double> root;
     bool adaptive = false; // instead, one over the gradient's root mean square
     double friction = 0;
+    bool dense = false; // whether HMC's own metric is a full matrix
 };
 
-// "SGLD", "SGHMC" or "MALA". Throws std::invalid_argument for an unknown name.
+std::shared_ptr<Sampler> hmc(std::shared_ptr<Potential> potential, bool dense);
+
+// "SGLD", "SGHMC", "MALA" or "HMC". Throws std::invalid_argument for an unknown name.
 std::shared_ptr<Sampler> sampler_named(std::string_view name, std::shared_ptr<Potential> potential,
                                        const SamplerOptions& options);
 

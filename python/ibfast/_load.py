@@ -4,12 +4,14 @@ from typing import Any
 
 from ibfast._comparison import restore_comparison
 from ibfast._util import storage
-from ibfast.langevin import Chains, HittingTimes, Minimum
+from ibfast.langevin import Chains, HittingTimes, LearningCoefficient, Minimum
 from ibfast.networks import Model
 from ibfast.solvers import Solution
 from ibfast.training import restore_run
 
-_PLAIN = {kind.__name__: kind for kind in (Solution, Chains, Minimum, HittingTimes)}
+_PLAIN = {
+    kind.__name__: kind for kind in (Solution, Chains, Minimum, HittingTimes, LearningCoefficient)
+}
 
 
 def load(path: storage.PathLike, *, net: Model | None = None) -> Any:

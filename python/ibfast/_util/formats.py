@@ -37,6 +37,7 @@ SCHEMAS = {
     "Chains": ("draws", "last", "diverged_at", "acceptance_rate", "steps", "_resume"),
     "Minimum": ("x", "value", "diverged_at"),
     "HittingTimes": ("steps", "position", "diverged_at"),
+    "LearningCoefficient": ("value", "error", "r_hat", "converged", "message", "trace", "beta"),
     "Layer": (
         *("objective", "duality_gap", "coef", "singular_values", "filters", "radius", "n_iter"),
         *("converged", "_map", "_mean", "_scale", "_patterns"),

@@ -2,7 +2,11 @@
 
 from ibfast.langevin._bound import CheegerBound, cheeger_bound
 from ibfast.langevin._cheeger import Cheeger, cheeger_constant
+from ibfast.langevin._compiled import Compiled
 from ibfast.langevin._gibbs import Gibbs, gibbs
+from ibfast.langevin._hmc import HMC
+from ibfast.langevin._laplace import Laplace, laplace
+from ibfast.langevin._learning import LearningCoefficient, learning_coefficient
 from ibfast.langevin._mixing import mixing_time
 from ibfast.langevin._models import (
     ICA,
@@ -20,6 +24,7 @@ from ibfast.langevin._schedules import Cyclical, PolynomialDecay
 from ibfast.langevin._sets import Ball, Box, Shell, Sublevel, Where
 
 __all__ = [
+    "HMC",
     "ICA",
     "MALA",
     "SGHMC",
@@ -29,11 +34,14 @@ __all__ = [
     "Chains",
     "Cheeger",
     "CheegerBound",
+    "Compiled",
     "Custom",
     "Cyclical",
     "GaussianMixture",
     "Gibbs",
     "HittingTimes",
+    "Laplace",
+    "LearningCoefficient",
     "LinearRegression",
     "LogisticRegression",
     "Minimum",
@@ -49,6 +57,8 @@ __all__ = [
     "cheeger_constant",
     "gibbs",
     "hitting_times",
+    "laplace",
+    "learning_coefficient",
     "minimize",
     "mixing_time",
     "sample",

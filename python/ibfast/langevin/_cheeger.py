@@ -24,10 +24,21 @@ class Cheeger:
     value : float
     subset : a set
         The one that attains it: a `Box` on a line, and a patch of grid cells in a plane.
+    temperature : float
+    escape_time : float
+        ``4 / (temperature * value**2)``. By Cheeger's inequality, the chance that the diffusion has
+        not yet left the region falls by a factor of e within this time, in the long run. Time is
+        the number of steps of `SGLD` times their size.
     """
 
     value: float
     subset: Set
+    temperature: float = 1.0
+
+    @property
+    def escape_time(self) -> float:
+        rate = self.temperature * self.value * self.value / 4
+        return 1 / rate if rate else math.inf
 
     def __float__(self) -> float:
         return self.value
@@ -76,7 +87,7 @@ def cheeger_constant(
     log_ratio, subset = search(landscape, region & domain, count)
     if subset is None:
         raise ValueError(f"region is {region!r}; expected one with some mass in the domain")
-    return Cheeger(math.exp(log_ratio), subset)
+    return Cheeger(math.exp(log_ratio), subset, float(temperature))
 
 
 def _best_interval(landscape: Landscape, region: Set, count: int) -> tuple[float, Set | None]:

@@ -15,10 +15,11 @@ from ibfast._util.errors import DivergenceError, warn_unconverged
 from ibfast._util.progress import Progress
 from ibfast._util.schedules import scheduled
 from ibfast._util.threads import resolve_threads
+from ibfast.langevin._hmc import AGE, HMC
 from ibfast.langevin._points import points
 from ibfast.langevin._potentials import Potential, checked_potential
 from ibfast.langevin._results import Chains
-from ibfast.langevin._samplers import MALA, Sampler
+from ibfast.langevin._samplers import Sampler
 from ibfast.langevin._sets import Set, checked_set
 
 _Result = TypeVar("_Result")
@@ -43,7 +44,7 @@ class Ensemble:
         seed: int,
         threads: int | None,
     ) -> None:
-        self._potential = potential = checked_potential(potential)
+        self.potential = potential = checked_potential(potential)
         self.sampler = checks.instance("sampler", sampler, Sampler, "one such as lv.SGLD(0.01)")
         self.seed, self.step = checks.counter("seed", seed, bits=64), 0
         self.x = _starts(x0.last if isinstance(x0, Chains) else x0, potential.dim, chains)
@@ -54,14 +55,17 @@ class Ensemble:
                 raise ValueError(f"x0 of chain {inside.argmin()} is outside the domain {domain!r}")
         threads = min(resolve_threads(threads), count)
         self._walkers = [sampler._walker(potential, dim, domain, target) for _ in range(threads)]
+        checks.require_memory(f"{count} chains", self.x.size * self._walkers[0].memory)
         self.memory = np.zeros((count, self._walkers[0].memory, dim))
         self.accepted = np.zeros(count, np.int64)
         self.diverged_at, self.hit_at = np.full((2, count), -1, np.int64)
+        earlier = None
         if isinstance(x0, Chains):
             self.step, self.seed = x0.steps, self.seed or x0._resume["seed"]
             self.diverged_at[:] = x0.diverged_at
             if tuple(x0._resume["rule"]) == sampler._rule:
-                self.memory[:] = x0._resume["memory"]
+                earlier = x0._resume["memory"]
+        sampler._remember(self.memory, earlier)
         self.start = self.step
         self.draws: Floats = np.zeros((count, 0, dim))
         self.first_draw, self.thin = 2**62, 1
@@ -74,6 +78,24 @@ class Ensemble:
         """Have `checked` also warn of chains that accept nothing from here on."""
         self._marks.append((self.step, self.accepted.copy()))
 
+    def require_tuned(self) -> None:
+        if isinstance(self.sampler, HMC) and self.memory[:, AGE, 0].any():
+            raise ValueError(
+                "HMC() tunes itself during a burn-in; expected lv.sample(..., burn_in=500), an x0 "
+                "that such a call returned, or HMC(step_size)"
+            )
+
+    def draw(self, steps: int, thin: int, bar: Progress) -> Floats:
+        """Take this many steps, and return the positions after every `thin` of them."""
+        shape = len(self.x), steps // thin, self.x.shape[1]
+        checks.require_memory(f"keeping {shape[1]} draws (see thin)", shape[1] * self.x.size)
+        draws = self.draws = np.full(shape, np.nan)
+        if shape[1]:
+            self.first_draw, self.thin = self.step + thin, thin
+        self.advance(steps, bar)
+        self.draws = draws[:, :0].copy()
+        return draws
+
     def advance(self, steps: int, bar: Progress) -> None:
         """Take this many steps, or fewer if no chain is left."""
         end, sampler = self.step + steps, self.sampler
@@ -82,7 +104,7 @@ class Ensemble:
             if not len(live):
                 return
             count, began = min(self._stride, end - self.step), time.perf_counter()
-            sizes = scheduled("step_size", sampler.step_size, self.step, self.step + count)
+            sizes = scheduled("step_size", sampler._step_sizes, self.step, self.step + count)
             heats = scheduled("temperature", sampler.temperature, self.step, self.step + count)
             core.advance_chains(self._walkers, self, live, count, sizes, heats)
             self.step += count
@@ -90,18 +112,19 @@ class Ensemble:
             factor = min(_SLICE / (time.perf_counter() - began + 1e-9), 16)
             if count == self._stride or factor < 1:
                 self._stride = max(int(count * factor), 1)
-            if self.step == self.start + 1 and isinstance(sampler, MALA):
+            if self.step == self.start + 1 and sampler._exact:
                 self._require_density()
             bar.update(self.step - self.start)
 
     def _require_density(self) -> None:
-        """The native loop stops a MALA chain at once if its density is zero or undefined."""
+        """MALA and HMC stop a chain at once if its density is zero or undefined."""
         for chain in np.flatnonzero(self.diverged_at == self.start + 1):
-            value = self._potential._evaluate(self.x[[chain]], gradient=False)[0]
+            value = self.potential._evaluate(self.x[[chain]], gradient=False)[0]
             if not value < np.inf:
                 raise ValueError(
                     f"the potential is {value} at x0 of chain {chain}, so the density there is "
-                    f"{'zero' if value > 0 else 'undefined'}; start MALA where it is finite"
+                    f"{'zero' if value > 0 else 'undefined'}; start {self.sampler._rule[0]} where "
+                    "it is finite"
                 )
 
     def checked(self, result: _Result) -> _Result:
@@ -129,7 +152,7 @@ class Ensemble:
         if not len(lost):
             return "they had done so before this call, so start new ones"
         chain = lost[self.diverged_at[lost].argmin()]
-        gradient = self._potential._evaluate(self.x[[chain]], gradient=True)
+        gradient = self.potential._evaluate(self.x[[chain]], gradient=True)
         found = f"the gradient is {'NaN' if np.isnan(gradient).any() else 'infinite'}"
         if self.diverged_at[chain] == self.start + 1 and not np.isfinite(gradient).all():
             return f"{found} at x0 of chain {chain}; check the potential there, or start elsewhere"
@@ -150,7 +173,7 @@ class Ensemble:
             together = idle.all() and steps * len(stuck) >= _STUCK_TOGETHER
             if together or (len(stuck) and steps >= _STUCK_ALONE):
                 advice = "lower step_size, or start elsewhere"
-                if isinstance(self.sampler, MALA):
+                if self.sampler._exact:
                     advice += ", and check that the gradient is that of the value"
                 warn_unconverged(
                     f"{len(stuck)} of {len(self.x)} chains ({listing(stuck)}) accepted no proposal "

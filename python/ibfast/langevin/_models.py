@@ -1,6 +1,7 @@
 """Potentials that sum a loss over examples."""
 
 import abc
+import functools
 import math
 
 import numpy as np
@@ -9,14 +10,18 @@ from numpy.typing import ArrayLike
 from ibfast._native import core
 from ibfast._problem.basis import Basis
 from ibfast._problem.criterion import Criterion, checked_loss, targets_for
+from ibfast._problem.entries import Entries, examples_or_entries
 from ibfast._problem.labels import class_targets, value_targets
 from ibfast._problem.own_loss import Loss
 from ibfast._problem.vectors import unit
 from ibfast._util import checks
+from ibfast._util.blas import serial_blas
 from ibfast._util.checks import Floats
 from ibfast.langevin._points import fitted, vector
 from ibfast.langevin._potentials import Minibatch, Potential
-from ibfast.networks import Form, Model, Weights, bind, checked_model, layer_arrays
+from ibfast.networks import Form, LinearForm, Model, Weights, bind, checked_model, layer_arrays
+
+_WORTH_COMPRESSING = 2  # examples per feature, from which a QR factorisation halves every pass
 
 
 class _OnData(Potential):
@@ -30,7 +35,7 @@ class _OnData(Potential):
         checks.require_memory("the potential", 8 * dim)
         self.dim, self._count = dim, count
         mean = checks.one_of("reduction", reduction, ("sum", "mean")) == "mean"
-        self._weight = weight / count if mean else weight
+        self._weight, self._mean = weight / count if mean else weight, mean
         self._prior = np.zeros(dim)
         if prior_scale is not None:
             scales = fitted("prior_scale", vector("prior_scale", prior_scale), dim)
@@ -43,8 +48,19 @@ class _OnData(Potential):
     @abc.abstractmethod
     def _terms(self) -> "core.Terms": ...
 
+    @property
+    def _takes_minibatches(self) -> bool:
+        return True
+
+    def _natural_beta(self) -> float | None:
+        count = self._count
+        return (count if self._mean else 1) / math.log(count) if count > 1 else None
+
     def _native(self, dim: int) -> "core.Potential":
-        return core.data_potential(self._terms(), self._weight, self._prior, 0, np.zeros(0))
+        return self._exact(self._terms())
+
+    def _exact(self, terms: "core.Terms") -> "core.Potential":
+        return core.data_potential(terms, self._weight, self._prior, 0, np.zeros(0))
 
     def _estimated(self, dim: int, minibatch: Minibatch) -> "core.Potential":
         if minibatch.size > self._count:
@@ -259,13 +275,14 @@ class NetworkLoss(_OnData):
         prior_scale: ArrayLike | None = None,
         reduction: str = "sum",
     ) -> None:
-        self._net, loss, examples = checked_model(net), checked_loss(loss), checks.examples(X)
+        self._net, loss, examples = checked_model(net), checked_loss(loss), examples_or_entries(X)
         self._layers = layer_arrays(f"{type(net).__name__}.init()", net.init(examples.shape[1:]))
-        self._sample = examples[:2].copy()
+        dense = not isinstance(examples, Entries)
+        self._sample = examples[:2].copy() if dense else examples[:2]
         form = bind(net, examples, self._layers, plainly=True)
         super().__init__(len(examples), form.size, prior_scale, reduction)
         targets = targets_for(loss, y, len(examples), form.outputs)
-        self._criterion = Criterion(loss, targets, form.linear)
+        self._criterion = Criterion(loss, targets, form.linear and dense)
         # The potential outlives this call, so it keeps no view of the caller's data.
         self._inputs = form.inputs(
             examples if form.linear else examples.copy(), self._criterion.signs
@@ -286,3 +303,29 @@ class NetworkLoss(_OnData):
 
     def _terms(self) -> "core.Terms":
         return core.model_terms(self._form().native(self._inputs), self._criterion.native())
+
+    def _native(self, dim: int) -> "core.Potential":
+        if self._compressed is None:
+            return super()._native(dim)
+        rows, criterion, rest = self._compressed
+        fit = self._exact(core.model_terms(self._form().native(rows), criterion.native()))
+        return core.weighted_sum([fit], [1.0], self._weight * rest)
+
+    @functools.cached_property
+    def _compressed(self) -> tuple[Floats, Criterion, float] | None:
+        """For a linear network's squared loss: one row per feature, their targets, and a constant.
+
+        With X = QR, |X b - y|**2 is |R b - Q'y|**2 plus what no b can fit.
+        """
+        form, values = self._form(), self._criterion.targets.values
+        if not (isinstance(form, LinearForm) and self._criterion.loss == "squared"):
+            return None
+        rows = self._inputs
+        size = form.basis.size // form.outputs
+        if values is None or rows.ndim == 1 or len(rows) < _WORTH_COMPRESSING * size:
+            return None
+        with serial_blas():
+            triangle = np.linalg.qr(np.column_stack([rows[:, :size], values]), mode="r")
+        criterion = Criterion("squared", value_targets(triangle[:size, size:], size, form.outputs))
+        few = Basis((size,)).signed_rows(triangle[:size, :size], np.ones(size))
+        return few, criterion, float(np.sum(triangle[size:, size:] ** 2) / 2)

@@ -23,6 +23,13 @@ def points(name: str, value: ArrayLike, dim: int | None) -> tuple[Floats, Shape]
     return np.ascontiguousarray(array.reshape(-1, array.shape[-1])), array.shape[:-1]
 
 
+def point(name: str, value: ArrayLike, dim: int | None) -> Floats:
+    rows, _ = points(name, value, dim)
+    if len(rows) != 1:
+        raise ValueError(f"{name} has shape {np.shape(value)}; expected ({dim or 'dim'},)")
+    return np.array(rows[0])
+
+
 def vector(name: str, value: ArrayLike) -> Floats:
     """A number, which suits any dimension, or one number per coordinate."""
     array = checks.finite_array(name, value).copy()

@@ -2,6 +2,7 @@
 
 import abc
 import dataclasses
+import numbers
 from collections.abc import Callable
 from typing import Any
 
@@ -25,6 +26,9 @@ class Minibatch:
 class Potential(abc.ABC):
     """A function f, whose Gibbs density is proportional to exp(-f / temperature).
 
+    Potentials add with ``+`` and ``-``, to each other and to numbers, and scale with ``*`` and
+    ``/``.
+
     Attributes
     ----------
     dim : int or None
@@ -32,6 +36,7 @@ class Potential(abc.ABC):
     """
 
     dim: int | None
+    __array_ufunc__ = None  # so that a NumPy number on the left defers to the methods below
 
     @abc.abstractmethod
     def _native(self, dim: int) -> "core.Potential":
@@ -41,6 +46,40 @@ class Potential(abc.ABC):
         raise ValueError(
             f"batch_size is {minibatch.size}; expected None, since {self!r} has no examples"
         )
+
+    @property
+    def _takes_minibatches(self) -> bool:
+        return False
+
+    def _natural_beta(self) -> float | None:
+        """What turns f into a sum over its N examples, divided by log N."""
+        return None
+
+    def __add__(self, other: "Potential | float") -> "Potential":
+        if isinstance(other, Potential):
+            return Sum([(1.0, self), (1.0, other)])
+        if isinstance(other, numbers.Real):
+            return Sum([(1.0, self)], float(checks.finite_array("the constant", other)))
+        return NotImplemented
+
+    def __mul__(self, factor: float) -> "Potential":
+        if isinstance(factor, numbers.Real):
+            return Sum([(float(checks.finite_array("the factor", factor)), self)])
+        return NotImplemented
+
+    __radd__, __rmul__ = __add__, __mul__
+
+    def __neg__(self) -> "Potential":
+        return self * -1
+
+    def __sub__(self, other: "Potential | float") -> "Potential":
+        return self + -other
+
+    def __rsub__(self, other: float) -> "Potential":
+        return -self + other
+
+    def __truediv__(self, divisor: float) -> "Potential":
+        return self * (1 / divisor)
 
     def value(self, x: ArrayLike) -> Any:
         """Return f at one point (dim,), or at each of (..., dim). It uses all the data."""
@@ -59,6 +98,56 @@ class Potential(abc.ABC):
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}(dim={self.dim})"
+
+
+class Sum(Potential):
+    """A constant plus multiples of potentials. Sums of sums are flattened."""
+
+    def __init__(self, terms: list[tuple[float, Potential]], constant: float = 0.0) -> None:
+        self._terms: list[tuple[float, Potential]] = []
+        self._constant = constant
+        for factor, part in terms:
+            inner = part._terms if isinstance(part, Sum) else [(1.0, part)]
+            self._terms += [(factor * own, leaf) for own, leaf in inner]
+            self._constant += factor * part._constant if isinstance(part, Sum) else 0
+        dims = sorted({part.dim for _, part in terms if part.dim is not None})
+        if len(dims) > 1:
+            raise ValueError(
+                f"the potentials have dimensions {dims[0]} and {dims[1]}; expected one"
+            )
+        self.dim = dims[0] if dims else None
+
+    @property
+    def _takes_minibatches(self) -> bool:
+        return any(part._takes_minibatches for _, part in self._terms)
+
+    def _natural_beta(self) -> float | None:
+        betas = [
+            beta / factor
+            for factor, part in self._terms
+            if factor > 0 and (beta := part._natural_beta())
+        ]
+        return betas[0] if len(betas) == 1 else None
+
+    def _native(self, dim: int) -> "core.Potential":
+        return self._summed([part._native(dim) for _, part in self._terms])
+
+    def _estimated(self, dim: int, minibatch: Minibatch) -> "core.Potential":
+        if not self._takes_minibatches:
+            return super()._estimated(dim, minibatch)
+        return self._summed(
+            [
+                part._estimated(dim, minibatch) if part._takes_minibatches else part._native(dim)
+                for _, part in self._terms
+            ]
+        )
+
+    def _summed(self, parts: list["core.Potential"]) -> "core.Potential":
+        return core.weighted_sum(parts, [factor for factor, _ in self._terms], self._constant)
+
+    def __repr__(self) -> str:
+        terms = [f"{factor:g} * {part!r}".removeprefix("1 * ") for factor, part in self._terms]
+        return " + ".join(terms + [f"{self._constant:g}"] * bool(self._constant))
 
 
 def checked_potential(potential: object) -> Potential:
@@ -121,7 +210,7 @@ class Custom(Potential):
     Parameters
     ----------
     value : callable, optional
-        From x (n, dim) to (n,). MALA, `minimize`, `Sublevel` and the geometry need it.
+        From x (n, dim) to (n,). MALA, HMC, `minimize`, `Sublevel` and the geometry need it.
     gradient : callable, optional
         From x (n, dim) to (n, dim). It may be a noisy estimate. By default it is taken from `value`
         by central differences, at 2 dim calls each.

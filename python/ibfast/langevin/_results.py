@@ -1,6 +1,7 @@
 """What runs of chains return."""
 
 import dataclasses
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,11 +11,13 @@ from numpy.typing import NDArray
 from ibfast._util import storage
 from ibfast._util.checks import Floats
 from ibfast._util.formats import fields_of
+from ibfast.langevin import _diagnostics
 
 Integers = NDArray[np.int64]
+_MOST_JUDGED = 10**7  # numbers that a summary ranks unasked, which takes a few seconds
 
 
-class _Saved:
+class Saved:
     def save(self, path: storage.PathLike) -> None:
         """Write the result to an .npz file, from which `ibfast.load` returns it."""
         kind = type(self).__name__
@@ -22,7 +25,7 @@ class _Saved:
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
-class Chains(_Saved):
+class Chains(Saved):
     """Draws from several chains. Pass it as `x0` to continue them.
 
     Attributes
@@ -37,6 +40,12 @@ class Chains(_Saved):
         The share of this call's proposals that were taken.
     steps : int
         Steps taken, those of any chains that these continue included.
+    r_hat : ndarray, shape (dim,)
+        Near 1 if the chains, and the halves of each, agree. Trust none above 1.05, and aim for
+        1.01.
+    ess : ndarray, shape (dim,)
+        How many independent draws these are worth. Both are rank-normalised, as in ArviZ. They are
+        NaN if a chain diverged, if the draws are all the same, or if each chain has fewer than 4.
     """
 
     draws: Floats
@@ -46,6 +55,23 @@ class Chains(_Saved):
     steps: int
     # What exact continuation needs beyond the fields above.
     _resume: dict[str, Any]
+
+    @functools.cached_property
+    def r_hat(self) -> Floats:
+        return np.array([_diagnostics.r_hat(draws) for draws in np.moveaxis(self.draws, 2, 0)])
+
+    @functools.cached_property
+    def ess(self) -> Floats:
+        return np.array([_diagnostics.bulk_ess(draws) for draws in np.moveaxis(self.draws, 2, 0)])
+
+    def _verdict(self) -> str:
+        if self.draws.size > _MOST_JUDGED and "r_hat" not in vars(self):
+            return "mixing not judged: see r_hat"
+        worst = self.r_hat.max()
+        if np.isnan(worst):
+            return "mixing cannot be judged"
+        figures = f"worst r_hat={worst:.3f}, least ess={self.ess.min():.0f}"
+        return figures if worst <= _diagnostics.MIXED else f"{figures}: NOT MIXED"
 
     def to_arviz(self, names: Sequence[str] | None = None) -> Any:
         """Return the draws as the posterior of an ArviZ data set. It needs ArviZ installed.
@@ -76,12 +102,13 @@ class Chains(_Saved):
         chains, draws, dim = self.draws.shape
         return (
             f"Chains({chains} chains, {draws} draws, dim={dim}, acceptance_rate="
-            f"{self.acceptance_rate:.3g}, {(self.diverged_at >= 0).sum()} diverged)"
+            f"{self.acceptance_rate:.3g}, {(self.diverged_at >= 0).sum()} diverged, "
+            f"{self._verdict()})"
         )
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
-class Minimum(_Saved):
+class Minimum(Saved):
     """The best points that chains visited.
 
     Attributes
@@ -108,7 +135,7 @@ class Minimum(_Saved):
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
-class HittingTimes(_Saved):
+class HittingTimes(Saved):
     """When chains first entered a target.
 
     Attributes

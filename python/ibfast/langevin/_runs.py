@@ -10,6 +10,7 @@ from ibfast.langevin._potentials import Potential
 from ibfast.langevin._results import Chains, HittingTimes, Minimum
 from ibfast.langevin._samplers import Sampler
 from ibfast.langevin._sets import Set, checked_set
+from ibfast.langevin._tuning import burn
 
 
 def sample(
@@ -28,15 +29,15 @@ def sample(
 ) -> Chains:
     """Draw from the density that is proportional to ``exp(-potential / temperature)``.
 
-    Draws follow it only once the chains have mixed, which is not checked. Those of `SGLD` and
-    `SGHMC` also have a bias, which shrinks with the step size.
+    Draws follow it only once the chains have mixed: see the result's `r_hat` and `ess`. Those of
+    `SGLD` and `SGHMC` also have a bias, which shrinks with the step size.
 
     Parameters
     ----------
     potential : a potential, such as `LogisticRegression` or `Custom`
     x0 : array_like of shape (dim,) or (chains, dim), or Chains
         Earlier chains continue exactly, on their own seed unless `seed` is another than 0.
-    sampler : SGLD, SGHMC or MALA
+    sampler : HMC, MALA, SGLD or SGHMC
     steps : int
         For this call, `burn_in` included.
     chains : int
@@ -62,7 +63,7 @@ def sample(
     DivergenceError
         If every chain diverges. If only some do, they stop with a warning.
     ValueError
-        If MALA starts where the density is zero.
+        If MALA or HMC starts where the density is zero.
 
     Warns
     -----
@@ -89,20 +90,15 @@ def sample(
         seed=seed,
         threads=threads,
     )
-    shape = len(run.x), (steps - burn_in) // thin, run.x.shape[1]
-    checks.require_memory(f"keeping {shape[1]} draws (see thin)", shape[1] * run.x.size)
-    run.draws = np.full(shape, np.nan)
-    if shape[1]:
-        run.first_draw, run.thin = run.step + burn_in + thin, thin
+    count = (steps - burn_in) // thin
+    checks.require_memory(f"keeping {count} draws (see thin)", count * run.x.size)
     with bar:
-        if burn_in:
-            run.advance(burn_in, bar)
-            run.mark()
-        run.advance(steps - burn_in, bar)
+        burn(run, burn_in, bar)
+        draws = run.draw(steps - burn_in, thin, bar)
     ends = np.where(run.diverged_at < 0, run.step, run.diverged_at)
     rate = run.accepted.sum() / max(np.maximum(ends - run.start, 0).sum(), 1)
     resume = {"seed": run.seed, "rule": sampler._rule, "memory": run.memory}
-    return run.checked(Chains(run.draws, run.x, run.diverged_at, rate, run.start + steps, resume))
+    return run.checked(Chains(draws, run.x, run.diverged_at, rate, run.start + steps, resume))
 
 
 def minimize(
@@ -152,6 +148,7 @@ def minimize(
         seed=seed,
         threads=threads,
     )
+    run.require_tuned()
     values = potential._evaluate(run.x, gradient=False)
     run.best_x, run.best_value = run.x.copy(), np.where(np.isnan(values), np.inf, values)
     run.thin = min(every, max(steps, 1))
@@ -209,6 +206,7 @@ def hitting_times(
         seed=seed,
         threads=threads,
     )
+    run.require_tuned()
     run.hit_at[target._mask(run.x, potential) & (run.diverged_at < 0)] = run.start
     with bar:
         run.advance(max_steps, bar)

@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from typing import Literal
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -24,8 +24,10 @@ class Sampler:
     preconditioner: ArrayLike | Literal["rmsprop"] | None = None
     max_move: float | None = None
 
+    _exact: ClassVar[bool] = False  # whether a Metropolis test removes the bias of the step size
+
     def __post_init__(self) -> None:
-        checked_schedule("step_size", self.step_size)
+        checked_schedule("step_size", self._step_sizes)
         if not callable(self.temperature):
             checks.nonnegative("temperature", self.temperature)
         if self.max_move is not None:
@@ -41,6 +43,19 @@ class Sampler:
             if repr(getattr(self, field.name)) != repr(field.default)
         ]
         return f"{type(self).__name__}({', '.join(shown)})"
+
+    @property
+    def _step_sizes(self) -> Schedule:
+        return self.step_size
+
+    def _remember(self, memory: Floats, earlier: Any) -> None:
+        """Fill the chains' memory of zeros, given that of chains under the same rule, or None."""
+        if earlier is not None:
+            memory[:] = earlier
+
+    def _dense(self, dim: int) -> bool:
+        """Whether each chain keeps a matrix of its own."""
+        return False
 
     @property
     def _rule(self) -> tuple[str, bool]:
@@ -74,6 +89,7 @@ class Sampler:
             None if root is None else fitted("preconditioner", root, dim),
             adaptive,
             self.friction if isinstance(self, SGHMC) else 0.0,
+            self._dense(dim),
             domain._native(dim, potential) if domain else None,
             target._native(dim, potential) if target else None,
             self.max_move or math.inf,
@@ -163,6 +179,8 @@ class MALA(Sampler):
     step_size, temperature, preconditioner, max_move
         As for `SGLD`, but the temperature is positive and the preconditioner is fixed.
     """
+
+    _exact = True
 
     def __post_init__(self) -> None:
         super().__post_init__()

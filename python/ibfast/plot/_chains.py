@@ -1,5 +1,7 @@
 """The paths of Langevin chains."""
 
+import dataclasses
+
 import numpy as np
 from matplotlib.axes import Axes
 
@@ -13,6 +15,8 @@ _MOST = 8
 def chains(result: Chains, *, coordinate: int = 0, ax: Axes | None = None) -> Axes:
     """Draw one coordinate of the first eight chains against the draw's number.
 
+    The title gives its `r_hat` and `ess`, over all chains.
+
     Parameters
     ----------
     result : Chains
@@ -24,5 +28,7 @@ def chains(result: Chains, *, coordinate: int = 0, ax: Axes | None = None) -> Ax
         raise ValueError(f"coordinate is {coordinate}; expected one below {draws.shape[2]}")
     ax = axes(ax)
     ax.plot(np.arange(draws.shape[1]), draws[:_MOST, :, coordinate].T, linewidth=0.6, alpha=0.8)
-    ax.set(xlabel="draw", ylabel=f"x[{coordinate}]")
+    one = dataclasses.replace(result, draws=draws[:, :, [coordinate]])  # spares judging the others
+    title = f"r_hat = {one.r_hat[0]:.3f}, ess = {one.ess[0]:.0f}"
+    ax.set(xlabel="draw", ylabel=f"x[{coordinate}]", title=title)
     return ax

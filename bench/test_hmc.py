@@ -1,0 +1,143 @@
+"""Self-tuning HMC and the learning coefficient, beside BlackJAX with its compilation left out."""
+
+import dataclasses
+import itertools
+
+import blackjax
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import ibfast as ib
+from ibfast import langevin as lv
+
+jax.config.update("jax_enable_x64", True)
+
+TABLE, CHAINS = "HMC", 4
+
+
+def adapted(log_density, x0, burn_in, draws, kind=blackjax.nuts, **options):
+    """Window adaptation and then draws. On one core, chains in turn beat chains under vmap."""
+
+    def chain(key):
+        first, second = jax.random.split(key)
+        window = blackjax.window_adaptation(kind, log_density, **options)
+        (state, settings), _ = window.run(first, x0, burn_in)
+        kernel = kind(log_density, **settings)
+
+        def step(state, key):
+            state, _ = kernel.step(key, state)
+            return state, state.position
+
+        return jax.lax.scan(step, state, jax.random.split(second, draws))[1]
+
+    run = jax.jit(lambda keys: jax.lax.map(chain, keys))
+    return lambda: np.asarray(run(jax.random.split(jax.random.key(0), CHAINS)))
+
+
+def judged(draws):
+    blank = lv.sample(lv.Quadratic(1), [0], lv.SGLD(1), steps=1)
+    return dataclasses.replace(blank, draws=draws)
+
+
+def test_effective_draws(race, data_path):
+    table = np.genfromtxt(data_path("wells.csv"), delimiter=",", skip_header=1)
+    X, y = np.column_stack([np.ones(len(table)), table[:, :-1]]), table[:, -1]
+    rows, potential = jnp.asarray(X * (2 * y[:, None] - 1)), lv.LogisticRegression(X, y)
+
+    def ours():
+        return lv.sample(potential, np.zeros(5), lv.HMC(), steps=1500, burn_in=500, chains=CHAINS)
+
+    # A full metric makes the peer several times faster than its default, a diagonal one.
+    peer = adapted(
+        lambda x: jax.nn.log_sigmoid(rows @ x).sum(),
+        jnp.zeros(5),
+        500,
+        1000,
+        is_mass_matrix_diagonal=False,
+    )
+    own, other = ours(), judged(peer())
+    shift = (own.draws - other.draws).mean(axis=(0, 1)) / other.draws.std(axis=(0, 1))
+    assert abs(shift).max() < 0.1
+    work = {"ibfast": own.ess.min(), "BlackJAX NUTS": other.ess.min()}
+    race(
+        TABLE,
+        "An effective draw, wells",
+        ours,
+        {"BlackJAX NUTS": peer},
+        target=3,
+        per=work,
+        warm=True,
+    )
+
+
+def linear(widths, rank):
+    net = ib.FullyConnected(len(widths) - 1, width=widths[1:-1], outputs=widths[-1])
+    layers = [np.eye(m, rank) @ np.eye(rank, n) for m, n in itertools.pairwise(widths)]
+    target = np.linalg.multi_dot(layers)
+    y = target if widths[-1] > 1 else target[:, 0]
+    loss = lv.NetworkLoss(net, np.eye(widths[0]), y, loss="squared")
+    return loss, np.concatenate([layer.ravel() for layer in layers]), target
+
+
+def test_time_to_an_error_bar(race):
+    loss, x, target = linear([10, 10, 10], 5)
+
+    def log_density(w):
+        first, second = w.reshape(2, 10, 10)
+        return -1e4 * jnp.sum((first @ second - target) ** 2) / 2 - jnp.sum((w - x) ** 2) / 2
+
+    def ours():
+        return lv.learning_coefficient(loss, x, beta=1e4, tolerance=0.02, chains=CHAINS)
+
+    # Given our burn-in and our fewest draws, whether or not its chains then agree.
+    nuts = adapted(log_density, jnp.asarray(x), 80, 40)
+    # Short paths get the error bar soonest, but never show that the chains have left x behind.
+    short = adapted(log_density, jnp.asarray(x), 80, 40, blackjax.hmc, num_integration_steps=20)
+    for value in (ours().value, 1e4 * loss.value(nuts()).mean(), 1e4 * loss.value(short()).mean()):
+        assert value == pytest.approx(47, rel=0.06)
+    row, options = "(10, 10, 10) to 2%", {"target": 5, "warm": True}
+    race(TABLE, row, ours, {"BlackJAX NUTS": nuts}, **options)
+    sampler = lv.HMC(leaps=20)
+
+    def ours_short():
+        tempered = 1e4 * loss + lv.Quadratic(1, x)
+        return loss.value(
+            lv.sample(tempered, x, sampler, steps=120, burn_in=80, chains=CHAINS).draws
+        )
+
+    assert 1e4 * ours_short().mean() == pytest.approx(47, rel=0.06)
+    race(TABLE, f"{row}, 20 leaps, unchecked", ours_short, {"BlackJAX HMC": short}, **options)
+
+
+FINITE = {
+    1: {1e2: 0.3387678, 1e3: 0.3813437, 1e4: 0.4066767, 1e6: 0.4347165},
+    2: {1e2: 1.35633, 1e3: 1.44176, 1e4: 1.47687, 1e6: 1.49661},
+}
+# Widths, rank, beta, and Aoyagi's coefficient.
+LIMITS = [
+    ([5, 4, 5], 2, 1e4, 10.5),
+    ([10, 10, 10], 5, 1e4, 47),
+    ([8, 3, 6], 1, 1e4, 11.5),
+    ([22, 22, 22], 10, 1e4, 224),
+    ([6, 4, 5, 7], 2, 1e4, 14),
+    ([4, 4, 4, 4], 0, 1e5, 5.5),
+    ([18, 18, 18, 18], 9, 1e4, 148.5),
+    ([5, 5, 5, 5, 5], 3, 1e5, 12),
+    ([7, 6, 5, 6, 7], 4, 1e4, 21),
+    ([15, 15, 15, 15, 15], 12, 1e4, 111),
+]
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(
+    ("widths", "rank", "beta", "exact", "allowed"),
+    [([w] * 3, 0, beta, exact, 0.02) for w, row in FINITE.items() for beta, exact in row.items()]
+    + [(*case, 0.05) for case in LIMITS],
+)
+def test_accuracy(report, widths, rank, beta, exact, allowed):
+    found = lv.learning_coefficient(*linear(widths, rank)[:2], beta=beta)
+    off = found.value / exact - 1
+    report("Learning coefficients", f"{widths}, rank {rank}, beta {beta:g}", f"{off:+.1%} {found}")
+    assert abs(off) < allowed

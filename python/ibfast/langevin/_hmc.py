@@ -1,0 +1,82 @@
+"""Hamiltonian Monte Carlo, and the settings that each of its chains keeps."""
+
+import dataclasses
+import math
+from typing import Any
+
+import numpy as np
+
+from ibfast._util import checks
+from ibfast._util.checks import Floats
+from ibfast._util.schedules import Schedule, checked_schedule
+from ibfast.langevin._points import fitted
+from ibfast.langevin._samplers import Sampler
+
+# The arrays of a chain's memory, as cpp/langevin/hmc.cpp describes them.
+STEP_FACTOR, DURATION, LEAPS, SHORTENING, AGE, ROOT = range(6)
+QUARTER_TURN = math.pi / 2  # after which a standard normal has forgotten where it started
+_MOST_DENSE = 100  # coordinates; a full metric needs more draws than that, and dim**2 work a leap
+_USUAL_LEAPS = 10
+
+
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
+class HMC(Sampler):
+    """Hamiltonian Monte Carlo. A step is a path of several leaps, and a Metropolis test.
+
+    Parameters
+    ----------
+    step_size : float or callable, optional
+        Of a leap. By default each chain tunes its own during `burn_in`, along with its metric and
+        the length of its paths. Chains that are continued keep them, unless they burn in again.
+    leaps : int, optional
+        The mean number in a path. By default it is tuned, up to 1,024, or is 10 beside a
+        `step_size`.
+    preconditioner : array_like of shape (dim,) or (dim, dim), optional
+        The metric, or the one that tuning starts from. The target's covariance is ideal.
+    temperature, max_move
+        As for `MALA`.
+
+    Examples
+    --------
+    >>> uneven = lv.Quadratic([1e6, 1e-6])
+    >>> chains = lv.sample(uneven, [0, 0], lv.HMC(), steps=3000, burn_in=500, chains=4)
+    >>> np.log10(chains.draws.std(axis=(0, 1))).round(1)
+    array([-3.,  3.])
+    """
+
+    step_size: Schedule | None = None  # type: ignore[assignment]
+    _: dataclasses.KW_ONLY
+    leaps: int | None = None
+
+    _exact = True
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        checked_schedule("temperature", self.temperature)
+        if self.leaps is not None:
+            checks.integer("leaps", self.leaps, least=1)
+        if isinstance(self.preconditioner, str):
+            raise ValueError("preconditioner is 'rmsprop'; expected a vector or a matrix for HMC")
+
+    @property
+    def _step_sizes(self) -> Schedule:
+        return 1.0 if self.step_size is None else self.step_size
+
+    @property
+    def _rule(self) -> tuple[str, bool]:
+        return "HMC", self.step_size is None
+
+    def _dense(self, dim: int) -> bool:
+        return np.ndim(self._root()) == 2 or (self.step_size is None and dim <= _MOST_DENSE)  # type: ignore[arg-type]
+
+    def _remember(self, memory: Floats, earlier: Any) -> None:
+        tunes, dim = self.step_size is None, memory.shape[2]
+        if tunes and np.shape(earlier) == memory.shape:
+            memory[:] = earlier
+        else:
+            given = self._root()
+            root = np.ones(dim) if given is None else fitted("preconditioner", given, dim)
+            memory[:, ROOT:] = np.diag(root) if self._dense(dim) and root.ndim == 1 else root.T
+            memory[:, [STEP_FACTOR, SHORTENING], 0] = 1
+            memory[:, DURATION, 0], memory[:, AGE, 0] = QUARTER_TURN, tunes
+        memory[:, LEAPS, 0] = self.leaps or (0 if tunes else _USUAL_LEAPS)
