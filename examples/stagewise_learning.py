@@ -14,14 +14,14 @@ from ibfast import langevin as lv
 size, strengths = 4, [8, 2, 0.5, 0]
 X, Y, net = np.eye(size), np.diag(strengths), ib.FullyConnected(2, outputs=size)
 weights, losses, ranks, found = net.init(size, scale=1e-6), [], [], []
-steps = np.diff(np.geomspace(50, 5000, 14).astype(int), prepend=0)
+steps = np.diff(np.geomspace(50, 5000, 8).astype(int), prepend=0)
 for count in steps:
     weights = ib.train(
         net, X, Y, loss="squared", optimizer=ib.GD(0.01), init=weights, steps=count
     ).weights
     outputs = net.forward(weights, X)
     own = lv.NetworkLoss(net, X, outputs, loss="squared")
-    found.append(lv.learning_coefficient(own, own.flatten(weights), beta=1e3, tolerance=0.015))
+    found.append(lv.learning_coefficient(own, own.flatten(weights), beta=1e3, tolerance=0.02))
     losses.append(np.sum((outputs - Y) ** 2) / 2)
     ranks.append(np.linalg.matrix_rank(outputs, 0.1))
 

@@ -22,7 +22,7 @@ def aoyagi(widths, rank):
 
 
 def linear(widths, rank):
-    """Half the squared distance of the product from a target, and a fit whose layers have its rank."""
+    """The squared loss of fitting a target, and a fit whose layers all have the target's rank."""
     net = ib.FullyConnected(len(widths) - 1, width=widths[1:-1], outputs=widths[-1])
     layers = [np.eye(m, rank) @ np.eye(rank, n) for m, n in itertools.pairwise(widths)]
     target = np.eye(widths[0], rank) @ np.eye(rank, widths[-1])

@@ -53,4 +53,4 @@ class Compiled(Potential):
 
     def _native(self, dim: int) -> "core.Potential":
         # SciPy's own C code finds the capsule there too.
-        return core.compiled(tuple.__getitem__(self._callable, 0), dim)  # type: ignore[arg-type]
+        return core.compiled(tuple.__getitem__(self._callable, 0), dim)

@@ -223,7 +223,7 @@ class _Estimate:
         for first in range(0, count, chunk):
             draws = run.draw(thin * min(chunk, count - first), thin, bar)
             live = np.isfinite(draws[..., 0])
-            traces.append(np.full(live.shape, np.nan))
+            traces.append(np.full_like(draws[..., 0], np.nan))
             traces[-1][live] = self._excess._evaluate(draws[live], gradient=False)
             distances.append(np.linalg.norm(draws - self._centre, axis=2))
         self.trace, self._distances = np.hstack(traces), np.hstack(distances)

@@ -325,7 +325,7 @@ class NetworkLoss(_OnData):
         if values is None or rows.ndim == 1 or len(rows) < _WORTH_COMPRESSING * size:
             return None
         with serial_blas():
-            triangle = np.linalg.qr(np.column_stack([rows[:, :size], values]), mode="r")
+            triangle = np.asarray(np.linalg.qr(np.column_stack([rows[:, :size], values]), "r"))
         criterion = Criterion("squared", value_targets(triangle[:size, size:], size, form.outputs))
         few = Basis((size,)).signed_rows(triangle[:size, :size], np.ones(size))
         return few, criterion, float(np.sum(triangle[size:, size:] ** 2) / 2)

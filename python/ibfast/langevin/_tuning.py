@@ -75,7 +75,7 @@ def _learn(memory: Floats, draws: Floats, gradients: Floats, temperature: float)
     if not np.all((scales > 0) & (scales < np.inf)):
         return
     if dense and distinct > 2 * dim:
-        triangle = np.linalg.qr(x, mode="r")
+        triangle = np.asarray(np.linalg.qr(x, "r"))
         _, stiffness, directions = np.linalg.svd(g @ triangle.T, full_matrices=False)
         widths = (stiffness**2 + _RIDGE) ** 0.25
         columns[:], widest = directions / widths[:, None] @ triangle @ columns, widths[0]

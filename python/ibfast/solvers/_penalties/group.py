@@ -3,9 +3,8 @@
 import dataclasses
 from typing import Self
 
-from numpy.typing import ArrayLike
-
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ibfast._problem.basis import Basis
 from ibfast._problem.groups import Indices
