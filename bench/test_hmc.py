@@ -41,6 +41,7 @@ def judged(draws):
     return dataclasses.replace(blank, draws=draws)
 
 
+@pytest.mark.long
 def test_effective_draws(race, data_path):
     table = np.genfromtxt(data_path("wells.csv"), delimiter=",", skip_header=1)
     X, y = np.column_stack([np.ones(len(table)), table[:, :-1]]), table[:, -1]
@@ -81,6 +82,7 @@ def linear(widths, rank):
     return loss, np.concatenate([layer.ravel() for layer in layers]), target
 
 
+@pytest.mark.long
 def test_time_to_an_error_bar(race):
     loss, x, target = linear([10, 10, 10], 5)
 
