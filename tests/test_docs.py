@@ -25,6 +25,8 @@ def in_empty_folder(tmp_path, monkeypatch):
 @pytest.mark.parametrize("path", SOURCES, ids=lambda path: f"{path.parent.name}/{path.stem}")
 def test_docstrings(path):
     name = ".".join(path.relative_to(ROOT / "python").with_suffix("").parts)
+    if path.parent.name == "torch":
+        pytest.importorskip("torch")
     module = importlib.import_module(name.removesuffix(".__init__"))
     result = doctest.testmod(module, extraglobs={"ib": ib, "lv": ib.langevin, "np": np})
     assert result.attempted > 0

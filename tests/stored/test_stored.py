@@ -69,7 +69,7 @@ def test_runs_of_format_2_continue(name, net, options):
 
 def test_every_field_is_in_its_schema():
     kinds = [ib.Run, ib.Solution, ib.Certificate, ib.Comparison, Recipe, Layer, FeatureMap, Plan]
-    kinds += [lv.Chains, lv.Minimum, lv.HittingTimes]
+    kinds += [lv.Chains, lv.Minimum, lv.HittingTimes, lv.LearningCoefficient]
     fields = {kind.__name__: {field.name for field in dataclasses.fields(kind)} for kind in kinds}
     assert fields == {kind: set(names) for kind, names in SCHEMAS.items()}
 

@@ -34,7 +34,10 @@ def read_npy(file: IO[bytes], most: float) -> NDArray[Any]:
         raise ValueError("it holds pickled objects, which could run code; save numbers or strings")
     _check_claim(shape, dtype, most)
     file.seek(0)
-    array = npy.read_array(file)
+    try:
+        array = npy.read_array(file)
+    except ValueError as error:
+        raise ValueError(f"it is cut or damaged ({error})") from error
     # Another array or padding may follow. In an archive, reading to the end checks its sum.
     if (rest := file.read().strip(b"\0\r\n\x1a ")) and not rest.startswith(npy.MAGIC_PREFIX):
         raise ValueError(

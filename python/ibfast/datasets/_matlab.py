@@ -34,7 +34,7 @@ def read_matlab(file: Any) -> Archive:
         value = found[name]
         if hasattr(value, "toarray"):
             require_memory(f"{name}, made dense,", value.shape[0] * value.shape[1])
-            value.check_format()
+            value.tocsc().check_format()
             return np.asarray(value.toarray())
         if value.dtype == object and all(np.size(cell) == 1 for cell in value.flat):
             value = np.array([cell.item() for cell in value.flat])

@@ -25,12 +25,15 @@ class Compiled(Potential):
 
     Examples
     --------
-    >>> import numba  # doctest: +SKIP
-    >>> @numba.cfunc("float64(CPointer(float64), CPointer(float64), intp)")  # doctest: +SKIP
-    ... def well(x, gradient, dim):
+    Numba's ``cfunc("float64(CPointer(float64), CPointer(float64), intp)")`` compiles a function
+    like this one. ctypes only wraps it, which gains no speed.
+
+    >>> def well(x, gradient, dim):
     ...     gradient[0] = 4 * x[0] * (x[0] ** 2 - 1)
     ...     return (x[0] ** 2 - 1) ** 2
-    >>> lv.Compiled(well, 1).value([0, 1])  # doctest: +SKIP
+    >>> from ctypes import CFUNCTYPE, POINTER, c_double, c_ssize_t
+    >>> wrap = CFUNCTYPE(c_double, POINTER(c_double), POINTER(c_double), c_ssize_t)
+    >>> lv.Compiled(wrap(well), 1).value([0, 1])
     array([1., 0.])
     """
 
