@@ -135,6 +135,8 @@ class KernelGeometry(Geometry):
     def bound(self, matrix: Floats, predictor: Floats) -> float:
         """An upper bound on the norm, which is tight if the matrix is the best S."""
         values, axes = np.linalg.eigh(matrix)
+        if not values[-1] > 0:  # a Newton step overshot, and left no positive part to bound with
+            return math.inf
         values = np.maximum(values, 1e-14 * values[-1])
         powers = self.powers((axes * values) @ axes.T)
         return math.sqrt(values.sum()) * length(predictor / np.sqrt(powers))
