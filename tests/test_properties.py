@@ -109,3 +109,12 @@ def test_the_least_penalty_is_invariant(penalty, shape, count, seed, power):
     changed = 10**power * np.roll(X[order], seed, 1)
     found = ib.max_margin(np.flip(changed, tuple(range(1, X.ndim))), -y[order], penalty)
     assert found.value * 10**power == pytest.approx(ib.max_margin(X, y, penalty).value, 3e-8)
+
+
+def test_an_overshoot_leaves_the_kernel_norm_its_bound():
+    X, y = ib.datasets.make_separable(2, (3,), seed=0)
+    X[1], y[1] = -X[0], -y[0]
+    # One over the example's dual norm: the top singular value of its two shifts, over sqrt(D).
+    exact = np.sqrt(3) / np.linalg.norm([X[0], np.roll(X[0], 1)], 2)
+    values = [ib.max_margin(rows, y, ib.KernelNorm(2)).value for rows in (X, -X[:, ::-1])]
+    assert values == pytest.approx([exact, exact], 1e-7)
