@@ -1,6 +1,7 @@
 // Patch features, and products with them.
 #include <algorithm>
 #include <array>
+#include <string>
 
 #include <pybind11/stl.h>
 
@@ -51,13 +52,33 @@ Array<float> extract(const Patches& patches, const Array<float>& pixels,
     return result;
 }
 
+// `window` and `regions` each hold a size and a stride.
+std::unique_ptr<Features> make_features(const Patches& patches, std::array<Pair, 2> window,
+                                        std::array<Pair, 2> regions, std::size_t views,
+                                        const Array<float>& weights, const std::string& kernel) {
+    const Activation kind = kernel == "linear" ? Activation::linear
+                            : kernel == "rbf"  ? Activation::waves
+                                               : Activation::ramps;
+    require(weights.ndim() == 2 &&
+                static_cast<std::size_t>(weights.shape(0)) == patches.size() + 1 &&
+                weights.size() > 0 &&
+                weights.shape(1) * (kind == Activation::linear ? 1 : 2) % Features::padding == 0,
+            "the weights have the wrong shape");
+    require(views > 0, "an example needs a view");
+    const Sliding fine = sliding_over(patches.positions(), window[0], window[1], {0, 0});
+    const Sliding coarse =
+        sliding_over(fine.positions(patches.positions()), regions[0], regions[1], {0, 0});
+    return std::make_unique<Features>(patches, Pooling{fine, coarse, views}, weights.data(),
+                                      weights.shape(1), kind);
+}
+
 template <class Stored>
 py::tuple compute(const Features& features, const Array<float>& pixels, Array<Stored>& out,
                   std::size_t threads) {
-    const std::size_t count = count_images(features.patches, pixels);
+    const std::size_t count = count_images(features.patches, pixels) / features.pooling.views;
     require(static_cast<std::size_t>(out.size()) == count * features.per_image(),
             "out has the wrong size");
-    Array<double> units(pixels.shape(0)), squares(pixels.shape(0));
+    Array<double> units(static_cast<py::ssize_t>(count)), squares(units.size());
     Stored* values = out.mutable_data();
     double *for_units = units.mutable_data(), *for_squares = squares.mutable_data();
     {
@@ -119,17 +140,7 @@ void bind_patches(py::module_& module) {
         }))
         .def("extract", &extract);
     py::class_<Features>(module, "Features", py::module_local())
-        .def(py::init([](const Patches& patches, Pair size, Pair stride,
-                         const Array<float>& weights, bool waves) {
-            require(weights.ndim() == 2 &&
-                        static_cast<std::size_t>(weights.shape(0)) == patches.size() + 1 &&
-                        weights.size() > 0 &&
-                        weights.shape(1) * (waves ? 2 : 1) % Features::padding == 0,
-                    "the weights have the wrong shape");
-            return std::make_unique<Features>(
-                patches, sliding_over(patches.positions(), size, stride, {0, 0}), weights.data(),
-                weights.shape(1), waves);
-        }))
+        .def(py::init(&make_features))
         .def("compute", &compute<float>, py::arg("images"), py::arg("out").noconvert(),
              py::arg("threads"))
         .def("compute", &compute<std::int16_t>, py::arg("images"), py::arg("out").noconvert(),

@@ -1,6 +1,7 @@
 #include "patches/features.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <numbers>
 
@@ -33,9 +34,8 @@ IBFAST_INLINE void store_waves(V turns, float* cosines, float* sines) {
     store(sines, b * series<6>(b * b, Sine()));
 }
 
-// `tall` patches times one panel. A row of `out` holds the panel's values, or its cosines and
-// sines.
-template <bool Waves>
+// `tall` patches times one panel. A row of `out` holds the panel's features, half after half.
+template <Activation Kind>
 void project(const float* patches, std::size_t size, const float* weights, float* out) {
     V sums[tall][wide];
     unroll<tall * wide>(IBFAST_UNROLLED(n) {
@@ -50,15 +50,49 @@ void project(const float* patches, std::size_t size, const float* weights, float
         });
     }
     unroll<tall * wide>(IBFAST_UNROLLED(n) {
-        store(out + n / wide * 2 * panel + n % wide * V::size, sums[n / wide][n % wide]);
+        float* at = out + n / wide * 2 * panel + n % wide * V::size;
+        const V t = sums[n / wide][n % wide];
+        if constexpr (Kind == Activation::ramps) {
+            store(at, max(t - 1.0F, V(0)));
+            store(at + panel, max(-1.0F - t, V(0)));
+        } else {
+            store(at, t);
+        }
     });
-    for (std::size_t p = 0; Waves && p < tall; ++p) {
+    for (std::size_t p = 0; Kind == Activation::waves && p < tall; ++p) {
         unroll<wide>(IBFAST_UNROLLED(v) {
             float* at = out + p * 2 * panel + v * V::size;
             store_waves(load(at), at, at + panel);
         });
     }
 }
+
+constexpr std::array projectors{project<Activation::linear>, project<Activation::waves>,
+                                project<Activation::ramps>};
+
+using Panel = std::array<V, 2 * wide>; // both halves of one position's features
+
+// The sum over a window, in a grid of panels that has so many columns.
+IBFAST_INLINE Panel window_sum(const float* corner, std::size_t columns, Extent window) {
+    Panel result;
+    result.fill(V(0));
+    for (std::size_t a = 0; a < window.rows; ++a) {
+        for (std::size_t b = 0; b < window.columns; ++b) {
+            const float* at = corner + (a * columns + b) * 2 * panel;
+            unroll<2 * wide>(IBFAST_UNROLLED(v) { result[v] += load(at + v * V::size); });
+        }
+    }
+    return result;
+}
+
+// The part of a region that lies in a tile, along one axis and counted from the tile's start.
+struct Overlap {
+    std::size_t first, count;
+
+    Overlap(std::size_t begin, std::size_t size, std::size_t tile, std::size_t length)
+        : first(std::clamp(begin, tile, tile + length) - tile),
+          count(std::clamp(begin + size, tile, tile + length) - tile - first) {}
+};
 
 float sum_of(const float* values, std::size_t size, auto term) {
     V sums(0);
@@ -119,10 +153,12 @@ struct Features::Work {
     float *patches, *unpooled;
 };
 
-Features::Features(const Patches& patches, const Sliding& pool, const float* weights,
-                   std::size_t count, bool waves)
-    : patches(patches), pool_(pool), waves_(waves), projections_(count),
-      width_(waves ? 2 * count : count), pooled_(pool.positions(patches.positions())),
+Features::Features(const Patches& patches, const Pooling& pooling, const float* weights,
+                   std::size_t count, Activation activation)
+    : patches(patches), pooling(pooling), activation_(activation), projections_(count),
+      width_(activation == Activation::linear ? count : 2 * count),
+      pooled_(pooling.window.positions(patches.positions())),
+      regions_(pooling.regions.positions(pooled_)), has_regions_(regions_.size() < pooled_.size()),
       panels_(ceil_div(count, panel) * panel * (patches.size() + 1)) {
     const std::size_t depth = patches.size() + 1;
     for (std::size_t i = 0; i < depth * count; ++i) {
@@ -130,13 +166,13 @@ Features::Features(const Patches& patches, const Sliding& pool, const float* wei
         panels_[(j / panel * depth + k) * panel + j % panel] = weights[i];
     }
     const std::size_t room =
-        tile_bytes / sizeof(float) / (depth + 2 * panel) / pool.stride.size() + 1;
+        tile_bytes / sizeof(float) / (depth + 2 * panel) / pooling.window.stride.size() + 1;
     tile_.columns = std::min(pooled_.columns, room);
     tile_.rows = ceil_div(pooled_.rows, ceil_div(pooled_.rows, room / tile_.columns));
 }
 
 void Features::tile(const float* pixels, Extent first, Extent count, Work& work, float* out) const {
-    const Extent stride = pool_.stride, window = pool_.size;
+    const Extent stride = pooling.window.stride, window = pooling.window.size;
     const Extent span{(count.rows - 1) * stride.rows + window.rows,
                       (count.columns - 1) * stride.columns + window.columns};
     const std::size_t size = patches.size();
@@ -151,58 +187,100 @@ void Features::tile(const float* pixels, Extent first, Extent count, Work& work,
     for (std::size_t start = 0; start < projections_; start += panel) {
         const float* weights = panels_.data() + start * (size + 1);
         for (std::size_t p = 0; p < span.size(); p += tall) {
-            (waves_ ? project<true> : project<false>)(work.patches + p * size, size, weights,
-                                                      work.unpooled + p * 2 * panel);
+            projectors[std::size_t(activation_)](work.patches + p * size, size, weights,
+                                                 work.unpooled + p * 2 * panel);
         }
-        const std::size_t filled = std::min(panel, projections_ - start);
-        for (std::size_t at = 0; at < count.size() * (waves_ ? 2 : 1); ++at) {
-            const std::size_t part = at / count.size(), i = at % count.size() / count.columns,
-                              j = at % count.columns;
-            const float* corner =
-                work.unpooled + (i * stride.rows * span.columns + j * stride.columns) * 2 * panel +
-                part * panel;
-            V sums[wide];
-            unroll<wide>(IBFAST_UNROLLED(v) { sums[v] = V(0); });
-            for (std::size_t a = 0; a < window.rows; ++a) {
-                for (std::size_t b = 0; b < window.columns; ++b) {
-                    unroll<wide>(IBFAST_UNROLLED(v) {
-                        sums[v] += load(corner + (a * span.columns + b) * 2 * panel + v * V::size);
-                    });
-                }
+        for (std::size_t i = 0; i < count.rows; ++i) {
+            for (std::size_t j = 0; j < count.columns; ++j) {
+                const float* corner =
+                    work.unpooled +
+                    (i * stride.rows * span.columns + j * stride.columns) * 2 * panel;
+                const Panel found = window_sum(corner, span.columns, window);
+                // For the regions it is packed in place: no later window begins so early.
+                float* packed = work.unpooled + (i * count.columns + j) * 2 * panel;
+                float* to = out + ((first.rows + i) * pooled_.columns + first.columns + j) * width_;
+                unroll<2 * wide>(IBFAST_UNROLLED(v) {
+                    if (has_regions_) {
+                        store(packed + v * V::size, found[v] * share);
+                    } else if (const std::size_t at = place(start, v); at < width_) {
+                        store(to + at, found[v] * share);
+                    }
+                });
             }
-            float* to = out + ((first.rows + i) * pooled_.columns + first.columns + j) * width_ +
-                        part * projections_ + start;
-            unroll<wide>(IBFAST_UNROLLED(v) {
-                if (v * V::size < filled) {
-                    store(to + v * V::size, sums[v] * share);
+        }
+        if (has_regions_) {
+            add_to_regions(work.unpooled, first, count, start, out);
+        }
+    }
+}
+
+// Where vector v of the panel at `start` goes among a position's features: beyond them, if nowhere.
+std::size_t Features::place(std::size_t start, std::size_t v) const {
+    const std::size_t column = start + v % wide * V::size;
+    return column < projections_ ? v / wide * projections_ + column : width_;
+}
+
+void Features::add_to_regions(const float* pooled, Extent first, Extent count, std::size_t start,
+                              float* out) const {
+    const Extent size = pooling.regions.size, stride = pooling.regions.stride;
+    const V share(1 / float(size.size()));
+    for (std::size_t i = 0; i < regions_.rows; ++i) {
+        const Overlap rows(i * stride.rows, size.rows, first.rows, count.rows);
+        for (std::size_t j = 0; rows.count > 0 && j < regions_.columns; ++j) {
+            const Overlap columns(j * stride.columns, size.columns, first.columns, count.columns);
+            const Panel sums =
+                window_sum(pooled + (rows.first * count.columns + columns.first) * 2 * panel,
+                           count.columns, {rows.count, columns.count});
+            float* to = out + (i * regions_.columns + j) * width_;
+            unroll<2 * wide>(IBFAST_UNROLLED(v) {
+                if (const std::size_t at = place(start, v); at < width_) {
+                    store(to + at, fma(sums[v], share, load(to + at)));
                 }
             });
         }
     }
 }
 
+void Features::view(const float* pixels, Work& work, float* out) const {
+    std::fill_n(out, has_regions_ ? per_image() : 0, 0);
+    for (std::size_t i = 0; i < pooled_.rows; i += tile_.rows) {
+        for (std::size_t j = 0; j < pooled_.columns; j += tile_.columns) {
+            const Extent count{std::min(tile_.rows, pooled_.rows - i),
+                               std::min(tile_.columns, pooled_.columns - j)};
+            tile(pixels, {i, j}, count, work, out);
+        }
+    }
+    for (std::size_t i = 0; activation_ == Activation::ramps && i < per_image(); i += V::size) {
+        store(out + i, sqrt(load(out + i)));
+    }
+}
+
 template <class Stored>
-void Features::compute(const float* pixels, std::size_t images, Stored* out, double* units,
+void Features::compute(const float* pixels, std::size_t examples, Stored* out, double* units,
                        double* squares, std::size_t threads) const {
     constexpr bool exact = std::is_same_v<Stored, float>;
-    const std::size_t most = (tile_.rows * pool_.stride.rows + pool_.size.rows) *
-                                 (tile_.columns * pool_.stride.columns + pool_.size.columns) +
+    const Sliding& pool = pooling.window;
+    const std::size_t most = (tile_.rows * pool.stride.rows + pool.size.rows) *
+                                 (tile_.columns * pool.stride.columns + pool.size.columns) +
                              tall;
-    run_tasks(images, threads, [&](Tasks& tasks) {
+    run_tasks(examples, threads, [&](Tasks& tasks) {
         Scratch scratch;
         Work work{scratch.take_zeros<float>(most * patches.size()),
-                  scratch.take<float>(most * 2 * panel)};
+                  scratch.take_zeros<float>(most * 2 * panel)};
         float* values = scratch.take<float>(exact ? 0 : per_image());
+        float* other = scratch.take<float>(pooling.views > 1 ? per_image() : 0);
         while (const auto n = tasks.next()) {
             if constexpr (exact) {
                 values = out + *n * per_image();
             }
-            for (std::size_t i = 0; i < pooled_.rows; i += tile_.rows) {
-                for (std::size_t j = 0; j < pooled_.columns; j += tile_.columns) {
-                    const Extent count{std::min(tile_.rows, pooled_.rows - i),
-                                       std::min(tile_.columns, pooled_.columns - j)};
-                    tile(pixels + *n * patches.image_size(), {i, j}, count, work, values);
-                }
+            const float* own = pixels + *n * pooling.views * patches.image_size();
+            view(own, work, values);
+            for (std::size_t seen = 1; seen < pooling.views; ++seen) {
+                view(own + seen * patches.image_size(), work, other);
+                const float weight = 1 / float(seen + 1);
+                std::transform(
+                    values, values + per_image(), other, values,
+                    [=](float mean, float x) { return (1 - weight) * mean + weight * x; });
             }
             squares[*n] = 0;
             for (std::size_t i = 0; i < per_image(); i += width_) {

@@ -1,5 +1,5 @@
-// Pooled kernel features of image patches. Patches, their normalisation, the projection, the waves
-// and the pooling are fused per tile, so that unpooled features stay in cache.
+// Pooled kernel features of image patches. Patches, their normalisation, the projection, the
+// activation and the pooling are fused per tile, so that unpooled features stay in cache.
 // An image's features depend on that image alone, at any thread count.
 #pragma once
 
@@ -37,33 +37,50 @@ struct Patches {
     void extract(const float* pixels, std::size_t row, std::size_t column, float* patch) const;
 };
 
+// What becomes of the projections t. All but `linear` give two features for each, in two halves.
+enum class Activation : std::uint8_t {
+    linear,
+    waves, // cos(2 pi t) and sin(2 pi t)
+    ramps, // (t - 1)+ and (-t - 1)+. Each region then keeps the square root of its mean.
+};
+
+// Features are averaged in windows, and the results again over regions of their grid.
+struct Pooling {
+    Sliding window, regions;
+    std::size_t views; // consecutive images whose features are averaged, as one example's
+};
+
 class Features {
   public:
     static constexpr std::size_t padding = 32; // the number of features is a multiple of this
 
-    // `weights` is (patch size + 1, count), with the offsets last. The features are the projections
-    // themselves or, with `waves`, their cosines and then their sines, taking them as turns.
-    Features(const Patches& patches, const Sliding& pool, const float* weights, std::size_t count,
-             bool waves);
+    // `weights` is (patch size + 1, count), with the offsets last.
+    Features(const Patches& patches, const Pooling& pooling, const float* weights,
+             std::size_t count, Activation activation);
 
-    [[nodiscard]] std::size_t per_image() const { return pooled_.size() * width_; }
+    [[nodiscard]] std::size_t per_image() const { return regions_.size() * width_; }
 
-    // out is (images, pooled rows, pooled columns, features). As int16, an image's values are to be
-    // multiplied by its entry of `units`; as float that is 1. `squares` gets their summed squares.
+    // out is (examples, regions, features). As int16, an example's values are to be multiplied by
+    // its entry of `units`; as float that is 1. `squares` gets their summed squares.
     template <class Stored>
-    void compute(const float* pixels, std::size_t images, Stored* out, double* units,
+    void compute(const float* pixels, std::size_t examples, Stored* out, double* units,
                  double* squares, std::size_t threads) const;
 
     const Patches patches;
+    const Pooling pooling;
 
   private:
     struct Work;
+    void view(const float* pixels, Work& work, float* out) const;
     void tile(const float* pixels, Extent first, Extent count, Work& work, float* out) const;
+    [[nodiscard]] std::size_t place(std::size_t start, std::size_t v) const;
+    void add_to_regions(const float* pooled, Extent first, Extent count, std::size_t start,
+                        float* out) const;
 
-    Sliding pool_;
-    bool waves_;
+    Activation activation_;
     std::size_t projections_, width_;
-    Extent pooled_, tile_; // in pooled positions
+    Extent pooled_, regions_, tile_; // the last is in pooled positions
+    bool has_regions_;               // of more than one pooled position
     Buffer<float> panels_;
 };
 

@@ -70,6 +70,42 @@ def test_blank_images_text_labels_and_a_lone_example():
         assert_allclose(fitted.predict_proba(0 * X[:2]).sum(1), 1)
 
 
+@pytest.mark.parametrize(
+    "shape", [(1, 1, 3), (2, 40, 3), (7, 7, 2), (9, 33, 4), (3, 3), (1, 30, 3)]
+)
+@pytest.mark.parametrize("layers", [1, 2, 4])
+def test_defaults_fit_any_images(shape, layers):
+    labels = np.arange(40) % 2
+    images = np.random.default_rng(0).standard_normal((40, *shape))
+    for some in (images, 0 * images):
+        fitted = CCNNClassifier(layers, mirror=True, **QUICK).fit(some, labels)
+        assert_allclose(fitted.predict_proba(images[:2] * some.any()).sum(1), 1)
+        assert fitted.transform(some).shape == (40, len(fitted.get_feature_names_out()))
+
+
+def test_defaults_follow_the_data():
+    def kernels(images, *layers, **settings):
+        fitted = CCNNClassifier(*layers, quick=True, **QUICK, **settings).fit(images, y)
+        return ["relu" if layer.gamma is None else "rbf" for layer in fitted.layers_]
+
+    colour = np.stack([X, X**2, -X], axis=-1)
+    assert kernels(X) == kernels(colour) == ["relu"]
+    assert kernels(X, gamma=0.5) == kernels(X[:, 14]) == ["rbf"]
+    assert (kernels(X, 2), kernels(colour, 2)) == (["rbf", "rbf"], ["relu", "rbf"])
+
+
+def test_kept_features_may_go_to_disk(tmp_path):
+    colour = np.stack([X, X**2, -X], axis=-1)
+    free, bounded = (
+        CCNNClassifier(2, mirror=True, max_memory=size, **QUICK).fit(colour, y)
+        for size in ("1GB", 0)
+    )
+    bounded.save(tmp_path / "model.npz")
+    assert_array_equal(
+        ib.load(tmp_path / "model.npz").predict_proba(colour), free.predict_proba(colour)
+    )
+
+
 def test_memory_limit_and_threads_change_no_bit(tmp_path, monkeypatch):
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
     monkeypatch.setattr("ibfast.ccnn._fit._CHUNK", 2**18)
@@ -126,7 +162,9 @@ def test_plot(model):
         ({"n_layers": 2, "pool_size": [2, 9]}, "layer 2 has room for only"),
         ({"n_layers": 2, "radius": [1, 2, 3]}, "one for each of 2 layers"),
         ({"n_filters": 40, "n_features": 32}, "only 32 features"),
-        ({"kernel": "poly"}, "expected 'rbf' or 'linear'"),
+        ({"kernel": "poly"}, "'relu' or 'linear'"),
+        ({"regions": 0}, "regions is 0"),
+        ({"mirror": "yes"}, "mirror is 'yes'"),
         ({"image_shape": (4, 4)}, "X has examples of shape"),
         ({"max_memory": "lots"}, "such as '4GB'"),
         ({"n_features": 10**10}, "GB"),

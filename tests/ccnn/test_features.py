@@ -14,40 +14,57 @@ def windows(images, size, stride):
     return np.moveaxis(view, 3, -1)
 
 
-def plain_features(images, size, stride, padding, pool, pool_stride, weights, waves):
+def plain_features(images, size, stride, padding, pool, regions, weights, kernel):
     padded = np.pad(images.astype(float), [(0, 0), *[(p, p) for p in padding], (0, 0)])
     patches = windows(padded, size, stride)
     patches = patches.reshape(*patches.shape[:3], -1)
-    if waves:
+    if kernel != "linear":
         patches = patches - patches.mean(-1, keepdims=True)
         patches /= np.linalg.norm(patches, axis=-1, keepdims=True) + 0.1
     values = patches @ weights[:-1] + weights[-1]
-    if waves:
+    if kernel == "rbf":
         values = np.concatenate([np.cos(2 * np.pi * values), np.sin(2 * np.pi * values)], -1)
-    return windows(values, pool, pool_stride).mean((3, 4)).reshape(len(images), -1)
+    if kernel == "relu":
+        values = np.maximum(np.concatenate([values, -values], -1) - 1, 0)
+    values = windows(windows(values, *pool).mean((3, 4)), *regions).mean((3, 4))
+    return (np.sqrt(values) if kernel == "relu" else values).reshape(len(images), -1)
 
 
-@pytest.mark.parametrize("waves", [False, True])
+EACH = (1, 1), (1, 1)
+
+
+@pytest.mark.parametrize("views", [1, 2])
+@pytest.mark.parametrize("kernel", ["linear", "rbf", "relu"])
 @pytest.mark.parametrize(
-    ("shape", "size", "stride", "padding", "pool", "pool_stride", "count"),
+    ("shape", "size", "stride", "padding", "pool", "regions", "count"),
     [
-        ((12, 9, 1), (5, 5), (1, 1), (0, 0), (2, 2), (2, 2), 32),
-        ((11, 14, 3), (3, 3), (2, 2), (2, 2), (3, 3), (2, 2), 96),
-        ((1, 50, 1), (1, 9), (1, 3), (0, 4), (1, 2), (1, 1), 64),
-        ((70, 90, 8), (5, 5), (1, 1), (1, 1), (2, 2), (3, 3), 32),  # several tiles
+        ((12, 9, 1), (5, 5), (1, 1), (0, 0), ((2, 2), (2, 2)), EACH, 32),
+        ((11, 14, 3), (3, 3), (2, 2), (2, 2), ((3, 3), (2, 2)), EACH, 96),
+        ((1, 50, 1), (1, 9), (1, 3), (0, 4), ((1, 2), (1, 1)), EACH, 64),
+        ((70, 90, 8), (5, 5), (1, 1), (1, 1), ((2, 2), (3, 3)), EACH, 32),  # several tiles
+        ((15, 12, 3), (3, 3), (1, 1), (1, 1), ((3, 3), (1, 1)), ((5, 4), (4, 3)), 96),
+        ((70, 90, 8), (5, 5), (1, 1), (1, 1), ((2, 2), (2, 2)), ((16, 20), (9, 12)), 32),
+        ((1, 9000, 2), (1, 9), (1, 1), (0, 0), ((1, 2), (1, 2)), ((1, 1496), (1, 1000)), 32),
     ],
 )
-def test_features(shape, size, stride, padding, pool, pool_stride, count, waves):
+def test_features(shape, size, stride, padding, pool, regions, count, kernel, views):
     random = np.random.default_rng(0)
-    images = random.standard_normal((3, *shape), np.float32)
-    weights = random.standard_normal((np.prod(size) * shape[2] + 1, count), np.float32) / 3
-    expected = plain_features(images, size, stride, padding, pool, pool_stride, weights, waves)
-    patches = core.Patches(shape[:2], shape[2], size, stride, padding, waves)
-    features = core.Features(patches, pool, pool_stride, weights, waves)
+    images = random.standard_normal((3 * views, *shape), np.float32)
+    weights = random.standard_normal((np.prod(size) * shape[2] + 1, count), np.float32)
+    weights /= 1 if kernel == "relu" else 3
+    expected = plain_features(images, size, stride, padding, pool, regions, weights, kernel)
+    expected = expected.reshape(3, views, -1).mean(1)
+    patches = core.Patches(shape[:2], shape[2], size, stride, padding, kernel != "linear")
+    features = core.Features(patches, pool, regions, views, weights, kernel)
     for dtype, tol in [(np.float32, 1e-5), (np.int16, 3e-5)]:
         out, again = np.empty((2, *expected.shape), dtype)
         units, squares = features.compute(images, out, 1)
-        assert_allclose(out * units[:, None], expected, atol=tol * np.abs(expected).max())
+        # Near zero, a root magnifies rounding errors: there the squares must agree.
+        near = (expected < 0.05) & (kernel == "relu")
+        errors = (out * units[:, None] - expected) * np.where(
+            near, out * units[:, None] + expected, 1
+        )
+        assert np.abs(errors).max() <= tol * np.abs(expected).max()
         assert_allclose(squares, np.square(expected).sum(1), rtol=1e-5)
         features.compute(images, again, 3)
         assert_array_equal(out, again)

@@ -33,7 +33,7 @@ def loss_and_gap(model, images, labels):
     return -(logs * hot).sum(1).mean(), (gradient * theta).sum() + layer.radius * steepest
 
 
-@pytest.mark.parametrize("kernel", ["rbf", "linear"])
+@pytest.mark.parametrize("kernel", ["rbf", "relu", "linear"])
 @pytest.mark.parametrize(("radius", "classes", "layers"), [(0.5, 3, 1), (6, 2, 1), (3, 3, 2)])
 def test_matches_cvxpy(kernel, radius, classes, layers):
     settings = SMALL | {"patch_size": [3, 1][:layers]}
@@ -42,6 +42,37 @@ def test_matches_cvxpy(kernel, radius, classes, layers):
     optimum = convex_optimum(model.kernel_features(X), y % classes, radius)
     assert layer.objective == pytest.approx(optimum, abs=1e-6)
     assert layer.singular_values.sum() <= radius * (1 + 1e-12)
+
+
+@pytest.mark.parametrize("mirror", [False, True])
+@pytest.mark.parametrize("layers", [2, 3])
+def test_a_last_layer_that_sees_all_features(layers, mirror):
+    images = RANDOM.standard_normal((45, 8, 8, 3))
+    settings = SMALL | {"n_features": [8, 5, 6][:layers], "pool_size": [2, 1, 1][:layers]}
+    model = CCNNClassifier(layers, regions=2, mirror=mirror, radius=3, tol=1e-6, **settings)
+    layer, features = model.fit(images, y).layers_[-1], model.kernel_features(images)
+    assert features.shape == (45, 4, sum(settings["n_features"]))
+    np.testing.assert_array_equal(features[..., :8], model.kernel_features(images, 0))
+    assert layer.objective == pytest.approx(convex_optimum(features, y, 3), abs=1e-6)
+    assert (layer.objective, layer.duality_gap) == pytest.approx(
+        loss_and_gap(model, images, y), abs=1e-8
+    )
+    chances = model.predict_proba(images)
+    assert -np.log(chances[range(45), y]).mean() == pytest.approx(layer.objective)
+    assert np.allclose(model.predict_proba(images[:, :, ::-1]), chances, atol=1e-5) == mirror
+    np.testing.assert_allclose(
+        model.transform(images), (features @ layer.filters).reshape(45, -1), atol=1e-12
+    )
+
+
+def test_quick_stops_early_and_its_gap_is_true():
+    settings = SMALL | {"radius": 20, "tol": 1e-6}
+    model, full = (CCNNClassifier(quick=quick, **settings).fit(X, y) for quick in (True, False))
+    layer = model.layers_[0]
+    assert not layer.converged
+    assert model.n_iter_ < full.n_iter_ / 2
+    assert (layer.objective, layer.duality_gap) == pytest.approx(loss_and_gap(model, X, y))
+    assert 0 < layer.objective - full.layers_[0].objective < min(layer.duality_gap, 0.01)
 
 
 def test_a_radius_that_does_not_bind():
@@ -61,10 +92,12 @@ def test_an_early_stop_warns_and_its_gap_is_true():
     assert 0 < layer.objective - convex_optimum(model.kernel_features(X), y, 20) < layer.duality_gap
 
 
-def test_compact_features_change_the_problem_little():
+@pytest.mark.parametrize("kernel", ["rbf", "relu"])
+def test_compact_features_change_the_problem_little(kernel):
     images, labels = ib.datasets.demo()
     labels = (labels == labels.max()).astype(int)
-    model = CCNNClassifier(n_features=1024, random_state=0).fit(images, labels)
+    model = CCNNClassifier(kernel=kernel, n_features=1024, regions=12, radius=7, random_state=0)
+    model.fit(images, labels)
     layer, (loss, gap) = model.layers_[0], loss_and_gap(model, images, labels)
     assert len(images) * layer.coef.size / 2 > 2**24
     assert (layer.objective, layer.duality_gap) == pytest.approx((loss, gap), abs=1e-4 * loss)

@@ -245,10 +245,11 @@ class Features:
     def __init__(
         self,
         patches: Patches,
-        size: Sequence[int],
-        stride: Sequence[int],
+        window: Sequence[Sequence[int]],
+        regions: Sequence[Sequence[int]],
+        views: int,
         weights: NDArray[np.float32],
-        waves: bool,
+        kernel: str,
         /,
     ) -> None: ...
     def compute(

@@ -46,6 +46,7 @@ SCHEMAS = {
     "Plan": (
         *("image", "channels", "patch_size", "stride", "padding", "pool_size", "pool_stride"),
         *("kernel", "gamma", "n_features", "radius", "n_filters", "normalize", "tol", "max_iter"),
+        *("regions", "views", "skip", "quick"),
     ),
     "Recipe": ("kind", "settings", "memory"),
 }

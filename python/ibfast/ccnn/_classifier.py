@@ -30,7 +30,7 @@ from ibfast._util.checks import Floats, Shape
 from ibfast._util.threads import resolve_threads
 from ibfast.ccnn import _layer
 from ibfast.ccnn._features import Images
-from ibfast.ccnn._fit import fit_layers, in_chunks
+from ibfast.ccnn._fit import Chunks, fit_layers
 from ibfast.ccnn._plan import Plan, plan_layers
 from ibfast.ccnn._scale import Scale
 from ibfast.ccnn._store import memory_size
@@ -49,7 +49,8 @@ class CCNNClassifier(
     bound on the coefficients' nuclear norm. Their leading singular vectors are its filters.
 
     Each setting from `patch_size` to `max_iter` is one value, or a list with one per layer. None
-    picks a default that fits the layer's input.
+    picks a default that suits the data: signals, grey images or colour images. The manual's page on
+    convexified CNNs lists them.
 
     Pixels may be on any scale, if it is the same in `fit` and afterwards. Examples that are over
     ten times as large or as small get a warning.
@@ -58,24 +59,36 @@ class CCNNClassifier(
     ----------
     n_layers : int
     patch_size, stride, padding : int, optional
-        Patches are square: 5 wide by default, or 9 in signals. Padding is zeros.
+        Patches are square, and padding is zeros.
     pool_size, pool_stride : int, optional
         Of the average pooling. By default windows are 2 wide and do not overlap.
-    kernel : {"rbf", "linear"}
-        Random Fourier features of ``exp(-gamma |z - z'|**2)`` on whitened patches, or the patches.
+    regions : int, optional
+        The scores see the pooled features averaged over at most so many overlapping regions a
+        side. The next layer still receives every pooled position.
+    kernel : {"relu", "rbf", "linear"}, optional
+        A whitened patch's features: two-sided ReLUs of its likeness to patches drawn from the data,
+        or random Fourier features of ``exp(-gamma |z - z'|**2)``. Or else the patch itself.
     gamma : float, optional
+        Giving it makes "rbf" the default kernel.
     n_features : int, optional
-        Of the "rbf" kernel: 256 in a lone layer; else 128 in the first and 1024 in the others.
     radius : float, optional
-        The bound on the nuclear norm: by default 0.6 sqrt(N) in the first layer, then 3 sqrt(N).
+        The bound on the nuclear norm. Its default grows as the root of the number of examples.
     n_filters : int, optional
-        The channels that the next layer, or `transform`, receives: 16 by default.
+        The channels that the next layer, or `transform`, receives.
     normalize : bool, optional
-        Remove each patch's mean and contrast. By default for "rbf" on images.
+        Remove each patch's mean and contrast. By default on images, unless "linear".
     tol : float
         Stop once the duality gap is at most this share of the objective.
     max_iter : int
         The most passes over the features.
+    quick : bool
+        Stop once the loss is level, in about half the passes. A layer's `duality_gap` is still
+        true, but may be far above `tol`, and `converged` is then False without a warning.
+    mirror : bool
+        Average each example's features with those of its left-right mirror image.
+    skip : bool, optional
+        Let the last layer see the earlier layers' features too; by default, on colour images. All
+        layers then have the same regions: the fewest that any has.
     image_shape : tuple of int, optional
         Of one example, if `X` holds flattened images. Otherwise its rows are signals.
     channel_axis : int
@@ -102,6 +115,11 @@ class CCNNClassifier(
     (True, True)
     """
 
+    # For models that were pickled without these settings.
+    regions: PerLayer[int] = None
+    skip: bool | None = None
+    quick = mirror = False
+
     def __init__(
         self,
         n_layers: int = 1,
@@ -111,7 +129,8 @@ class CCNNClassifier(
         padding: PerLayer[int] = None,
         pool_size: PerLayer[int] = None,
         pool_stride: PerLayer[int] = None,
-        kernel: PerLayer[str] = "rbf",
+        regions: PerLayer[int] = None,
+        kernel: PerLayer[str] = None,
         gamma: PerLayer[float] = None,
         n_features: PerLayer[int] = None,
         radius: PerLayer[float] = None,
@@ -119,6 +138,9 @@ class CCNNClassifier(
         normalize: PerLayer[bool] = None,
         tol: PerLayer[float] = 0.1,
         max_iter: PerLayer[int] = 1000,
+        quick: bool = False,
+        mirror: bool = False,
+        skip: bool | None = None,
         image_shape: Shape | None = None,
         channel_axis: int = -1,
         max_memory: str | int = "4GB",
@@ -132,6 +154,7 @@ class CCNNClassifier(
         self.padding = padding
         self.pool_size = pool_size
         self.pool_stride = pool_stride
+        self.regions = regions
         self.kernel = kernel
         self.gamma = gamma
         self.n_features = n_features
@@ -140,6 +163,9 @@ class CCNNClassifier(
         self.normalize = normalize
         self.tol = tol
         self.max_iter = max_iter
+        self.quick = quick
+        self.mirror = mirror
+        self.skip = skip
         self.image_shape = image_shape
         self.channel_axis = channel_axis
         self.max_memory = max_memory
@@ -157,7 +183,7 @@ class CCNNClassifier(
         classes, labels = np.unique(names, return_inverse=True)
         if len(classes) < 2:
             raise ValueError(f"y has 1 class ({listing(classes)}); expected at least two")
-        plans = fitted._plans(examples.shape[1:])
+        plans = fitted._plans(examples.shape)
         images = fitted._images(examples)
         with serial_blas():
             fitted.layers_ = fit_layers(
@@ -190,7 +216,7 @@ class CCNNClassifier(
 
     def transform(self, X: ArrayLike) -> Floats:
         """Return the last filters' responses, of shape (N, positions * n_filters)."""
-        responses = self._through(X, -1, _layer.responses)
+        responses = self._through(X, -1, _layer.outputs)
         return responses.reshape(len(responses), -1)
 
     def kernel_features(self, X: ArrayLike, layer: int = -1) -> Floats:
@@ -246,13 +272,14 @@ class CCNNClassifier(
     def _known_scale(self) -> Scale:
         return getattr(self, "_training_scale", None) or Scale.guessed(self.layers_[0]._map)
 
-    def _plans(self, found: Shape) -> list[Plan]:
-        """Check the settings against examples of this shape, and remember the shape."""
+    def _plans(self, shape: Shape) -> list[Plan]:
+        """Check the settings against an `X` of this shape, and remember that of an example."""
+        found = shape[1:]
         self._example = _example_shape(self.image_shape, found)
         self._channels_first = checks.one_of("channel_axis", self.channel_axis, (-1, 3, 1)) == 1
         memory_size(self.max_memory)
         _, *image, channels = self._images(np.zeros((1, *found))).shape
-        return plan_layers(self._settings(), tuple(image), channels)
+        return plan_layers(self._settings(), shape[0], tuple(image), channels)
 
     def _images(self, X: NDArray[Any]) -> Images:
         shape = self._example
@@ -263,7 +290,7 @@ class CCNNClassifier(
         return X[:, None, :, None] if X.ndim == 2 else X[..., None]
 
     def _through(self, X: ArrayLike, depth: int, finish: Callable[..., Floats]) -> Floats:
-        """Pass chunks of `X` through the layers before `depth`, and then to `finish`."""
+        """Pass chunks of `X` to `finish`, with the layers up to `depth`."""
         check_is_fitted(self)
         examples = _examples(X)
         # An image may come flat or whole, which scikit-learn's count of columns would refuse.
@@ -274,10 +301,8 @@ class CCNNClassifier(
         threads, plans = resolve_threads(self.threads), [one._map.plan for one in self.layers_]
         parts = []
         with serial_blas():
-            for chunk in in_chunks(images, plans):
-                for layer in self.layers_[:depth]:
-                    chunk = _layer.responses(layer, chunk, threads)
-                parts.append(finish(self.layers_[depth], chunk, threads))
+            for chunk in Chunks(images, plans):
+                parts.append(finish(self.layers_[: depth + 1 or None], chunk, threads))
                 if len(parts) == 1:
                     checks.require_memory("the result", 2 * len(images) * parts[0][0].size)
         return np.concatenate(parts)

@@ -1,5 +1,6 @@
 """The training features as a linear operator: centred, scaled, and read chunk by chunk."""
 
+import itertools
 import math
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
@@ -35,8 +36,8 @@ def _without_subnormals(values: Floats) -> Floats:
     return np.where(np.abs(values) > 1e-30, values, 0)
 
 
-class Design:
-    """Coefficients are (classes * positions, features). Each position has a mean square of 1."""
+class Block:
+    """One layer's features. Once centred and scaled, each position has a mean square of 1."""
 
     def __init__(
         self,
@@ -47,7 +48,7 @@ class Design:
         threads: int,
         bar: Progress,
     ) -> None:
-        self.features, self.count, self._store, self._threads = features, count, store, threads
+        self.features, self.count, self._store, self.threads = features, count, store, threads
         plan = features.plan
         self.stored = storage_type(count * plan.positions * plan.pitch)
         self._units: list[Floats] = []
@@ -65,43 +66,66 @@ class Design:
         variance = (square - np.square(self.mean).sum()) / plan.positions
         self.scale = 1 / math.sqrt(variance) if variance > 1e-6 * square / plan.positions else 1.0
 
-    def gradient(self, coefficients: Floats, slopes: Callable[[slice, Floats], Floats]) -> Floats:
-        """One pass. `slopes` takes some rows and their scores to the loss's derivatives."""
-        classes, features = len(coefficients) // len(self.mean), self.features
-        weights = padded(features, coefficients, self.stored).reshape(classes, -1)
-        offsets = coefficients.reshape(classes, -1) @ self.mean.ravel()
-        sums, totals = np.zeros_like(weights), np.zeros(classes)
-        for rows, values, units in self._chunks():
-            scores = core.score_rows(values, weights, self._threads) * units[:, None]
-            found = slopes(rows, self.scale * (scores - offsets))
-            factors = _without_subnormals(found * units[:, None]).astype(sums.dtype, order="C")
-            core.add_rows(values, factors, sums, self._threads)
-            totals += found.sum(axis=0)
-        uncentred = sums.reshape(classes, len(self.mean), -1)[..., features.columns]
-        return self.scale * (uncentred - totals[:, None, None] * self.mean).reshape(
-            coefficients.shape
-        )
-
-    def sample(self) -> NDArray[np.float32]:
-        """Evenly spread examples, in shape (examples, positions, features)."""
-        step, parts = math.ceil(self.count / max(_SAMPLE // self.mean.size, 1)), []
-        for rows, values, units in self._chunks():
-            chosen = slice(-rows.start % step, None, step)
+    def sample(self, count: int) -> NDArray[np.float32]:
+        """Up to `count` evenly spread examples, in shape (examples, positions, features)."""
+        step, parts, first = math.ceil(self.count / count), [], 0
+        for values, units in self.chunks():
+            chosen, first = slice(-first % step, None, step), first + len(values)
             part = values[chosen].reshape(-1, len(self.mean), self.features.plan.pitch)
             part = part[..., self.features.columns] * units[chosen, None, None] - self.mean
             parts.append((self.scale * part).astype(np.float32))
         return np.concatenate(parts)
 
-    def responses(self, filters: Floats) -> Iterator[Floats]:
-        """Each chunk's features times `filters`, in shape (examples, positions, filters)."""
-        weights, centre = padded(self.features, filters.T, self.stored), self.mean @ filters
-        for _, values, units in self._chunks():
-            found = core.score_rows(values.reshape(-1, weights.shape[1]), weights, self._threads)
-            yield self.scale * (
-                found.reshape(len(values), *centre.shape) * units[:, None, None] - centre
-            )
+    def chunks(self) -> Iterator[tuple[NDArray[Any], Floats]]:
+        """Stored values, and the unit of each row."""
+        return zip(self._store, self._units, strict=True)
 
-    def _chunks(self) -> Iterator[tuple[slice, NDArray[Any], Floats]]:
-        first = 0
-        for values, units in zip(self._store, self._units, strict=True):
-            yield slice(first, first := first + len(values)), values, units
+
+class _Pass:
+    """A block's part in one pass: its share of the scores, and its columns of the gradient."""
+
+    def __init__(self, block: Block, coefficients: Floats) -> None:
+        self._block, classes = block, len(coefficients) // len(block.mean)
+        self._weights = padded(block.features, coefficients, block.stored).reshape(classes, -1)
+        self._offsets = coefficients.reshape(classes, -1) @ block.mean.ravel()
+        self._sums, self._totals = np.zeros_like(self._weights), np.zeros(classes)
+        self._chunks = block.chunks()
+
+    def next_scores(self) -> Floats:
+        self._values, self._units = next(self._chunks)
+        found = core.score_rows(self._values, self._weights, self._block.threads)
+        return self._block.scale * (found * self._units[:, None] - self._offsets)
+
+    def add(self, slopes: Floats) -> None:
+        factors = _without_subnormals(slopes * self._units[:, None])
+        factors = factors.astype(self._sums.dtype, order="C")
+        core.add_rows(self._values, factors, self._sums, self._block.threads)
+        self._totals += slopes.sum(axis=0)
+
+    def gradient(self) -> Floats:
+        block = self._block
+        uncentred = self._sums.reshape(len(self._sums), len(block.mean), -1)
+        centred = uncentred[..., block.features.columns] - self._totals[:, None, None] * block.mean
+        return block.scale * centred.reshape(-1, block.mean.shape[1])
+
+
+class Design:
+    """Blocks side by side. Coefficients are (classes * positions, features of all blocks)."""
+
+    def __init__(self, blocks: list[Block]) -> None:
+        self.blocks, self.count, self.positions = blocks, blocks[0].count, len(blocks[0].mean)
+        *self._edges, self.width = itertools.accumulate(block.mean.shape[1] for block in blocks)
+
+    def gradient(self, coefficients: Floats, slopes: Callable[[slice, Floats], Floats]) -> Floats:
+        """One pass. `slopes` takes some rows and their scores to the loss's derivatives."""
+        passes, first = list(map(_Pass, self.blocks, np.hsplit(coefficients, self._edges))), 0
+        while first < self.count:
+            scores = np.sum([one.next_scores() for one in passes], axis=0)
+            found = slopes(slice(first, first := first + len(scores)), scores)
+            for one in passes:
+                one.add(found)
+        return np.hstack([one.gradient() for one in passes])
+
+    def sample(self) -> NDArray[np.float32]:
+        count = max(_SAMPLE // (self.positions * self.width), 1)
+        return np.concatenate([block.sample(count) for block in self.blocks], axis=2)

@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,11 @@ Images = NDArray[Any]  # (N, rows, columns, channels)
 _SPREAD = 0.3  # of pixels once they are scaled, as in photographs from 0 to 1
 _RIDGE = 0.1  # added to the eigenvalues that whitening divides by
 _SHARPNESS = 1.0  # the default gamma, times the mean squared norm of a whitened patch
+_TEMPLATE_RIDGE = 0.05  # the same for "relu", as a share of the mean eigenvalue
+# At which a ReLU turns on, in standard deviations of its input: for grey images, and for colour.
+_THRESHOLDS = 0.6, 1.2
+_NO_SPREAD = 1e-6  # of a template's responses, which is about 1 unless all patches are alike
+_CANDIDATES = 16  # patches drawn for each that becomes a template
 _SAMPLE = 40_000  # patches from which the whitening is estimated
 
 
@@ -46,9 +51,14 @@ class FeatureMap:
         """Features (N, positions * pitch), each row's unit, and each row's sum of squares."""
         plan = self.plan
         native = core.Features(
-            _patches(plan), plan.pool_size, plan.pool_stride, self.weights, plan.kernel == "rbf"
+            _patches(plan),
+            (plan.pool_size, plan.pool_stride),
+            plan.region_windows,
+            plan.views,
+            self.weights,
+            plan.kernel,
         )
-        out = np.empty((len(images), plan.positions * plan.pitch), dtype)
+        out = np.empty((len(images) // plan.views, plan.positions * plan.pitch), dtype)
         return out, *native.compute(_scaled(images, self.gain), out, threads)
 
 
@@ -67,22 +77,46 @@ def fit_features(
     plan: Plan, chunks: Iterable[Images], count: int, random: np.random.Generator
 ) -> FeatureMap:
     gain = _gain(chunks)
-    mean, covariance = _patch_moments(plan, chunks, count, gain, random)
-    size = plan.patch_values
+    mean, covariance = _moments(_some_patches(plan, chunks, count, gain, _SAMPLE, random))
+    size, used, gamma = plan.patch_values, (plan.n_features + 1) // 2, None
     if plan.kernel == "linear":
         weights = np.vstack([np.eye(size, plan.pitch), -mean @ np.eye(size, plan.pitch)])
         return FeatureMap(plan, gain, weights.astype(np.float32), None)
 
     variances, axes = np.linalg.eigh(covariance)
     variances = np.maximum(variances, 0)
-    stretch = 1 / np.sqrt((variances + _RIDGE) * plan.channels)
-    gamma = plan.gamma or _SHARPNESS / (float(variances @ stretch**2) or 1)
-    used = (plan.n_features + 1) // 2
-    projection = (axes * stretch) @ axes.T @ _orthogonal_normals(size, used, random)
-    projection *= math.sqrt(2 * gamma) / (2 * math.pi)
+    if plan.kernel == "rbf":
+        stretch = 1 / np.sqrt((variances + _RIDGE) * plan.channels)
+        gamma = plan.gamma or _SHARPNESS / (float(variances @ stretch**2) or 1)
+        projection = (axes * stretch) @ axes.T @ _orthogonal_normals(size, used, random)
+        projection *= math.sqrt(2 * gamma) / (2 * math.pi)
+        offsets = random.random(used) - mean @ projection
+    else:
+        some = np.vstack(list(_some_patches(plan, chunks, count, gain, _CANDIDATES * used, random)))
+        projection = _templates(some, mean, variances, axes, used, random)
+        projection /= _THRESHOLDS[plan.channels > 1]
+        offsets = -mean @ projection
     weights = np.zeros((size + 1, plan.pitch // 2))
-    weights[:, :used] = np.vstack([projection, random.random(used) - mean @ projection])
+    weights[:, :used] = np.vstack([projection, offsets])
     return FeatureMap(plan, gain, weights.astype(np.float32), gamma)
+
+
+def _templates(
+    patches: Floats,
+    mean: Floats,
+    variances: Floats,
+    axes: Floats,
+    count: int,
+    random: np.random.Generator,
+) -> Floats:
+    """Columns that compare a patch with some of `patches`, both whitened, with variance 1."""
+    whitening = axes / np.sqrt(variances + (_TEMPLATE_RIDGE * variances.mean() or 1))
+    # Blank patches are all alike, so each is drawn in proportion to its energy.
+    energies = np.vecdot(patches, patches) + 1e-30
+    chosen = random.choice(len(patches), count, len(patches) < count, energies / energies.sum())
+    columns = whitening @ ((patches[chosen] - mean) @ whitening).T
+    spreads = np.sqrt(variances @ (axes.T @ columns) ** 2)
+    return np.asarray(columns / np.where(spreads > _NO_SPREAD, spreads, np.inf))
 
 
 def _gain(chunks: Iterable[Images]) -> float:
@@ -94,26 +128,32 @@ def _gain(chunks: Iterable[Images]) -> float:
     return _SPREAD / (spread if spread > 1e-12 else 1) / largest
 
 
-def _patch_moments(
-    plan: Plan, chunks: Iterable[Images], count: int, gain: float, random: np.random.Generator
-) -> tuple[Floats, Floats]:
-    per_image, size = math.prod(plan.grid), plan.patch_values
+def _some_patches(
+    plan: Plan,
+    chunks: Iterable[Images],
+    count: int,
+    gain: float,
+    most: int,
+    random: np.random.Generator,
+) -> Iterator[Floats]:
+    """Patches drawn from `count` images, in batches."""
+    per_image, first = math.prod(plan.grid), 0
     total, patches = count * per_image, _patches(plan)
-    chosen = np.sort(random.choice(total, min(total, _SAMPLE), replace=False)).astype(np.uint64)
-    sums, products, first = np.zeros(size), np.zeros((size, size)), 0
+    chosen = np.sort(random.choice(total, min(total, most), replace=False)).astype(np.uint64)
     for chunk in chunks:
         end = first + len(chunk) * per_image
-        own, pixels = (
-            chosen[(chosen >= first) & (chosen < end)] - np.uint64(first),
-            _scaled(chunk, gain),
-        )
+        own = chosen[(chosen >= first) & (chosen < end)] - np.uint64(first)
+        pixels, first = _scaled(chunk, gain), end
         for part in np.array_split(own, len(own) // 1024 + 1):
-            values = patches.extract(pixels, part).astype(np.float64)
-            sums += values.sum(axis=0)
-            products += values.T @ values
-        first = end
-    mean = sums / len(chosen)
-    return mean, products / len(chosen) - np.outer(mean, mean)
+            yield patches.extract(pixels, part).astype(np.float64)
+
+
+def _moments(batches: Iterable[Floats]) -> tuple[Floats, Floats]:
+    count, sums, products = 0, np.zeros(()), np.zeros(())
+    for rows in batches:
+        count, sums, products = count + len(rows), sums + rows.sum(axis=0), products + rows.T @ rows
+    mean = sums / count
+    return mean, products / count - np.outer(mean, mean)
 
 
 def _orthogonal_normals(size: int, count: int, random: np.random.Generator) -> Floats:
@@ -126,12 +166,16 @@ def _orthogonal_normals(size: int, count: int, random: np.random.Generator) -> F
 def exciting_patches(features: FeatureMap, filters: Floats, images: Images) -> Floats:
     """The mean of the patches to which each filter responds most. A linear filter is its own."""
     plan, patterns = features.plan, filters.T
-    if plan.kernel == "rbf":
+    if plan.kernel != "linear":
         total = len(images) * math.prod(plan.grid)
         chosen = np.linspace(0, total - 1, min(total, 2048)).astype(np.uint64)
         patches = _patches(plan).extract(_scaled(images, features.gain), chosen)
-        angles = np.float32(2 * math.pi) * (patches @ features.weights[:-1] + features.weights[-1])
-        responses = np.hstack([np.cos(angles), np.sin(angles)])[:, features.columns] @ filters
+        t = patches @ features.weights[:-1] + features.weights[-1]
+        if plan.kernel == "rbf":
+            values = np.hstack([np.cos(2 * math.pi * t), np.sin(2 * math.pi * t)])
+        else:
+            values = np.sqrt(np.maximum(np.hstack([t, -t]) - 1, 0))
+        responses = values[:, features.columns] @ filters
         # A filter's sign is arbitrary, so either extreme counts.
         responses -= np.median(responses, axis=0)
         responses *= np.where((responses**3).sum(axis=0) < 0, 1, -1)

@@ -11,9 +11,9 @@ from ibfast._util import checks
 from ibfast._util.errors import warn_unconverged
 from ibfast._util.limits import available_memory
 from ibfast._util.progress import Progress
-from ibfast.ccnn._design import Design, storage_type
+from ibfast.ccnn._design import Block, Design, storage_type
 from ibfast.ccnn._features import Images, exciting_patches, fit_features
-from ibfast.ccnn._layer import Layer
+from ibfast.ccnn._layer import Layer, filtered, responses
 from ibfast.ccnn._plan import Plan
 from ibfast.ccnn._softmax import Softmax
 from ibfast.ccnn._solver import leading_filters, solve
@@ -21,18 +21,29 @@ from ibfast.ccnn._store import Store, require_room
 
 _CHUNK = 2**24  # feature values handled at a time
 _WORKING = 32 * _CHUNK  # bytes, for the copies of a chunk that exist at once
-_RADII = 0.6, 3.0  # the defaults of the first and later layers, over the root of the count
 
 
-def in_chunks(images: Images, plans: list[Plan]) -> Iterator[Images]:
-    """Their size depends on the model alone, so that a memory limit changes no sum's order."""
-    widest = max(
-        max(plan.positions * plan.pitch, 4 * math.prod(plan.image) * plan.channels)
-        for plan in plans
-    )
-    step = max(_CHUNK // widest, 1)
-    step -= step % 64 if step > 64 else 0
-    return (images[first : first + step] for first in range(0, len(images), step))
+class Chunks:
+    """Their size depends on the model alone, so that a memory limit changes no sum's order.
+
+    Where examples have two views, each image is followed by its mirror image.
+    """
+
+    def __init__(self, images: Images, plans: list[Plan]) -> None:
+        self._images, self._views = images, plans[0].views
+        widest = max(
+            max(plan.positions * plan.pitch, 4 * plan.views * math.prod(plan.image) * plan.channels)
+            for plan in plans
+        )
+        step = max(_CHUNK // widest, 1)
+        self._step = step - step % 64 if step > 64 else step
+
+    def __iter__(self) -> Iterator[Images]:
+        for first in range(0, len(self._images), self._step):
+            chunk = self._images[first : first + self._step]
+            if self._views > 1:
+                chunk = np.stack([chunk, chunk[:, :, ::-1]], axis=1).reshape(-1, *chunk.shape[1:])
+            yield chunk
 
 
 def fit_layers(
@@ -49,48 +60,68 @@ def fit_layers(
     # What does not fit goes to disk. A quarter is left for the solver and the caller.
     budget = min(budget, max(0.75 * available_memory() - _WORKING, 0))
     # Two layers' inputs exist side by side for a moment, and each may take a quarter.
-    sizes = [4.0 * count * plan.positions * plan.n_filters for plan in plans[:-1]]
+    sizes = [
+        4.0 * count * plan.views * plan.plain.positions * plan.n_filters for plan in plans[:-1]
+    ]
     share = min(max(sizes, default=0), budget / 4)
     for plan in plans:
-        _require_room(plan, count, classes, budget - 2 * max(sizes, default=0))
-    layers = []
-    inputs: Iterable[Images] = list(in_chunks(images, plans))
-    with contextlib.ExitStack() as stores:
+        _require_room(
+            plans if plan.skip else [plan], count, classes, budget - 2 * max(sizes, default=0)
+        )
+    layers: list[Layer] = []
+    inputs: Iterable[Images] = Chunks(images, plans)
+    blocks: list[Block] = []
+    held = 0.0  # bytes of earlier layers' features that the last one is to see
+    with contextlib.ExitStack() as stores, contextlib.ExitStack() as kept:
         for depth, plan in enumerate(plans, start=1):
             last, title = depth == len(plans), f"layer {depth}"
-            with Store(budget - share * ((depth > 1) + (not last))) as store:
-                with Progress(progress, f"{title}, features", count, "example") as bar:
-                    features = fit_features(plan, inputs, count, random)
-                    design = Design(features, inputs, count, store, threads, bar)
-                radius = plan.radius or _RADII[depth > 1] * math.sqrt(count)
-                loss = Softmax(design, labels, classes)
-                layers.append(_fit_layer(loss, radius, next(iter(inputs)), title, progress))
-                stores.close()
-                if not last:
-                    inputs = following = stores.enter_context(Store(share))
-                    for chunk in design.responses(layers[-1].filters):
+            room = budget - held - share * ((depth > 1) + (not last))
+            store = kept.enter_context(Store(room))
+            with Progress(progress, f"{title}, features", count, "example") as bar:
+                features = fit_features(plan, inputs, count * plan.views, random)
+                blocks.append(Block(features, inputs, count, store, threads, bar))
+            loss = Softmax(Design(blocks if plan.skip else blocks[-1:]), labels, classes)
+            layers.append(_fit_layer(loss, next(iter(inputs)), title, progress))
+            if not last:
+                earlier = stores.pop_all()
+                following = stores.enter_context(Store(share))
+                with earlier:
+                    for chunk in _responses(layers[-1], blocks[-1], inputs):
                         following.append(
                             chunk.astype(np.float32).reshape(len(chunk), *plan.pooled, -1)
                         )
+                inputs = following
+            if plans[-1].skip:
+                held += room - store.room
+            else:
+                kept.close()
     return layers
 
 
-def _require_room(plan: Plan, count: int, classes: int, budget: float) -> None:
-    width = plan.positions * plan.pitch
-    squares = 4 * plan.patch_values**2 + 2 * plan.patch_values * plan.pitch
-    checks.require_memory("a layer's coefficients", 12 * classes * width + squares)
-    require_room(count * width * np.dtype(storage_type(count * width)).itemsize, budget)
+def _responses(layer: Layer, block: Block, inputs: Iterable[Images]) -> Iterator[Images]:
+    plan = block.features.plan
+    if plan == plan.plain:  # then the stored features are the very ones to filter
+        return (filtered(layer, layer.filters, *chunk, block.threads) for chunk in block.chunks())
+    return (responses(layer, images, block.threads, block.stored) for images in inputs)
 
 
-def _fit_layer(
-    loss: Softmax, radius: float, sample: Images, title: str, progress: bool | None
-) -> Layer:
-    design = loss.design
-    plan = design.features.plan
+def _require_room(seen: list[Plan], count: int, classes: int, budget: float) -> None:
+    """For a layer that scores the features of these."""
+    widths = [plan.positions * plan.pitch for plan in seen]
+    squares = max(4 * plan.patch_values**2 + 2 * plan.patch_values * plan.pitch for plan in seen)
+    checks.require_memory("a layer's coefficients", 12 * classes * sum(widths) + squares)
+    sizes = (count * width * np.dtype(storage_type(count * width)).itemsize for width in widths)
+    require_room(sum(sizes), budget)
+
+
+def _fit_layer(loss: Softmax, sample: Images, title: str, progress: bool | None) -> Layer:
+    block = loss.design.blocks[-1]
+    plan = block.features.plan
+    assert plan.radius is not None
     with Progress(progress, title, None, "pass") as bar:
-        found, passes = solve(loss, radius, plan.tol, plan.max_iter, bar)
+        found, passes = solve(loss, plan.radius, plan, bar)
     converged = found.gap <= plan.tol * found.loss
-    if not converged:
+    if not converged and (not plan.quick or passes >= plan.max_iter):
         advice = "raise max_iter" if passes >= plan.max_iter else "rounding errors prevent less"
         warn_unconverged(
             f"after {passes} passes, {title} has a duality gap of {found.gap:.3g}, above "
@@ -101,14 +132,14 @@ def _fit_layer(
     return Layer(
         objective=found.loss,
         duality_gap=found.gap,
-        coef=by_class.reshape(-1, plan.n_features).T,
+        coef=by_class.reshape(-1, loss.design.width).T,
         singular_values=np.asarray(np.linalg.svdvals(found.coefficients), np.float64),
         filters=filters,
-        radius=radius,
+        radius=plan.radius,
         n_iter=passes,
         converged=converged,
-        _map=design.features,
-        _mean=design.mean,
-        _scale=design.scale,
-        _patterns=exciting_patches(design.features, filters, sample),
+        _map=block.features,
+        _mean=block.mean,
+        _scale=block.scale,
+        _patterns=exciting_patches(block.features, filters[-plan.n_features :], sample),
     )

@@ -1,6 +1,7 @@
 """One fitted layer."""
 
 import dataclasses
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,8 @@ from ibfast._util.formats import fields_of
 from ibfast.ccnn._design import padded
 from ibfast.ccnn._features import FeatureMap, Images
 from ibfast.ccnn._plan import Plan
+
+_PART = 2**22  # feature values that are made at a time, to be filtered while still in the cache
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -26,13 +29,14 @@ class Layer:
         No coefficients within the radius have a loss below ``objective - duality_gap``.
         Both are for the features as stored: beyond 2**24 values, rounded to 16 bits.
     coef : ndarray, shape (features, classes * positions)
+        With `skip`, the last layer's features are those of every layer in turn.
     singular_values : ndarray
         Those of `coef`, largest first. Their sum is at most `radius`.
     filters : ndarray, shape (features, n_filters)
         The leading left singular vectors of `coef`. Beyond its rank come the directions that a
         larger radius would take up next.
     radius, gamma : float
-        As given, or as chosen. The linear kernel's `gamma` is None.
+        As given, or as chosen. Only the "rbf" kernel has a `gamma`.
     n_iter : int
         Passes over the features.
     converged : bool
@@ -63,29 +67,64 @@ class Layer:
         )
 
 
-def kernel_features(layer: Layer, images: Images, threads: int) -> Floats:
-    values = _values(layer, images, threads).reshape(len(images), len(layer._mean), -1)
-    return layer._scale * (values[..., layer._map.columns] - layer._mean)
+def responses(layer: Layer, images: Images, threads: int, dtype: type[Any] = np.float32) -> Floats:
+    """The filters' outputs at every pooled position: the images that the next layer takes."""
+    plain = dataclasses.replace(layer._map, plan=layer._map.plan.plain)
+    step = max(_PART // (plain.plan.positions * plain.plan.pitch), threads)
+    parts = (
+        plain.compute(images[i : i + step], dtype, threads) for i in range(0, len(images), step)
+    )
+    found = [filtered(layer, layer.filters, values, units, threads) for values, units, _ in parts]
+    return np.concatenate(found).reshape(len(images), *plain.plan.pooled, -1)
 
 
-def responses(layer: Layer, images: Images, threads: int) -> Floats:
-    """The filters' outputs, as images."""
-    weights = padded(layer._map, layer.filters.T, np.float32)
-    rows = _values(layer, images, threads).reshape(-1, weights.shape[1])
-    found = core.score_rows(rows, weights, threads).reshape(len(images), len(layer._mean), -1)
-    centred = layer._scale * (found - layer._mean @ layer.filters)
-    return centred.reshape(len(images), *layer._map.plan.pooled, -1)
+def filtered(layer: Layer, filters: Floats, values: Images, units: Floats, threads: int) -> Floats:
+    """The layer's features times `filters`, in shape (examples, positions, filters)."""
+    weights = padded(layer._map, filters.T, values.dtype.type)
+    found = core.score_rows(values.reshape(-1, weights.shape[1]), weights, threads)
+    found = found.reshape(len(values), -1, len(weights)) * units[:, None, None]
+    mean = layer._mean if len(layer._mean) == found.shape[1] else layer._mean.mean(axis=0)
+    return layer._scale * (found - mean @ filters)
 
 
-def scores(layer: Layer, images: Images, threads: int) -> Floats:
-    coefficients = layer.coef.T.reshape(-1, layer._mean.size)
-    weights = padded(layer._map, layer.coef.T, np.float32).reshape(len(coefficients), -1)
-    found = core.score_rows(_values(layer, images, threads), weights, threads)
-    return layer._scale * (found - coefficients @ layer._mean.ravel())
+def outputs(layers: list[Layer], images: Images, threads: int) -> Floats:
+    parts = [
+        filtered(layer, layers[-1].filters[rows], values, np.ones(len(values)), threads)
+        for layer, values, rows in _seen(layers, images, threads)
+    ]
+    return np.asarray(np.sum(parts, axis=0))
 
 
-def _values(layer: Layer, images: Images, threads: int) -> Images:
-    return layer._map.compute(images, np.float32, threads)[0]
+def kernel_features(layers: list[Layer], images: Images, threads: int) -> Floats:
+    parts = []
+    for layer, values, _ in _seen(layers, images, threads):
+        own = values.reshape(len(values), len(layer._mean), -1)[..., layer._map.columns]
+        parts.append(layer._scale * (own - layer._mean))
+    return np.concatenate(parts, axis=2)
+
+
+def scores(layers: list[Layer], images: Images, threads: int) -> Floats:
+    parts = []
+    for layer, values, rows in _seen(layers, images, threads):
+        own = layers[-1].coef[rows].T
+        coefficients = own.reshape(-1, layer._mean.size)
+        weights = padded(layer._map, own, np.float32).reshape(len(coefficients), -1)
+        found = core.score_rows(values, weights, threads)
+        parts.append(layer._scale * (found - coefficients @ layer._mean.ravel()))
+    return np.asarray(np.sum(parts, axis=0))
+
+
+def _seen(
+    layers: list[Layer], images: Images, threads: int
+) -> Iterator[tuple[Layer, Images, slice]]:
+    """Each layer whose features the last one scores, with those and their rows of its `coef`."""
+    first = 0
+    for layer in layers:
+        if layer is layers[-1] or layers[-1]._map.plan.skip:
+            rows = slice(first, first := first + layer._mean.shape[1])
+            yield layer, layer._map.compute(images, np.float32, threads)[0], rows
+        if layer is not layers[-1]:
+            images = responses(layer, images, threads)
 
 
 def stored_layer(layer: Layer) -> storage.Fields:

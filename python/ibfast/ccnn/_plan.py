@@ -9,6 +9,7 @@ import numpy as np
 
 from ibfast._util import checks
 from ibfast._util.checks import Shape
+from ibfast.ccnn._defaults import Defaults, defaults_for
 
 SETTINGS = (
     "patch_size",
@@ -24,7 +25,9 @@ SETTINGS = (
     "normalize",
     "tol",
     "max_iter",
+    "regions",
 )
+_OVERLAP = 0.6  # of regions, in strides
 _LOT = 32  # the native code's rows of features are padded to a multiple of this
 
 
@@ -47,6 +50,11 @@ class Plan:
     normalize: bool
     tol: float
     max_iter: int
+    # Models that were saved without these had these values.
+    regions: Shape | None = None  # how many, if the scores see only means over regions
+    views: int = 1  # images of each example: 2 with its mirror image
+    skip: bool = False  # whether the scores also see the earlier layers' features
+    quick: bool = False
 
     @property
     def patch_values(self) -> int:
@@ -62,7 +70,20 @@ class Plan:
 
     @property
     def positions(self) -> int:
-        return math.prod(self.pooled)
+        return math.prod(self.regions or self.pooled)
+
+    @property
+    def region_windows(self) -> tuple[Shape, Shape]:
+        """Their size and stride on the pooled grid. Neighbours overlap by about a third."""
+        pairs = list(zip(self.pooled, self.regions or self.pooled, strict=True))
+        stride = tuple(min(round(n / (count + _OVERLAP)) or 1, n // count) for n, count in pairs)
+        size = tuple(n - (count - 1) * s for (n, count), s in zip(pairs, stride, strict=True))
+        return size, stride
+
+    @property
+    def plain(self) -> "Plan":
+        """For each image and pooled position by itself, which is what the filters act on."""
+        return dataclasses.replace(self, regions=None, views=1)
 
     @property
     def pitch(self) -> int:
@@ -75,16 +96,36 @@ def _positions(grid: Shape, size: Shape, stride: Shape, padding: Shape) -> Shape
     )
 
 
-def plan_layers(settings: Mapping[str, Any], image: Shape, channels: int) -> list[Plan]:
+def plan_layers(
+    settings: Mapping[str, Any], examples: int, image: Shape, channels: int
+) -> list[Plan]:
     count = checks.integer("n_layers", settings["n_layers"], least=1)
     checks.require_memory(f"a plan of {count} layers", 100 * count)
     columns = {name: _per_layer(name, settings[name], count) for name in SETTINGS}
-    plans = []
-    for depth in range(count):
-        own = {name: values[depth] for name, values in columns.items()}
-        plans.append(_plan(own, image, channels, depth, count))
-        image, channels = plans[-1].pooled, plans[-1].n_filters
+    given = [{name: values[depth] for name, values in columns.items()} for depth in range(count)]
+    for own in given:
+        if own["kernel"] is None and own["gamma"] is not None:
+            own["kernel"] = "rbf"
+    mirror, quick = (
+        checks.one_of(name, settings[name], (True, False)) for name in ("mirror", "quick")
+    )
+    skip = checks.one_of("skip", settings["skip"], (None, True, False))
+    defaults, plans = defaults_for(image, channels, count, given[0]["kernel"]), []
+    for depth, (own, usual) in enumerate(zip(given, defaults, strict=True)):
+        plan = _plan(own, usual, examples, image, channels, depth)
+        plans.append(dataclasses.replace(plan, views=2 if mirror else 1, quick=bool(quick)))
+        image, channels = plan.pooled, plan.n_filters
+    if count > 1 and (defaults[-1].skip if skip is None else skip):
+        # Features that are scored side by side need the same positions.
+        fewest = tuple(map(min, *(plan.regions or plan.pooled for plan in plans)))
+        plans = [_with_regions(plan, fewest) for plan in plans]
+        plans[-1] = dataclasses.replace(plans[-1], skip=True)
     return plans
+
+
+def _with_regions(plan: Plan, most: Shape) -> Plan:
+    regions = tuple(map(min, most, plan.pooled))
+    return dataclasses.replace(plan, regions=None if regions == plan.pooled else regions)
 
 
 def _per_layer(name: str, value: object, count: int) -> list[Any]:
@@ -97,7 +138,9 @@ def _per_layer(name: str, value: object, count: int) -> list[Any]:
     return list(value)
 
 
-def _plan(given: dict[str, Any], image: Shape, channels: int, depth: int, count: int) -> Plan:
+def _plan(
+    given: dict[str, Any], usual: Defaults, examples: int, image: Shape, channels: int, depth: int
+) -> Plan:
     def whole(name: str, default: int, least: int = 1) -> int:
         return default if given[name] is None else checks.integer(name, given[name], least=least)
 
@@ -110,10 +153,12 @@ def _plan(given: dict[str, Any], image: Shape, channels: int, depth: int, count:
             raise ValueError(f"{name} is {size}, but layer {depth + 1} has room for only {limit}")
         return min(sizes[0], limit[0]), min(sizes[1], limit[1])
 
-    linear = checks.one_of("kernel", given["kernel"], ("rbf", "linear")) == "linear"
-    padding = pair("padding", 0, least=0)
+    kernel = usual.kernel if given["kernel"] is None else given["kernel"]
+    linear = checks.one_of("kernel", kernel, ("rbf", "relu", "linear")) == "linear"
+    size = 9 if image[0] == 1 else usual.patch_size
+    padding = pair("padding", (whole("patch_size", size) - 1) // 2 * usual.padded, least=0)
     padded = image[0] + 2 * padding[0], image[1] + 2 * padding[1]
-    patch = pair("patch_size", 9 if image[0] == 1 else 5, padded)
+    patch = pair("patch_size", size, padded)
     if padding[0] >= patch[0] or padding[1] >= patch[1]:
         raise ValueError(f"padding is {padding[1]}; expected less than the patch's size, {patch}")
     stride = pair("stride", 1)
@@ -121,10 +166,9 @@ def _plan(given: dict[str, Any], image: Shape, channels: int, depth: int, count:
     pool_stride = pool if given["pool_stride"] is None else pair("pool_stride", 1)
 
     values = math.prod(patch) * channels
-    # A first layer that only supplies filters gains nothing from more features.
-    features = whole("n_features", 1024 if depth else 128 if count > 1 else 256)
+    features = whole("n_features", usual.n_features)
     features = values if linear else features
-    filters = whole("n_filters", min(16, features))
+    filters = whole("n_filters", min(usual.n_filters, features))
     if filters > features:
         raise ValueError(
             f"n_filters is {filters}, but layer {depth + 1} has only {features} features"
@@ -136,7 +180,7 @@ def _plan(given: dict[str, Any], image: Shape, channels: int, depth: int, count:
         None if given[name] is None else checks.positive(name, given[name])
         for name in ("gamma", "radius")
     )
-    return Plan(
+    plan = Plan(
         image,
         channels,
         patch,
@@ -144,12 +188,14 @@ def _plan(given: dict[str, Any], image: Shape, channels: int, depth: int, count:
         padding,
         pool,
         pool_stride,
-        given["kernel"],
+        kernel,
         gamma,
         features,
-        radius,
+        radius or usual.radius * math.sqrt(examples),
         filters,
         automatic if normalize is None else bool(normalize),
         checks.positive("tol", given["tol"]),
         checks.integer("max_iter", given["max_iter"], least=1),
     )
+    regions = whole("regions", usual.regions or max(plan.pooled))
+    return _with_regions(plan, (regions, regions))

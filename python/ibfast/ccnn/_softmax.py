@@ -27,7 +27,7 @@ class Softmax:
     def __init__(self, design: Design, labels: Indices, classes: int) -> None:
         self.design, self._labels = design, labels
         self.contrasts = linalg.helmert(classes)
-        self.shape = (classes - 1) * len(design.mean), design.mean.shape[1]
+        self.shape = (classes - 1) * design.positions, design.width
 
     def __call__(self, coefficients: Floats) -> Evaluation:
         count, sums = self.design.count, np.zeros(2)

@@ -14,11 +14,15 @@ from scipy import linalg
 
 from ibfast._util.checks import Floats
 from ibfast._util.progress import Progress
+from ibfast.ccnn._plan import Plan
 from ibfast.ccnn._preconditioner import Preconditioner
 from ibfast.ccnn._softmax import Evaluation, Softmax
 
 _MEMORY = 20  # steps that L-BFGS remembers
 _PATIENCE = 40  # passes in which the gap must fall, or else the factors start afresh
+# The loss is level once this many passes gain less than this share of all that was gained. Accuracy
+# on new images had stopped rising by then, on digits, clothes and photographs.
+_LEVEL_PASSES, _LEVEL_SHARE = 5, 0.004
 _RANK = 32  # columns of the first factors
 
 
@@ -35,16 +39,14 @@ class Iterate:
         return self.evaluation.loss
 
 
-def solve(
-    loss: Softmax, radius: float, tol: float, max_passes: int, bar: Progress
-) -> tuple[Iterate, int]:
-    """Return the iterate with the least gap, and the number of passes."""
-    search = _Search(loss, radius, tol, max_passes, bar)
+def solve(loss: Softmax, radius: float, plan: Plan, bar: Progress) -> tuple[Iterate, int]:
+    """Return the iterate with the least gap or, if quick, loss, and the number of passes."""
+    search = _Search(loss, radius, plan, bar)
     latest, failures = search.best, 0
     while not search.done and failures < 3:
         before = search.best.gap, latest.loss
-        latest = search.descend(_factors(latest, radius, len(loss.design.mean)))
-        stuck = search.best.gap > 0.9 * before[0] and latest.loss > before[1] * (1 - tol / 100)
+        latest = search.descend(_factors(latest, radius, loss.design.positions))
+        stuck = search.best.gap > 0.9 * before[0] and latest.loss > before[1] * (1 - plan.tol / 100)
         failures = failures + 1 if stuck else 0
     return search.best, search.passes
 
@@ -78,19 +80,24 @@ def _factors(at: Iterate, radius: float, positions: int) -> Floats:
 
 
 class _Search:
-    def __init__(
-        self, loss: Softmax, radius: float, tol: float, max_passes: int, bar: Progress
-    ) -> None:
-        self._loss, self._radius, self._tol = loss, radius, tol
-        self._max_passes, self._bar = max_passes, bar
+    def __init__(self, loss: Softmax, radius: float, plan: Plan, bar: Progress) -> None:
+        self._loss, self._radius, self._plan, self._bar = loss, radius, plan, bar
         self._preconditioner = Preconditioner(loss.design.sample())
         self._split = loss.shape[1]
-        self.passes = 0
+        self._losses: list[float] = []
         self.best = self._evaluate(np.zeros(loss.shape))
 
     @property
+    def passes(self) -> int:
+        return len(self._losses)
+
+    @property
     def done(self) -> bool:
-        return self.best.gap <= self._tol * self.best.loss or self.passes >= self._max_passes
+        plan, best = self._plan, self.best
+        if best.gap <= plan.tol * best.loss or self.passes >= plan.max_iter:
+            return True
+        lately = min(self._losses[:-_LEVEL_PASSES], default=math.inf) - best.loss
+        return plan.quick and 0 < lately < _LEVEL_SHARE * (self._losses[0] - best.loss)
 
     def descend(self, point: Floats) -> Iterate:
         """L-BFGS from `point`, for as long as it makes progress."""
@@ -160,10 +167,12 @@ class _Search:
         """The iterate at a point of the sphere, and the loss's slope along the sphere."""
         filters, readout = np.split(self._matrix(point), [self._split])
         found = self._evaluate(readout @ filters.T)
-        if (
-            found.gap * self.best.loss < self.best.gap * found.loss
-            or found.loss < self.best.loss - self.best.gap / 2
-        ):
+        if self._plan.quick:
+            better = found.loss < self.best.loss
+        else:
+            tighter = found.gap * self.best.loss < self.best.gap * found.loss
+            better = tighter or found.loss < self.best.loss - self.best.gap / 2
+        if better:
             self.best = found
         gradient = found.evaluation.gradient
         slope = np.append(np.vstack([gradient.T @ readout, gradient @ filters]), 0)
@@ -176,6 +185,6 @@ class _Search:
         steepest = math.sqrt(max(np.linalg.eigvalsh(gram)[-1], 0))
         multiplier = -float(np.vdot(gradient, coefficients)) / self._radius
         gap = max(self._radius * (steepest - multiplier), 0)
-        self.passes += 1
+        self._losses.append(evaluation.loss)
         self._bar.update(self.passes, loss=evaluation.loss, gap=gap)
         return Iterate(coefficients, evaluation, steepest, multiplier, gap)

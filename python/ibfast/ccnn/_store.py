@@ -42,7 +42,7 @@ class Store:
     """The file has no name, so it goes with the process however that ends."""
 
     def __init__(self, budget: float) -> None:
-        self._room = budget
+        self.room = budget  # bytes that may yet be kept in memory
         self._kept: list[NDArray[Any]] = []
         self._spilled: list[tuple[Shape, np.dtype[Any]]] = []
         self._file: IO[bytes] | None = None
@@ -56,9 +56,9 @@ class Store:
         self._files.close()
 
     def append(self, chunk: NDArray[Any]) -> None:
-        if self._file is None and chunk.nbytes <= self._room:
+        if self._file is None and chunk.nbytes <= self.room:
             self._kept.append(chunk)
-            self._room -= chunk.nbytes
+            self.room -= chunk.nbytes
             return
         self._file = self._file or self._files.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
         self._file.seek(0, os.SEEK_END)

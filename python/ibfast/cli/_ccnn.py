@@ -18,9 +18,10 @@ _PER_LAYER: dict[str, tuple[Any, str]] = {
     "padding": (count, "zeros on each side"),
     "pool_size": (count, "the width of the average pooling"),
     "pool_stride": (count, "between pooling windows"),
-    "kernel": (str, "rbf or linear"),
+    "regions": (count, "the most regions a side over which the scores average features"),
+    "kernel": (str, "relu, rbf or linear"),
     "gamma": (float, "the rbf kernel's sharpness"),
-    "n_features": (count, "random features of the rbf kernel"),
+    "n_features": (count, "features of each patch"),
     "radius": (float, "the bound on the nuclear norm"),
     "n_filters": (count, "channels passed to the next layer"),
     "tol": (float, "the duality gap at which to stop, as a share of the loss"),
@@ -32,6 +33,13 @@ def _add_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--layers", type=count, default=1, metavar="L", help="(default 1)")
     parser.add_argument(
         "--max-memory", default="4GB", metavar="SIZE", help="for features (default 4GB)"
+    )
+    parser.add_argument("--quick", action="store_true", help="stop once the loss is level")
+    parser.add_argument("--mirror", action="store_true", help="also see each image's mirror image")
+    parser.add_argument(
+        "--skip",
+        action=argparse.BooleanOptionalAction,
+        help="let the last layer see all layers' features",
     )
     group = parser.add_argument_group("layer settings", "One value, or one for each layer.")
     for name, (kind, meaning) in _PER_LAYER.items():
@@ -45,10 +53,11 @@ def _model(options: argparse.Namespace, data: Data) -> "CCNNClassifier":
 
     given = {name: values for name in _PER_LAYER if (values := getattr(options, name))}
     settings = {name: values if len(values) > 1 else values[0] for name, values in given.items()}
+    settings |= {name: getattr(options, name) for name in ("quick", "mirror", "skip")}
     model = CCNNClassifier(
         options.layers, max_memory=options.max_memory, random_state=options.seed, **settings
     )
-    model._plans(data.X.shape[1:])
+    model._plans(data.X.shape)
     return model
 
 
