@@ -18,6 +18,7 @@ NATIVE = [
     "training/test_weights_and_noise.py",
     "kernels/test_sgld_step.py",
     "langevin/test_composed.py",
+    "langevin/test_hmc.py",
     "langevin/test_potentials.py",
     "langevin/test_runs.py",
     "ccnn/test_features.py",

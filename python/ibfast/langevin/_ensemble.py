@@ -15,7 +15,6 @@ from ibfast._util.errors import DivergenceError, warn_unconverged
 from ibfast._util.progress import Progress
 from ibfast._util.schedules import scheduled
 from ibfast._util.threads import resolve_threads
-from ibfast.langevin._hmc import AGE, HMC
 from ibfast.langevin._points import points
 from ibfast.langevin._potentials import Potential, checked_potential
 from ibfast.langevin._results import Chains
@@ -78,17 +77,13 @@ class Ensemble:
         """Have `checked` also warn of chains that accept nothing from here on."""
         self._marks.append((self.step, self.accepted.copy()))
 
-    def require_tuned(self) -> None:
-        if isinstance(self.sampler, HMC) and self.memory[:, AGE, 0].any():
-            raise ValueError(
-                "HMC() tunes itself during a burn-in; expected lv.sample(..., burn_in=500), an x0 "
-                "that such a call returned, or HMC(step_size)"
-            )
+    def require_room(self, draws: int) -> None:
+        checks.require_memory(f"keeping {draws} draws (see thin)", draws * self.x.size)
 
     def draw(self, steps: int, thin: int, bar: Progress) -> Floats:
         """Take this many steps, and return the positions after every `thin` of them."""
         shape = len(self.x), steps // thin, self.x.shape[1]
-        checks.require_memory(f"keeping {shape[1]} draws (see thin)", shape[1] * self.x.size)
+        self.require_room(shape[1])
         draws = self.draws = np.full(shape, np.nan)
         if shape[1]:
             self.first_draw, self.thin = self.step + thin, thin

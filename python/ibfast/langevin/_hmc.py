@@ -63,14 +63,18 @@ class HMC(Sampler):
         return 1.0 if self.step_size is None else self.step_size
 
     @property
+    def _tunes(self) -> bool:
+        return self.step_size is None
+
+    @property
     def _rule(self) -> tuple[str, bool]:
-        return "HMC", self.step_size is None
+        return "HMC", self._tunes
 
     def _dense(self, dim: int) -> bool:
-        return np.ndim(self._root()) == 2 or (self.step_size is None and dim <= _MOST_DENSE)  # type: ignore[arg-type]
+        return np.ndim(self._root()) == 2 or (self._tunes and dim <= _MOST_DENSE)  # type: ignore[arg-type]
 
     def _remember(self, memory: Floats, earlier: Any) -> None:
-        tunes, dim = self.step_size is None, memory.shape[2]
+        tunes, dim = self._tunes, memory.shape[2]
         if tunes and np.shape(earlier) == memory.shape:
             memory[:] = earlier
         else:
@@ -80,3 +84,10 @@ class HMC(Sampler):
             memory[:, [STEP_FACTOR, SHORTENING], 0] = 1
             memory[:, DURATION, 0], memory[:, AGE, 0] = QUARTER_TURN, tunes
         memory[:, LEAPS, 0] = self.leaps or (0 if tunes else _USUAL_LEAPS)
+
+    def _require_tuned(self, memory: Floats) -> None:
+        if memory[:, AGE, 0].any():
+            raise ValueError(
+                "HMC() tunes itself during a burn-in; expected lv.sample(..., burn_in=500), an x0 "
+                "that such a call returned, or HMC(step_size)"
+            )

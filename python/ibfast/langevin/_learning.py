@@ -134,7 +134,7 @@ def learning_coefficient(
         )
     if steps is not None:
         steps = checks.integer("steps", steps, least=12)
-    elif sampler.step_size is not None:
+    elif not sampler._tunes:
         steps = _GIVEN_STEPS
     if not np.isfinite(baseline := potential._evaluate(x[None], gradient=False)[0]):
         raise ValueError(f"the potential is {baseline} at x; expected a local minimum")

@@ -90,8 +90,7 @@ def sample(
         seed=seed,
         threads=threads,
     )
-    count = (steps - burn_in) // thin
-    checks.require_memory(f"keeping {count} draws (see thin)", count * run.x.size)
+    run.require_room((steps - burn_in) // thin)  # before the burn-in is spent
     with bar:
         burn(run, burn_in, bar)
         draws = run.draw(steps - burn_in, thin, bar)
@@ -148,7 +147,7 @@ def minimize(
         seed=seed,
         threads=threads,
     )
-    run.require_tuned()
+    sampler._require_tuned(run.memory)
     values = potential._evaluate(run.x, gradient=False)
     run.best_x, run.best_value = run.x.copy(), np.where(np.isnan(values), np.inf, values)
     run.thin = min(every, max(steps, 1))
@@ -206,7 +205,7 @@ def hitting_times(
         seed=seed,
         threads=threads,
     )
-    run.require_tuned()
+    sampler._require_tuned(run.memory)
     run.hit_at[target._mask(run.x, potential) & (run.diverged_at < 0)] = run.start
     with bar:
         run.advance(max_steps, bar)

@@ -48,6 +48,14 @@ class Sampler:
     def _step_sizes(self) -> Schedule:
         return self.step_size
 
+    @property
+    def _tunes(self) -> bool:
+        """Whether it finds its own step size, during a burn-in."""
+        return False
+
+    def _require_tuned(self, memory: Floats) -> None:
+        """Refuse to go on with chains that have yet to tune themselves."""
+
     def _remember(self, memory: Floats, earlier: Any) -> None:
         """Fill the chains' memory of zeros, given that of chains under the same rule, or None."""
         if earlier is not None:

@@ -12,7 +12,7 @@ from ibfast._util.checks import Floats
 from ibfast._util.progress import Progress
 from ibfast._util.schedules import value_at
 from ibfast.langevin._ensemble import Ensemble
-from ibfast.langevin._hmc import AGE, DURATION, HMC, QUARTER_TURN, ROOT, STEP_FACTOR
+from ibfast.langevin._hmc import AGE, DURATION, QUARTER_TURN, ROOT, STEP_FACTOR
 
 _METRIC_SHARE = 0.75  # of the burn-in. The rest settles the step size for the last metric
 _SHORTEST_WINDOW, _MOST_DRAWS = 8, 512  # more draws would improve the metric by little
@@ -30,10 +30,9 @@ def burn(run: Ensemble, steps: int, bar: Progress, *, pooled: bool = False) -> N
     whose shape changes from place to place, but makes each chain's path depend on the others.
     """
     if steps:
-        tunes = isinstance(run.sampler, HMC) and run.sampler.step_size is None
-        _tune(run, steps, bar, pooled) if tunes else run.advance(steps, bar)
+        _tune(run, steps, bar, pooled) if run.sampler._tunes else run.advance(steps, bar)
         run.mark()
-    run.require_tuned()
+    run.sampler._require_tuned(run.memory)
 
 
 def _tune(run: Ensemble, steps: int, bar: Progress, pooled: bool) -> None:
