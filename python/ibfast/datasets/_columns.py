@@ -1,6 +1,5 @@
 """Sorts a table's columns into features, labels, and those that are neither."""
 
-import collections
 import itertools
 import re
 from typing import Any
@@ -26,6 +25,7 @@ _INDEX = re.compile(
 _SERIAL_NAME = re.compile(r".*([\W_][iI][dD]|[a-z]I[dD])")  # patient_id, PatientId
 _SERIAL_SIZE = 1e5  # few measurements are whole numbers of six digits
 _SERIAL_SHARE = 0.9  # that are distinct: a patient may come twice
+_SAMPLE = 10_000  # first rows, which show whether a column is an index, or of words
 _MIXED = f" like the others. If the file mixes decimal marks, correct it, or {CHOOSE_MARK}"
 _SAY_INDEX = "say which with index=True or False (--index or --no-index)"
 
@@ -77,7 +77,7 @@ def _check_features(table: Table, features: list[int], request: Request) -> None
     columns = [features[at] for at in np.flatnonzero(bad.any(axis=0))]
     if not columns:
         advice = f". Fill it in, or {DROP}"
-    elif is_number(table.texts(features[at])[row]):
+    elif is_number(table.text(row, features[at])):
         advice = _MIXED
     elif len(columns) < len(features):
         advice = f". Correct it, or drop such columns with {table.leaving_out(columns, request)}"
@@ -94,7 +94,7 @@ def _data_columns(table: Table, request: Request) -> list[int]:
     else:
         label = table.label if request.label is None else table.find(request.label)
         kept = [at for at in free if at == label or not _is_index(table, at, request)]
-        first = table.numbers[:, 0]
+        first = table.numbers[:_SAMPLE, 0]
         counts = len(first) >= 5 and first[0] in (0, 1) and (first[1:] == first[:-1] + 1).all()
         named = table.names and plain(table.names[0]) in request.label_names
         if counts and len(kept) > 2 and kept[0] == 0 and label != 0 and not named:
@@ -110,14 +110,18 @@ def _is_whole(values: Floats) -> bool:
     return not (np.isfinite(values) & (values != np.round(values))).any()
 
 
+def _sample(table: Table, column: int) -> set[str]:
+    return set(itertools.islice(table.texts(column), _SAMPLE))
+
+
 def _is_index(table: Table, column: int, request: Request) -> bool:
     if not table.names or not _INDEX.fullmatch(name := plain(table.names[column])):
         return False
-    if not _is_whole(numbers := table.numbers[:, column]):
+    if not _is_whole(numbers := table.numbers[:_SAMPLE, column]):
         return False
     if column == 0 and name in ("", "unnamed:0"):
         return True
-    if len(np.unique(numbers)) == len(numbers) or len(set(table.texts(column))) == len(numbers):
+    if len(_sample(table, column)) == len(numbers):
         return True
     raise ValueError(
         f"{table.title(column)} is named like an index, but its values repeat; leave it out with "
@@ -185,7 +189,7 @@ def _unnamed_label(table: Table, free: list[int]) -> int:
 
 
 def _has_only_words(table: Table, column: int) -> bool:
-    texts = set(table.texts(column)) if column in table.worded else set()
+    texts = _sample(table, column) if column in table.worded else set()
     return any(map(is_word, texts)) and not any(map(is_number, texts))
 
 
@@ -195,26 +199,32 @@ def _labels(table: Table, column: int, request: Request) -> NDArray[Any]:
         raise table.refuse(0, column, "a label")
     if gaps.any() and request.missing == "error":
         raise table.refuse(int(gaps.argmax()), column, f"a label. Fill it in, or {DROP}")
-    y = number_labels(np.where(gaps, 0, numbers))
-    if column in table.worded or np.isinf(y).any():
-        texts = table.texts(column)
-        counts = collections.Counter(itertools.compress(texts, ~gaps))
-        if slip := _slip(counts):
-            raise table.refuse(texts.index(slip), column, "a label like the others")
-        numeric, unread = all(map(is_number, counts)), np.isinf(y)
-        codes = all(text.count(".") > 1 for text in itertools.compress(texts, unread))  # 1.234.567
-        if numeric and not codes and request.decimal is None:
-            raise table.refuse(int(unread.argmax()), column, f"a label{_MIXED}")
-        if all(text.lower() in TRUTHS for text in counts):
-            y = numbers == 1
-        elif not numeric or unread.any() or len(np.unique(y[~gaps])) < len(counts):
-            y = np.array(texts)
+    if column in table.worded or np.isinf(numbers).any():
+        y = _spelt_labels(table, column, request)
+    else:
+        y = number_labels(np.where(gaps, 0, numbers))
     return np.where(gaps, np.nan, y.astype(object)) if gaps.any() else y
 
 
-def _slip(counts: collections.Counter[str]) -> str | None:
-    """The one word among numbers, or a label in which a stray quote has swallowed rows."""
-    words = [text for text in counts if not is_number(text)]
-    if len(words) == 1 and counts[words[0]] == 1 and counts.total() > 4:
-        return words[0]
-    return next((word for word in words if "\n" in word), None)
+def _spelt_labels(table: Table, column: int, request: Request) -> NDArray[Any]:
+    """Words, truths, or numbers if that merges no two spellings. Each is judged only once."""
+    seen: dict[str, int] = {}
+    codes = np.fromiter((seen.setdefault(text, len(seen)) for text in table.texts(column)), "i4")
+    words, values = np.array([*seen]), np.empty(len(seen))
+    values[codes] = table.numbers[:, column]
+    given, unread = ~np.isnan(values), np.isinf(values)
+    others = [word for word in words[given] if not is_number(word)]
+    # The one word among numbers is a slip, as is a label in which a stray quote has swallowed rows.
+    lone = len(others) == 1 and (codes == seen[others[0]]).sum() == 1 and given[codes].sum() > 4
+    if slips := [word for word in others if lone or "\n" in word]:
+        raise table.refuse(
+            int(np.argmax(codes == seen[slips[0]])), column, "a label like the others"
+        )
+    dotted = all(word.count(".") > 1 for word in words[unread])  # as in 1.234.567
+    if not others and not dotted and request.decimal is None:
+        raise table.refuse(int(unread[codes].argmax()), column, f"a label{_MIXED}")
+    if all(word.lower() in TRUTHS for word in words[given]):
+        return np.asarray(values == 1)[codes]
+    if others or unread.any() or len(np.unique(values[given])) < given.sum():
+        return words[codes]
+    return number_labels(np.where(given, values, 0))[codes]

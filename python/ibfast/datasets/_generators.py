@@ -1,5 +1,7 @@
 """Gaussian examples, labelled by a planted predictor."""
 
+from __future__ import annotations
+
 import math
 
 import numpy as np

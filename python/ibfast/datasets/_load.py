@@ -1,5 +1,7 @@
 """Reads examples and labels from a file."""
 
+from __future__ import annotations
+
 import dataclasses
 import math
 import numbers

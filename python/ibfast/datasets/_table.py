@@ -1,20 +1,21 @@
 """A table's cells, whatever its format, and how its columns are named and found."""
 
 import dataclasses
+import itertools
 import re
-from collections.abc import Callable, Container, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 
 from ibfast._util.checks import Floats
 from ibfast.datasets._request import Request, option, plain
 
-BLOCK = 2**15  # cells that are handled at once: a few megabytes, as Python's strings
+BLOCK = 2**12  # cells that are handled at once. With more, Arrow holds on to tens of megabytes
 
 
 @dataclasses.dataclass(frozen=True)
 class Table:
     names: list[str] | None
     numbers: Floats  # (rows, columns): 1 and 0 for true and false, NaN for a gap, TEXT for a word
-    texts: Callable[[int], list[str]]  # of one column
+    texts: Callable[[int], Iterable[str]]  # of one column, which may be read from the file again
     rows: Sequence[int]  # as the user would count them
     worded: Container[int] = ()  # columns whose spelling may matter, as in TRUE, or 1.1 and 1.10
     label: int | None = None  # where the format says that the labels are
@@ -24,8 +25,8 @@ class Table:
         return int(self.numbers.shape[1])
 
     def give_up(self, columns: list[int]) -> Floats:
-        """These columns, in the table's own memory if they fill most of it. That ends its use."""
-        if 2 * len(columns) <= self.width or not self.numbers.flags.c_contiguous:
+        """These columns, in the table's own memory if they fill half of it. That ends its use."""
+        if 2 * len(columns) < self.width or not self.numbers.flags.c_contiguous:
             return self.numbers.take(columns, axis=1)
         count, step = len(self.numbers), 1 + BLOCK // self.width
         packed = self.numbers.reshape(-1)[: count * len(columns)].reshape(count, -1)
@@ -37,8 +38,11 @@ class Table:
         name = self.names and self.names[column]
         return f"column {name!r}" if name else f"column {column + 1}"
 
+    def text(self, row: int, column: int) -> str:
+        return next(itertools.islice(self.texts(column), row, None))
+
     def refuse(self, row: int, column: int, expected: str) -> ValueError:
-        text = self.texts(column)[row]
+        text = self.text(row, column)
         held = f"holds {text!r:.40}" if text else "is empty"
         return ValueError(f"row {self.rows[row]}, {self.title(column)} {held}; expected {expected}")
 

@@ -7,7 +7,6 @@ delimiters make them; pandas' does too, or else cuts rows in silence, at a # or 
 import array
 import csv
 import itertools
-import sys
 from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
@@ -61,33 +60,26 @@ def read_rows(
     def blocks() -> Iterator[Block]:
         return _blocks(_body(rows(), layout), width)
 
-    # Columns that begin with words keep their text. Another's is read again if it is wanted.
-    first = itertools.islice(_body(iter(head), layout), 5)
-    words: dict[int, list[pa.Array]] = {
-        at: [] for _, cells in first for at, cell in enumerate(cells) if spelt or is_word(cell)
-    }
     # These grow in place, where joining the blocks would take their memory twice.
-    lines, values = array.array("q"), bytearray()
+    lines, values = array.array("I"), bytearray()
     used = np.array([bool(name) for name in layout.names or [""] * width])
     for (block_lines, cells), block_values in convert(blocks, request.decimal, usual):
         lines.extend(block_lines)
         values += block_values.data
         used |= np.asarray(pc.not_equal(cells, "")).reshape(-1, width).any(axis=0)
-        for at, parts in words.items():
-            parts.append(cells.take(np.arange(at, len(cells), width)))
+    pa.default_memory_pool().release_unused()
     if not lines:
         raise ValueError("it has a header and no data")
 
     # A spreadsheet's blank columns have neither a name nor a value.
     kept, numbers = np.flatnonzero(used).tolist(), np.frombuffer(values).reshape(-1, width)
 
-    def texts(column: int) -> list[str]:
-        at = kept[column]
-        parts = words.get(at) or (cells[at::width] for _, cells in blocks())
-        return [sys.intern(text) for part in parts for text in part.to_pylist()]
+    def texts(column: int) -> Iterator[str]:
+        return (cells[kept[column]].strip() for _, cells in _body(rows(), layout))
 
     names = layout.names and [layout.names[at] for at in kept]
-    worded = {column for column, at in enumerate(kept) if at in words}
+    first = [cells for _, cells in itertools.islice(_body(iter(head), layout), 5)]
+    worded = {i for i, at in enumerate(kept) if spelt or any(is_word(row[at]) for row in first)}
     return Table(names, numbers if used.all() else numbers[:, kept], texts, lines, worded)
 
 
