@@ -1,5 +1,6 @@
 """The public surface, and what importing costs."""
 
+import pydoc
 import re
 from pathlib import Path
 
@@ -25,3 +26,9 @@ def test_the_public_names_are_those_in_the_manual():
     modules = ib, ib.langevin, ib.ccnn, ib.datasets, ib.groups, ib.plot
     public = {name for module in modules for name in module.__all__}
     assert public ^ listed == {"__version__", "ibfast", "torch", "CircularConv1d", "CircularConv2d"}
+
+
+def test_help_shows_readable_signatures():
+    for module in (ib, ib.langevin, ib.ccnn, ib.datasets, ib.groups, ib.plot):
+        for public in filter(callable, (getattr(module, name) for name in module.__all__)):
+            assert "numpy._typing" not in pydoc.render_doc(public), public

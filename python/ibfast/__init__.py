@@ -1,5 +1,7 @@
 """Which solution does the optimiser pick? Train networks, and check their limit."""
 
+from __future__ import annotations
+
 import importlib
 from typing import TYPE_CHECKING, Any
 

@@ -1,5 +1,7 @@
 """Reads back any saved result."""
 
+from __future__ import annotations
+
 from typing import Any
 
 from ibfast._comparison import restore_comparison

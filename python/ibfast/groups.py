@@ -1,5 +1,7 @@
 """Multiplication tables of finite groups: ``table[g, h]`` is the number of the product gh."""
 
+from __future__ import annotations
+
 import itertools
 import math
 

@@ -149,9 +149,14 @@ def test_progress(capsys):
 
 def test_plot(model):
     plt.switch_backend("Agg")
-    assert ib.plot.filters(model).images[0].get_array().shape == (23, 23, 3)
+    values = model.layers_[0].singular_values
+    shown = [float(text.get_text()) for text in ib.plot.filters(model).texts]
+    assert 1 < len(shown) < 16
+    assert shown == pytest.approx(values[: len(shown)], rel=0.01)
+    assert values[len(shown)] < 0.01 * values[0]
     plt.close("all")
-    assert len(ib.plot.filters(CCNNClassifier(**QUICK).fit(X[:, 14], y)).lines) == 16
+    lone = CCNNClassifier(patch_size=28, **QUICK).fit(X[:, 14], y)  # two classes at one position
+    assert len(ib.plot.filters(lone).lines) == 1
     plt.close("all")
 
 
@@ -178,5 +183,7 @@ def test_impossible_settings(settings, message):
 def test_bad_images(model):
     with pytest.raises(ValueError, match=r"expected examples of shape \(28, 28\)"):
         model.predict(X[:, 1:])
+    with pytest.raises(ValueError, match=r"add an axis, as in X\[None\]"):
+        model.predict(X[0])
     with pytest.raises(ValueError, match="row 1"):
         model.predict([X[0], X[1] + np.nan])

@@ -72,3 +72,28 @@ def test_spectrum_of_filters():
     run = ib.train(net, np.eye(16)[:2], [0, 1], steps=0, init=[waves[:, None], np.ones((2, 16))])
     stems = ib.plot.spectrum(run).collections[0].get_segments()
     np.testing.assert_allclose([stem[1, 1] for stem in stems], np.eye(9)[3] / 2**0.5, atol=1e-12)
+
+
+@pytest.mark.parametrize("shape", [(16,), (4, 4)])
+def test_spectra_on_one_axes_are_told_apart(shape):
+    ax, random = Figure().subplots(), np.random.default_rng(0)
+    ib.plot.spectrum(random.normal(size=shape), ax=ax)
+    ib.plot.spectrum(np.ones(shape), label="flat", ax=ax)
+    ib.plot.spectrum(random.normal(size=shape), ax=ax)
+    assert [text.get_text() for text in ax.get_legend().texts][-2:] == ["flat", "trained, 3"]
+    assert len({tuple(drawn.get_edgecolor()[0]) for drawn in ax.collections[1:]}) == 2
+    assert len(shape) == 2 or ax.get_ylim()[1] > 1  # the height of the flat one's only stem
+
+
+def test_runs_of_one_optimiser_are_told_apart():
+    X, y = ib.datasets.make_separable(4, 6)
+    net, rules = ib.Diagonal(2), [ib.Adam(0.1), ib.Adam(0.01), ib.Adam(0.01), ib.GD(0.01)]
+    runs = [ib.train(net, X, y, optimizer=rule, steps=5) for rule in rules]
+    ax = ib.plot.convergence(ib.compare(net, X, y), runs=runs, ax=Figure().subplots())
+    assert ax.get_legend_handles_labels()[1] == [
+        "flow",
+        "Adam, step_size=0.1",
+        "Adam, step_size=0.01 (1)",
+        "Adam, step_size=0.01 (2)",
+        "plain descent",
+    ]

@@ -200,3 +200,20 @@ def test_few_records_still_hold_the_end(function, records):
     run = function(ib.Diagonal(2), *ib.datasets.make_separable(5, 9), log_loss=-5, records=records)
     assert len(run.history["step"]) <= 2
     assert run.history["log_loss"][-1] == run.log_loss
+
+
+@pytest.mark.parametrize("targets", [np.linspace(0, 1, 40), np.arange(40)])
+@pytest.mark.parametrize("call", [ib.train, ib.flow, ib.compare])
+def test_real_targets_are_pointed_to_their_loss(targets, call):
+    examples, net = np.eye(40), ib.FullyConnected(1)
+    with pytest.raises(ValueError, match='loss="squared"'):
+        call(net, examples, targets)
+    assert "margin" not in repr(call(net, examples, targets, loss="squared"))
+
+
+def test_one_example_needs_an_axis():
+    examples, labels = ib.datasets.demo()
+    run = ib.train(ib.Diagonal(2), examples, labels, steps=1)
+    with pytest.raises(ValueError, match=r"add an axis, as in X\[None\]"):
+        run.predict(examples[0])
+    assert run.predict(examples[0][None]).shape == (1,)

@@ -1,5 +1,7 @@
 """Trains, solves, and reports how close the two came."""
 
+from __future__ import annotations
+
 import dataclasses
 from typing import Any
 

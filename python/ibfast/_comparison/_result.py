@@ -1,5 +1,7 @@
 """A comparison, and its verdict in words."""
 
+from __future__ import annotations
+
 import dataclasses
 import math
 from typing import Any

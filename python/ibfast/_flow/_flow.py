@@ -1,5 +1,7 @@
 """Gradient flow: to a time, to a loss, or to the limit."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable
 
 import numpy as np

@@ -1,5 +1,7 @@
 """What the rules that run natively share."""
 
+from __future__ import annotations
+
 import abc
 import dataclasses
 from collections.abc import Mapping
@@ -48,7 +50,7 @@ class BuiltIn(Optimizer):
         moved = rule.update(*flats, value_at("step_size", self.step_size, step))
         return layers.unpack(moved), [rule.memory]
 
-    def _begin(self, shapes: list[Shape], memory: Floats | None) -> "core.Optimizer":
+    def _begin(self, shapes: list[Shape], memory: Floats | None) -> core.Optimizer:
         name, settings, _ = self._native
         return core.Optimizer(name, settings, shapes, np.zeros(0) if memory is None else memory)
 

@@ -1,5 +1,7 @@
 """Gradient descent."""
 
+from __future__ import annotations
+
 import dataclasses
 
 from ibfast._optimizers._built_in import BuiltIn, Native

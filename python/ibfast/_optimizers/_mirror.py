@@ -1,5 +1,7 @@
 """Mirror descent."""
 
+from __future__ import annotations
+
 import dataclasses
 import math
 

@@ -1,5 +1,7 @@
 """What every optimiser can do."""
 
+from __future__ import annotations
+
 import abc
 from typing import Any
 

@@ -1,5 +1,7 @@
 """Sharpness-aware minimisation."""
 
+from __future__ import annotations
+
 import dataclasses
 
 from ibfast._optimizers._built_in import BuiltIn, Native

@@ -1,5 +1,7 @@
 """Steepest descent in a p-norm, of the weights or of their singular values."""
 
+from __future__ import annotations
+
 import dataclasses
 import math
 import numbers

@@ -1,5 +1,7 @@
 """Examples that each pick one entry of a matrix."""
 
+from __future__ import annotations
+
 import dataclasses
 from typing import Any, NoReturn
 
@@ -33,7 +35,7 @@ class Entries:
     def __len__(self) -> int:
         return len(self.rows)
 
-    def __getitem__(self, chosen: Any) -> "Entries":
+    def __getitem__(self, chosen: Any) -> Entries:
         if np.ndim(rows := self.rows[chosen]) != 1:
             raise TypeError(f"the index is {chosen!r:.40}; expected a slice, a mask or a list")
         return Entries(rows, self.columns[chosen], self.matrix)

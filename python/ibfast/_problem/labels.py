@@ -11,6 +11,8 @@ from ibfast._problem.groups import Indices
 from ibfast._util.arrays import dense
 from ibfast._util.checks import Floats, finite_array, real_array
 
+_MOST_CLASSES = 0.1  # for each example, of whole numbers that are likely to be classes
+
 
 def label_array(y: ArrayLike, count: int) -> NDArray[Any]:
     """Check that `y` holds `count` numbers, booleans or strings, and return them as a vector."""
@@ -28,7 +30,7 @@ def label_array(y: ArrayLike, count: int) -> NDArray[Any]:
         if all(texts) or all(isinstance(value, numbers.Real | np.bool_) for value in values):
             labels = np.array(values)
     if labels.dtype.kind in "SU":
-        return labels.astype(str)
+        return labels.astype(str, copy=False)
     labels = real_array("y", labels)
     if not np.isfinite(labels).all():
         row = int(np.argmin(np.isfinite(labels)))
@@ -44,12 +46,23 @@ def listing(classes: NDArray[Any]) -> str:
     return ", ".join(map(repr, classes[:12].tolist())) + (", ..." if len(classes) > 12 else "")
 
 
+def looks_measured(classes: NDArray[Any], count: int) -> bool:
+    """Whether `count` labels with these distinct values are more likely real targets."""
+    numeric = len(classes) > 2 and classes.dtype.kind in "iuf"
+    return numeric and bool((classes % 1).any() or len(classes) > max(10, _MOST_CLASSES * count))
+
+
 def two_classes(y: ArrayLike, count: int) -> tuple[Floats, NDArray[Any]]:
     """Return each label's sign, and the classes that stand for -1 and +1."""
     labels = label_array(y, count)
     classes = np.unique(labels)
     if len(classes) == 1 and labels.dtype.kind in "iuf" and abs(classes[0]) == 1:
         classes = np.array([-1, 1], np.promote_types(labels.dtype, np.int8))
+    if looks_measured(classes, count):
+        raise ValueError(
+            f"y has {len(classes)} different values ({listing(classes)}); expected two classes. To "
+            'fit real targets, train with loss="squared", or solve with ib.interpolate'
+        )
     if len(classes) != 2:
         found = "1 class" if len(classes) == 1 else f"{len(classes)} classes"
         raise ValueError(

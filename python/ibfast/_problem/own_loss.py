@@ -1,5 +1,7 @@
 """A user's own loss."""
 
+from __future__ import annotations
+
 import abc
 from typing import Any
 

@@ -4,6 +4,8 @@ Convolution by b is the matrix R with R[gh, h] = b[g]. Multiplication from the o
 with every such R. So each eigenspace of a random symmetric matrix of that kind is one block of R.
 """
 
+from __future__ import annotations
+
 import functools
 from typing import Any
 

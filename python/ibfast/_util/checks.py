@@ -131,6 +131,8 @@ def examples(X: ArrayLike, *, shape: Shape | None = None, flatten: bool = False)
         raise ValueError(
             f"X has shape {array.shape}; expected (N, D) signals or (N, H, W) images, not empty"
         )
+    if array.shape == shape:
+        raise ValueError(f"X has shape {shape}, that of one example; add an axis, as in X[None]")
     if shape is not None and array.shape[1:] != shape:
         raise ValueError(f"X has shape {array.shape}; expected examples of shape {shape}")
     if shape is None:

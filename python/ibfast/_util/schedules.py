@@ -1,5 +1,7 @@
 """Settings that may be a number, or a function of the step number."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Callable, Iterator
 

@@ -1,5 +1,7 @@
 """The scikit-learn estimator."""
 
+from __future__ import annotations
+
 import contextlib
 import copy
 import dataclasses

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ibfast._problem.entries import Entries
-from ibfast._problem.labels import listing
+from ibfast._problem.labels import listing, looks_measured
 from ibfast._util.checks import Shape, integer
 from ibfast.datasets import (
     Arrays,
@@ -107,6 +107,7 @@ def select(data: Data, options: argparse.Namespace) -> Data:
 
 def require_two_classes(data: Data) -> None:
     if len(classes := np.unique(data.y)) > 2:
-        raise ValueError(
-            f"the data has {len(classes)} classes ({listing(classes)}); pick two with --classes A B"
-        )
+        advice = "pick two with --classes A B"
+        if looks_measured(classes, len(data.y)):
+            advice = f"if they are real targets, give --loss squared. Or else {advice}"
+        raise ValueError(f"the data has {len(classes)} classes ({listing(classes)}); {advice}")

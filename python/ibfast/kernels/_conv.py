@@ -1,5 +1,7 @@
 """Circular convolution and its gradients."""
 
+from __future__ import annotations
+
 import itertools
 import math
 from typing import Any, Literal

@@ -1,5 +1,7 @@
 """One Langevin step on an array."""
 
+from __future__ import annotations
+
 import math
 from typing import Any
 

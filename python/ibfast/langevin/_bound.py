@@ -1,5 +1,7 @@
 """A sampled lower bound on the restricted Cheeger constant, in any dimension."""
 
+from __future__ import annotations
+
 import dataclasses
 from collections.abc import Callable
 

@@ -1,5 +1,7 @@
 """The restricted Cheeger constant, and how it is found on a line."""
 
+from __future__ import annotations
+
 import dataclasses
 import math
 

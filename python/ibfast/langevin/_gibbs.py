@@ -1,5 +1,7 @@
 """The Gibbs distribution on a grid."""
 
+from __future__ import annotations
+
 import dataclasses
 import itertools
 import math
@@ -29,7 +31,7 @@ class Gibbs:
 
     grid: Floats
     density: Floats
-    _cells: "_Cells"
+    _cells: _Cells
 
     def mass(self, A: Set) -> float:
         """Return the probability of the set `A`."""

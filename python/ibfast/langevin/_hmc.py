@@ -1,5 +1,7 @@
 """Hamiltonian Monte Carlo, and the settings that each of its chains keeps."""
 
+from __future__ import annotations
+
 import dataclasses
 import math
 from typing import Any

@@ -1,5 +1,7 @@
 """The Gaussian that matches a potential at a minimum."""
 
+from __future__ import annotations
+
 import dataclasses
 
 import numpy as np

@@ -1,5 +1,7 @@
 """The local learning coefficient of Lau, Furman, Wang, Murfet and Wei (2023)."""
 
+from __future__ import annotations
+
 import dataclasses
 import math
 

@@ -1,5 +1,7 @@
 """How long chains take to forget their start."""
 
+from __future__ import annotations
+
 import math
 
 from numpy.typing import ArrayLike

@@ -1,5 +1,7 @@
 """Potentials that sum a loss over examples."""
 
+from __future__ import annotations
+
 import abc
 import functools
 import math
@@ -46,7 +48,7 @@ class _OnData(Potential):
             self._prior = scales**-2
 
     @abc.abstractmethod
-    def _terms(self) -> "core.Terms": ...
+    def _terms(self) -> core.Terms: ...
 
     @property
     def _takes_minibatches(self) -> bool:
@@ -56,13 +58,13 @@ class _OnData(Potential):
         count = self._count
         return (count if self._mean else 1) / math.log(count) if count > 1 else None
 
-    def _native(self, dim: int) -> "core.Potential":
+    def _native(self, dim: int) -> core.Potential:
         return self._exact(self._terms())
 
-    def _exact(self, terms: "core.Terms") -> "core.Potential":
+    def _exact(self, terms: core.Terms) -> core.Potential:
         return core.data_potential(terms, self._weight, self._prior, 0, np.zeros(0))
 
-    def _estimated(self, dim: int, minibatch: Minibatch) -> "core.Potential":
+    def _estimated(self, dim: int, minibatch: Minibatch) -> core.Potential:
         if minibatch.size > self._count:
             raise ValueError(
                 f"batch_size is {minibatch.size}; expected at most the {self._count} examples"
@@ -83,7 +85,7 @@ class _Linear(_OnData):
     _rows: Floats
     _criterion: Criterion
 
-    def _terms(self) -> "core.Terms":
+    def _terms(self) -> core.Terms:
         model = core.linear_model(core.product_map(1, 0, self.dim), self._rows, 1)
         return core.model_terms(model, self._criterion.native())
 
@@ -214,7 +216,7 @@ class GaussianMixture(_OnData):
         self._scale = checks.positive("noise_scale", noise_scale)
         self._points = values.ravel() / self._scale
 
-    def _terms(self) -> "core.Terms":
+    def _terms(self) -> core.Terms:
         return core.mixture_terms(self._points, self.dim, self._scale)
 
 
@@ -240,7 +242,7 @@ class ICA(_OnData):
         super().__init__(len(examples), examples[0].size ** 2, prior_scale, reduction)
         self._rows = Basis(examples.shape[1:]).signed_rows(examples, np.ones(len(examples)))
 
-    def _terms(self) -> "core.Terms":
+    def _terms(self) -> core.Terms:
         return core.unmixing_terms(self._rows, math.isqrt(self.dim))
 
 
@@ -301,10 +303,10 @@ class NetworkLoss(_OnData):
     def _form(self) -> Form:
         return bind(self._net, self._sample, self._layers, plainly=True, checked=False)
 
-    def _terms(self) -> "core.Terms":
+    def _terms(self) -> core.Terms:
         return core.model_terms(self._form().native(self._inputs), self._criterion.native())
 
-    def _native(self, dim: int) -> "core.Potential":
+    def _native(self, dim: int) -> core.Potential:
         if self._compressed is None:
             return super()._native(dim)
         rows, criterion, rest = self._compressed

@@ -1,5 +1,7 @@
 """What every potential can do, and those that need no data."""
 
+from __future__ import annotations
+
 import abc
 import dataclasses
 import numbers
@@ -39,10 +41,10 @@ class Potential(abc.ABC):
     __array_ufunc__ = None  # so that a NumPy number on the left defers to the methods below
 
     @abc.abstractmethod
-    def _native(self, dim: int) -> "core.Potential":
+    def _native(self, dim: int) -> core.Potential:
         """A new native form, which serves one thread."""
 
-    def _estimated(self, dim: int, minibatch: Minibatch) -> "core.Potential":
+    def _estimated(self, dim: int, minibatch: Minibatch) -> core.Potential:
         raise ValueError(
             f"batch_size is {minibatch.size}; expected None, since {self!r} has no examples"
         )
@@ -55,30 +57,30 @@ class Potential(abc.ABC):
         """What turns f into a sum over its N examples, divided by log N."""
         return None
 
-    def __add__(self, other: "Potential | float") -> "Potential":
+    def __add__(self, other: Potential | float) -> Potential:
         if isinstance(other, Potential):
             return Sum([(1.0, self), (1.0, other)])
         if isinstance(other, numbers.Real):
             return Sum([(1.0, self)], float(checks.finite_array("the constant", other)))
         return NotImplemented
 
-    def __mul__(self, factor: float) -> "Potential":
+    def __mul__(self, factor: float) -> Potential:
         if isinstance(factor, numbers.Real):
             return Sum([(float(checks.finite_array("the factor", factor)), self)])
         return NotImplemented
 
     __radd__, __rmul__ = __add__, __mul__
 
-    def __neg__(self) -> "Potential":
+    def __neg__(self) -> Potential:
         return self * -1
 
-    def __sub__(self, other: "Potential | float") -> "Potential":
+    def __sub__(self, other: Potential | float) -> Potential:
         return self + -other
 
-    def __rsub__(self, other: float) -> "Potential":
+    def __rsub__(self, other: float) -> Potential:
         return -self + other
 
-    def __truediv__(self, divisor: float) -> "Potential":
+    def __truediv__(self, divisor: float) -> Potential:
         return self * (1 / divisor)
 
     def value(self, x: ArrayLike) -> Any:
@@ -129,10 +131,10 @@ class Sum(Potential):
         ]
         return betas[0] if len(betas) == 1 else None
 
-    def _native(self, dim: int) -> "core.Potential":
+    def _native(self, dim: int) -> core.Potential:
         return self._summed([part._native(dim) for _, part in self._terms])
 
-    def _estimated(self, dim: int, minibatch: Minibatch) -> "core.Potential":
+    def _estimated(self, dim: int, minibatch: Minibatch) -> core.Potential:
         if not self._takes_minibatches:
             return super()._estimated(dim, minibatch)
         return self._summed(
@@ -142,7 +144,7 @@ class Sum(Potential):
             ]
         )
 
-    def _summed(self, parts: list["core.Potential"]) -> "core.Potential":
+    def _summed(self, parts: list[core.Potential]) -> core.Potential:
         return core.weighted_sum(parts, [factor for factor, _ in self._terms], self._constant)
 
     def __repr__(self) -> str:
@@ -178,7 +180,7 @@ class Quadratic(Potential):
         self._precision, self._mean = symmetric("precision", precision), vector("mean", mean)
         self.dim = dimension(precision=self._precision, mean=self._mean)
 
-    def _native(self, dim: int) -> "core.Potential":
+    def _native(self, dim: int) -> core.Potential:
         precision = fitted("precision", self._precision, dim)
         return core.quadratic(precision, fitted("mean", self._mean, dim))
 
@@ -200,7 +202,7 @@ class Polynomial(Potential):
     def __init__(self, coefficients: ArrayLike) -> None:
         self._coefficients, self.dim = np.atleast_1d(vector("coefficients", coefficients)), 1
 
-    def _native(self, dim: int) -> "core.Potential":
+    def _native(self, dim: int) -> core.Potential:
         return core.polynomial(self._coefficients)
 
 
@@ -253,5 +255,5 @@ class Custom(Potential):
                 result[:, i] = (above - below) / (2 * step)
         return result
 
-    def _native(self, dim: int) -> "core.Potential":
+    def _native(self, dim: int) -> core.Potential:
         return core.callback_potential(dim, self._values, self._gradients)

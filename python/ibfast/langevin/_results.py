@@ -1,5 +1,7 @@
 """What runs of chains return."""
 
+from __future__ import annotations
+
 import dataclasses
 import functools
 from collections.abc import Sequence

@@ -1,5 +1,7 @@
 """Three uses of chains: to sample, to minimise, and to time an escape."""
 
+from __future__ import annotations
+
 import numpy as np
 from numpy.typing import ArrayLike
 

@@ -1,5 +1,7 @@
 """Descriptions of the update rules."""
 
+from __future__ import annotations
+
 import dataclasses
 import math
 from typing import Any, ClassVar, Literal
@@ -84,12 +86,12 @@ class Sampler:
             pass
         raise ValueError("preconditioner is not positive definite; expected one like a covariance")
 
-    def _potential(self, potential: Potential, dim: int) -> "core.Potential":
+    def _potential(self, potential: Potential, dim: int) -> core.Potential:
         return potential._native(dim)
 
     def _walker(
         self, potential: Potential, dim: int, domain: Set | None, target: Set | None
-    ) -> "core.Walker":
+    ) -> core.Walker:
         root, (name, adaptive) = self._root(), self._rule
         return core.Walker(
             name,
@@ -122,7 +124,7 @@ class _Stochastic(Sampler):
             raise ValueError("control_variate is for minibatches; give batch_size too")
         return None
 
-    def _potential(self, potential: Potential, dim: int) -> "core.Potential":
+    def _potential(self, potential: Potential, dim: int) -> core.Potential:
         minibatch = self._minibatch()
         return potential._estimated(dim, minibatch) if minibatch else potential._native(dim)
 

@@ -1,5 +1,7 @@
 """Sets of points: domains, targets and regions."""
 
+from __future__ import annotations
+
 import abc
 import math
 from collections.abc import Callable
@@ -24,7 +26,7 @@ class Set(abc.ABC):
     _dim: int | None = None
 
     @abc.abstractmethod
-    def _native(self, dim: int, potential: Potential | None) -> "core.Set":
+    def _native(self, dim: int, potential: Potential | None) -> core.Set:
         """A new native form, which serves one thread. `potential` is the one being studied."""
 
     def _bounds(self, dim: int) -> tuple[Floats, Floats]:
@@ -45,13 +47,13 @@ class Set(abc.ABC):
             return np.zeros(0, bool)
         return self._native(rows.shape[1], potential).contains(rows).astype(bool)
 
-    def __invert__(self) -> "Set":
+    def __invert__(self) -> Set:
         return _Complement(self)
 
-    def __and__(self, other: "Set") -> "Set":
+    def __and__(self, other: Set) -> Set:
         return _Intersection(self, other) if isinstance(other, Set) else NotImplemented
 
-    def __or__(self, other: "Set") -> "Set":
+    def __or__(self, other: Set) -> Set:
         return _Union(self, other) if isinstance(other, Set) else NotImplemented
 
 
@@ -86,7 +88,7 @@ class Box(Set):
     def _bounds(self, dim: int) -> tuple[Floats, Floats]:
         return fitted("low", self.low, dim), fitted("high", self.high, dim)
 
-    def _native(self, dim: int, potential: Potential | None) -> "core.Set":
+    def _native(self, dim: int, potential: Potential | None) -> core.Set:
         return core.box(*self._bounds(dim))
 
     def __repr__(self) -> str:
@@ -112,7 +114,7 @@ class Shell(Set):
         radii = random.uniform(self.inner, self.outer, (count, 1))
         return fitted("center", self.center, dim) + radii * unit(random.normal(size=(count, dim)))
 
-    def _native(self, dim: int, potential: Potential | None) -> "core.Set":
+    def _native(self, dim: int, potential: Potential | None) -> core.Set:
         return core.shell(fitted("center", self.center, dim), self.inner, self.outer)
 
     def __repr__(self) -> str:
@@ -138,7 +140,7 @@ class Sublevel(Set):
         self.potential = None if potential is None else checked_potential(potential)
         self._dim = None if potential is None else potential.dim
 
-    def _native(self, dim: int, potential: Potential | None) -> "core.Set":
+    def _native(self, dim: int, potential: Potential | None) -> core.Set:
         chosen = self.potential or potential
         if chosen is None:
             raise ValueError(f"{self!r} has no potential; expected Sublevel(level, potential)")
@@ -158,7 +160,7 @@ class Where(Set):
             raise TypeError(f"predicate is {predicate!r:.40}; expected a function of x (n, dim)")
         self.predicate = predicate
 
-    def _native(self, dim: int, potential: Potential | None) -> "core.Set":
+    def _native(self, dim: int, potential: Potential | None) -> core.Set:
         checked = callback("predicate", self.predicate, per_point=True)
         return core.callback_set(dim, lambda x: checked(x).astype(bool).astype(np.int64))
 
@@ -170,7 +172,7 @@ class _Complement(Set):
     def __init__(self, other: Set) -> None:
         self._other, self._dim = other, other._dim
 
-    def _native(self, dim: int, potential: Potential | None) -> "core.Set":
+    def _native(self, dim: int, potential: Potential | None) -> core.Set:
         return core.complement(self._other._native(dim, potential))
 
     def __repr__(self) -> str:
@@ -194,7 +196,7 @@ class _Intersection(_Pair):
         lows, highs = zip(*(part._bounds(dim) for part in self._parts), strict=True)
         return np.max(lows, axis=0), np.maximum(np.min(highs, axis=0), np.max(lows, axis=0))
 
-    def _native(self, dim: int, potential: Potential | None) -> "core.Set":
+    def _native(self, dim: int, potential: Potential | None) -> core.Set:
         return core.intersection(*(part._native(dim, potential) for part in self._parts))
 
     def __repr__(self) -> str:
@@ -206,7 +208,7 @@ class _Union(_Pair):
         lows, highs = zip(*(part._bounds(dim) for part in self._parts), strict=True)
         return np.min(lows, axis=0), np.max(highs, axis=0)
 
-    def _native(self, dim: int, potential: Potential | None) -> "core.Set":
+    def _native(self, dim: int, potential: Potential | None) -> core.Set:
         first, second = self._parts
         return (~(~first & ~second))._native(dim, potential)
 

@@ -1,5 +1,7 @@
 """A convolution, an activation and pooling, and then a last layer."""
 
+from __future__ import annotations
+
 import dataclasses
 import math
 from typing import Any
@@ -105,7 +107,7 @@ class _Form(NonLinearForm):
         planes = self._planes(examples)
         return Basis(planes.shape[1:]).signed_rows(planes, np.ones(len(planes)))
 
-    def native(self, inputs: Floats) -> "core.Model":
+    def native(self, inputs: Floats) -> core.Model:
         extents = self._grid, self._signal, self._taps, self._window
         counts = *self._layout.channels, self.outputs
         return core.convnet_model(inputs, extents, counts, self._maximum, *self._activation.native)

@@ -1,5 +1,7 @@
 """Linear convolutional networks."""
 
+from __future__ import annotations
+
 import dataclasses
 import itertools
 import math

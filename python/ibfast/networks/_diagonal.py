@@ -1,5 +1,7 @@
 """Diagonal linear networks."""
 
+from __future__ import annotations
+
 import dataclasses
 
 import numpy as np

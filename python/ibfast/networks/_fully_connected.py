@@ -1,5 +1,7 @@
 """Fully connected linear networks."""
 
+from __future__ import annotations
+
 import dataclasses
 import itertools
 import math

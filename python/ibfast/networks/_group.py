@@ -1,5 +1,7 @@
 """Linear networks that convolve over a finite group."""
 
+from __future__ import annotations
+
 import dataclasses
 import itertools
 
@@ -82,14 +84,14 @@ class GroupConvolutional(OfGroup, Layered):
         native = core.transformed_map(self._product(shape), self._blocks(shape).matrix)
         return LinearForm(native, Basis(shape), [shape] * self.depth, self.depth)
 
-    def _product(self, shape: Shape) -> "core.Map":
+    def _product(self, shape: Shape) -> core.Map:
         blocks = self._blocks(shape)
         gains: Floats = blocks.copies ** ((1 - self.depth) / 2)
         return core.block_product_map(self.depth, blocks.sizes, gains.tolist())
 
 
 class _InBlocks(TransformedLayers):
-    def __init__(self, map: "core.Map", blocks: Blocks, depth: int) -> None:
+    def __init__(self, map: core.Map, blocks: Blocks, depth: int) -> None:
         super().__init__(map, blocks, depth)
         places, ends = (
             np.arange(self.size).reshape(depth, -1),

@@ -1,5 +1,7 @@
 """What every model can do."""
 
+from __future__ import annotations
+
 import abc
 from typing import Any
 

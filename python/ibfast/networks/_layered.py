@@ -1,5 +1,7 @@
 """What the built-in networks share: layers of known shapes, on a native map."""
 
+from __future__ import annotations
+
 import abc
 import dataclasses
 import math

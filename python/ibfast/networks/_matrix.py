@@ -1,5 +1,7 @@
 """Matrix factorisation, for sensing and completion."""
 
+from __future__ import annotations
+
 import dataclasses
 import itertools
 from collections.abc import Sequence
@@ -141,7 +143,7 @@ class _Factors(LinearForm):
             else super().inputs(examples, signs)
         )
 
-    def native(self, inputs: Any) -> "core.Model":
+    def native(self, inputs: Any) -> core.Model:
         return (
             core.entry_model(self.map, inputs, self._chain)
             if inputs.ndim == 1

@@ -1,5 +1,7 @@
 """Fully connected networks with an activation."""
 
+from __future__ import annotations
+
 import dataclasses
 import itertools
 import math
@@ -109,7 +111,7 @@ class _Plain(NonLinearForm):
     def inputs(self, examples: NDArray[Any], signs: Floats | None = None) -> Floats:
         return self._basis.signed_rows(examples, np.ones(len(examples)))
 
-    def native(self, inputs: Floats) -> "core.Model":
+    def native(self, inputs: Floats) -> core.Model:
         widths = [*(shape[0] for shape in self.shapes), self.outputs]
         return core.mlp_model(inputs, widths, *self._activation.native)
 

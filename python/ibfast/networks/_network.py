@@ -1,5 +1,7 @@
 """What every linear network can do."""
 
+from __future__ import annotations
+
 import abc
 from collections.abc import Sequence
 

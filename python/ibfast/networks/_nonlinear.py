@@ -1,5 +1,7 @@
 """What the built-in networks with an activation share."""
 
+from __future__ import annotations
+
 import abc
 import dataclasses
 from collections.abc import Sequence

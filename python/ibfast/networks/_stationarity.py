@@ -1,5 +1,7 @@
 """Whether weights are a stationary point of the least squared norm with margins of 1."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Sequence
 

@@ -1,5 +1,7 @@
 """What a model does on one or two features."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Callable
 from typing import Any

@@ -1,6 +1,8 @@
 """How training approaches its limit."""
 
-from collections.abc import Iterable
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from matplotlib.axes import Axes
@@ -22,7 +24,8 @@ def convergence(result: Comparison, *, runs: Iterable[Run] = (), ax: Axes | None
     result : Comparison
         Where it has no solution, the distance is to the end of its own run.
     runs : iterable of Run
-        More runs on the same data, such as plain and normalised descent. A dot marks each end.
+        More runs on the same data, such as plain and normalised descent. A dot marks each end,
+        and the legend gives the settings in which runs of one optimiser differ.
     ax : matplotlib axes, optional
 
     Examples
@@ -38,21 +41,21 @@ def convergence(result: Comparison, *, runs: Iterable[Run] = (), ax: Axes | None
     if result.run.predictor is None:
         return _margins(result, others, axes(ax))
     goal, ax = (result.solution or result.run).predictor, axes(ax)
-    for run in (result.run, *others):
+    for run, name in _named([result.run, *others]):
         if run.predictor is None:
             raise ValueError(f"a run is of {run.net!r}, which has no linear predictor")
         if run.predictor.shape != goal.shape:
             raise ValueError(f"a run has shape {run.predictor.shape}; expected {goal.shape}")
-        _draw(ax, run, distances(run.history["direction"], goal))
+        _draw(ax, run, name, distances(run.history["direction"], goal))
     ax.set(ylabel="distance to the limit", yscale="log")
     return _finished(ax, "lower left")
 
 
 def _margins(result: Comparison, others: list[Run], ax: Axes) -> Axes:
-    for run in (result.run, *others):
+    for run, name in _named([result.run, *others]):
         if "normalized_margin" not in run.history:
             raise ValueError(f"a run is of {run.net!r}, which has no degree")
-        _draw(ax, run, run.history["normalized_margin"])
+        _draw(ax, run, name, run.history["normalized_margin"])
     if solution := result.solution:
         ax.axhline(0.5 / solution.value, color="k", linestyle="--", linewidth=1, label="settled")
         if solution.lower_bound:
@@ -61,8 +64,20 @@ def _margins(result: Comparison, others: list[Run], ax: Axes) -> Axes:
     return _finished(ax, "lower right")
 
 
-def _draw(ax: Axes, run: Run, values: Floats) -> None:
-    label = "flow" if run._resume is None else run._resume["rule"]
+def _named(runs: list[Run]) -> Iterator[tuple[Run, str]]:
+    """Each run's optimiser, with the settings that tell it from others of that name."""
+    kinds = ["flow" if run._resume is None else run._resume["rule"] for run in runs]
+    settings = [run._optimizer.settings if run._optimizer else {} for run in runs]
+    names = []
+    for kind, own in zip(kinds, settings, strict=True):
+        alike = [other for name, other in zip(kinds, settings, strict=True) if name == kind]
+        keys = [key for key in own if any(other.get(key) != own[key] for other in alike)]
+        names.append(", ".join([kind, *(f"{key}={own[key]}" for key in keys)]))
+    for i, (run, name) in enumerate(zip(runs, names, strict=True)):
+        yield run, f"{name} ({names[: i + 1].count(name)})" if names.count(name) > 1 else name
+
+
+def _draw(ax: Axes, run: Run, label: str, values: Floats) -> None:
     growth = run.history["log_norm"] - run.history["log_norm"][0]
     ax.plot(growth, values, "o-", markevery=[-1], label=label)
 

@@ -57,7 +57,9 @@ def write_predictors(
 
 def write_filters(path: PathLike, model: Any) -> None:
     figure = Figure(figsize=(4.5, 4.8), layout="constrained")
-    filters(model, ax=figure.subplots()).set_title("Filters of the first layer", fontsize=10)
+    filters(model, ax=figure.subplots()).set_title(
+        "First filters, and their singular values", fontsize=10
+    )
     _write(path, figure)
 
 

@@ -1,5 +1,7 @@
 """A predictor and its spectrum."""
 
+from __future__ import annotations
+
 import math
 from typing import Any
 
@@ -13,6 +15,9 @@ from ibfast._util.checks import Floats, finite_array, one_example
 from ibfast.networks import NonLinear, Weights, checked_network, planes_of
 from ibfast.plot._axes import axes
 from ibfast.training import Run
+
+_SPECTRUM = "spectrum"  # marks what is drawn, so that a later call can count it
+_NUDGE = 0.15  # of a frequency, between the stems of successive spectra
 
 
 def predictor(result: Any, *, ax: Axes | None = None) -> Axes:
@@ -37,7 +42,7 @@ def predictor(result: Any, *, ax: Axes | None = None) -> Axes:
     return ax
 
 
-def spectrum(result: Any, *, ax: Axes | None = None) -> Axes:
+def spectrum(result: Any, *, label: str | None = None, ax: Axes | None = None) -> Axes:
     """Draw the moduli of a predictor's DFT: as stems, or as an image with zero in the middle.
 
     A comparison's run is laid over its solution, which shows as rings. Outputs and channels add
@@ -46,20 +51,37 @@ def spectrum(result: Any, *, ax: Axes | None = None) -> Axes:
     Parameters
     ----------
     result : Run, Solution, Comparison or array_like
+    label : str, optional
+        For the legend.
     ax : matplotlib axes, optional
+        Further spectra on the same axes get colours of their own: as stems beside the first, or
+        as crosses on the image's peaks.
     """
     moduli, ax = _moduli(result), axes(ax)
+    earlier = sum(artist.get_gid() == _SPECTRUM for artist in ax.collections)
+    style: dict[str, Any] = {"gid": _SPECTRUM, "color": f"C{earlier}"}
+    style["label"] = label or (f"trained, {earlier + 1}" if earlier else "trained")
     if moduli.ndim == 1:
-        ax.vlines(np.arange(len(moduli)), 0, moduli, label="trained")
-        ax.set(xlabel="frequency", ylabel="modulus", ylim=(0, None))
+        ax.vlines(np.arange(len(moduli)) + _NUDGE * earlier % 1, 0, moduli, **style)
+        ax.set(xlabel="frequency", ylabel="modulus")
+    elif earlier:
+        ax.scatter(*_peaks(moduli), marker="x+12"[(earlier - 1) % 4], linewidths=0.9, **style)
     else:
         rows, columns = (np.arange(size) - size // 2 for size in moduli.shape)
-        ax.pcolormesh(columns, rows, moduli, cmap="Blues", norm=PowerNorm(0.5, vmin=0))
-        ax.set(xlabel="frequency", ylabel="frequency", aspect="equal")
+        ax.pcolormesh(columns, rows, moduli, cmap="Blues", norm=PowerNorm(0.5, 0), gid=_SPECTRUM)
+        ax.set(
+            xlabel="frequency", ylabel="frequency", aspect="equal", title=label or ax.get_title()
+        )
         ax.yaxis.set_inverted(True)
-    if isinstance(result, Comparison) and getattr(result.solution, "predictor", None) is not None:
-        assert result.solution is not None
-        _ring(ax, _moduli(result, result.solution.predictor))
+    solved = (
+        result.solution.predictor if isinstance(result, Comparison) and result.solution else None
+    )
+    if solved is not None:
+        _ring(ax, _moduli(result, solved), style["color"] if earlier else "tab:red")
+    if moduli.ndim == 1:
+        ax.set_ylim(0, 1.1 * ax.dataLim.ymax or 1)
+    if (earlier or label or solved is not None) and ax.get_legend_handles_labels()[0]:
+        ax.legend(fontsize="x-small", loc="upper right")
     return ax
 
 
@@ -71,18 +93,17 @@ def _sheet(planes: Floats) -> Floats:
     return rows.reshape(-1, across * padded.shape[2])[:-1, :-1]
 
 
-def _ring(ax: Axes, moduli: Floats) -> None:
-    style: dict[str, Any] = {"facecolors": "none", "edgecolors": "tab:red", "label": "predicted"}
-    if moduli.ndim == 1:
-        ax.scatter(np.arange(len(moduli)), moduli, s=30, **style)
-        ax.set_ylim(0, 1.1 * max(moduli.max(), ax.dataLim.ymax))
-    else:
-        # Of a dense spectrum only the peaks, or the rings would hide the run.
-        least = max(0.01 * moduli.max(), np.sort(moduli, axis=None)[-60:][0])
-        rows, columns = np.nonzero(moduli >= least)
-        centre, sizes = np.array(moduli.shape) // 2, 25 + 90 * moduli[rows, columns] / moduli.max()
-        ax.scatter(columns - centre[1], rows - centre[0], s=sizes, linewidths=0.7, **style)
-    ax.legend(fontsize="x-small", loc="upper right")
+def _ring(ax: Axes, moduli: Floats, colour: str) -> None:
+    places = (np.arange(len(moduli)), moduli, 30) if moduli.ndim == 1 else _peaks(moduli)
+    ax.scatter(*places, facecolors="none", edgecolors=colour, linewidths=0.8, label="predicted")
+
+
+def _peaks(moduli: Floats) -> tuple[Any, Any, Any]:
+    """Places and sizes of markers. Of a dense spectrum only the peaks, or they would hide it."""
+    least = max(0.01 * moduli.max(), np.sort(moduli, axis=None)[-60:][0])
+    rows, columns = np.nonzero((moduli >= least) & (moduli > 0))
+    centre, sizes = np.array(moduli.shape) // 2, 25 + 90 * moduli[rows, columns] / moduli.max()
+    return columns - centre[1], rows - centre[0], sizes
 
 
 def _planes(result: Any, beta: Floats | None = None) -> Floats:

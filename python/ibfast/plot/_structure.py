@@ -1,5 +1,7 @@
 """Where a predictor's mass lies: in which singular values, or in which blocks of a group."""
 
+from __future__ import annotations
+
 from typing import Any
 
 import numpy as np

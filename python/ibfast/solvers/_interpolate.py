@@ -1,5 +1,7 @@
 """The least penalty among predictors that fit real targets exactly."""
 
+from __future__ import annotations
+
 import math
 from typing import Any
 

@@ -1,5 +1,7 @@
 """The least penalty with all margins at least 1."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Iterator
 

@@ -1,5 +1,7 @@
 """The least loss within a given penalty."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Iterator
 

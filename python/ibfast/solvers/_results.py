@@ -1,5 +1,7 @@
 """What solvers and checks return."""
 
+from __future__ import annotations
+
 import dataclasses
 from typing import Any
 

@@ -1,5 +1,7 @@
 """Whether a predictor is a stationary point of the max-margin problem."""
 
+from __future__ import annotations
+
 import math
 
 import numpy as np

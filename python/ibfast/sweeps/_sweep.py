@@ -1,5 +1,7 @@
 """The sweep itself."""
 
+from __future__ import annotations
+
 import contextlib
 import pickle
 from collections.abc import Callable, Mapping, Sequence
@@ -36,7 +38,7 @@ def sweep(
     shard: tuple[int, int] | None = None,
     batch: int | None = None,
     progress: bool | None = None,
-) -> "DataFrame":
+) -> DataFrame:
     """Call ``function(**point, **fixed)`` at each point of a grid, in parallel.
 
     Parameters
@@ -153,7 +155,7 @@ def _check_travels(job: Job) -> None:
 
 def _tabulate(
     points: list[Point], keys: list[str], outcomes: dict[str, Outcome], folder: Folder | None
-) -> "DataFrame":
+) -> DataFrame:
     from ibfast.sweeps._table import Table  # workers import this package, and need no pandas
 
     def table_of(known: dict[str, Outcome]) -> Table:

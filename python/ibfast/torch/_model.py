@@ -1,5 +1,7 @@
 """A PyTorch module as a model that ibfast trains."""
 
+from __future__ import annotations
+
 import copy
 import threading
 from collections.abc import Sequence

@@ -1,5 +1,7 @@
 """Many runs of one model on the same data."""
 
+from __future__ import annotations
+
 from typing import Any
 
 from numpy.typing import ArrayLike

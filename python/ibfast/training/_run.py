@@ -1,5 +1,7 @@
 """The result of training."""
 
+from __future__ import annotations
+
 import dataclasses
 from typing import Any
 
@@ -31,7 +33,7 @@ class Run:
         One for each output, or 0 if the network has none.
     margin : float
         The smallest of ``y * decision_function(X)``, with labels as signs. With several classes,
-        the smallest lead of an example's class over another.
+        the smallest lead of an example's class over another. Real targets have none to speak of.
     log_loss : float
         The logarithm of the loss summed over examples, at `weights`.
     steps : int
@@ -118,9 +120,10 @@ class Run:
         storage.save(path, "Run", stored_run(self))
 
     def __repr__(self) -> str:
+        margin = "" if self.classes is None else f"margin={self.margin:.6g}, "
         return (
             f"Run({self.net!r}, steps={self.steps}, log_loss={self.log_loss:.6g}, "
-            f"margin={self.margin:.6g}, stop_reason={self.stop_reason!r})"
+            f"{margin}stop_reason={self.stop_reason!r})"
         )
 
 

@@ -1,5 +1,7 @@
 """The largest eigenvalue of the loss's Hessian, by Lanczos's method on differences of gradients."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Sequence
 
@@ -56,7 +58,7 @@ def sharpness(
     return sharpness_at(problem.objective(resolve_threads(threads)), problem.start)
 
 
-def sharpness_at(objective: "core.Objective", weights: Floats) -> float:
+def sharpness_at(objective: core.Objective, weights: Floats) -> float:
     from scipy.sparse import linalg
 
     level = objective.measure(weights, with_gradient=False)[0]
@@ -97,7 +99,7 @@ class _RoughError(Exception):
 class _Hessian:
     """In units of exp(level)."""
 
-    def __init__(self, objective: "core.Objective", weights: Floats, level: float) -> None:
+    def __init__(self, objective: core.Objective, weights: Floats, level: float) -> None:
         self._objective, self._weights, self.level = objective, weights, level
         self._reach = length(weights) or 1.0
         self._step = _LONGEST_STEP  # the last that served

@@ -1,5 +1,7 @@
 """Training by steps. The loop itself is native."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterable, Sequence
 
 from numpy.typing import ArrayLike

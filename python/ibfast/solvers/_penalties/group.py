@@ -1,5 +1,7 @@
 """The penalty of convolutions over a finite group."""
 
+from __future__ import annotations
+
 import dataclasses
 from typing import Self
 

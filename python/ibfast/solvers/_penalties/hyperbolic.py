@@ -1,5 +1,7 @@
 """The penalty of a tied diagonal network under the squared loss."""
 
+from __future__ import annotations
+
 import dataclasses
 import math
 from collections.abc import Iterator

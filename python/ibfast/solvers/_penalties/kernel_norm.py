@@ -1,5 +1,7 @@
 """The penalty of a two-layer convolutional network with bounded kernels."""
 
+from __future__ import annotations
+
 import dataclasses
 import math
 from collections.abc import Sequence

@@ -1,5 +1,7 @@
 """What every penalty can do."""
 
+from __future__ import annotations
+
 import abc
 import dataclasses
 import math

@@ -1,5 +1,7 @@
 """The p-norms of a predictor and of its spectrum."""
 
+from __future__ import annotations
+
 import dataclasses
 from collections.abc import Iterator
 
@@ -49,10 +51,10 @@ class Lp(_Entrywise):
     (7.0, 5.0, 4.0)
     """
 
-    def _geometry(self, shape: Shape) -> "PowerGeometry":
+    def _geometry(self, shape: Shape) -> PowerGeometry:
         return PowerGeometry(Basis(shape), self.p)
 
-    def _geometry_on(self, basis: Basis) -> "PowerGeometry":
+    def _geometry_on(self, basis: Basis) -> PowerGeometry:
         return PowerGeometry(plain_basis(basis.example, basis.outputs, basis.has_intercept), self.p)
 
 
@@ -81,7 +83,7 @@ class FourierLp(_Entrywise):
         super().__post_init__()
         object.__setattr__(self, "channel_axis", checked_channel_axis(self.channel_axis))
 
-    def _geometry(self, shape: Shape) -> "PowerGeometry":
+    def _geometry(self, shape: Shape) -> PowerGeometry:
         return PowerGeometry(spectral_basis(shape, self.channel_axis), self.p)
 
 

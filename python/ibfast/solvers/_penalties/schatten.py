@@ -1,5 +1,7 @@
 """The p-norms of the singular values of a predictor."""
 
+from __future__ import annotations
+
 import dataclasses
 from collections.abc import Iterator
 from typing import Self
@@ -55,7 +57,7 @@ class Schatten(Power):
     def _stacked(self) -> bool:  # type: ignore[override]
         return self.of == "outputs"
 
-    def _geometry(self, shape: Shape) -> "SchattenGeometry":
+    def _geometry(self, shape: Shape) -> SchattenGeometry:
         if self._stacked:
             return SchattenGeometry(StackedBasis(shape[0], shape[1:]), self.p)
         if len(shape) != 2:

@@ -1,5 +1,7 @@
 """The penalty of two ReLU layers."""
 
+from __future__ import annotations
+
 import dataclasses
 from collections.abc import Sequence
 
