@@ -124,7 +124,7 @@ LIMITS = [
     ([8, 3, 6], 1, 1e4, 11.5),
     ([22, 22, 22], 10, 1e4, 224),
     ([6, 4, 5, 7], 2, 1e4, 14),
-    ([4, 4, 4, 4], 0, 1e5, 5.5),
+    ([4, 4, 4, 4], 0, 1e6, 5.5),  # at 1e5 the exact value is itself 5% short
     ([18, 18, 18, 18], 9, 1e4, 148.5),
     ([5, 5, 5, 5, 5], 3, 1e5, 12),
     ([7, 6, 5, 6, 7], 4, 1e4, 21),
@@ -142,4 +142,5 @@ def test_accuracy(report, widths, rank, beta, exact, allowed):
     found = lv.learning_coefficient(*linear(widths, rank)[:2], beta=beta)
     off = found.value / exact - 1
     report("Learning coefficients", f"{widths}, rank {rank}, beta {beta:g}", f"{off:+.1%} {found}")
+    assert found.converged
     assert abs(off) < allowed

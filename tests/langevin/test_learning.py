@@ -40,6 +40,22 @@ def test_exact_values_at_finite_beta(width, beta, exact):
     assert found.value == pytest.approx(exact, rel=0.02)
 
 
+@pytest.mark.slow
+def test_chains_reach_the_sharp_ends_of_a_narrow_cross():
+    found = lv.learning_coefficient(*linear([1, 1, 1], 0), beta=1e6, tolerance=0.01)
+    assert found.converged
+    assert abs(found.value - 0.4347165) < 3 * found.error
+
+
+def test_chains_that_agree_but_stick_are_not_trusted():
+    with pytest.warns(ib.ConvergenceWarning, match="stick where the loss is sharpest"):
+        found = lv.learning_coefficient(
+            *linear([1, 1, 1], 0), beta=1e4, sampler=lv.HMC(0.03), steps=60_000
+        )
+    assert found.r_hat < 1.05
+    assert not found.converged
+
+
 @pytest.mark.parametrize(
     ("widths", "rank", "exact"),
     [([5, 4, 5], 2, 10.5), ([10, 10, 10], 5, 47), ([6, 4, 5, 7], 2, 14)],

@@ -93,3 +93,9 @@ class HMC(Sampler):
                 "HMC() tunes itself during a burn-in; expected lv.sample(..., burn_in=500), an x0 "
                 "that such a call returned, or HMC(step_size)"
             )
+
+
+def refine(memory: Floats) -> None:
+    """Give tuned chains smaller steps and longer paths, for places that the burn-in never saw."""
+    memory[:, STEP_FACTOR, 0] /= 2
+    memory[:, DURATION, 0] *= 2

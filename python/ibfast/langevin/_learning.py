@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import math
+from collections.abc import Callable
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,7 +15,7 @@ from ibfast._util.errors import warn_unconverged
 from ibfast._util.progress import Progress
 from ibfast.langevin import _diagnostics
 from ibfast.langevin._ensemble import Ensemble
-from ibfast.langevin._hmc import HMC
+from ibfast.langevin._hmc import HMC, refine
 from ibfast.langevin._points import point
 from ibfast.langevin._potentials import Potential, Quadratic, checked_potential
 from ibfast.langevin._results import Saved
@@ -30,6 +31,11 @@ _FULL_PASSES = 100  # of each chain, where steps take minibatches
 _CHUNK = 2**20  # coordinates of draws that are held at once
 _LEAST_VALUE = 0.25  # to which the tolerance is relative; a flat loss has the value 0
 _CLEARLY_BELOW = 0.1  # in beta times the loss: a fifth of what one regular weight adds
+# Where the loss is too sharp for the step size, a chain rejects many paths in a row, as it would by
+# chance once in a million. Such places are as hard to enter as to leave, so chains that are seen to
+# stick have missed more of them, and agree on a wrong value.
+_STUCK_RUN, _MOST_STUCK = 8, 0.003  # equal draws in a row, and the share of draws that may be so
+_MOST_REFINEMENTS = 6
 _MOST_BIAS = 0.05  # relative, from the step size
 
 
@@ -185,17 +191,37 @@ class _Estimate:
         burn_in = _BURN_IN
         while True:
             burn(self._run, burn_in, bar, pooled=True)
-            self.trace = self._distances = self.trace[:, :0]
-            self._extend(burn_in // 2, 1, bar)
-            burn_in *= _RETUNING
-            final = burn_in > _LONGEST_BURN_IN
-            while self.fault(tolerance) and not self._hopeless():
-                count = self.trace.shape[1]
-                if count > burn_in and not final:
-                    break
-                self._extend(min(count // 2, _MOST_DRAWS - count), 1, bar)
-            else:
+            first, burn_in = burn_in // 2, burn_in * _RETUNING
+            if burn_in > _LONGEST_BURN_IN:
+                break
+            self._restart(first, bar)
+            if self._go_on(tolerance, bar, lambda most=burn_in: self.trace.shape[1] <= most):
                 return
+        for left in reversed(range(_MOST_REFINEMENTS + 1)):
+            self._restart(first, bar)
+            if self._go_on(tolerance, bar, lambda left=left: not (left and self._sticks())):
+                return
+            refine(self._run.memory)
+
+    def _restart(self, count: int, bar: Progress) -> None:
+        self.trace = self._distances = self.trace[:, :0]
+        self._extend(count, 1, bar)
+
+    def _go_on(self, tolerance: float, bar: Progress, promising: Callable[[], bool]) -> bool:
+        """Draw while these settings are `promising`. Return whether that has ended the matter."""
+        while self.fault(tolerance) and self.trace.min() >= -_CLEARLY_BELOW:
+            if not promising():
+                return False
+            count = self.trace.shape[1]
+            if count >= (_MOST_DRAWS if self.r_hat <= _diagnostics.MIXED else _PATIENCE):
+                break
+            self._extend(min(count // 2, _MOST_DRAWS - count), 1, bar)
+        return True
+
+    def _sticks(self) -> bool:
+        moves = np.flatnonzero(np.diff(self._distances.ravel(), prepend=-1, append=-1))
+        runs = np.diff(moves)
+        return bool(runs[runs >= _STUCK_RUN].sum() > _MOST_STUCK * self._distances.size)
 
     def fault(self, tolerance: float) -> str:
         """Why the estimate cannot be trusted, or nothing."""
@@ -211,13 +237,14 @@ class _Estimate:
                 f"the chains disagree or stand still (r_hat is {self.r_hat:.3g}); take more steps, "
                 "or raise localization"
             )
+        if self._sticks():
+            return (
+                "the chains stick where the loss is sharpest, and so see too little of those "
+                "places; lower beta or the sampler's step_size, or raise localization"
+            )
         if not self.error <= tolerance * max(abs(self.value), _LEAST_VALUE):
             return f"the error is still {self.error:.2g}; use more chains, or raise tolerance"
         return ""
-
-    def _hopeless(self) -> bool:
-        limit = _MOST_DRAWS if self.r_hat <= _diagnostics.MIXED else _PATIENCE
-        return self.trace.shape[1] >= limit or not self.trace.min() >= -_CLEARLY_BELOW
 
     def _extend(self, count: int, thin: int, bar: Progress) -> None:
         run, traces, distances = self._run, [self.trace], [self._distances]

@@ -251,7 +251,7 @@ class NetworkLoss(_OnData):
 
     Parameters
     ----------
-    net : Model
+    net : ibfast.Model
     X, y, loss
         As for `ibfast.train`.
     prior_scale, reduction
