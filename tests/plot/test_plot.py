@@ -97,3 +97,11 @@ def test_runs_of_one_optimiser_are_told_apart():
         "Adam, step_size=0.01 (2)",
         "plain descent",
     ]
+
+
+@pytest.mark.parametrize("padding", ["circular", "zeros"])
+def test_small_filters_fill_their_picture(padding):
+    X, y = ib.datasets.demo()
+    run = ib.train(ib.ConvNet(kernel_size=(3, 5), channels=1, padding=padding), X, y, steps=1)
+    drawn = ib.plot.predictor(run, ax=Figure().subplots()).images[0].get_array()
+    assert_allclose(drawn, run.weights[0] / np.linalg.norm(run.weights[0]))

@@ -24,9 +24,9 @@ from ibfast.solvers import KernelSize
 class ConvNet(NonLinear):
     """``Convolutional(2)``, with an activation and then pooling between its two layers.
 
-    Filters are (channels, input channels, *K), and the last layer is (channels, *S) for the pooled
-    shape S, with a last axis for several outputs. With one channel and no `channel_axis`, layers
-    have no axes of channels.
+    Filters are ``(channels, input channels, *K)``, and the last layer is ``(channels, *S)`` for
+    the pooled shape S, with a last axis for several outputs. With one channel and no
+    `channel_axis`, layers have no axes of channels.
 
     Parameters
     ----------

@@ -39,7 +39,7 @@ class Convolutional(Layered):
     more layers descent favours few frequencies. Examples are signals or images.
 
     With one channel and no `channel_axis`, layers have no axes of channels. Otherwise filters are
-    (Cout, Cin, *K), and the last layer is (C, *S).
+    ``(Cout, Cin, *K)``, and the last layer is ``(C, *S)``.
 
     Parameters
     ----------

@@ -31,7 +31,7 @@ class GroupConvolutional(OfGroup, Layered):
 
     Parameters
     ----------
-    group : array_like, shape (|G|, |G|)
+    group : array_like, shape (elements, elements)
         ``group[g, h]`` is the number of gh, as `ibfast.groups` gives it. The axioms are checked.
     depth : int
 

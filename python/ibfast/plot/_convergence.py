@@ -84,6 +84,7 @@ def _draw(ax: Axes, run: Run, label: str, values: Floats) -> None:
 
 def _finished(ax: Axes, corner: Any) -> Axes:
     ax.set_xscale("symlog", linthresh=1, linscale=0.5)
+    ax.set_xlim(ax.dataLim.xmin - 0.1, max(1.3 * ax.dataLim.xmax, 1))
     ax.set_xlabel("log of the weights' growth")
     ax.legend(fontsize="x-small", loc=corner)
     return ax

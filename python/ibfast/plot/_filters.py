@@ -31,6 +31,8 @@ def filters(result: Any, *, ax: Axes | None = None) -> Axes:
     patterns = layer._patterns[: len(values)]
     count, height, width, channels = patterns.shape
     patterns = patterns if channels == 3 and height > 1 else patterns.mean(axis=3, keepdims=True)
+    if height == 1 and layer._map.plan.kernel != "linear":  # a signal's level would hide its shape
+        patterns = patterns - patterns.mean(axis=2, keepdims=True)
     reach = np.abs(patterns).max(axis=(1, 2, 3), keepdims=True)
     patterns = patterns / np.where(reach > 0, reach, 1)
     if height == 1:

@@ -12,7 +12,7 @@ from matplotlib.colors import PowerNorm
 from ibfast._comparison import Comparison
 from ibfast._problem.vectors import unit
 from ibfast._util.checks import Floats, finite_array, one_example
-from ibfast.networks import NonLinear, Weights, checked_network, planes_of
+from ibfast.networks import ConvNet, NonLinear, Weights, checked_network, planes_of
 from ibfast.plot._axes import axes
 from ibfast.training import Run
 
@@ -32,6 +32,9 @@ def predictor(result: Any, *, ax: Axes | None = None) -> Axes:
     """
     planes, ax, run = _planes(result), axes(ax), getattr(result, "run", result)
     name = "first layer" if isinstance(run, Run) and run.predictor is None else "predictor"
+    if isinstance(run, Run) and isinstance(run.net, ConvNet) and (taps := run.net.kernel_size):
+        # Without the zeros that pad the filters to an example's size.
+        planes = planes[(..., *map(slice, np.broadcast_to(taps, planes.ndim - 1)))]
     if planes.ndim == 2:
         ax.plot(planes.T)
         ax.set(xlabel="position", ylabel=name)
@@ -64,6 +67,7 @@ def spectrum(result: Any, *, label: str | None = None, ax: Axes | None = None) -
     if moduli.ndim == 1:
         ax.vlines(np.arange(len(moduli)) + _NUDGE * earlier % 1, 0, moduli, **style)
         ax.set(xlabel="frequency", ylabel="modulus")
+        ax.locator_params("x", integer=True)
     elif earlier:
         ax.scatter(*_peaks(moduli), marker="x+12"[(earlier - 1) % 4], linewidths=0.9, **style)
     else:
@@ -81,7 +85,7 @@ def spectrum(result: Any, *, label: str | None = None, ax: Axes | None = None) -
     if moduli.ndim == 1:
         ax.set_ylim(0, 1.1 * ax.dataLim.ymax or 1)
     if (earlier or label or solved is not None) and ax.get_legend_handles_labels()[0]:
-        ax.legend(fontsize="x-small", loc="upper right")
+        ax.legend(fontsize="x-small", loc="best" if moduli.ndim == 1 else "upper right")
     return ax
 
 

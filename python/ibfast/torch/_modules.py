@@ -1,5 +1,7 @@
 """Layers that stand in for PyTorch's circular convolutions."""
 
+from __future__ import annotations
+
 import numbers
 from typing import Any
 

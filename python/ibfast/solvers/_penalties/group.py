@@ -24,7 +24,7 @@ class GroupSchatten(OfGroup, Power):
 
     Parameters
     ----------
-    group : array_like, shape (|G|, |G|)
+    group : array_like, shape (elements, elements)
         As for `GroupConvolutional`.
     p : float
         Positive, or infinity. Below 1 the penalty is not convex.
