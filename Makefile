@@ -15,14 +15,14 @@ REQUIREMENTS := $(BIN)/python -c 'import sys, tomllib; \
 	groups = settings["project"]["optional-dependencies"] | {"build": settings["build-system"]["requires"]}; \
 	print(*groups[sys.argv[1]], sep="\n")'
 
-.PHONY: demo test campaign lowest sanitize portability lint bench build clean
+.PHONY: demo test campaign lowest sanitize portability lint docs gallery bench build clean
 .PRECIOUS: .venv/%.txt
 
 demo: build
 	$(BIN)/ibfast demo
 
 test: build .venv/test.txt
-	$(BIN)/python $(PYTEST)
+	$(BIN)/python $(PYTEST) $(ARGS)
 
 # Random problems for the solvers and the flow, with every claim checked by plain arithmetic.
 campaign: build .venv/test.txt
@@ -49,13 +49,23 @@ lint: build .venv/lint.txt
 	find cpp tests/native -type f | xargs $(BIN)/clang-format --dry-run --Werror
 	$(BIN)/python tools/tidy.py build/dev
 
+docs: build .venv/docs.txt
+	rm -rf build/manual site
+	mkdir -p build/manual
+	$(BIN)/sphinx-build --quiet --fail-on-warning --conf-dir tools/manual \
+		--doctree-dir build/manual/.doctrees build/manual site
+	@echo "Open site/index.html"
+
+gallery: build
+	$(BIN)/python tools/gallery.py $(ARGS)
+
 bench: build .venv/test.txt .venv/bench.txt
 	$(BIN)/python -m pytest -q bench --data=$(DATA) $(ARGS)
 
 build: .venv/installed
 
 clean:
-	rm -rf .venv build
+	rm -rf .venv build site
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and \

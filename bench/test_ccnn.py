@@ -21,15 +21,16 @@ CASES = [
     ("mnist", 10_000, 2, 0.988),
     ("fashion", 10_000, 1, 0.9),
     ("fashion", 10_000, 2, 0.9),
-    ("cifar10_part", 8_000, 1, None),
-    ("cifar10_part", 8_000, 2, None),
-    ("mnist", 60_000, 2, 0.992),
-    ("fashion", 60_000, 2, 0.916),
+    ("cifar10_part", 8_000, 1, 0.68),
+    ("cifar10_part", 8_000, 2, 0.69),
+    pytest.param("mnist", 60_000, 2, 0.992, marks=pytest.mark.long),
+    pytest.param("fashion", 60_000, 2, 0.916, marks=pytest.mark.long),
 ]
+LARGE = {"n_features": 4096, "mirror": True, "quick": True}
 
 
-def train_ccnn(X, y, layers):
-    return ib.ccnn.CCNNClassifier(layers, random_state=0).fit(X, y).predict
+def train_ccnn(X, y, layers, **settings):
+    return ib.ccnn.CCNNClassifier(layers, random_state=0, **settings).fit(X, y).predict
 
 
 def train_cnn(X, y, layers):
@@ -60,36 +61,62 @@ def train_cnn(X, y, layers):
     return lambda X: torch.cat([net(part) for part in tensor(X).split(500)]).argmax(1).numpy()
 
 
-def measure(model, path, count, layers):
+def measure(model, path, count, layers, settings):
     X, y = ib.datasets.load(path)
     train = {"ccnn": train_ccnn, "cnn": train_cnn}[model]
     train(X[:BATCH], y[:BATCH], 1)  # loads the libraries
     start = time.perf_counter()
-    predict = train(X[:count], y[:count], layers)
+    predict = train(X[:count], y[:count], layers, **settings)
     seconds = time.perf_counter() - start
     X, y = ib.datasets.load(path, split="test")
     accuracy = np.mean(predict(X) == y)
     return accuracy, seconds, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
 
 
+def apart(model, path, count, layers, **settings):
+    arguments = json.dumps([model, str(path), count, layers, settings])
+    return json.loads(subprocess.check_output([sys.executable, __file__, arguments]))
+
+
+def verdict(found, wanted):
+    accuracy, seconds, memory = found
+    met = "met" if accuracy >= wanted else "MISSED"
+    return f"{accuracy:.2%} ({wanted:.1%} {met})  {seconds:.0f} s  {memory / 1e9:.1f} GB"
+
+
 @pytest.mark.parametrize(("name", "count", "layers", "wanted"), CASES)
-def test_ccnn(request, data_path, report, name, count, layers, wanted):
-    if count > 10_000 and not request.config.getoption("--long"):
-        pytest.skip("needs --long")
-    arguments = json.dumps([str(data_path(name)), count, layers])
-    (ours, seconds, memory), (theirs, peer_seconds, _) = (
-        json.loads(subprocess.check_output([sys.executable, __file__, model, arguments]))
-        for model in ("ccnn", "cnn")
-    )
-    wanted = wanted or theirs
+def test_ccnn(data_path, report, name, count, layers, wanted):
+    ours, peer = (apart(model, data_path(name), count, layers) for model in ("ccnn", "cnn"))
     report(
         "CCNN and CNN: test accuracy, time on one core, peak memory",
         f"{name}, {count} images, depth {layers}",
-        f"{ours:.2%} ({wanted:.1%} {'met' if ours >= wanted else 'MISSED'})  {seconds:.0f} s  "
-        f"{memory / 1e9:.1f} GB  |  CNN {theirs:.2%}  {peer_seconds:.0f} s  |  "
-        f"{peer_seconds / seconds:.2f}x as fast",
+        f"{verdict(ours, wanted)}  |  CNN {peer[0]:.2%}  {peer[1]:.0f} s  |  "
+        f"{peer[1] / ours[1]:.2f}x as fast",
+    )
+
+
+@pytest.mark.parametrize(
+    ("name", "count", "wanted"), [("fashion", 10_000, 0.9), ("cifar10_part", 8_000, 0.68)]
+)
+def test_quick(data_path, report, name, count, wanted):
+    found = apart("ccnn", data_path(name), count, 1, quick=True)
+    report("CCNN with quick=True, one core", f"{name}, {count} images", verdict(found, wanted))
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(
+    ("settings", "wanted", "limits"),
+    [({}, 0.78, "15 min, 5 GB"), (LARGE, 0.81, "60 min, 8 GB")],
+    ids=["defaults", "large"],
+)
+def test_all_of_cifar(data_path, report, two_cores, settings, wanted, limits):
+    found = apart("ccnn", data_path("cifar10"), 50_000, 2, threads=2, **settings)
+    report(
+        "CCNN on all of CIFAR-10, two cores",
+        f"{settings} ",
+        f"{verdict(found, wanted)}  ({limits})",
     )
 
 
 if __name__ == "__main__":
-    print(json.dumps(measure(sys.argv[1], *json.loads(sys.argv[2]))))
+    print(json.dumps(measure(*json.loads(sys.argv[1]))))

@@ -37,8 +37,8 @@ print(table.drop(columns="_error").to_string(index=False))
 
 plt.plot(sizes, bounds.values(), "k-", label="convex bound")
 for channels, rows in table.groupby("channels"):
-    (dots,) = plt.plot(rows["size"], rows["limit"], "o", label=f"limit, {channels} channels")
+    (dots,) = plt.plot(rows["size"], rows["limit"], "o", label=f"limit, channels={channels}")
     plt.plot(rows["size"], rows["at_loss_1e-6"], "x", color=dots.get_color())
-plt.gca().set(xlabel="kernel size", ylabel="cost (crosses: at a loss of 1e-6)", yscale="log")
+plt.gca().set(xlabel="kernel size", ylabel="cost (crosses: at a loss of 1e-6)")
 plt.legend()
 plt.savefig("kernel_sizes.png")

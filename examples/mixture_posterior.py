@@ -20,7 +20,12 @@ shares, distance = upper.contains(chains.draws).mean(axis=1), exact.distance(cha
 print(f"mass of the upper mode: {exact.mass(upper):.3f}; in each chain:", *shares.round(3))
 print(f"total variation distance: {distance:.3f}")
 
-plt.plot(*chains.draws[0].T, ".", markersize=1)
-plt.contour(*np.moveaxis(exact.grid, -1, 0), exact.density, colors="black", linewidths=0.6)
-plt.gca().set(xlabel="first mean", ylabel="second mean less the first")
+plt.plot(*chains.draws[0].T, ".", markersize=1, alpha=0.4)
+levels = exact.density.max() * np.array([0.02, 0.2, 0.6])
+plt.contour(*np.moveaxis(exact.grid, -1, 0), exact.density, levels, colors="black", linewidths=0.8)
+plt.gca().set(
+    xlabel="first mean",
+    ylabel="second mean less the first",
+    title="Draws of one chain, and the exact density",
+)
 plt.savefig("mixture_posterior.png")

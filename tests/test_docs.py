@@ -14,7 +14,7 @@ import ibfast as ib
 matplotlib.use("Agg")
 ROOT = Path(__file__).parents[1]
 SOURCES = [path for path in sorted(ROOT.glob("python/**/*.py")) if ">>>" in path.read_text("utf-8")]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/*.md"))]
 
 
 @pytest.fixture(autouse=True)
@@ -34,8 +34,18 @@ def test_docstrings(path):
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda path: path.name)
-def test_page(page):
+def test_page(page, capsys):
     text = page.read_text("utf-8")
     for target in re.findall(r"\]\((?!http|#)([^)#]+)", text):
         assert (page.parent / target).exists(), target
     exec("\n".join(re.findall(r"```python\n(.*?)```", text, re.DOTALL)), {"__name__": "page"})
+    printed, flags = capsys.readouterr().out, doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
+    for quoted in re.findall(r"```text\n(.*?)\n```", text, re.DOTALL):
+        assert doctest.OutputChecker().check_output(f"...{quoted}...", printed, flags), printed
+
+
+def test_the_gallery_shows_every_example():
+    text = (ROOT / "docs" / "gallery.md").read_text("utf-8")
+    for path in ROOT.glob("examples/*.py"):
+        assert f"(../examples/{path.name})" in text
+        assert f"(pictures/{path.stem}.png)" in text

@@ -52,12 +52,14 @@ def test_stagewise_learning(example):
     assert abs(np.array(found["found"], float) / found["theory"] - 1).max() < 0.08
 
 
+@pytest.mark.slow
 def test_rugged_risk(example):
     errors = {key: np.median(values) for key, values in example("rugged_risk")["errors"].items()}
     assert errors[2, "SGLD"] < 5 < 30 < errors[2, "SGD"]
     assert errors[10, "SGLD"] < errors[10, "logistic"] / 4
 
 
+@pytest.mark.slow
 def test_mixture_posterior(example):
     found = example("mixture_posterior")
     marginal = found["exact"].density.sum(axis=0)
@@ -97,6 +99,7 @@ def test_several_outputs(example):
     assert abs(gaps[2]) < 1e-6 < 0.01 < gaps[1]
 
 
+@pytest.mark.slow
 def test_phase_diagram(example):
     errors = example("phase_diagram")["errors"]
     assert errors[0, 50] < 0.01 < 0.5 < errors[70, 0]
@@ -123,6 +126,14 @@ def test_completion_depth(example):
 def test_dihedral_blocks(example):
     used = example("dihedral_blocks")["used"]
     assert used[1] == 11 > used[2] > used[3]
+
+
+@pytest.mark.slow
+def test_excess_risk(example):
+    found = example("excess_risk")
+    assert all(-1.1 < slope < -0.5 for slope in found["slopes"].values())
+    assert 1 < found["factors"][4] < found["factors"][16] < 16
+    assert (found["bound"] > found["shared"]).all()
 
 
 def test_edge_of_stability(example):

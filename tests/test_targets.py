@@ -25,6 +25,7 @@ NATIVE = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("target", [name for name in _native.targets if name != _native.target])
 def test_other_target(target):
     assert target in python("-m", "ibfast", "info", IBFAST_SIMD=target).stdout
