@@ -107,6 +107,16 @@ def test_classifier():
     np.testing.assert_allclose(scores, [-2.480755, -1.645949, 1.935993, 2.190711], 1e-4)
 
 
+def test_classifier_of_two_layers_on_colour_images():
+    model = ib.load(FOLDER / "image_classifier.npz")
+    images = np.random.default_rng(0).integers(256, size=(30, 12, 12, 3))
+    scores = [[-0.0810064, -0.1651572, 0.2461636], [-0.2609383, 0.6949315, -0.4339932]]
+    np.testing.assert_allclose(model.decision_function(images[:2]), scores, 1e-4)
+    np.testing.assert_allclose(
+        model.transform(images[:1]), [[-0.029535, -0.025944, -0.073227]], 1e-3
+    )
+
+
 def test_sweep_folder(tmp_path):
     out = shutil.copytree(FOLDER / "sweep", tmp_path / "sweep")
     table = ib.sweep(

@@ -224,7 +224,7 @@ def _spelt_labels(table: Table, column: int, request: Request) -> NDArray[Any]:
     if not others and not dotted and request.decimal is None:
         raise table.refuse(int(unread[codes].argmax()), column, f"a label{_MIXED}")
     if all(word.lower() in TRUTHS for word in words[given]):
-        return np.asarray(values == 1)[codes]
+        return np.asarray((values == 1)[codes])
     if others or unread.any() or len(np.unique(values[given])) < given.sum():
-        return words[codes]
-    return number_labels(np.where(given, values, 0))[codes]
+        return np.asarray(words[codes])
+    return np.asarray(number_labels(np.where(given, values, 0))[codes])

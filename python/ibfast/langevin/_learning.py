@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import dataclasses
 import math
-from collections.abc import Callable
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -23,7 +22,7 @@ from ibfast.langevin._samplers import Sampler
 from ibfast.langevin._tuning import burn
 
 # An easy estimate gets by with a short burn-in. One that drags on starts again with a longer one.
-_BURN_IN, _RETUNING, _LONGEST_BURN_IN = 80, 4, 2000
+_BURN_INS, _RETUNING = (80, 320, 1280), 4  # the latter is in draws for each step of the burn-in
 _MOST_DRAWS = 2**18  # of each chain
 _PATIENCE = 4000  # draws, after which chains that still disagree are given up
 _GIVEN_STEPS = 10_000  # for a sampler that does not tune itself
@@ -188,31 +187,32 @@ class _Estimate:
         self._extend(rest // thin, thin, bar)
 
     def reach(self, tolerance: float, bar: Progress) -> None:
-        burn_in = _BURN_IN
-        while True:
+        for burn_in in _BURN_INS[:-1]:
             burn(self._run, burn_in, bar, pooled=True)
-            first, burn_in = burn_in // 2, burn_in * _RETUNING
-            if burn_in > _LONGEST_BURN_IN:
-                break
-            self._restart(first, bar)
-            if self._go_on(tolerance, bar, lambda most=burn_in: self.trace.shape[1] <= most):
+            if self._attempt(burn_in // 2, tolerance, bar, most=_RETUNING * burn_in):
                 return
+        burn(self._run, _BURN_INS[-1], bar, pooled=True)
         for left in reversed(range(_MOST_REFINEMENTS + 1)):
-            self._restart(first, bar)
-            if self._go_on(tolerance, bar, lambda left=left: not (left and self._sticks())):
+            if self._attempt(_BURN_INS[-1] // 2, tolerance, bar, may_refine=left > 0):
                 return
             refine(self._run.memory)
 
-    def _restart(self, count: int, bar: Progress) -> None:
+    def _attempt(
+        self,
+        first: int,
+        tolerance: float,
+        bar: Progress,
+        *,
+        most: float = math.inf,
+        may_refine: bool = False,
+    ) -> bool:
+        """Draw afresh until the matter is settled, or return False to try other settings."""
         self.trace = self._distances = self.trace[:, :0]
-        self._extend(count, 1, bar)
-
-    def _go_on(self, tolerance: float, bar: Progress, promising: Callable[[], bool]) -> bool:
-        """Draw while these settings are `promising`. Return whether that has ended the matter."""
+        self._extend(first, 1, bar)
         while self.fault(tolerance) and self.trace.min() >= -_CLEARLY_BELOW:
-            if not promising():
-                return False
             count = self.trace.shape[1]
+            if count > most or (may_refine and self._sticks()):
+                return False
             if count >= (_MOST_DRAWS if self.r_hat <= _diagnostics.MIXED else _PATIENCE):
                 break
             self._extend(min(count // 2, _MOST_DRAWS - count), 1, bar)

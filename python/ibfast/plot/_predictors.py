@@ -34,7 +34,8 @@ def predictor(result: Any, *, ax: Axes | None = None) -> Axes:
     name = "first layer" if isinstance(run, Run) and run.predictor is None else "predictor"
     if isinstance(run, Run) and isinstance(run.net, ConvNet) and (taps := run.net.kernel_size):
         # Without the zeros that pad the filters to an example's size.
-        planes = planes[(..., *map(slice, np.broadcast_to(taps, planes.ndim - 1)))]
+        sizes = len(planes), *np.broadcast_to(taps, planes.ndim - 1)
+        planes = planes[tuple(map(slice, sizes))]
     if planes.ndim == 2:
         ax.plot(planes.T)
         ax.set(xlabel="position", ylabel=name)
