@@ -26,7 +26,7 @@ CASES = [
     pytest.param("mnist", 60_000, 2, 0.992, marks=pytest.mark.long),
     pytest.param("fashion", 60_000, 2, 0.916, marks=pytest.mark.long),
 ]
-LARGE = {"n_features": 4096, "mirror": True, "quick": True}
+LARGE = {"n_features": 2048, "mirror": True}
 
 
 def train_ccnn(X, y, layers, **settings):
@@ -99,8 +99,12 @@ def test_ccnn(data_path, report, name, count, layers, wanted):
     ("name", "count", "wanted"), [("fashion", 10_000, 0.9), ("cifar10_part", 8_000, 0.68)]
 )
 def test_quick(data_path, report, name, count, wanted):
-    found = apart("ccnn", data_path(name), count, 1, quick=True)
-    report("CCNN with quick=True, one core", f"{name}, {count} images", verdict(found, wanted))
+    found = apart("ccnn", data_path(name), count, 1, kernel="relu", quick=True)
+    report(
+        "CCNN with the relu kernel and quick=True, one core",
+        f"{name}, {count} images",
+        verdict(found, wanted),
+    )
 
 
 @pytest.mark.long

@@ -89,8 +89,8 @@ def test_defaults_follow_the_data():
         return ["relu" if layer.gamma is None else "rbf" for layer in fitted.layers_]
 
     colour = np.stack([X, X**2, -X], axis=-1)
-    assert kernels(X) == kernels(colour) == ["relu"]
-    assert kernels(X, gamma=0.5) == kernels(X[:, 14]) == ["rbf"]
+    assert kernels(X, kernel="relu") == kernels(colour) == ["relu"]
+    assert kernels(X) == kernels(colour, gamma=0.5) == kernels(X[:, 14]) == ["rbf"]
     assert (kernels(X, 2), kernels(colour, 2)) == (["rbf", "rbf"], ["relu", "rbf"])
 
 

@@ -96,7 +96,7 @@ def test_an_early_stop_warns_and_its_gap_is_true():
 def test_compact_features_change_the_problem_little(kernel):
     images, labels = ib.datasets.demo()
     labels = (labels == labels.max()).astype(int)
-    model = CCNNClassifier(kernel=kernel, n_features=1024, regions=12, radius=7, random_state=0)
+    model = CCNNClassifier(kernel=kernel, n_features=1024, regions=14, radius=7, random_state=0)
     model.fit(images, labels)
     layer, (loss, gap) = model.layers_[0], loss_and_gap(model, images, labels)
     assert len(images) * layer.coef.size / 2 > 2**24

@@ -19,21 +19,16 @@ class Defaults:
 
 def defaults_for(image: Shape, channels: int, count: int, kernel: str | None) -> list[Defaults]:
     """For `count` layers. `kernel` is the first one's, if the caller has decided it."""
-    colour, signal = channels > 1, image[0] == 1
-    if not signal and kernel in (None, "relu"):
-        if count == 1 and colour:
-            return [Defaults("relu", 1024, 3.5, padded=True, regions=4)]
+    signal = image[0] == 1
+    if not signal and channels > 1 and kernel in (None, "relu"):
         if count == 1:
-            return [Defaults("relu", 768, 1.5, regions=6)]
-        if colour:
-            # A small radius keeps the filters from fitting noise that later layers would trust.
-            first = Defaults("relu", 1024, 1.1, padded=True, regions=3, n_filters=32)
-            later = dataclasses.replace(first, kernel="rbf", radius=3.5, patch_size=3)
-            return [
-                first,
-                *[later] * (count - 2),
-                dataclasses.replace(later, n_filters=16, skip=True),
-            ]
+            return [Defaults("relu", 1024, 3.5, padded=True, regions=4)]
+        # A small radius keeps the filters from fitting noise that later layers would trust.
+        first = Defaults("relu", 1024, 1.1, padded=True, regions=3, n_filters=32)
+        later = dataclasses.replace(first, kernel="rbf", radius=3.5, patch_size=3)
+        return [first, *[later] * (count - 2), dataclasses.replace(later, n_filters=16, skip=True)]
+    if not signal and count == 1 and kernel == "relu":  # more accurate, but slower to certify
+        return [Defaults("relu", 1024, 1.8, padded=True, regions=7)]
     # A first layer that only supplies filters gains nothing from more features.
     first = Defaults("rbf", 128 if count > 1 else 256, 0.6)
     return [first, *[Defaults("rbf", 1024, 3.0)] * (count - 1)]

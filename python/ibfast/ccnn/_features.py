@@ -17,9 +17,9 @@ Images = NDArray[Any]  # (N, rows, columns, channels)
 _SPREAD = 0.3  # of pixels once they are scaled, as in photographs from 0 to 1
 _RIDGE = 0.1  # added to the eigenvalues that whitening divides by
 _SHARPNESS = 1.0  # the default gamma, times the mean squared norm of a whitened patch
-_TEMPLATE_RIDGE = 0.05  # the same for "relu", as a share of the mean eigenvalue
-# At which a ReLU turns on, in standard deviations of its input: for grey images, and for colour.
-_THRESHOLDS = 0.6, 1.2
+# For "relu", on one channel and on several: that ridge as a share of the mean eigenvalue, and the
+# input at which a ReLU turns on, in standard deviations.
+_TEMPLATE_RIDGES, _THRESHOLDS = (0.3, 0.05), (0.6, 1.2)
 _NO_SPREAD = 1e-6  # of a template's responses, which is about 1 unless all patches are alike
 _CANDIDATES = 16  # patches drawn for each that becomes a template
 _SAMPLE = 40_000  # patches from which the whitening is estimated
@@ -93,7 +93,10 @@ def fit_features(
         offsets = random.random(used) - mean @ projection
     else:
         some = np.vstack(list(_some_patches(plan, chunks, count, gain, _CANDIDATES * used, random)))
-        projection = _templates(some, mean, variances, axes, used, random)
+        ridge = _TEMPLATE_RIDGES[plan.channels > 1] * variances.mean() or 1
+        projection = _templates(some, mean, axes / np.sqrt(variances + ridge), used, random)
+        spreads = np.sqrt(variances @ (axes.T @ projection) ** 2)
+        projection /= np.where(spreads > _NO_SPREAD, spreads, np.inf)
         projection /= _THRESHOLDS[plan.channels > 1]
         offsets = -mean @ projection
     weights = np.zeros((size + 1, plan.pitch // 2))
@@ -102,21 +105,13 @@ def fit_features(
 
 
 def _templates(
-    patches: Floats,
-    mean: Floats,
-    variances: Floats,
-    axes: Floats,
-    count: int,
-    random: np.random.Generator,
+    patches: Floats, mean: Floats, whitening: Floats, count: int, random: np.random.Generator
 ) -> Floats:
-    """Columns that compare a patch with some of `patches`, both whitened, with variance 1."""
-    whitening = axes / np.sqrt(variances + (_TEMPLATE_RIDGE * variances.mean() or 1))
+    """Columns that take a centred patch to its inner products with some of these, all whitened."""
     # Blank patches are all alike, so each is drawn in proportion to its energy.
     energies = np.vecdot(patches, patches) + 1e-30
     chosen = random.choice(len(patches), count, len(patches) < count, energies / energies.sum())
-    columns = whitening @ ((patches[chosen] - mean) @ whitening).T
-    spreads = np.sqrt(variances @ (axes.T @ columns) ** 2)
-    return np.asarray(columns / np.where(spreads > _NO_SPREAD, spreads, np.inf))
+    return np.asarray(whitening @ ((patches[chosen] - mean) @ whitening).T)
 
 
 def _gain(chunks: Iterable[Images]) -> float:
