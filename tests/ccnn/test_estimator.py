@@ -94,6 +94,11 @@ def test_defaults_follow_the_data():
     assert (kernels(X, 2), kernels(colour, 2)) == (["rbf", "rbf"], ["relu", "rbf"])
 
 
+def test_wide_padding_suits_the_default_patches():
+    images = np.random.default_rng(0).standard_normal((20, 8, 8, 3))
+    assert len(CCNNClassifier(2, padding=4, **QUICK).fit(images, np.arange(20) % 2).layers_) == 2
+
+
 def test_kept_features_may_go_to_disk(tmp_path):
     colour = np.stack([X, X**2, -X], axis=-1)
     free, bounded = (

@@ -74,7 +74,7 @@ class Plan:
 
     @property
     def region_windows(self) -> tuple[Shape, Shape]:
-        """Their size and stride on the pooled grid. Neighbours overlap by about a third."""
+        """Their size and stride on the pooled grid. Neighbours overlap if there is room."""
         pairs = list(zip(self.pooled, self.regions or self.pooled, strict=True))
         stride = tuple(min(round(n / (count + _OVERLAP)) or 1, n // count) for n, count in pairs)
         size = tuple(n - (count - 1) * s for (n, count), s in zip(pairs, stride, strict=True))
@@ -156,6 +156,8 @@ def _plan(
     kernel = usual.kernel if given["kernel"] is None else given["kernel"]
     linear = checks.one_of("kernel", kernel, ("rbf", "relu", "linear")) == "linear"
     size = 9 if image[0] == 1 else usual.patch_size
+    if usual.padded:  # a caller's wide padding needs a patch that reaches the image
+        size = max(size, whole("padding", 0, least=0) + 1)
     padding = pair("padding", (whole("patch_size", size) - 1) // 2 * usual.padded, least=0)
     padded = image[0] + 2 * padding[0], image[1] + 2 * padding[1]
     patch = pair("patch_size", size, padded)
