@@ -244,3 +244,19 @@ def test_a_flipped_bit_in_an_array_s_header_is_refused(write):
     for old, new in ((b"(6, 2)", b"(6, 1)"), (b"}", b"|")):
         with pytest.raises(ValueError, match="cannot read"):
             ib.datasets.load(write(npy(X).replace(old, new)), labels=write(npy(y), "y"))
+
+
+def test_more_columns_of_truths_than_files_may_be_open(tmp_path):
+    X = np.random.default_rng(0).random((12, 30_000)) < 0.5
+    rows = np.column_stack([np.where(X, "TRUE", "FALSE"), np.resize(["cat", "dog"], 12)])
+    np.savetxt(tmp_path / "wide.csv", rows, "%s", ",")
+    found, y = ib.datasets.load(tmp_path / "wide.csv")
+    np.testing.assert_array_equal(found, X)
+    assert y[:2].tolist() == ["cat", "dog"]
+
+
+def test_a_feature_that_counts_for_long_and_then_restarts(tmp_path):
+    steps = np.arange(24_000) % 12_000
+    rows = np.column_stack([steps, steps % 7, steps % 2])
+    np.savetxt(tmp_path / "long.csv", rows, "%d", ",", header="step,x,label", comments="")
+    np.testing.assert_array_equal(ib.datasets.load(tmp_path / "long.csv")[0], rows[:, :2])

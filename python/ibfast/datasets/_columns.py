@@ -94,16 +94,19 @@ def _data_columns(table: Table, request: Request) -> list[int]:
     else:
         label = table.label if request.label is None else table.find(request.label)
         kept = [at for at in free if at == label or not _is_index(table, at, request)]
-        first = table.numbers[:_SAMPLE, 0]
-        counts = len(first) >= 5 and first[0] in (0, 1) and (first[1:] == first[:-1] + 1).all()
         named = table.names and plain(table.names[0]) in request.label_names
-        if counts and len(kept) > 2 and kept[0] == 0 and label != 0 and not named:
+        if len(kept) > 2 and kept[0] == 0 and label != 0 and not named and _counts(table):
             raise ValueError(
                 f"{table.title(0)} counts the rows, and may be an index or a feature; {_SAY_INDEX}"
             )
     if not kept:
         raise ValueError("it has no columns but an index and those that are ignored")
     return kept
+
+
+def _counts(table: Table) -> bool:
+    first = table.numbers[:, 0]
+    return len(first) >= 5 and first[0] in (0, 1) and bool((first[1:] == first[:-1] + 1).all())
 
 
 def _is_whole(values: Floats) -> bool:
@@ -175,9 +178,13 @@ def _unnamed_label(table: Table, free: list[int]) -> int:
         count = len(np.unique(values[np.isfinite(values)]))
         return _is_whole(values) and 1 < count <= max(2, len(values) // 2)
 
-    wordy = [column for column in free if _has_only_words(table, column)]
-    found = [column for column in wordy if np.isinf(table.numbers[:, column]).any()]
-    found = found or (wordy if len(wordy) == 1 else [])  # true and false, which may be features
+    def wordy(columns: list[int]) -> list[int]:
+        """Two are enough to show a doubt, and each takes a reading of the file."""
+        return list(itertools.islice((at for at in columns if _has_only_words(table, at)), 2))
+
+    found = wordy([column for column in free if np.isinf(table.numbers[:, column]).any()])
+    if not found and len(truths := wordy(free)) == 1:  # true and false, which may be features
+        found = truths
     found = found or [column for column in {free[0], free[-1]} if few(table.numbers[:, column])]
     if len(found) != 1:
         last = free[-1] - table.width
