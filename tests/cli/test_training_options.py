@@ -138,3 +138,23 @@ def test_completion_from_a_table(tmp_path, capsys):
     assert float(capsys.readouterr().out.split(",")[-1]) == pytest.approx(6, abs=0.1)
     assert main(words.replace("2 2", "1 2").split()) == 2
     assert "counted from 0, of a 1 x 2 matrix" in capsys.readouterr().err
+
+
+def test_flags_give_the_librarys_ccnn(tmp_path, capsys):
+    images, labels = np.random.default_rng(0).integers(256, size=(30, 9, 9, 3)), np.arange(30) % 3
+    np.savez(tmp_path / "images.npz", x=images, y=labels)
+    words = "--layers 2 --n-features 32 --regions 2 --mirror --quick --no-skip --json"
+    main(["ccnn", str(tmp_path / "images.npz"), *words.split()])
+    figures = json.loads(capsys.readouterr().out)
+    settings = {"n_features": 32, "regions": 2, "mirror": True, "quick": True, "skip": False}
+    layer = ib.ccnn.CCNNClassifier(2, random_state=0, **settings).fit(images, labels).layers_[-1]
+    assert (figures["objective"], figures["duality_gap"]) == (layer.objective, layer.duality_gap)
+
+
+def test_real_targets_are_pointed_to_their_loss(tmp_path, capsys):
+    np.savez(tmp_path / "real.npz", x=X, y=X[:, 0])
+    command = ["train", str(tmp_path / "real.npz"), "--steps", "5"]
+    assert main(command) == 2
+    assert "--loss squared" in capsys.readouterr().err
+    main([*command, "--loss", "squared", "--json"])
+    assert json.loads(capsys.readouterr().out)["steps"] == 5
