@@ -154,6 +154,6 @@ def test_bad_input(call, message):
 
 
 def test_real_targets_are_not_taken_for_classes():
-    with pytest.raises(ValueError, match="3 classes"):
+    with pytest.raises(ValueError, match=r"3 different values.*ib.interpolate"):
         ib.max_margin(np.eye(3), [0.1, 0.5, 0.7], ib.Lp(1))
     assert ib.max_margin(np.eye(3), [1.0, 5.0, 7.0], ib.Lp(1)).predictor.shape == (3, 3)
