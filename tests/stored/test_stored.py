@@ -117,6 +117,21 @@ def test_classifier_of_two_layers_on_colour_images():
     )
 
 
+def test_classifier_with_regions_mirror_images_and_all_features():
+    model = ib.load(FOLDER.with_name("format2") / "image_classifier.npz")
+    images = np.random.default_rng(0).integers(256, size=(30, 12, 12, 3))
+    scores = [[5.709447, -2.855708, -2.853739], [-0.563813, 1.091429, -0.527615]]
+    np.testing.assert_allclose(model.decision_function(images[:2]), scores, atol=1e-3)
+
+
+def test_tuned_chains_and_a_learning_coefficient():
+    chains = ib.load(FOLDER.with_name("format2") / "tuned_chains.npz")
+    continued = lv.sample(lv.Quadratic([1, 100]), chains, lv.HMC(), steps=2000)
+    np.testing.assert_allclose(continued.draws.std(axis=(0, 1)), [1, 0.1], 0.1)
+    found = ib.load(FOLDER.with_name("format2") / "learning_coefficient.npz")
+    assert [found.value, found.trace.mean()] == 2 * [pytest.approx(2.99236, abs=1e-5)]
+
+
 def test_sweep_folder(tmp_path):
     out = shutil.copytree(FOLDER / "sweep", tmp_path / "sweep")
     table = ib.sweep(
