@@ -69,7 +69,6 @@ def test_effective_draws(race, data_path):
         {"BlackJAX NUTS": peer},
         target=3,
         per=work,
-        rounds=3,
         warm=True,
     )
 
@@ -100,7 +99,7 @@ def test_time_to_an_error_bar(race):
     short = adapted(log_density, jnp.asarray(x), 80, 40, blackjax.hmc, num_integration_steps=20)
     for value in (ours().value, 1e4 * loss.value(nuts()).mean(), 1e4 * loss.value(short()).mean()):
         assert value == pytest.approx(47, rel=0.06)
-    row, options = "(10, 10, 10) to 2%", {"target": 5, "warm": True, "rounds": 5}
+    row, options = "(10, 10, 10) to 2%", {"target": 5, "warm": True}
     race(TABLE, row, ours, {"BlackJAX NUTS": nuts}, **options)
     sampler = lv.HMC(leaps=20)
 

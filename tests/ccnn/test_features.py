@@ -96,3 +96,20 @@ def test_random_features_approach_the_gaussian_kernel():
     centring = np.eye(200) - 1 / 200
     kernel = centring @ kernel @ centring
     assert_allclose(features @ features.T, kernel / kernel.diagonal().mean(), atol=0.06)
+
+
+@pytest.mark.parametrize(("channels", "ridge", "threshold"), [(1, 0.3, 0.6), (3, 0.05, 1.2)])
+def test_templates_are_whitened_patches_of_the_data(channels, ridge, threshold):
+    images = np.random.default_rng(0).standard_normal((200, 3, 3, channels)).cumsum(axis=2)
+    settings = {"patch_size": 3, "padding": 0, "normalize": False, "n_features": 32}
+    model = CCNNClassifier(kernel="relu", random_state=0, **settings).fit(
+        images, np.arange(200) % 2
+    )
+    patches = 0.3 * images.reshape(200, -1) / images.std()
+    centred, covariance = patches - patches.mean(0), np.cov(patches.T, bias=True)
+    metric = covariance + ridge * covariance.diagonal().mean() * np.eye(len(covariance))
+    likeness = centred @ np.linalg.solve(metric, centred.T)  # of each patch to each
+    weights = model.layers_[0]._map.weights
+    found = threshold * (patches @ weights[:-1] + weights[-1])
+    misses = np.abs(found[:, :, None] - (likeness / likeness.std(0))[:, None]).max(0)
+    assert misses.min(1).max() < 1e-4
