@@ -93,25 +93,28 @@ def fit_features(
         offsets = random.random(used) - mean @ projection
     else:
         some = np.vstack(list(_some_patches(plan, chunks, count, gain, _CANDIDATES * used, random)))
-        ridge = _TEMPLATE_RIDGES[plan.channels > 1] * variances.mean() or 1
-        projection = _templates(some, mean, axes / np.sqrt(variances + ridge), used, random)
-        spreads = np.sqrt(variances @ (axes.T @ projection) ** 2)
-        projection /= np.where(spreads > _NO_SPREAD, spreads, np.inf)
-        projection /= _THRESHOLDS[plan.channels > 1]
+        projection = _templates(plan, _draw(some, used, random) - mean, variances, axes)
         offsets = -mean @ projection
     weights = np.zeros((size + 1, plan.pitch // 2))
     weights[:, :used] = np.vstack([projection, offsets])
     return FeatureMap(plan, gain, weights.astype(np.float32), gamma)
 
 
-def _templates(
-    patches: Floats, mean: Floats, whitening: Floats, count: int, random: np.random.Generator
-) -> Floats:
-    """Columns that take a centred patch to its inner products with some of these, all whitened."""
-    # Blank patches are all alike, so each is drawn in proportion to its energy.
+def _draw(patches: Floats, count: int, random: np.random.Generator) -> Floats:
+    """Blank patches are all alike, so each is drawn in proportion to its energy."""
     energies = np.vecdot(patches, patches) + 1e-30
     chosen = random.choice(len(patches), count, len(patches) < count, energies / energies.sum())
-    return np.asarray(whitening @ ((patches[chosen] - mean) @ whitening).T)
+    return np.asarray(patches[chosen])
+
+
+def _templates(plan: Plan, centred: Floats, variances: Floats, axes: Floats) -> Floats:
+    """Columns that compare a centred patch with these, all whitened, in units of the threshold."""
+    ridge = _TEMPLATE_RIDGES[plan.channels > 1] * variances.mean() or 1
+    whitening = axes / np.sqrt(variances + ridge)
+    columns = whitening @ (centred @ whitening).T
+    spreads = np.sqrt(variances @ (axes.T @ columns) ** 2)
+    columns /= np.where(spreads > _NO_SPREAD, spreads, np.inf)
+    return np.asarray(columns / _THRESHOLDS[plan.channels > 1])
 
 
 def _gain(chunks: Iterable[Images]) -> float:

@@ -65,26 +65,20 @@ def spectrum(result: Any, *, label: str | None = None, ax: Axes | None = None) -
     earlier = sum(artist.get_gid() == _SPECTRUM for artist in ax.collections)
     style: dict[str, Any] = {"gid": _SPECTRUM, "color": f"C{earlier}"}
     style["label"] = label or (f"trained, {earlier + 1}" if earlier else "trained")
-    if moduli.ndim == 1:
-        ax.vlines(np.arange(len(moduli)) + _NUDGE * earlier % 1, 0, moduli, **style)
-        ax.set(xlabel="frequency", ylabel="modulus")
-        ax.locator_params("x", integer=True)
-    elif earlier:
-        ax.scatter(*_peaks(moduli), marker="x+12"[(earlier - 1) % 4], linewidths=0.9, **style)
-    else:
-        rows, columns = (np.arange(size) - size // 2 for size in moduli.shape)
-        ax.pcolormesh(columns, rows, moduli, cmap="Blues", norm=PowerNorm(0.5, 0), gid=_SPECTRUM)
-        ax.set(
-            xlabel="frequency", ylabel="frequency", aspect="equal", title=label or ax.get_title()
-        )
-        ax.yaxis.set_inverted(True)
     solved = (
         result.solution.predictor if isinstance(result, Comparison) and result.solution else None
     )
+    if moduli.ndim == 1:
+        ax.vlines(np.arange(len(moduli)) + _NUDGE * earlier % 1, 0, moduli, **style)
+    elif earlier:
+        ax.scatter(*_peaks(moduli), marker="x+12"[(earlier - 1) % 4], linewidths=0.9, **style)
+    else:
+        _shade(ax, moduli, label)
     if solved is not None:
         _ring(ax, _moduli(result, solved), style["color"] if earlier else "tab:red")
     if moduli.ndim == 1:
-        ax.set_ylim(0, 1.1 * ax.dataLim.ymax or 1)
+        ax.set(xlabel="frequency", ylabel="modulus", ylim=(0, 1.1 * ax.dataLim.ymax or 1))
+        ax.locator_params("x", integer=True)
     if (earlier or label or solved is not None) and ax.get_legend_handles_labels()[0]:
         ax.legend(fontsize="x-small", loc="best" if moduli.ndim == 1 else "upper right")
     return ax
@@ -96,6 +90,13 @@ def _sheet(planes: Floats) -> Floats:
     padded = np.pad(planes, [(0, -len(planes) % across), (0, 1), (0, 1)], constant_values=np.nan)
     rows = padded.reshape(-1, across, *padded.shape[1:]).swapaxes(1, 2)
     return rows.reshape(-1, across * padded.shape[2])[:-1, :-1]
+
+
+def _shade(ax: Axes, moduli: Floats, title: str | None) -> None:
+    rows, columns = (np.arange(size) - size // 2 for size in moduli.shape)
+    ax.pcolormesh(columns, rows, moduli, cmap="Blues", norm=PowerNorm(0.5, 0), gid=_SPECTRUM)
+    ax.set(xlabel="frequency", ylabel="frequency", aspect="equal", title=title or ax.get_title())
+    ax.yaxis.set_inverted(True)
 
 
 def _ring(ax: Axes, moduli: Floats, colour: str) -> None:
