@@ -1,7 +1,7 @@
 """Turns rows of text into a table, a block at a time, so that little but numbers stays in memory.
 
-The csv module splits the rows. Arrow's reader refuses uneven ones, as comments and trailing
-delimiters make them; pandas' does too, or else cuts rows in silence, at a # or a surplus cell.
+The csv module splits the rows, which comments, aligned columns and trailing delimiters make uneven.
+Arrow's reader refuses such rows. pandas' skips comments only by cutting every row at its first #.
 """
 
 import array
@@ -106,11 +106,6 @@ def _is_comment(cells: list[str], width: int) -> bool:
 
 
 def _blocks(rows: Iterator[Row], width: int) -> Iterator[Block]:
-    while True:
-        lines, cells = [], []
-        for line, row in itertools.islice(rows, 1 + BLOCK // width):
-            lines.append(line)
-            cells += row
-        if not lines:
-            return
-        yield lines, pc.utf8_trim_whitespace(pa.array(cells, pa.large_string()))
+    while block := list(itertools.islice(rows, 1 + BLOCK // width)):
+        lines, cells = zip(*block, strict=True)
+        yield lines, pc.utf8_trim_whitespace(pa.array(cells, pa.list_(pa.large_string())).values)
