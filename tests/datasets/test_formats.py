@@ -164,6 +164,7 @@ def test_workbook():
         pd.DataFrame({"About": ["Measured in", 2024]}).to_excel(book, sheet_name="A", index=False)
         exact.to_excel(book, sheet_name="Data", startrow=3, startcol=1)
         book.sheets["Data"]["A1"] = "Measurements"
+        book.sheets["Data"].merge_cells("A1:F1")
     same(load("a.xlsx"), exact[["a", "b", "c"]].to_numpy(float), WORDS)
     with pd.ExcelWriter("b.xlsx") as book:
         FRAME.to_excel(book, sheet_name="Train", index=False)

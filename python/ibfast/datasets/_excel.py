@@ -14,7 +14,8 @@ from ibfast.datasets._text import read_rows
 def read_workbook(file: IO[bytes], request: Request) -> Table:
     try:
         book = CalamineWorkbook.from_filelike(file)
-        values = book.get_sheet_by_name(_choose(book, request)).to_python(skip_empty_area=False)
+        sheet = book.get_sheet_by_name(_choose(book, request), load_merged_cells=False)
+        values = sheet.to_python(skip_empty_area=False)
     except CalamineError as error:
         raise ValueError(f"it is damaged, locked, or no workbook ({error})") from error
     rows = [[_text(value, request.decimal) for value in row] for row in values]
@@ -26,7 +27,7 @@ def _choose(book: CalamineWorkbook, request: Request) -> str:
     """The sheet that is asked for, or is named after the split, or else alone has numbers."""
 
     def has_numbers(name: str) -> bool:
-        rows = book.get_sheet_by_name(name).to_python(nrows=200)
+        rows = book.get_sheet_by_name(name, load_merged_cells=False).to_python(nrows=200)
         return sum(any(is_number(str(value)) for value in row) for row in rows) > 1
 
     names, wanted = book.sheet_names, plain(request.sheet or request.split)
