@@ -9,7 +9,7 @@ from typing import Any
 
 Fields = dict[str, Any]
 
-FORMAT = 2
+FORMAT = 3
 
 # The attributes that are saved, for each kind of result and for the parts of some. A
 # CCNNClassifier lists its own, and a built-in network is saved as its public arguments.
@@ -17,7 +17,7 @@ SCHEMAS = {
     "Run": (
         *("net", "weights", "predictor", "margin", "log_loss", "steps", "stop_reason"),
         *("converged", "classes", "history", "_loss", "_scale", "_resume", "_optimizer"),
-        *("intercept", "_shape", "_weighted", "_label_noise"),
+        *("intercept", "_shape", "_weighted", "_label_noise", "feature_names"),
     ),
     "Solution": (
         "predictor",
@@ -34,7 +34,10 @@ SCHEMAS = {
         *("run", "solution", "certificate", "distance", "margin_gap", "converged"),
         *("_penalty", "_predicted", "_remark", "_finding"),
     ),
-    "Chains": ("draws", "last", "diverged_at", "acceptance_rate", "steps", "_resume"),
+    "Chains": (
+        *("draws", "last", "diverged_at", "acceptance_rate", "steps", "_resume"),
+        "divergences",
+    ),
     "Minimum": ("x", "value", "diverged_at"),
     "HittingTimes": ("steps", "position", "diverged_at"),
     "LearningCoefficient": ("value", "error", "r_hat", "converged", "message", "trace", "beta"),
@@ -90,4 +93,12 @@ def _recipe_of_caption(caption: str) -> tuple[str, Fields, str | None]:
     return known[caption]
 
 
-_MIGRATIONS: dict[int, Callable[[str, Fields], Fields]] = {1: _from_first}
+def _from_second(kind: str, fields: Fields) -> Fields:
+    """Format 2 knew neither the names of a run's features nor the divergences of chains."""
+    if kind == "Comparison":
+        return fields | {"run": _from_second("Run", fields["run"])}
+    unknown = {"Run": {"feature_names": None}, "Chains": {"divergences": None}}
+    return fields | unknown.get(kind, {})
+
+
+_MIGRATIONS: dict[int, Callable[[str, Fields], Fields]] = {1: _from_first, 2: _from_second}

@@ -57,6 +57,7 @@ class Chains(Saved):
     steps: int
     # What exact continuation needs beyond the fields above.
     _resume: dict[str, Any]
+    divergences: Integers | None = None
 
     @functools.cached_property
     def r_hat(self) -> Floats:

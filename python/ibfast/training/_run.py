@@ -78,6 +78,7 @@ class Run:
     _shape: Shape | None = None  # of one example, if there is no predictor to tell it
     _weighted: bool = False  # whether the examples had weights
     _label_noise: float = 0.0
+    feature_names: list[str] | None = None
 
     @property
     def direction(self) -> Any:
