@@ -14,6 +14,7 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
 option(IBFAST_WERROR "Treat compiler warnings as errors" OFF)
+set(IBFAST_TARGETS all CACHE STRING "SIMD targets to build: all, or native for this CPU's widest")
 
 find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
 find_package(pybind11 CONFIG REQUIRED)
@@ -73,15 +74,33 @@ function(add_simd_target name)
   target_link_libraries(_${name} PRIVATE bindings core_${name} Threads::Threads)
 endfunction()
 
-add_extension(_cpu cpp/bindings/cpu.cpp)
-add_simd_target(baseline) # SSE2 on x86-64, NEON on Arm
-# Ask the compiler, as cpu.cpp does. On a Mac it need not build for the machine's own processor.
+set(targets baseline) # SSE2 on x86-64, NEON on Arm
+# Ask the compiler, as cpu.hpp does. On a Mac it need not build for the machine's own processor.
 include(CheckCXXSymbolExists)
 check_cxx_symbol_exists(__x86_64__ "" builds_for_x86)
 if(builds_for_x86)
+  list(APPEND targets avx2 avx512)
+  set(avx2_flags -mavx2 -mfma)
+  set(avx512_flags ${avx2_flags} -mavx512f -mavx512cd -mavx512dq -mavx512bw -mavx512vl)
   # Left to itself GCC copies a struct of vectors in halves, and reading one back whole then stalls.
   include(CheckCXXCompilerFlag)
   check_cxx_compiler_flag(-mmove-max=256 has_move_max)
-  add_simd_target(avx2 -mavx2 -mfma "$<$<BOOL:${has_move_max}>:-mmove-max=256;-mstore-max=256>")
-  add_simd_target(avx512 -mavx2 -mfma -mavx512f -mavx512cd -mavx512dq -mavx512bw -mavx512vl)
+  if(has_move_max)
+    list(APPEND avx2_flags -mmove-max=256 -mstore-max=256)
+  endif()
 endif()
+
+if(IBFAST_TARGETS STREQUAL "native")
+  try_run(exit_code compiled SOURCE_FROM_CONTENT widest.cpp "
+    #include <cstdio>
+    #include \"${PROJECT_SOURCE_DIR}/cpp/runtime/cpu.hpp\"
+    int main() { std::fputs(ibfast::runnable_targets().back(), stdout); }"
+    NO_CACHE RUN_OUTPUT_VARIABLE targets)
+elseif(NOT IBFAST_TARGETS STREQUAL "all")
+  message(FATAL_ERROR "IBFAST_TARGETS is '${IBFAST_TARGETS}'; expected 'all' or 'native'.")
+endif()
+
+add_extension(_cpu cpp/bindings/cpu.cpp)
+foreach(target IN LISTS targets)
+  add_simd_target(${target} ${${target}_flags})
+endforeach()

@@ -3,11 +3,14 @@ PYTHON ?= python3
 DATA ?= data
 PROBLEMS ?= 2000
 WERROR ?= OFF
+# Only this CPU's widest SIMD target is built, unless TARGETS=all.
+TARGETS ?= native
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet
 LOWEST := build/lowest
 SETTINGS := --no-build-isolation --config-settings=build-dir=build/dev \
-	--config-settings=cmake.define.IBFAST_WERROR=$(WERROR)
+	--config-settings=cmake.define.IBFAST_WERROR=$(WERROR) \
+	--config-settings=cmake.define.IBFAST_TARGETS=$(TARGETS)
 PYTEST := -m pytest --numprocesses auto --maxprocesses 8 --dist worksteal
 NATIVE := CMakeLists.txt pyproject.toml $(shell find cpp -type f)
 REQUIREMENTS := $(BIN)/python -c 'import sys, tomllib; \
@@ -62,7 +65,7 @@ gallery: build
 bench: build .venv/test.txt .venv/bench.txt
 	$(BIN)/python -m pytest -q bench --data=$(DATA) $(ARGS)
 
-build: .venv/installed
+build: .venv/installed-$(TARGETS)
 
 clean:
 	rm -rf .venv build site
@@ -79,10 +82,11 @@ $(BIN)/python:
 	mv $@.new $@
 
 # Without build isolation the include paths stay put, so a rebuild compiles only what changed.
-.venv/installed: $(NATIVE) .venv/build.txt
+.venv/installed-%: $(NATIVE) .venv/build.txt
 	@echo "Building ibfast. The first build takes a few minutes."
 	$(PIP) cmake ninja
 	$(PIP) $(SETTINGS) --editable .
+	rm -f .venv/installed*
 	touch $@
 
 $(LOWEST)/installed: pyproject.toml

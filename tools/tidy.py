@@ -11,9 +11,10 @@ from pathlib import Path
 
 
 def main(build: Path) -> int:
-    # The build compiles each core file for every target. One of them is enough here.
+    # The build may compile each core file for several targets. The last of them is enough here.
     entries = json.loads((build / "compile_commands.json").read_text("utf-8"))
-    commands = {entry["file"]: entry for entry in entries if "-mavx512f" not in entry["command"]}
+    entries.sort(key=lambda entry: "-mavx512f" not in entry["command"])  # the slowest to check
+    commands = {entry["file"]: entry for entry in entries}
     for entry in commands.values():  # clang does not know GCC's tuning flags
         entry["command"] = re.sub(r" -(fsched|mmove-max|mstore-max)\S+", "", entry["command"])
     program = Path(sys.executable).with_name("clang-tidy")
