@@ -21,6 +21,18 @@ def test_weights_are_repeats(net, loss):
     assert_allclose([weighted.log_loss, weighted.margin], [repeated.log_loss, repeated.margin])
 
 
+def test_a_run_keeps_its_own_copy_of_the_weights(tmp_path):
+    net, X, y, weights = ib.Diagonal(1), np.eye(3), [1, -1, 1], np.array([2.0, 0, 1])
+    run = ib.train(net, X, y, sample_weight=weights, steps=1)
+    (one_of_many,) = ib.train_many(net, X, y, {"seed": [0]}, sample_weight=weights, steps=1)
+    weights[:] = 7
+    run.save(tmp_path / "run.npz")
+    for one in (run, one_of_many, ib.load(tmp_path / "run.npz")):
+        assert one._weighted
+        assert list(one._sample_weight) == [2, 0, 1]
+    assert ib.train(net, X, y, init=run, steps=1)._sample_weight is None
+
+
 def test_a_heavy_example_counts_far_from_the_margin():
     options = {"optimizer": ib.GD(1, normalized=True), "init": [[0, 100]], "steps": 1}
     run = ib.train(ib.Diagonal(1), np.eye(2), [1, 1], sample_weight=[1, np.exp(100)], **options)

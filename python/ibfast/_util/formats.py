@@ -17,7 +17,7 @@ SCHEMAS = {
     "Run": (
         *("net", "weights", "predictor", "margin", "log_loss", "steps", "stop_reason"),
         *("converged", "classes", "history", "_loss", "_scale", "_resume", "_optimizer"),
-        *("intercept", "_shape", "_weighted", "_label_noise", "feature_names"),
+        *("intercept", "_shape", "_weighted", "_label_noise", "feature_names", "_sample_weight"),
     ),
     "Solution": (
         "predictor",
@@ -94,11 +94,11 @@ def _recipe_of_caption(caption: str) -> tuple[str, Fields, str | None]:
 
 
 def _from_second(kind: str, fields: Fields) -> Fields:
-    """Format 2 knew neither the names of a run's features nor the divergences of chains."""
+    """Format 2 lacked a run's feature names and sample weights, and the divergences of chains."""
     if kind == "Comparison":
         return fields | {"run": _from_second("Run", fields["run"])}
-    unknown = {"Run": {"feature_names": None}, "Chains": {"divergences": None}}
-    return fields | unknown.get(kind, {})
+    unknown = {"Run": ("feature_names", "_sample_weight"), "Chains": ("divergences",)}
+    return fields | dict.fromkeys(unknown.get(kind, ()))
 
 
 _MIGRATIONS: dict[int, Callable[[str, Fields], Fields]] = {1: _from_first, 2: _from_second}

@@ -40,6 +40,7 @@ class Problem:
     criterion: Criterion
     start: Floats  # flat weights
     scale: float | None  # from which they were drawn, at the start of all training
+    sample_weight: Floats | None = None  # as given; the criterion has only the positive ones
 
     @property
     def targets(self) -> Targets:
@@ -54,8 +55,7 @@ class Problem:
 
     def restarted(self, form: Form, layers: Weights, scale: float | None) -> "Problem":
         """The same data under a form like its own, from other weights."""
-        start = form.pack("init", layers)
-        return Problem(self.net, form, self.shape, self.inputs, self.criterion, start, scale)
+        return dataclasses.replace(self, form=form, start=form.pack("init", layers), scale=scale)
 
     def run(self, weights: Floats, **outcome: Any) -> Run:
         if isinstance(self.form, LinearForm):
@@ -69,6 +69,7 @@ class Problem:
             _loss=name_of(self.criterion.loss),
             _scale=self.scale,
             _weighted=self.criterion.weights is not None,
+            _sample_weight=self.sample_weight,
             _label_noise=self.criterion.noise,
             **outcome,
         )
@@ -103,6 +104,7 @@ def pose(
     if targets.classes is not None and noise >= 1:
         raise ValueError(f"label_noise is {noise}; for classes it is a chance, so expected below 1")
     weights = None if sample_weight is None else _checked_weights(sample_weight, len(examples))
+    all_weights = weights
     if weights is not None and not (kept := weights > 0).all():
         examples, targets, weights = examples[kept], targets.only(kept), weights[kept]
     criterion = Criterion(
@@ -110,7 +112,7 @@ def pose(
     )
     inputs = form.inputs(examples, criterion.signs)
     criterion.verify(lambda chosen: form.native(inputs).apply(start, chosen))
-    return Problem(net, form, shape, inputs, criterion, start, scale)
+    return Problem(net, form, shape, inputs, criterion, start, scale, all_weights)
 
 
 def starting_layers(

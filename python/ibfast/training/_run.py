@@ -16,6 +16,9 @@ from ibfast._util.checks import Floats, Shape
 from ibfast._util.formats import fields_of
 from ibfast.networks import BUILT_IN, Model, Network, Weights, checked_model, outputs_of, scores
 
+# Marks the fields that runs gained later, so that sweep folders still recognise their runs.
+_NOT_IN_DIGEST = {"ibfast_digest": False}
+
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
 class Run:
@@ -71,14 +74,15 @@ class Run:
     _scale: float | None  # of the first weights, if they were drawn
     # What exact continuation needs beyond the fields above.
     _resume: dict[str, Any] | None = None
-    # Of the last call of `train`; a flow has none. Sweeps tell runs apart by the other fields, as
-    # they did before runs had this one.
-    _optimizer: Recipe | None = dataclasses.field(default=None, metadata={"ibfast_digest": False})
+    # Of the last call of `train`; a flow has none.
+    _optimizer: Recipe | None = dataclasses.field(default=None, metadata=_NOT_IN_DIGEST)
     intercept: Floats | float = 0.0
     _shape: Shape | None = None  # of one example, if there is no predictor to tell it
     _weighted: bool = False  # whether the examples had weights
     _label_noise: float = 0.0
-    feature_names: list[str] | None = None
+    feature_names: list[str] | None = dataclasses.field(default=None, metadata=_NOT_IN_DIGEST)
+    # One for each row of X, zeros included. Formats 1 and 2 have none, even if `_weighted`.
+    _sample_weight: Floats | None = dataclasses.field(default=None, metadata=_NOT_IN_DIGEST)
 
     @property
     def direction(self) -> Any:
