@@ -1,5 +1,7 @@
 """A comparison's figures, and what it says in words."""
 
+import dataclasses
+
 import convex
 import numpy as np
 import pytest
@@ -127,3 +129,82 @@ def test_a_fit_of_the_large_column_alone_is_not_shown():
     for beta, shown in (([1e-8, 0], False), ([0, 1e8], False), ([1e-8, 1e8], True)):
         run = ib.train(net, examples, [1, 1], loss="squared", init=[np.array(beta)], steps=0)
         assert ib.compare(net, examples, [1, 1], run=run).converged == shown
+
+
+@pytest.mark.parametrize(
+    ("net", "unique"),
+    [
+        (ib.FullyConnected(2), True),
+        (ib.GroupConvolutional(ib.groups.dihedral(8), 1), True),
+        (ib.GroupConvolutional(ib.groups.dihedral(8), 2), False),
+        (ib.Diagonal(2), False),
+    ],
+)
+def test_a_strictly_convex_penalty_has_one_minimiser(net, unique):
+    verdict = str(ib.compare(net, X, y))
+    assert ("Only one predictor" in verdict) == unique == ("Not shown" not in verdict)
+
+
+@pytest.mark.parametrize(
+    ("options", "forecast"),
+    [
+        ({}, True),
+        ({"optimizer": ib.Steepest(np.inf, falling)}, True),
+        ({"optimizer": ib.Steepest(np.inf, falling, batch_size=2)}, False),
+        ({"optimizer": ib.Adam(0.01, eps=0)}, False),
+        ({"optimizer": ib.GD(0.01), "loss": "hinge"}, False),
+        ({"optimizer": ib.GD(0.01), "label_noise": 0.01, "loss": "logistic"}, False),
+    ],
+    ids=str,
+)
+def test_a_forecast_needs_the_conditions_of_a_theorem(options, forecast):
+    run = ib.train(ib.FullyConnected(1), X, y, steps=300, **options)
+    verdict = str(ib.compare(run.net, X, y, run=run))
+    assert ("Forecast:" in verdict) == forecast == ("Nothing is forecast" not in verdict)
+
+
+def test_a_run_outside_the_theory_passes_only_for_a_named_penalty():
+    net = ib.FullyConnected(1)
+    run = ib.train(net, [[1]], [1], loss="hinge", optimizer=ib.GD(0.1))
+    assert not ib.compare(net, [[1]], [1], run=run).converged
+    assert ib.compare(net, [[1]], [1], run=run, penalty=ib.Lp(2)).converged
+
+
+@pytest.mark.parametrize("outputs", [1, 2])
+def test_a_weighted_fit_is_judged_with_its_weights(tmp_path, outputs):
+    net, weights = ib.FullyConnected(1, outputs=outputs, intercept=True), np.arange(12.0) % 4
+    examples, targets = X[:, :3], X[:, 3 : 3 + outputs].squeeze()
+    ib.train(net, examples, targets, loss="squared", sample_weight=weights).save(tmp_path / "run")
+    run, rows = ib.load(tmp_path / "run"), np.c_[examples, np.ones(12)]
+    best = np.linalg.solve(rows.T * weights @ rows, rows.T * weights @ targets)
+    np.testing.assert_allclose(run.predict(examples), rows @ best, atol=1e-6)
+    assert ib.compare(net, examples, targets, run=run).converged
+    assert ib.compare(net, examples[weights > 0], targets[weights > 0], run=run).converged
+    plain = ib.train(net, examples, targets, loss="squared")
+    wrong = dataclasses.replace(run, predictor=plain.predictor, intercept=plain.intercept)
+    assert not ib.compare(net, examples, targets, run=wrong).converged
+    with pytest.raises(ValueError, match="sample weights for 12"):
+        ib.compare(net, examples[:5], targets[:5], run=run)
+
+    old = dataclasses.replace(run, _sample_weight=None)  # as format 2 stored it
+    assert "give them as sample_weight" in str(ib.compare(net, examples, targets, run=old))
+    assert ib.compare(net, examples, targets, run=old, sample_weight=weights).converged
+
+
+def test_weighted_entries():
+    entries, values = ib.entries([[1, 2], [3, np.nan]])
+    net, data = ib.MatrixFactorization(2), (entries[[0, 0, 1, 2]], np.r_[5, values])
+    run = ib.train(net, *data, loss="squared", sample_weight=[1, 3, 1, 0])
+    assert run.predictor[0, 0] == pytest.approx(2)
+    assert ib.compare(net, *data, run=run).converged
+
+
+@pytest.mark.parametrize("outputs", [1, 3])
+def test_an_example_of_weight_zero_may_be_misclassified(outputs):
+    net, labels = ib.FullyConnected(1, outputs=outputs), np.arange(12) % max(outputs, 2)
+    data, weights = (np.r_[X[:1], X], np.r_[1, labels]), np.arange(13.0)
+    result = ib.compare(net, *data, run=ib.train(net, *data, sample_weight=weights), tol=0.01)
+    alone = ib.compare(net, X, labels)
+    assert result.converged
+    assert result.solution.value == pytest.approx(alone.solution.value)
+    assert list(result.solution.support) == list(alone.solution.support + 1)

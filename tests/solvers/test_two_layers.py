@@ -165,63 +165,11 @@ def test_not_separable(X, y, bias):
         ib.interpolate(X, y, ib.VariationNorm(bias=bias))
 
 
-def test_a_run_that_settles_above_the_optimum(tmp_path):
-    start = [np.array([[0, 0], [1, -1.0]]), np.ones(2)]
-    ib.compare(ib.MLP(2, width=2), PAIR, [1, 1], init=start).save(tmp_path / "result")
-    result = ib.load(tmp_path / "result")
-    assert result.converged
-    assert (result.solution.value, result.solution.lower_bound) == pytest.approx((4, 8 / 17**0.5))
-    assert "106% more than the global optimum" in str(result)
-    assert "Not shown: that descent would end exactly there" in str(result)
-
-
-def test_a_run_that_settles_on_the_optimum():
-    result = ib.compare(ib.MLP(2), *circle(8))
-    assert result.converged
-    assert result.solution.value == pytest.approx(8 + 8 * 2**0.5)
-    assert "It is the global optimum" in str(result)
-
-
-def test_the_run_is_near_where_it_settles():
-    (X, y), net = plane(24), ib.MLP(2, bias=True)
-    result = ib.compare(net, X, y)
-    assert result.converged
-    assert ib.weight_stationarity(net, result.solution.weights, X, y).residual < 1e-6
-    assert 0 < result.margin_gap < 0.1
-    ours, theirs = result.run.decision_function(X), outputs(result.solution.weights, X)
-    gap = ours / np.linalg.norm(ours) - theirs / np.linalg.norm(theirs)
-    assert result.distance == pytest.approx(np.linalg.norm(gap))
-
-
-def test_no_bound_in_many_dimensions():
-    X, y = ib.datasets.make_separable(60, 100)
-    result = ib.compare(ib.MLP(2, width=20), X, y, steps=2000)
-    assert result.converged
-    assert result.solution.lower_bound is None
-    assert "No global bound is in reach" in str(result)
-
-
-@pytest.mark.parametrize(
-    ("net", "steps"), [(ib.MLP(3, width=9), 500), (ib.ConvNet(), 500), (ib.MLP(2), 0)]
-)
-def test_otherwise_the_runs_own_residual(net, steps):
-    X, y = ib.datasets.make_separable(10, 6)
-    result = ib.compare(net, X, y, steps=steps)
-    assert (result.solution, result.converged) == (None, False)
-    assert (
-        result.certificate.residual
-        == ib.weight_stationarity(net, result.run.weights, X, y).residual
-    )
-    assert "Shown" not in str(result)
-
-
 @pytest.mark.parametrize(
     ("call", "message"),
     [
         (lambda X, y: ib.max_margin(X, y, ib.VariationNorm(), intercept=True), "bias=True"),
         (lambda X, y: ib.stationarity(X, y, X[0], ib.VariationNorm()), "weight_stationarity"),
-        (lambda X, y: ib.compare(ib.MLP(2), X, y, loss="squared"), "needs classes"),
-        (lambda X, y: ib.compare(ib.MLP(2), X, y, penalty=ib.Lp(1)), "expected VariationNorm"),
         (lambda X, y: ib.VariationNorm()([X, y]), "layers of shapes"),
     ],
 )

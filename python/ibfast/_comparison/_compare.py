@@ -3,19 +3,23 @@
 from __future__ import annotations
 
 import dataclasses
+import math
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from ibfast._comparison._advice import how_to_separate
 from ibfast._comparison._descended import compare_settled, compare_weights, default_steps
-from ibfast._comparison._result import Comparison, distances
+from ibfast._comparison._result import Comparison, distances, judged
 from ibfast._comparison._theory import Theory, theory_of, theory_of_weights
+from ibfast._comparison._weighted import best_outputs, counted, weights_for, with_all_examples
 from ibfast._flow import flow
 from ibfast._problem.criterion import is_for_classes
 from ibfast._problem.entries import Entries, examples_or_entries
 from ibfast._problem.labels import value_targets
 from ibfast._util import checks
+from ibfast._util.checks import Floats
 from ibfast.networks import MLP, Layered, MatrixFactorization, Model, Network, bind, checked_model
 from ibfast.solvers import (
     Certificate,
@@ -32,7 +36,7 @@ from ibfast.solvers import (
 )
 from ibfast.training import Run, train
 
-_RANK = 1e-3
+_RANK = 1e-3  # singular values below this share of the largest do not count towards a rank
 
 
 def compare(
@@ -48,8 +52,12 @@ def compare(
 
     A linear network takes the flow, which never sees the solver's answer, so their agreement is
     evidence. Any other model takes steps. For two ReLU layers with one output, a convex program
-    then settles the run on a stationary point, and bounds the global optimum where that is in
-    reach. For the others, the certificate is the run's own.
+    then finds a stationary point from the run, and bounds the global optimum where that is in
+    reach. That descent ends there is a forecast. For the others, the certificate is the run's own.
+
+    The theory does not cover the hinge loss, a loss of your own, weight decay, label noise, or an
+    optimiser with no known limit on `net`. Such a run is measured, but nothing is forecast, and
+    `converged` is False unless the claim is for a `penalty` that you name for a linear network.
 
     Parameters
     ----------
@@ -58,7 +66,7 @@ def compare(
     X : array_like, shape (N, D) or (N, H, W)
     y : array_like, shape (N,)
     run : Run, optional
-        A run of `net` on this data, to judge in place of a new one.
+        A run of `net` on this data, to judge in place of a new one. Its sample weights count.
     penalty : Lp, FourierLp, KernelNorm, Schatten or Hyperbolic, optional
         What to judge the predictor by. By default it is the one that the network and the run's
         optimiser minimise together: ``net.penalty`` for gradient descent, and at depth 1, ``Lp(p)``
@@ -66,7 +74,8 @@ def compare(
         ``Schatten(inf)`` for `Muon`. Where no theorem names one, the verdict says so.
     **flow_options
         For `flow` or, if `net` is not linear, for `train`. The default `steps` is then 10,000, and
-        up to 100,000 for a small `MLP`. Beside `run`, only `tol` and `threads` apply.
+        up to 100,000 for a small `MLP`. Beside `run`, only `tol` and `threads` apply, and
+        `sample_weight` if the run was saved without its own.
 
     Returns
     -------
@@ -89,31 +98,56 @@ def compare(
         _check_run(
             net, checks.instance("run", run, Run, "what train or flow returns"), flow_options
         )
-    if not isinstance(net, Network):
-        return _descend(net, checks.examples(X), y, run, penalty, tol, flow_options)
-    if not isinstance(penalty, Penalty | None):
-        raise TypeError(f"penalty is {penalty!r:.60}; expected one such as ib.Lp(1)")
-    run = run or flow(net, X, y, **flow_options)
-    examples = examples_or_entries(X, shape=run.predictor.shape[net._outputs > 1 :])
-    bind(net, examples, run.weights)  # refuses a subclass that is not linear after all
-    theory = theory_of(run, examples.shape[1:])
+    weights = flow_options.get("sample_weight", run and run._sample_weight)
+    if isinstance(net, Network):
+        if not isinstance(penalty, Penalty | None):
+            raise TypeError(f"penalty is {penalty!r:.60}; expected one such as ib.Lp(1)")
+        run = run or flow(net, X, y, **flow_options)
+        examples = examples_or_entries(X, shape=run.predictor.shape[net._outputs > 1 :])
+        weights, threads = weights_for(weights, len(examples)), flow_options.get("threads")
+        result = _compare_linear(net, examples, y, weights, run, penalty, tol, threads)
+    else:
+        examples = checks.examples(X)
+        weights = weights_for(weights, len(examples))
+        result = _descend(net, examples, y, weights, run, penalty, tol, flow_options)
+    proved = result.converged and isinstance(net, Network)  # of the run, whatever its weights were
+    if result.run._weighted and weights is None and not proved:
+        remark = "The run was saved without its sample weights; give them as sample_weight."
+        return dataclasses.replace(result, converged=False, _predicted=False, _remark=remark)
+    if result.certificate.residual == math.inf and result.run.classes is not None:
+        result = dataclasses.replace(result, _finding=how_to_separate(result.run, examples))
+    return with_all_examples(result, weights)
+
+
+def _compare_linear(
+    net: Network,
+    X: NDArray[Any],
+    y: ArrayLike,
+    weights: Floats | None,
+    run: Run,
+    penalty: Penalty | None,
+    tol: float,
+    threads: int | None,
+) -> Comparison:
+    bind(net, X, run.weights)  # refuses a subclass that is not linear after all
+    X, y = counted(X, y, weights, net._outputs, run.classes is not None)
+    theory = theory_of(run, X.shape[1:])
     if penalty not in (None, theory.penalty):
-        named = f"{theory.penalty!r} for this run" if theory.penalty else ""
-        remark = f"The theory names {named}." if named and theory.predicted else theory.remark
-        theory = Theory(penalty, False, remark)
+        named = f"The theory names {theory.penalty or 'no penalty'!s} for this run."
+        theory = Theory(penalty, False, named if theory.predicted else theory.remark)
+    theory = theory._replace(covered=theory.covered or penalty is not None)
     with solving():
-        if run.classes is None:
-            result = _compare_fit(run, examples, y, theory, tol, insist=penalty is not None)
-            return _with_ranks(result) if isinstance(net, MatrixFactorization) else result
-        return _compare_margin(
-            run, np.asarray(examples), y, theory, tol, flow_options.get("threads")
-        )
+        if run.classes is not None:
+            return _compare_margin(run, np.asarray(X), y, theory, tol, threads)
+        result = _compare_fit(run, X, y, weights, theory, tol, insist=penalty is not None)
+        return _with_ranks(result) if isinstance(net, MatrixFactorization) else result
 
 
 def _descend(
     net: Model,
     X: NDArray[Any],
     y: ArrayLike,
+    weights: Floats | None,
     run: Run | None,
     penalty: object,
     tol: float,
@@ -128,10 +162,12 @@ def _descend(
             f"{net!r} is not linear, so compare needs classes and a degree. Use ib.train, and "
             "for the cheapest exact fit by two ReLU layers, ib.interpolate with ib.VariationNorm"
         )
-    problem = own and TwoLayers.separating(X, y, own)
+    # Two ReLU layers refuse inseparable classes before any step is taken.
+    problem = own and TwoLayers.separating(*counted(X, y, weights, 1, True), own)
     if run is None:
         settings: dict[str, Any] = {"steps": default_steps(net, X)} | options
         run = train(net, X, y, **{key: value for key, value in settings.items() if key != "tol"})
+    X, y = counted(X, y, weights, run.decision_function(X[:1]).size, True)
     if problem:
         return compare_settled(run, X, y, problem, tol)
     return compare_weights(run, X, y, theory_of_weights(run), tol)
@@ -156,20 +192,25 @@ def _compare_margin(
     solution = solve(problem, _solver_tolerance(tol), trained)
     certificate = certify(problem, trained, solution)
     size = problem.geometry.value(problem.geometry.encode(trained))
-    return Comparison(
+    return judged(
         run,
+        theory,
         solution,
         certificate,
+        solution.converged and certificate.residual <= tol,
         float(distances(run.direction[None], solution.predictor)[0]),
         float(1 - problem.check.margins(trained).min() / (size or 1) * solution.value),
-        run.converged and solution.converged and certificate.residual <= tol,
-        repr(penalty),
-        *theory[1:],
     )
 
 
 def _compare_fit(
-    run: Run, X: NDArray[Any], y: ArrayLike, theory: Theory, tol: float, insist: bool
+    run: Run,
+    X: NDArray[Any],
+    y: ArrayLike,
+    weights: Floats | None,
+    theory: Theory,
+    tol: float,
+    insist: bool,
 ) -> Comparison:
     """A penalty that is neither predicted nor insisted on is claimed only if it holds."""
     plain = plain_basis(X.shape[1:], run.net._outputs, _has_intercept(run))
@@ -178,11 +219,13 @@ def _compare_fit(
         plain.join(run.predictor, run.intercept),
     )
     assert wanted is not None
+    if weights is not None:
+        wanted = best_outputs(X, plain, wanted, weights[weights > 0])
     fit = best_fits(X, plain, wanted)
     certificate = Certificate(fit.distance(trained), np.zeros_like(fit.fitted))
-    shown, penalty = run.converged and certificate.residual <= tol, theory.penalty
+    fits, penalty = certificate.residual <= tol, theory.penalty
     if penalty is None:
-        return Comparison(run, None, certificate, None, None, shown, "", *theory[1:])
+        return judged(run, theory, None, certificate, fits)
     # Completion's method is of first order, so each further digit costs as much as the first.
     accuracy = tol / 2 if isinstance(X, Entries) else _solver_tolerance(tol)
     solution = least_penalty(X, plain, fit.fitted, fit, penalty, accuracy)
@@ -190,10 +233,10 @@ def _compare_fit(
     value, bound = penalty._value(plain, trained), solution.lower_bound
     error = distance if bound is None else abs(value - bound) / (max(value, bound) or 1)
     if error > tol and not (theory.predicted or insist):
-        return Comparison(run, solution, certificate, distance, None, shown, "", *theory[1:])
+        return judged(run, theory._replace(penalty=None), solution, certificate, fits, distance)
     certificate = Certificate(max(certificate.residual, error), solution.dual)
-    shown = shown and solution.converged and error <= tol
-    return Comparison(run, solution, certificate, distance, None, shown, repr(penalty), *theory[1:])
+    holds = fits and solution.converged and error <= tol
+    return judged(run, theory, solution, certificate, holds, distance)
 
 
 def _with_ranks(result: Comparison) -> Comparison:
@@ -209,7 +252,8 @@ def _with_ranks(result: Comparison) -> Comparison:
 
 
 def _check_run(net: Model, run: Run, options: dict[str, Any]) -> None:
-    if unused := sorted(options.keys() - {"tol", "threads"}):
+    lacking = {"sample_weight"} if run._weighted and run._sample_weight is None else set()
+    if unused := sorted(options.keys() - {"tol", "threads"} - lacking):
         raise TypeError(f"{', '.join(unused)} would not apply, since run is given")
     # A user's subclass may not define equality.
     comparable = type(net).__eq__ is not object.__eq__

@@ -1,12 +1,13 @@
 """The comparison for a model that is not linear, which starts from a run of steps."""
 
+import dataclasses
 import math
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ibfast._comparison._result import Comparison, distances
+from ibfast._comparison._result import Comparison, distances, judged
 from ibfast._comparison._theory import Theory, theory_of_weights
 from ibfast._problem.labels import two_classes
 from ibfast._problem.vectors import length, unit
@@ -29,25 +30,27 @@ def compare_weights(
     run: Run, X: NDArray[Any], y: ArrayLike, theory: Theory, tol: float
 ) -> Comparison:
     certificate = weight_stationarity(run.net, run.weights, X, y)
-    converged = run.converged and certificate.residual <= tol
-    return Comparison(run, None, certificate, None, None, converged, "", *theory[1:])
+    return judged(run, theory, None, certificate, certificate.residual <= tol)
 
 
 def compare_settled(
     run: Run, X: NDArray[Any], y: ArrayLike, problem: TwoLayers, tol: float
 ) -> Comparison:
-    """For two ReLU layers."""
+    """For two ReLU layers. Only a run that the theory covers has a network to head for."""
     net, theory, signs = run.net, theory_of_weights(run), two_classes(y, len(X))[0]
     outputs = net.forward(run.weights, X)
 
     def certify(weights: Weights) -> Certificate:
         return weight_stationarity(net, weights, X, y)
 
-    with solving():
-        margin = float((signs * outputs).min())
-        found = problem.settle(run.weights, certify, tol) if margin > 0 else None
-    if found is None:
+    margin = float((signs * outputs).min())
+    if not (theory.covered and margin > 0):
         return compare_weights(run, X, y, theory, tol)
+    with solving():
+        found = problem.settle(run.weights, certify, tol)
+    if found is None:
+        finding = "The convex program found no stationary network from the run."
+        return dataclasses.replace(compare_weights(run, X, y, theory, tol), _finding=finding)
     solution, certificate, tight = found
     settled: Floats = net.forward(solution.weights, X)
     cost = math.hypot(*map(length, run.weights)) ** 2 / 2
@@ -59,8 +62,7 @@ def compare_settled(
         1 - margin / cost * solution.value,
         solution.converged,
         repr(net.penalty(X.shape[1:])),
-        theory.predicted,
-        f"{_standing(solution, tight, tol)} {theory.remark}".strip(),
+        _remark=_standing(solution, tight, tol),
     )
 
 
@@ -69,7 +71,7 @@ def _standing(solution: Solution, tight: bool, tol: float) -> str:
     if not (bound := solution.lower_bound):
         return "No global bound is in reach at this size."
     if bound >= solution.value * (1 - tol):
-        return "It is the global optimum: no two ReLU layers, of any width, cost less."
+        return "It is the global optimum, to the tolerance, among two ReLU layers of any width."
     excess = f"{100 * (solution.value / bound - 1):.3g}%"
     if tight:
         return f"It costs {excess} more than the global optimum, {bound:.7g}."

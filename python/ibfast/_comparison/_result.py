@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import dataclasses
-import math
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from ibfast._comparison._theory import Theory, theory_of, theory_of_weights
+from ibfast._comparison._words import verdict
 from ibfast._problem.vectors import unit
 from ibfast._util import storage
 from ibfast._util.checks import Floats
@@ -20,21 +21,24 @@ from ibfast.training import Run, restore_run, stored_run
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
 class Comparison:
-    """A run beside what the theory predicts for it. Printed, it says what was shown.
+    """A run beside what the theory predicts for it.
+
+    Printed, it keeps three things apart. "Shown" is proved on your data, to the tolerance.
+    "Forecast" is what the theory expects of further training. "Not shown" is unknown.
 
     Attributes
     ----------
     run : Run
     solution : Solution or None
         The least penalty or, for p < 1, the stationary point that the solver reaches from the run.
-        For two ReLU layers it is the network on which the run settles, with the global
-        `lower_bound` if one is in reach. It is None where there is no penalty, and so are
-        `distance` and `margin_gap`.
+        For two ReLU layers it is the stationary network that a convex program reaches from the
+        run, with the global `lower_bound` if one is in reach. It is None where there is no penalty
+        or no such network, and so are `distance` and `margin_gap`.
     certificate : Certificate
-        About the run: of its predictor, or of its weights where there is no penalty. For two ReLU
-        layers it is about the solution's weights. Under the
-        squared loss, its residual is the relative distance to a best fit, or the relative error of
-        the penalty if the verdict names one and that is larger.
+        About the run: of its predictor, or of its weights where there is no solution. For two ReLU
+        layers it is about the solution's weights. Under the squared loss, its residual is the
+        relative distance to a best fit, or the relative error of the penalty if the verdict names
+        one and that is larger.
     distance : float or None
         Between the two unit directions or, for two ReLU layers, unit vectors of outputs.
         It means little if the minimiser is not unique.
@@ -42,10 +46,10 @@ class Comparison:
         1 less the run's margin over the solution's, each divided by its penalty. The squared loss
         has none.
     history : dict of ndarray
-        The run's, and `distance` if the solution has a predictor.
+        The run's, and `distance` if that has directions and the solution a predictor.
     converged : bool
-        Whether the printed claim is shown: the run and the solver met their targets, and the
-        certificate is within `tol`.
+        Whether the printed claim is shown: the theory covers the run, the run and the solver met
+        their targets, and the certificate is within `tol`.
     """
 
     run: Run
@@ -62,7 +66,7 @@ class Comparison:
     @property
     def history(self) -> dict[str, NDArray[Any]]:
         history = self.run.history
-        if self.solution is None or self.solution.predictor is None:
+        if self.solution is None or self.solution.predictor is None or "direction" not in history:
             return dict(history)
         return history | {"distance": distances(history["direction"], self.solution.predictor)}
 
@@ -80,60 +84,23 @@ class Comparison:
         return f"Comparison({self.run.net!r}, residual={residual:.3g}, converged={self.converged})"
 
     def __str__(self) -> str:
-        if self.solution is not None and self.solution.weights is not None:
-            return self._of_settled(self.solution.value, len(self.solution.weights[1]))
-        residual, fits = f"{self.certificate.residual:.1e}", self.run.classes is None
-        among = "among the best fits" if fits else "with all margins at least 1"
-        if self.solution is None or not self._penalty:
-            claim = f"the weights are a stationary point of the least squared norm {among}"
-            claim = "the weights give a best fit" if fits else claim
-            figures = f"residual {residual}"
-            if self.distance is not None:
-                figures += f", distance to the solver's fit {self.distance:.1e}"
-            caveat = "that the predictor minimises any penalty" + "; the theory names none" * (
-                not self._finding
-            )
-        elif self.solution.lower_bound is None:
-            claim = f"the predictor is a stationary point of the least {self._penalty} {among}"
-            figures = f"residual {residual}"
-            caveat = (
-                "that it is the least; the problem is not convex, and another start or optimiser "
-                "can end elsewhere"
-            )
-        else:
-            claim = f"the predictor has the least {self._penalty} {among}"
-            figures = f"duality gap {residual}, distance to the solver's {self.distance:.1e}"
-            caveat = "that no other predictor has the same value"
-        if self.converged:
-            lines = [f"Shown: {claim}.", f"Not shown: {caveat}."]
-        else:
-            lines = [f"Not shown: that {claim}.", self._cause(), self._remark]
-        return "\n  ".join([f"{self.run.net!r}: {figures}", *filter(None, [*lines, self._finding])])
+        return "\n  ".join(filter(None, verdict(self)))
 
-    def _of_settled(self, cost: float, neurons: int) -> str:
-        claim = f"the run settles on a stationary point of the least {self._penalty}"
-        lines = [
-            f"{self.run.net!r}: residual {self.certificate.residual:.1e}, cost {cost:.7g} with "
-            f"{neurons} neuron{'s' * (neurons > 1)}",
-            f"Shown: {claim}." if self.converged else f"Not shown: that {claim}.",
-            self._remark,
-            f"Not shown: that descent would end exactly there. The run's margin is "
-            f"{100 * (self.margin_gap or 0):.2g}% short, at a distance of {self.distance:.1e}.",
-        ]
-        return "\n  ".join(lines)
 
-    def _cause(self) -> str:
-        if self.run.classes is not None and self.certificate.residual == math.inf:
-            return "The run does not separate the classes."
-        if self.solution is not None and not self.solution.converged:
-            return "The solver missed its tolerance."
-        if not self._predicted:
-            return ""
-        if self.run.stop_reason == "limit":
-            return "The run reached a limit of its own, which is not within the tolerance of that."
-        if self._remark:
-            return f"The run is not there (stop_reason={self.run.stop_reason!r})."
-        return f"The run stopped short of its limit (stop_reason={self.run.stop_reason!r})."
+def judged(
+    run: Run,
+    theory: Theory,
+    solution: Solution | None,
+    certificate: Certificate,
+    holds: bool,
+    distance: float | None = None,
+    margin_gap: float | None = None,
+) -> Comparison:
+    """For a claim about the run itself, which `holds` if its certificate is within tolerance."""
+    converged = bool(holds and run.converged and theory.covered)
+    penalty = "" if theory.penalty is None else repr(theory.penalty)
+    said = penalty, theory.predicted, theory.remark
+    return Comparison(run, solution, certificate, distance, margin_gap, converged, *said)
 
 
 def distances(directions: Floats, predictor: Floats) -> Floats:
@@ -148,4 +115,15 @@ def restore_comparison(fields: storage.Fields, net: Model | None) -> Comparison:
         "solution": fields["solution"] and Solution(**fields["solution"]),
         "certificate": Certificate(**fields["certificate"]),
     }
-    return Comparison(**fields | parts)
+    result = Comparison(**fields | parts)
+    run, solution = result.run, result.solution
+    if run.predictor is None:
+        theory = theory_of_weights(run)
+    else:
+        theory = theory_of(run, run.predictor.shape[run.net._outputs > 1 :])
+    # Formats 1 and 2 forecast more freely, and passed a settled network whatever its run was.
+    if solution is not None and solution.weights is not None and not theory.covered:
+        return dataclasses.replace(result, converged=False, _predicted=False, _remark=theory.remark)
+    if result._predicted and not theory.predicted:
+        return dataclasses.replace(result, _predicted=False, _remark=theory.remark)
+    return result

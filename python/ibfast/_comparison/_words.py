@@ -1,0 +1,134 @@
+"""A comparison's verdict in words: what is proved, what is forecast, and what is unknown.
+
+It reads only stored fields, so a comparison prints the same after it was saved.
+"""
+
+from __future__ import annotations
+
+import math
+import re
+from typing import TYPE_CHECKING, NamedTuple
+
+if TYPE_CHECKING:
+    from ibfast._comparison._result import Comparison
+
+# These are strictly convex for 1 < p < inf. A group, if there is one, is printed before p.
+_POWER = re.compile(r"(?:Lp|Schatten)\((?:<.*>, )?([^,)]+)")
+
+
+class _Claim(NamedTuple):
+    figures: str
+    statement: str  # about the run as it is
+    goal: str  # the same, as what training may tend to
+    caveat: str  # a sentence on what the statement leaves open
+
+
+def verdict(result: Comparison) -> list[str]:
+    """The lines, of which some may be empty."""
+    if result.solution is not None and result.solution.weights is not None:
+        return _of_settled(result, result.solution.value, len(result.solution.weights[1]))
+    claim = _claim(result)
+    if result.converged:
+        lines = [f"Shown: {claim.statement}.", claim.caveat]
+    elif result._predicted:
+        lines = [f"Not shown: that {claim.statement}.", _cause(result), _forecast(result, claim)]
+    else:
+        lines = [
+            f"Not shown: that training tends to {claim.goal}.",
+            _cause(result),
+            f"Nothing is forecast. {result._remark}",
+        ]
+    return [f"{result.run.net!r}: {claim.figures}", *lines, result._finding]
+
+
+def _claim(result: Comparison) -> _Claim:
+    run, solution, penalty = result.run, result.solution, result._penalty
+    residual, fits = f"{result.certificate.residual:.1e}", run.classes is None
+    among = "among the best fits" if fits else "with all margins at least 1"
+    if solution is not None and penalty:
+        least = f"the least {penalty} {among}"
+        if solution.lower_bound is None:
+            goal = f"a stationary point of {least}"
+            caveat = (
+                "Not shown: that it is the least; the problem is not convex, and another start or "
+                "optimiser can end elsewhere."
+            )
+            return _Claim(f"residual {residual}", f"the predictor is {goal}", goal, caveat)
+        gap = f"{'residual' if fits else 'duality gap'} {residual}"
+        figures = f"{gap}, distance to the solver's {result.distance:.1e}"
+        caveat = (
+            "Only one predictor has that least value, since the penalty is strictly convex."
+            if _strictly_convex(penalty)
+            else "Not shown: that no other predictor has the same value."
+        )
+        return _Claim(figures, f"the predictor has {least}", least, caveat)
+    figures = f"residual {residual}"
+    if result.distance is not None:
+        figures += f", distance to the solver's fit {result.distance:.1e}"
+    if fits:
+        caveat = "Not shown: that it has the least of any penalty among the best fits"
+        caveat += "; the theory names none here." if solution is None else "."
+        return _Claim(figures, "the weights give a best fit", "a best fit", caveat)
+    goal = f"a stationary point of the least squared norm {among}"
+    caveat = "Not shown: that their norm is the least"
+    if run.predictor is not None:
+        caveat += ", or that the predictor minimises a penalty; the theory names none here"
+    return _Claim(figures, f"the weights are {goal}", goal, f"{caveat}.")
+
+
+def _strictly_convex(penalty: str) -> bool:
+    if found := _POWER.search(penalty):
+        return 1 < float(found[1]) < math.inf
+    return penalty.startswith("Hyperbolic")
+
+
+def _separates(result: Comparison) -> bool:
+    return result.run.classes is None or result.certificate.residual < math.inf
+
+
+def _cause(result: Comparison) -> str:
+    run = result.run
+    if not _separates(result):
+        return "The run does not separate the classes."
+    if result.solution is not None and not result.solution.converged:
+        return "The solver missed its tolerance."
+    if not run.converged:
+        return f"The run missed its own target (stop_reason={run.stop_reason!r})."
+    if run.stop_reason == "limit":
+        return "The run reached a limit of its own, which is not within the tolerance of that."
+    if result._predicted:
+        return f"The run stopped short of that (stop_reason={run.stop_reason!r})."
+    return ""
+
+
+def _forecast(result: Comparison, claim: _Claim) -> str:
+    """The theory is for a run that separates the classes, and that can go on."""
+    goes_on = result.run.stop_reason in ("steps", "time", "log_loss", "callback", "running")
+    if goes_on and _separates(result) and result.run.classes is not None:
+        return f"Forecast: further training tends to {claim.goal}. {result._remark}".strip()
+    return ""
+
+
+def _of_settled(result: Comparison, cost: float, neurons: int) -> list[str]:
+    """For two ReLU layers, where the certificate is the solution's and not the run's."""
+    goal = f"a stationary point of the least {result._penalty}"
+    heading = (
+        f"{result.run.net!r}: the solution has residual {result.certificate.residual:.1e}, and "
+        f"cost {cost:.7g} with {neurons} neuron{'s' * (neurons > 1)}"
+    )
+    standing = (
+        f"For its cost, the run has {100 * (1 - (result.margin_gap or 0)):.4g}% of the solution's "
+        f"margin, at a distance of {result.distance:.1e}."
+    )
+    if not result._predicted:
+        unknown = f"Not shown: that training tends to the solution, or to {goal}."
+        return [heading, unknown, f"Nothing is forecast. {result._remark}", standing]
+    if not result.converged:
+        return [heading, f"Not shown: that the solution is {goal}.", result._remark, standing]
+    return [
+        heading,
+        f"Shown: the solution, a network found from the run, is {goal}.",
+        result._remark,
+        "Forecast: descent ends there. That is not proved, and a longer run can end elsewhere.",
+        standing,
+    ]
