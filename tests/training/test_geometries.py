@@ -68,6 +68,22 @@ def test_spectral_steps(net, rule, p, nesterov, decay):
     assert_allclose(trained(net, rule), flat(weights), atol=1e-9)
 
 
+@pytest.mark.parametrize("rule", [ib.Muon(0.01), ib.Steepest(ib.Schatten(3), 0.01)], ids=str)
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda **more: ib.Convolutional(2, kernel_size=3, outputs=3, **more),
+        lambda **more: ib.Convolutional(3, outputs=3, intercept=True, **more),
+        lambda **more: ib.ConvNet(kernel_size=3, channels=1, outputs=3, **more),
+    ],
+)
+def test_one_channel_is_one_row(make, rule):
+    """As with an explicit axis of channels, where the filter is (1, 1, 3, 3)."""
+    options = {"loss": "logistic", "optimizer": rule, "steps": 12}
+    explicit = ib.train(make(channel_axis=1), X[:, None], y, **options)
+    assert_allclose(trained(make(), rule), flat(explicit.weights), atol=1e-12)
+
+
 def test_steepest_momentum_is_that_of_descent():
     rules = ib.Steepest(ib.Lp(2), 0.001, normalized=False, momentum=0.9), ib.GD(0.001, momentum=0.9)
     assert_allclose(*(trained(NETS[1], rule) for rule in rules), atol=1e-12)

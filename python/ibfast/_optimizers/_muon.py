@@ -17,8 +17,9 @@ class Muon(BuiltIn):
 
     A layer's step is the exact polar factor ``U @ V.T`` of its velocity, without the singular
     values below 1e-10 of the largest. A vector counts as one column, and a layer of more axes as a
-    matrix with its first axis for the rows. Given separable data, full batches and steps that fall
-    like ``step ** -0.5``, one layer tends to the widest margin in the spectral norm.
+    matrix with its first axis for the rows. So a convolutional network's layers have a row for each
+    channel, even if there is only one. Given separable data, full batches and steps that fall like
+    ``step ** -0.5``, one layer tends to the widest margin in the spectral norm.
 
     Parameters
     ----------
@@ -29,7 +30,8 @@ class Muon(BuiltIn):
     nesterov : bool
         Step for ``gradient + momentum * velocity`` instead.
     weight_decay : float
-        Decoupled, as for `AdamW`. No singular value then ends above ``1 / weight_decay``.
+        Decoupled, as for `AdamW`. If the run converges, no singular value ends above
+        ``1 / weight_decay``.
     batch_size : int, optional
         As for `GD`.
 

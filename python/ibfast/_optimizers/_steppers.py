@@ -11,9 +11,11 @@ from ibfast._optimizers._built_in import BuiltIn
 from ibfast._optimizers._optimizer import Optimizer, State
 from ibfast._optimizers._recipe import Recipe
 from ibfast._util import checks
-from ibfast._util.checks import Floats
+from ibfast._util.checks import Floats, Shape
 from ibfast._util.schedules import Schedule
-from ibfast.networks import Form, Weights
+from ibfast.networks import ConvNet, Convolutional, Form, Model, Weights
+
+_MEMORY_COPIES = {None: 0, "step size": 0, "moments": 2}  # any other memory is a velocity
 
 
 class Stepper(abc.ABC):
@@ -23,9 +25,10 @@ class Stepper(abc.ABC):
     step_size: Schedule | None = 1.0  # None if the rule chooses its steps from the loss
     in_any_basis, in_changing_basis, entrywise = False, False, True  # as in `BuiltIn`
     rule: Hashable = None  # if it is native, all that it is but its step size
+    memory_copies = 2  # about how many copies of the weights its memory holds
 
     @abc.abstractmethod
-    def begin(self, form: Form, weights: Floats, memory: Any) -> "core.Optimizer":
+    def begin(self, net: Model, form: Form, weights: Floats, memory: Any) -> "core.Optimizer":
         """The native rule, with the memory that an earlier run left, or None."""
 
     @abc.abstractmethod
@@ -47,15 +50,32 @@ class _Native(Stepper):
         self.batch_size, self.step_size = rule.batch_size, rule.step_size
         self.in_any_basis, self.entrywise = rule._in_any_basis, rule._entrywise
         self.in_changing_basis = rule._in_changing_basis
-        name, settings, _ = rule._native
+        name, settings, memory = rule._native
+        self.memory_copies = _MEMORY_COPIES.get(memory, 1)
         self.rule = name, rule.batch_size, *settings.values()
 
-    def begin(self, form: Form, weights: Floats, memory: Any) -> "core.Optimizer":
-        self._native = self._rule._begin(form.shapes, memory)
+    def begin(self, net: Model, form: Form, weights: Floats, memory: Any) -> "core.Optimizer":
+        self._native = self._rule._begin(_with_channels(net, form.shapes), memory)
         return self._native
 
     def memory(self) -> Floats:
         return self._native.memory
+
+
+def _with_channels(net: Model, shapes: list[Shape]) -> list[Shape]:
+    """The shapes with the axis of channels that a network of one channel leaves out.
+
+    Spectral rules take a layer's first axis for the rows of its matrix.
+    """
+    if not isinstance(net, Convolutional | ConvNet) or (net.channels, net.channel_axis) != (
+        1,
+        None,
+    ):
+        return shapes
+    depth = net.depth if isinstance(net, Convolutional) else 2
+    if depth == 1:  # it has no filter, and its layer is the predictor
+        return shapes
+    return [(1, *shape) for shape in shapes[:depth]] + shapes[depth:]
 
 
 class _Own(Stepper):
@@ -71,7 +91,7 @@ class _Own(Stepper):
         }
         self.recipe = Recipe("own", settings, f"state of {self.title}")
 
-    def begin(self, form: Form, weights: Floats, memory: Any) -> "core.Optimizer":
+    def begin(self, net: Model, form: Form, weights: Floats, memory: Any) -> "core.Optimizer":
         if memory is None:
             memory = self._rule.start(form.unpack(weights.copy()))
         self._state, self._first = _arrays(f"{self.title}.start()", memory), True

@@ -17,7 +17,8 @@ SCHEMAS = {
     "Run": (
         *("net", "weights", "predictor", "margin", "log_loss", "steps", "stop_reason"),
         *("converged", "classes", "history", "_loss", "_scale", "_resume", "_optimizer"),
-        *("intercept", "_shape", "_weighted", "_label_noise", "feature_names", "_sample_weight"),
+        *("intercept", "_shape", "_weighted", "_label_noise"),
+        *("feature_names", "_target_names", "_sample_weight"),
     ),
     "Solution": (
         "predictor",
@@ -94,10 +95,13 @@ def _recipe_of_caption(caption: str) -> tuple[str, Fields, str | None]:
 
 
 def _from_second(kind: str, fields: Fields) -> Fields:
-    """Format 2 lacked a run's feature names and sample weights, and the divergences of chains."""
+    """Format 2 lacked a run's column names and sample weights, and the divergences of chains."""
     if kind == "Comparison":
         return fields | {"run": _from_second("Run", fields["run"])}
-    unknown = {"Run": ("feature_names", "_sample_weight"), "Chains": ("divergences",)}
+    unknown = {
+        "Run": ("feature_names", "_target_names", "_sample_weight"),
+        "Chains": ("divergences",),
+    }
     return fields | dict.fromkeys(unknown.get(kind, ()))
 
 

@@ -15,7 +15,7 @@ _PROCESS = "/proc/self"
 _UNLIMITED = 2**62  # version 1 of control groups writes no limit as nearly 2**63
 
 
-def require_memory(job: str, floats: float) -> None:
+def require_memory(job: str, floats: float, advice: str = "") -> None:
     """Refuse a job that needs room for more new float64 values than this process can have."""
     if floats <= SMALL_JOB:
         return
@@ -23,7 +23,8 @@ def require_memory(job: str, floats: float) -> None:
     if 8 * floats > room:
         needed = f"about {8 * floats / 1e9:.3g}" if floats < 1e300 else "over 1e290"
         left = max(room, 0) / 1e9
-        raise ValueError(f"{job} needs {needed} GB of memory, and {reason} {left:.3g} GB")
+        refusal = f"{job} needs {needed} GB of memory, and {reason} {left:.3g} GB"
+        raise ValueError(f"{refusal}; {advice}" if advice else refusal)
 
 
 def available_memory() -> int:

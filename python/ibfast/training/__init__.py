@@ -1,28 +1,26 @@
 """Training by steps, and what it shares with the flow: problems, histories and runs."""
 
-from ibfast._optimizers import GD, Adam, Steepest
 from ibfast.training._diagnosis import Outcome
-from ibfast.training._history import History, checked_keep, history_of
+from ibfast.training._history import History, checked_keep, history_of, keeps_directions
 from ibfast.training._many import fits_lanes, outcomes_of, train_many
 from ibfast.training._probes import Probes
 from ibfast.training._problem import Init, Problem, pose
-from ibfast.training._run import Run, restore_run, stored_run
+from ibfast.training._run import Run, matched, restore_run, stored_run
 from ibfast.training._sharpness import sharpness
 from ibfast.training._train import train
 
 __all__ = [
-    "GD",
-    "Adam",
     "History",
     "Init",
     "Outcome",
     "Probes",
     "Problem",
     "Run",
-    "Steepest",
     "checked_keep",
     "fits_lanes",
     "history_of",
+    "keeps_directions",
+    "matched",
     "outcomes_of",
     "pose",
     "restore_run",

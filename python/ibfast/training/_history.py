@@ -8,17 +8,18 @@ from numpy.typing import NDArray
 
 from ibfast._problem.vectors import unit
 from ibfast._util import checks
-from ibfast._util.checks import Floats
+from ibfast._util.checks import Floats, Shape
 from ibfast.networks import Form, LinearForm, Model, Network
 
 History = dict[str, NDArray[Any]]
 
-_OF_PREDICTOR = {"gradient", "predictor"}
+_OF_PREDICTOR = {"gradient", "predictor", "direction"}
+_MOST_UNASKED = 10**9 // 8  # values in the directions that one call records by default
 
 
 def checked_keep(keep: str | Iterable[str], net: Model | None = None) -> set[str]:
     names = [keep] if isinstance(keep, str) or not isinstance(keep, Iterable) else keep
-    known = ("weights", "gradient", "predictor", "sharpness")
+    known = ("weights", "gradient", "predictor", "sharpness", "direction")
     kept = {checks.one_of("keep", name, known) for name in names}
     if net is not None and not isinstance(net, Network) and (wanted := kept & _OF_PREDICTOR):
         raise ValueError(
@@ -26,6 +27,14 @@ def checked_keep(keep: str | Iterable[str], net: Model | None = None) -> set[str
             "'sharpness'"
         )
     return kept
+
+
+def keeps_directions(kept: set[str], values: int) -> bool:
+    """Whether histories have a `direction`, if all that a call records would hold so many values.
+
+    The limit is fixed, so that a program gives the same result on every machine.
+    """
+    return "direction" in kept or values <= _MOST_UNASKED
 
 
 def checked_records(records: Any) -> int | list[int]:
@@ -61,15 +70,17 @@ def history_of(
     predictors: Floats,
     gradients: Floats | None,
     weights: Floats | None,
+    with_directions: bool = True,
 ) -> History:
     """Add to `scalars` the recorded vectors, which come one per row in the form's coordinates."""
     history = dict(scalars)
     if isinstance(form, LinearForm):
         basis = form.basis
-        directions = basis.decode(unit(predictors))
-        if basis.has_intercept:
-            directions = unit(directions.reshape(len(directions), -1)).reshape(directions.shape)
-        history["direction"] = directions
+        if with_directions:
+            directions = basis.decode(unit(predictors))
+            if basis.has_intercept:
+                directions = unit(directions.reshape(len(directions), -1)).reshape(directions.shape)
+            history["direction"] = directions
         if "gradient" in kept and gradients is not None:
             history["gradient"] = basis.decode(gradients)
         if "predictor" in kept:
@@ -82,24 +93,35 @@ def history_of(
 
 
 class GrowingHistory:
-    """It starts where an earlier history ends, and takes that in if it keeps the same things."""
+    """It starts where an earlier history ends, and takes that in if it keeps the same things.
 
-    def __init__(self, earlier: History | None) -> None:
-        self._columns = earlier or {}
+    At most `records` rows are added.
+    """
+
+    def __init__(self, earlier: History | None, records: int) -> None:
+        self._columns, self._capacity = earlier or {}, records
         self._count: int | None = None
 
     def extend(self, rows: History) -> None:
         if self._count is None:
-            shapes = [{key: v.shape[1:] for key, v in one.items()} for one in (self._columns, rows)]
-            if shapes[0] == shapes[1]:
-                rows = {key: np.concatenate([self._columns[key][:-1], rows[key]]) for key in rows}
-            self._columns, self._count = rows, len(rows["step"])
+            earlier, self._columns, self._count = self._columns, rows, len(rows["step"])
+            if _layout(earlier) == _layout(rows) and rows.keys() <= earlier.keys():
+                self._columns = {key: earlier[key][:-1] for key in rows}
+                self._count = len(earlier["step"]) - 1
+                self._capacity += self._count
+                self.extend(rows)
             return
         first, self._count = self._count, self._count + len(rows["step"])
         for key, column in self._columns.items():
-            if len(column) < self._count:  # doubling keeps a callback at every record cheap
-                self._columns[key] = np.resize(column, (2 * self._count, *column.shape[1:]))
+            if len(column) < self._count:
+                self._columns[key] = np.empty((self._capacity, *column.shape[1:]), column.dtype)
+                self._columns[key][:first] = column
             self._columns[key][first : self._count] = rows[key]
 
     def so_far(self) -> History:
         return {key: column[: self._count] for key, column in self._columns.items()}
+
+
+def _layout(history: History) -> dict[str, Shape]:
+    """Without directions, which a longer call may leave out for their size."""
+    return {key: column.shape[1:] for key, column in history.items() if key != "direction"}

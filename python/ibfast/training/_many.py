@@ -6,7 +6,6 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
-from ibfast._problem.entries import examples_or_entries
 from ibfast._util.errors import ConvergenceWarning, warn_unconverged
 from ibfast._util.grids import Grid, Point, expand
 from ibfast._util.progress import Progress
@@ -27,10 +26,11 @@ def train_many(net: Model, X: ArrayLike, y: ArrayLike, points: Grid, **shared: A
 
     Runs that differ only in seed, starting weights, step size, steps or stopping level share the
     lanes of the processor's vectors, and each pass over the data. That holds for diagonal,
-    full-width convolutional and depth-1 networks of one output, under a built-in loss and `GD` or
-    `Adam` with a step size and full batches. Any other run takes the loop of `train`.
+    full-width convolutional and depth-1 networks of one output, under a built-in loss and `GD`,
+    `Adam`, `AdamW` or `Mirror` with a step size and full batches. Others take the loop of `train`.
 
     Each run agrees with `train`'s to rounding, and its bits do not depend on the other points.
+    Histories have a `direction` if all together fit in 1 GB, or if `keep` names it.
 
     Parameters
     ----------
@@ -90,7 +90,7 @@ def fits_lanes(net: Model, X: ArrayLike, y: ArrayLike, point: Point) -> bool:
 def _fleet(net: Model, X: ArrayLike, y: ArrayLike, points: list[Point], shared: Point) -> Fleet:
     net = checked_model(net)
     _require_known(shared)
-    fleet = Fleet(net, examples_or_entries(X), y, len(points))
+    fleet = Fleet(net, X, y, len(points))
     for i, point in enumerate(points):
         try:
             fleet.add(_options(net, point, shared))

@@ -17,7 +17,7 @@ from ibfast.training._problem import Init, Problem, pose
 from ibfast.training._run import Run
 
 _MOST_STEPS = 2**53
-_COPIES = 14  # of the weights, that a run holds
+COPIES = 14  # of the weights, that a run holds
 
 
 @dataclasses.dataclass(frozen=True)
@@ -40,7 +40,7 @@ class Options:
     def pose(self, net: Model, X: ArrayLike, y: ArrayLike) -> Problem:
         return pose(
             *(net, X, y, self.loss, self.init, self.seed),
-            copies=_COPIES,
+            copies=COPIES,
             plainly=not self.stepper.in_any_basis,
             adaptive=self.stepper.in_changing_basis,
             sample_weight=self.sample_weight,

@@ -8,6 +8,7 @@ import numpy as np
 from ibfast._problem.criterion import Criterion
 from ibfast._problem.entries import Entries, examples_or_entries
 from ibfast._problem.labels import matching_targets
+from ibfast._util import frames
 from ibfast._util.checks import Floats
 from ibfast.networks import MatrixFactorization
 from ibfast.training._problem import Problem
@@ -56,10 +57,13 @@ def _posed(problem: Problem, test: Any) -> Problem:
     if not isinstance(test, tuple | list) or len(test) != 2:
         raise TypeError(f"test is {test!r:.40}; expected a pair (X, y)")
     try:
-        examples = examples_or_entries(examples_or_entries(test[0], shape=problem.shape))
+        frames.require_same_rows(test[0], y=test[1])
+        X = frames.by_name("X", test[0], problem.feature_names)
+        y = frames.by_name("y", test[1], problem.target_names)
+        examples = examples_or_entries(examples_or_entries(X, shape=problem.shape))
         if isinstance(examples, Entries) and not isinstance(problem.net, MatrixFactorization):
             np.asarray(examples)  # which refuses them
-        targets = matching_targets(test[1], len(examples), problem.targets)
+        targets = matching_targets(y, len(examples), problem.targets)
     except (ValueError, TypeError) as error:
         raise type(error)(f"in test, {error}") from None
     criterion = Criterion(

@@ -13,7 +13,7 @@ from ibfast._problem.criterion import Criterion, checked_loss, name_of, targets_
 from ibfast._problem.entries import Entries, examples_or_entries
 from ibfast._problem.labels import Targets
 from ibfast._problem.own_loss import Loss
-from ibfast._util import checks
+from ibfast._util import checks, frames
 from ibfast._util.checks import Floats, Shape
 from ibfast.networks import (
     Form,
@@ -26,7 +26,7 @@ from ibfast.networks import (
     checked_model,
     layer_arrays,
 )
-from ibfast.training._run import Run
+from ibfast.training._run import Run, matched
 
 Init = float | Sequence[ArrayLike] | Run
 
@@ -41,6 +41,8 @@ class Problem:
     start: Floats  # flat weights
     scale: float | None  # from which they were drawn, at the start of all training
     sample_weight: Floats | None = None  # as given; the criterion has only the positive ones
+    feature_names: list[str] | None = None
+    target_names: list[str] | None = None
 
     @property
     def targets(self) -> Targets:
@@ -70,6 +72,8 @@ class Problem:
             _scale=self.scale,
             _weighted=self.criterion.weights is not None,
             _sample_weight=self.sample_weight,
+            feature_names=self.feature_names,
+            _target_names=self.target_names,
             _label_noise=self.criterion.noise,
             **outcome,
         )
@@ -91,13 +95,17 @@ def pose(
     init_name: str = "init",
 ) -> Problem:
     """Check the arguments and transform the data. The job holds `copies` of the weights."""
+    earlier = init if isinstance(init, Run) else None
+    X, y = matched(X, y, earlier)
+    frames.require_same_rows(X, sample_weight=sample_weight)
     net, loss, examples = checked_model(net), checked_loss(loss), examples_or_entries(X)
     shape, noise = examples.shape[1:], checks.nonnegative("label_noise", label_noise)
     layers, scale = starting_layers(net, shape, loss, init, checks.integer("seed", seed, least=0))
     form = bind(net, examples, layers, plainly=plainly, adaptive=adaptive)
     if init_name == "init" and isinstance(net, NonLinear):  # whose form would take any width
         Layers(net._layer_shapes(shape)).pack(init_name, layers)
-    checks.require_memory("training", examples.size + copies * form.size)
+    needed = examples.size + copies * form.size
+    checks.require_memory("training", needed, "use a smaller network, or fewer examples")
     start = form.pack(init_name, layers)
 
     targets = targets_for(loss, y, len(examples), form.outputs)
@@ -112,7 +120,10 @@ def pose(
     )
     inputs = form.inputs(examples, criterion.signs)
     criterion.verify(lambda chosen: form.native(inputs).apply(start, chosen))
-    return Problem(net, form, shape, inputs, criterion, start, scale, all_weights)
+    features = (earlier and earlier.feature_names) or frames.column_names(X)
+    outputs = (earlier and earlier._target_names) or frames.column_names(y)
+    names = features, outputs if form.outputs > 1 and targets.classes is None else None
+    return Problem(net, form, shape, inputs, criterion, start, scale, all_weights, *names)
 
 
 def starting_layers(

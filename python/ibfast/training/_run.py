@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 from ibfast._optimizers import Recipe
 from ibfast._problem.labels import comparable_labels, value_targets
 from ibfast._problem.vectors import unit
-from ibfast._util import checks, storage
+from ibfast._util import checks, frames, storage
 from ibfast._util.checks import Floats, Shape
 from ibfast._util.formats import fields_of
 from ibfast.networks import BUILT_IN, Model, Network, Weights, checked_model, outputs_of, scores
@@ -49,14 +49,17 @@ class Run:
         False if a requested target was missed.
     classes : ndarray or None
         The labels that stand for -1 and +1, or for the outputs. Real targets have none.
+    feature_names : list of str or None
+        The columns of X, if it was a DataFrame. Those of any later DataFrame are matched to them.
     history : dict of ndarray
         At each record: `step`; `log_time`, the log of the summed effective step sizes, which are 1
         for your own optimiser; `log_loss`; `log_norm` of the weights; `normalized_margin`, which is
         the margin over that norm to the model's degree, or `margin` if it has none; and any
-        `direction`. With `test`, also `test_loss` and `test_error`. If kept, also `weights`, with
-        the layers laid end to end; `predictor`, with any `intercept`; `gradient`, of the log loss
-        in the predictor; and `sharpness`. On the way to a flow's limit, `log_time` and `log_loss`
-        may overflow, and the weights stop growing, as does all that is measured from them.
+        `direction`, which must be in `keep` if it takes over 1 GB. With `test`, also `test_loss`
+        and `test_error`. If kept, also `weights`, with the layers laid end to end; `predictor`,
+        with any `intercept`; `gradient`, of the log loss in the predictor; and `sharpness`. On the
+        way to a flow's limit, `log_time` and `log_loss` may overflow, and the weights stop growing,
+        as does all that is measured from them.
     """
 
     # Two are untyped, so that typed code for linear networks needs no narrowing.
@@ -81,6 +84,7 @@ class Run:
     _weighted: bool = False  # whether the examples had weights
     _label_noise: float = 0.0
     feature_names: list[str] | None = dataclasses.field(default=None, metadata=_NOT_IN_DIGEST)
+    _target_names: list[str] | None = dataclasses.field(default=None, metadata=_NOT_IN_DIGEST)
     # One for each row of X, zeros included. Formats 1 and 2 have none, even if `_weighted`.
     _sample_weight: Floats | None = dataclasses.field(default=None, metadata=_NOT_IN_DIGEST)
 
@@ -92,6 +96,7 @@ class Run:
 
     def decision_function(self, X: ArrayLike) -> Floats:
         """Return each example's outputs. A single one is positive for ``classes[1]``."""
+        X = frames.by_name("X", X, self.feature_names)
         if isinstance(self.net, Network):
             return scores(X, self.predictor, self.net._outputs) + self.intercept
         examples = np.array(checks.examples(X, shape=self._shape), np.float64, order="C")
@@ -109,6 +114,7 @@ class Run:
 
     def score(self, X: ArrayLike, y: ArrayLike) -> float:
         """Return the accuracy or, for real targets, R squared, averaged over the outputs."""
+        X, y = matched(X, y, self)
         predicted = self.predict(X)
         if not len(predicted):
             raise ValueError("X has no examples; expected at least one to score")
@@ -130,6 +136,17 @@ class Run:
             f"Run({self.net!r}, steps={self.steps}, log_loss={self.log_loss:.6g}, "
             f"{margin}stop_reason={self.stop_reason!r})"
         )
+
+
+def matched(X: Any, y: Any, run: Run | None = None) -> tuple[Any, Any]:
+    """`X` and `y`, with the columns of any DataFrame in the order that `run` was trained on.
+
+    It refuses other columns than those, and a `y` that has the rows of `X` in another order.
+    """
+    frames.require_same_rows(X, y=y)
+    if run is None:
+        return X, y
+    return frames.by_name("X", X, run.feature_names), frames.by_name("y", y, run._target_names)
 
 
 def stored_run(run: Run) -> storage.Fields:

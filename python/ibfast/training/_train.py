@@ -47,7 +47,8 @@ def train(
     net : Model
         A built-in network, or your own.
     X : array_like, shape (N, D) or (N, H, W)
-        Signals or images. For an intercept, give the network ``intercept=True``.
+        Signals or images. For an intercept, give the network ``intercept=True``. The run keeps the
+        names of a DataFrame's columns, and matches those of later ones to them.
     y : array_like, shape (N,)
         Labels: numbers, booleans or strings. The larger of two is +1, and several outputs take a
         class each. For the squared loss, real targets: (N, outputs) if there are several.
@@ -70,8 +71,8 @@ def train(
     records : int or list of int
         About how many log-spaced points the history gains, or their step numbers. The first and
         last steps of this call are always recorded.
-    keep : iterable of {"weights", "predictor", "gradient", "sharpness"}
-        What else to record; see `Run`.
+    keep : iterable of {"weights", "predictor", "gradient", "sharpness", "direction"}
+        What else to record; see `Run`. Directions are recorded unasked if they fit in 1 GB.
     test : (X, y), optional
         Record `test_loss`, summed over these examples, and for classes `test_error`, the share
         that is misclassified.
