@@ -9,6 +9,8 @@ _MOST_SHOWN = 5  # names in a message
 
 def column_names(table: Any) -> list[str] | None:
     """Those of a pandas or Polars DataFrame or an Arrow table, as text. Arrays have none."""
+    if not (hasattr(table, "iloc") or hasattr(table, "select")):
+        return None
     names = getattr(table, "column_names", None) or getattr(table, "columns", None)
     return None if names is None else [str(name) for name in names]
 

@@ -16,7 +16,9 @@ from ibfast._problem.own_loss import Loss
 from ibfast._util import checks, frames
 from ibfast._util.checks import Floats, Shape
 from ibfast.networks import (
+    BUILT_IN,
     Form,
+    Layered,
     Layers,
     LinearForm,
     Model,
@@ -100,6 +102,11 @@ def pose(
     frames.require_same_rows(X, sample_weight=sample_weight)
     net, loss, examples = checked_model(net), checked_loss(loss), examples_or_entries(X)
     shape, noise = examples.shape[1:], checks.nonnegative("label_noise", label_noise)
+    all_weights = None if sample_weight is None else _checked_weights(sample_weight, len(examples))
+    # Bad labels are refused before any costly work, if the number of outputs is known by then.
+    targets = None
+    if isinstance(net, Layered | NonLinear) and type(net) in BUILT_IN.values():
+        targets = targets_for(loss, y, len(examples), net._outputs)
     layers, scale = starting_layers(net, shape, loss, init, checks.integer("seed", seed, least=0))
     form = bind(net, examples, layers, plainly=plainly, adaptive=adaptive)
     if init_name == "init" and isinstance(net, NonLinear):  # whose form would take any width
@@ -108,11 +115,10 @@ def pose(
     checks.require_memory("training", needed, "use a smaller network, or fewer examples")
     start = form.pack(init_name, layers)
 
-    targets = targets_for(loss, y, len(examples), form.outputs)
+    targets = targets or targets_for(loss, y, len(examples), form.outputs)
     if targets.classes is not None and noise >= 1:
         raise ValueError(f"label_noise is {noise}; for classes it is a chance, so expected below 1")
-    weights = None if sample_weight is None else _checked_weights(sample_weight, len(examples))
-    all_weights = weights
+    weights = all_weights
     if weights is not None and not (kept := weights > 0).all():
         examples, targets, weights = examples[kept], targets.only(kept), weights[kept]
     criterion = Criterion(

@@ -58,7 +58,7 @@ class Session:
         size = history_size(form.size, predictor_size(form), options)
         self._with_directions = size.has_directions(options, directions)
         checks.require_memory(
-            f"a history of {size.count} records",
+            f"a history of {size.records} records",
             size.values(self._with_directions) + size.scratch,
             history_advice(options),
         )
@@ -204,7 +204,7 @@ def predictor_size(form: Form) -> int:
 class HistorySize(NamedTuple):
     """In float64 values."""
 
-    count: int  # the most records that this call adds
+    records: int  # the most that this call adds
     width: int  # of a row of the native table
     others: int  # the whole history without its directions, with that of a run that it continues
     directions: int
@@ -212,7 +212,7 @@ class HistorySize(NamedTuple):
     @property
     def rows(self) -> int:
         """The most records in the native table at a time."""
-        return min(self.count, max(_TABLE // self.width, 2))
+        return min(self.records, max(_TABLE // self.width, 2))
 
     @property
     def scratch(self) -> int:
