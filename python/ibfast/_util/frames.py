@@ -28,7 +28,7 @@ def by_name(name: str, table: Any, fitted: Sequence[str] | None) -> Any:
         if hasattr(table, "iloc"):
             return table.iloc[:, order]
         return table.select([given[place] for place in order])
-    if _are_positions(given) or _are_positions(fitted):
+    if are_positions(given) or are_positions(fitted):
         return table
     known = set(fitted)
     faults = {
@@ -61,7 +61,8 @@ def require_same_rows(X: Any, **others: Any) -> None:
             )
 
 
-def _are_positions(names: Sequence[str]) -> bool:
+def are_positions(names: Sequence[str]) -> bool:
+    """Whether they are 0, 1, 2, ..., which pandas gives to columns that have no names."""
     return all(name == str(place) for place, name in enumerate(names))
 
 

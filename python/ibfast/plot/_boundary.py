@@ -14,12 +14,13 @@ from numpy.typing import ArrayLike, NDArray
 
 from ibfast._comparison import Comparison
 from ibfast._problem.labels import Targets, class_targets, label_array, matching_targets
-from ibfast._util import checks
+from ibfast._util import checks, frames
 from ibfast._util.checks import Floats
 from ibfast.networks import MLP, Weights
 from ibfast.plot._axes import axes
+from ibfast.plot._text import LITERAL, legend, name_artist
 from ibfast.solvers import Solution
-from ibfast.training import Run
+from ibfast.training import Run, matched
 
 _GRID, _ROOM = 300, 0.15  # points along an axis, and the share of the data's range around them
 _NEAR = 1.05  # times a run's least margin, up to which its examples are ringed
@@ -38,6 +39,7 @@ def boundary(result: Any, X: ArrayLike, y: ArrayLike, *, ax: Axes | None = None)
     ----------
     result : Run, Solution or Comparison
     X : array_like, shape (N, 2) or (N, 1)
+        A DataFrame's columns are matched to a run's by name, and label the axes.
     y : array_like, shape (N,)
     ax : matplotlib axes, optional
 
@@ -47,13 +49,18 @@ def boundary(result: Any, X: ArrayLike, y: ArrayLike, *, ax: Axes | None = None)
     >>> ib.plot.boundary(ib.max_margin(X, y, ib.VariationNorm()), X, y).get_xlabel()
     'feature 0'
     """
+    run = fitted if isinstance(fitted := getattr(result, "run", result), Run) else None
+    X, y = matched(X, y, run)
+    names = (run and run.feature_names) or frames.column_names(X)
+    if not names or frames.are_positions(names):
+        names = ["feature 0", "feature 1"]
     points = checks.examples(X).astype(np.float64)
     if points.shape[1:] not in ((1,), (2,)):
         raise ValueError(f"X has shape {points.shape}; expected one or two features")
     shown = (result.solution or result.run) if isinstance(result, Comparison) else result
     function, neurons = _model(shown, points.shape[1])
     outputs, labels = function(points), label_array(y, len(points))
-    targets = _classes(result, labels, outputs)
+    targets = _classes(run, labels, outputs)
     ax, reach = axes(ax), _ROOM * np.where(np.ptp(points, axis=0) > 0, np.ptp(points, axis=0), 1)
     ticks = np.linspace(points.min(axis=0) - reach, points.max(axis=0) + reach, _GRID).T
     if len(ticks) == 1:
@@ -63,7 +70,9 @@ def boundary(result: Any, X: ArrayLike, y: ArrayLike, *, ax: Axes | None = None)
         ax.set_ylabel("output")
     else:
         _regions(ax, ticks, function, targets)
-    ax.set(xlabel="feature 0", xlim=ticks[0, [0, -1]])
+        ax.set_ylabel(names[1], **LITERAL)
+    ax.set_xlabel(names[0], **LITERAL)
+    ax.set_xlim(*ticks[0, [0, -1]])
     if neurons:
         _kinks(ax, neurons, len(ticks))
     _examples(ax, points, labels, targets)
@@ -78,7 +87,7 @@ def boundary(result: Any, X: ArrayLike, y: ArrayLike, *, ax: Axes | None = None)
             label="support",
             zorder=4,
         )
-        ax.legend(fontsize="x-small")
+        legend(ax)
     return ax
 
 
@@ -99,10 +108,10 @@ def _model(shown: Any, size: int) -> tuple[Callable[[Floats], Floats], Weights |
     return lambda points: points @ solution.predictor.T + solution.intercept, None
 
 
-def _classes(result: Any, labels: NDArray[Any], outputs: Floats) -> Targets | None:
+def _classes(run: Run | None, labels: NDArray[Any], outputs: Floats) -> Targets | None:
     """None for real targets."""
-    run, count = getattr(result, "run", result), math.prod(outputs.shape[1:])
-    if isinstance(run, Run):
+    count = math.prod(outputs.shape[1:])
+    if run is not None:
         if run.classes is None:
             return None
         return matching_targets(labels, len(labels), Targets(count, np.ones(0), run.classes))
@@ -118,7 +127,7 @@ def _regions(
 ) -> None:
     grid = np.stack(np.meshgrid(*ticks), axis=-1).reshape(-1, 2)
     outputs = function(grid).reshape(_GRID, _GRID, -1)
-    ax.set(ylabel="feature 1", ylim=ticks[1, [0, -1]])
+    ax.set_ylim(*ticks[1, [0, -1]])
     if targets is None:
         ax.contourf(*ticks, outputs[..., 0], 12, alpha=0.4)
         return
@@ -153,7 +162,7 @@ def _examples(ax: Axes, points: Floats, labels: NDArray[Any], targets: Targets |
     places = targets.signs > 0 if targets.labels is None else targets.labels
     for k, name in enumerate(targets.classes):
         first, second = points[places == k].T
-        ax.scatter(first, second, s=20, color=_COLOURS(k % 10), label=f"{name}", zorder=3)
+        name_artist(ax.scatter(first, second, s=20, color=_COLOURS(k % 10), zorder=3), name)
 
 
 def _support(shown: Any, outputs: Floats, targets: Targets) -> NDArray[Any]:

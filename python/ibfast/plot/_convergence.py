@@ -10,6 +10,7 @@ from matplotlib.axes import Axes
 from ibfast._comparison import Comparison, distances
 from ibfast._util.checks import Floats, instance
 from ibfast.plot._axes import axes
+from ibfast.plot._text import legend, name_artist
 from ibfast.training import Run
 
 
@@ -17,7 +18,8 @@ def convergence(result: Comparison, *, runs: Iterable[Run] = (), ax: Axes | None
     """Draw the distance to the predicted direction, against the growth of the weights.
 
     That growth is the one measure of progress that steps of any kind and the flow share. A model
-    that is not linear has no such direction, so its normalised margin is drawn.
+    that is not linear has no such direction, so its normalised margin is drawn. Of a history
+    that was too large to keep its directions, only the end is drawn.
 
     Parameters
     ----------
@@ -46,7 +48,7 @@ def convergence(result: Comparison, *, runs: Iterable[Run] = (), ax: Axes | None
             raise ValueError(f"a run is of {run.net!r}, which has no linear predictor")
         if run.predictor.shape != goal.shape:
             raise ValueError(f"a run has shape {run.predictor.shape}; expected {goal.shape}")
-        _draw(ax, run, name, distances(run.history["direction"], goal))
+        _draw(ax, run, name, distances(run.history.get("direction", run.direction[None]), goal))
     ax.set(ylabel="distance to the limit", yscale="log")
     return _finished(ax, "lower left")
 
@@ -79,12 +81,12 @@ def _named(runs: list[Run]) -> Iterator[tuple[Run, str]]:
 
 def _draw(ax: Axes, run: Run, label: str, values: Floats) -> None:
     growth = run.history["log_norm"] - run.history["log_norm"][0]
-    ax.plot(growth, values, "o-", markevery=[-1], label=label)
+    name_artist(ax.plot(growth[-len(values) :], values, "o-", markevery=[-1])[0], label)
 
 
 def _finished(ax: Axes, corner: Any) -> Axes:
     ax.set_xscale("symlog", linthresh=1, linscale=0.5)
     ax.set_xlim(ax.dataLim.xmin - 0.1, max(1.3 * ax.dataLim.xmax, 1))
     ax.set_xlabel("log of the weights' growth")
-    ax.legend(fontsize="x-small", loc=corner)
+    legend(ax, corner)
     return ax

@@ -13,6 +13,7 @@ from ibfast.plot._convergence import convergence
 from ibfast.plot._filters import filters
 from ibfast.plot._predictors import predictor, spectrum
 from ibfast.plot._structure import blocks, singular_values
+from ibfast.plot._text import LITERAL
 from ibfast.training import Run
 
 _STRUCTURES: dict[type, Any] = {MatrixFactorization: singular_values, GroupConvolutional: blocks}
@@ -43,7 +44,7 @@ def write_predictors(
             _STRUCTURES.get(type(getattr(result, "run", result).net), spectrum)(
                 result, ax=grid[1, i]
             )
-        grid[0, i].set_title(title, fontsize=10)
+        grid[0, i].set_title(title, fontsize=10, **LITERAL)
         if descents:
             convergence(result, runs=descents[i], ax=grid[2, i])
         elif tested:

@@ -14,6 +14,7 @@ from ibfast._problem.vectors import unit
 from ibfast._util.checks import Floats, finite_array, one_example
 from ibfast.networks import ConvNet, NonLinear, Weights, checked_network, planes_of
 from ibfast.plot._axes import axes
+from ibfast.plot._text import LITERAL, legend, name_artist
 from ibfast.training import Run
 
 _SPECTRUM = "spectrum"  # marks what is drawn, so that a later call can count it
@@ -56,7 +57,7 @@ def spectrum(result: Any, *, label: str | None = None, ax: Axes | None = None) -
     ----------
     result : Run, Solution, Comparison or array_like
     label : str, optional
-        For the legend.
+        For the legend. It is drawn as it is, and not typeset.
     ax : matplotlib axes, optional
         Further spectra on the same axes get colours of their own: as stems beside the first, or
         as crosses on the image's peaks.
@@ -64,14 +65,16 @@ def spectrum(result: Any, *, label: str | None = None, ax: Axes | None = None) -
     moduli, ax = _moduli(result), axes(ax)
     earlier = sum(artist.get_gid() == _SPECTRUM for artist in ax.collections)
     style: dict[str, Any] = {"gid": _SPECTRUM, "color": f"C{earlier}"}
-    style["label"] = label or (f"trained, {earlier + 1}" if earlier else "trained")
+    name = label or (f"trained, {earlier + 1}" if earlier else "trained")
     solved = (
         result.solution.predictor if isinstance(result, Comparison) and result.solution else None
     )
     if moduli.ndim == 1:
-        ax.vlines(np.arange(len(moduli)) + _NUDGE * earlier % 1, 0, moduli, **style)
+        places = np.arange(len(moduli)) + _NUDGE * earlier % 1
+        name_artist(ax.vlines(places, 0, moduli, **style), name)
     elif earlier:
-        ax.scatter(*_peaks(moduli), marker="x+12"[(earlier - 1) % 4], linewidths=0.9, **style)
+        marker = "x+12"[(earlier - 1) % 4]
+        name_artist(ax.scatter(*_peaks(moduli), marker=marker, linewidths=0.9, **style), name)
     else:
         _shade(ax, moduli, label)
     if solved is not None:
@@ -79,8 +82,8 @@ def spectrum(result: Any, *, label: str | None = None, ax: Axes | None = None) -
     if moduli.ndim == 1:
         ax.set(xlabel="frequency", ylabel="modulus", ylim=(0, 1.1 * ax.dataLim.ymax or 1))
         ax.locator_params("x", integer=True)
-    if (earlier or label or solved is not None) and ax.get_legend_handles_labels()[0]:
-        ax.legend(fontsize="x-small", loc="best" if moduli.ndim == 1 else "upper right")
+    if earlier or label or solved is not None:
+        legend(ax, "best" if moduli.ndim == 1 else "upper right")
     return ax
 
 
@@ -95,7 +98,9 @@ def _sheet(planes: Floats) -> Floats:
 def _shade(ax: Axes, moduli: Floats, title: str | None) -> None:
     rows, columns = (np.arange(size) - size // 2 for size in moduli.shape)
     ax.pcolormesh(columns, rows, moduli, cmap="Blues", norm=PowerNorm(0.5, 0), gid=_SPECTRUM)
-    ax.set(xlabel="frequency", ylabel="frequency", aspect="equal", title=title or ax.get_title())
+    ax.set(xlabel="frequency", ylabel="frequency", aspect="equal")
+    if title:
+        ax.set_title(title, **LITERAL)
     ax.yaxis.set_inverted(True)
 
 

@@ -12,6 +12,7 @@ from ibfast._problem.vectors import unit
 from ibfast._util.checks import instance, integer
 from ibfast.networks import GroupConvolutional
 from ibfast.plot._axes import axes
+from ibfast.plot._text import legend
 from ibfast.training import Run
 
 _LABELLED = 24  # blocks, beyond which their sizes would overlap
@@ -22,7 +23,8 @@ def singular_values(result: Any, *, count: int = 10, ax: Axes | None = None) -> 
     """Draw the largest singular values of a run's predictor against time.
 
     They are the predictor's own if the run kept it, as with ``keep="predictor"``, and else those of
-    its direction. Rings at the end mark those of a comparison's solution.
+    its direction. Rings at the end mark those of a comparison's solution. Of a history that was too
+    large to keep its directions, only the end is drawn.
 
     Parameters
     ----------
@@ -35,14 +37,15 @@ def singular_values(result: Any, *, count: int = 10, ax: Axes | None = None) -> 
     if np.ndim(run.predictor) < 2:
         raise ValueError(f"result is a run of {run.net!r}, whose predictor is not a matrix")
     kept, log_times = "predictor" in run.history, run.history["log_time"]
-    matrices = run.history["predictor" if kept else "direction"]
+    matrices = run.history.get("predictor" if kept else "direction", run.direction[None])
     values = np.linalg.svdvals(matrices.reshape(*matrices.shape[:2], -1))[:, :count]
     # A classifier's clock runs as the inverse of its loss, so its steps say more.
     timed = run.classes is None
     places, ax = np.exp(log_times) if timed else run.history["step"], axes(ax)
+    places = places[-len(values) :]
     moved = np.abs(values - values[0]).max(axis=1) >= _STILL * np.ptp(values, axis=0).max()
     shown = (places > 0) & (places >= places[moved.argmax()] / 10)
-    ax.plot(places[shown], values[shown])
+    ax.plot(places[shown], values[shown], marker="." if len(values) == 1 else "")
     if isinstance(result, Comparison) and result.solution is not None:
         goal = result.solution.predictor.reshape(len(run.predictor), -1)
         wanted = np.linalg.svdvals(goal)
@@ -55,7 +58,7 @@ def singular_values(result: Any, *, count: int = 10, ax: Axes | None = None) -> 
             label="solver",
             zorder=3,
         )
-        ax.legend(fontsize="x-small", loc="upper left")
+        legend(ax, "upper left")
     name = "singular values" if kept else "singular values of the direction"
     ax.set(xlabel="time" if timed else "step", ylabel=name, xscale="log")
     return ax
@@ -82,7 +85,7 @@ def blocks(result: Any, *, ax: Axes | None = None) -> Axes:
     if isinstance(result, Comparison) and result.solution is not None:
         shares = np.square(found.stack(unit(result.solution.predictor))).sum(axis=(1, 2))
         ax.scatter(places, shares, facecolors="none", edgecolors="tab:red", label="predicted")
-        ax.legend(fontsize="x-small")
+        legend(ax)
     if labelled := len(places) <= _LABELLED:
         ax.set_xticks(places, map(str, found.sizes))
     ax.set(xlabel="block, by its size" if labelled else "block", ylabel="share of the squared norm")
