@@ -50,8 +50,9 @@ def symmetric(n: int) -> NDArray[np.intp]:
 
 def product(a: ArrayLike, b: ArrayLike) -> NDArray[np.intp]:
     """Return the table of the direct product, in which the pair (g, h) is ``g * len(b) + h``."""
-    first, second = checked_group("a", a), checked_group("b", b)
-    size = len(_elements(len(first) * len(second)))
+    tables = checks.real_array("a", a), checks.real_array("b", b)
+    size = len(_elements(math.prod(math.isqrt(table.size) for table in tables)))
+    first, second = map(checked_group, "ab", tables)  # which is slow, and so comes last
     return (first[:, None, :, None] * len(second) + second[None, :, None, :]).reshape(size, size)
 
 

@@ -3,13 +3,14 @@
 import argparse
 import dataclasses
 import functools
-from collections.abc import Iterable
+import math
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias
 
 from ibfast import groups
 from ibfast._problem.criterion import CLASSIFIES
-from ibfast._util.checks import example_shape, integer
+from ibfast._util.checks import Shape, example_shape, integer
 from ibfast.cli._data import Data, require_two_classes
 from ibfast.networks import (
     LEAKS,
@@ -37,6 +38,12 @@ _NETWORKS: dict[str, Any] = {
     "group": GroupConvolutional,
     "mlp": MLP,
     "convnet": ConvNet,
+}
+
+_ORDERS: dict[str, Callable[[int], int]] = {
+    "cyclic": lambda n: n,
+    "dihedral": lambda n: 2 * n,
+    "symmetric": lambda n: math.factorial(min(n, 20)),  # which is already over 1e18
 }
 
 
@@ -147,11 +154,20 @@ def given(
     return found
 
 
-def _group(text: str) -> Any:
-    name, _, size = text.strip().partition(":")
-    if name not in ("cyclic", "dihedral", "symmetric") or not size.isdecimal():
-        raise ValueError(f"--group is {text!r}; expected cyclic:N, dihedral:N or symmetric:N")
-    return getattr(groups, name)(int(size))
+def _group(text: str, shape: Shape) -> Any:
+    """The table is slow to make and check, so the group's order is compared with `shape` first."""
+    factors = []
+    for factor in text.split(","):
+        name, _, size = factor.strip().partition(":")
+        if name not in _ORDERS or not size.isdecimal() or not int(size):
+            raise ValueError(f"--group is {factor!r}; expected cyclic:N, dihedral:N or symmetric:N")
+        factors.append((name, int(size)))
+    if shape != (order := math.prod(_ORDERS[name](size) for name, size in factors),):
+        raise ValueError(
+            f"--group {text} has {order if order < 10**18 else 'over 1e18'} elements, but the "
+            f"examples have shape {shape}; expected one feature for each element"
+        )
+    return functools.reduce(groups.product, (getattr(groups, name)(n) for name, n in factors))
 
 
 def network(options: argparse.Namespace, data: Data) -> Layered | NonLinear:
@@ -160,12 +176,11 @@ def network(options: argparse.Namespace, data: Data) -> Layered | NonLinear:
     if kind is ConvNet and options.depth == 2:
         names.remove("depth")
     settings = given(options, names, kind, f"--net {options.net}")
-    if kind is GroupConvolutional:
-        settings["group"] = functools.reduce(
-            groups.product, map(_group, (options.group or "").split(","))
-        )
-    net: Layered | NonLinear = kind(**settings)
-    if CLASSIFIES[options.loss] and net._outputs == 1:
+    shape = example_shape("the examples' shape", data.X.shape[1:])
+    if CLASSIFIES[options.loss] and settings.get("outputs", 1) == 1:
         require_two_classes(data)
-    net._layer_shapes(example_shape("the examples' shape", data.X.shape[1:]))
+    if kind is GroupConvolutional:
+        settings["group"] = _group(options.group or "", shape)
+    net: Layered | NonLinear = kind(**settings)
+    net._layer_shapes(shape)
     return net
