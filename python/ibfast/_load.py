@@ -28,7 +28,9 @@ def load(path: storage.PathLike, *, net: Model | None = None) -> Any:
         again, to continue it.
     """
     with storage.opened(path) as (kind, fields):
-        fields.pop("data", None)  # the command line's note of the columns
+        if columns := fields.pop("data", {}).get("columns"):  # as the command line notes them
+            model = fields["run"] if kind == "Comparison" else fields
+            model["column_names" if kind == "CCNNClassifier" else "feature_names"] = columns
         if kind == "Run":
             return restore_run(fields, net)
         if kind in _PLAIN:

@@ -1,5 +1,6 @@
 """The classifier as a user meets it."""
 
+import dataclasses
 import pickle
 import tempfile
 import tracemalloc
@@ -92,6 +93,11 @@ def test_defaults_follow_the_data():
     assert kernels(X, kernel="relu") == kernels(colour) == ["relu"]
     assert kernels(X) == kernels(colour, gamma=0.5) == kernels(X[:, 14]) == ["rbf"]
     assert (kernels(X, 2), kernels(colour, 2)) == (["rbf", "rbf"], ["relu", "rbf"])
+
+
+def test_naming_the_rbf_kernel_changes_nothing_else():
+    usual, named = (CCNNClassifier(2, kernel=k)._plans((99, 16, 16, 3)) for k in (None, "rbf"))
+    assert named == [dataclasses.replace(plan, kernel="rbf") for plan in usual]
 
 
 def test_wide_padding_suits_the_default_patches():

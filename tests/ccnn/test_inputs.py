@@ -30,17 +30,62 @@ def fit(images, labels=y, **settings):
         (BYTES, BYTES > 127),
         (BYTES * 1.0, BYTES[:1] / 255),
         (255 * X, X),
+        (255 * X, X[:1]),
+        (BYTES, BYTES / 127.5 - 1),
+        (BYTES * np.uint16(257), BYTES),
+        (BYTES / 255, BYTES / 255**2),
+        (BYTES / 255, BYTES[:1] // 50),
         (BYTES / 255, BYTES),
         (BYTES / 255, BYTES[:1]),
     ],
 )
-def test_another_scale_warns(trained, used, tmp_path):
+def test_another_scale_is_refused(trained, used, tmp_path):
     model = fit(trained)
     model.save(tmp_path / "model.npz")
     for method in (model.predict_proba, model.transform, ib.load(tmp_path / "model.npz").predict):
-        with pytest.warns(UserWarning, match="another scale") as caught:
+        with pytest.raises(ValueError, match="another scale"):
             method(used)
-        assert len(caught) == 1
+
+
+@pytest.mark.parametrize("unit", [1, 1 / 255])
+@pytest.mark.parametrize("dark", [BYTES // 30, BYTES // 200, BYTES * 0.03])
+def test_a_whole_batch_of_dark_images_is_not_refused(dark, unit):
+    with pytest.warns(UserWarning, match="may be on another scale"):
+        assert len(fit(BYTES * unit).predict(dark * unit)) == len(dark)
+
+
+@pytest.mark.parametrize("shape", [(3, 8, 8), (1, 8, 6), (5, 8, 8)])
+def test_channels_that_seem_to_come_first_need_channel_axis(shape):
+    images, labels = np.random.default_rng(0).random((20, *shape)), np.arange(20) % 2
+    for given, settings in (images, {}), (images.reshape(20, -1), {"image_shape": shape}):
+        with pytest.raises(ValueError, match="channel_axis=1"):
+            fit(given, labels, **settings)
+    for axis, channels in (1, shape[0]), (-1, shape[2]):
+        assert fit(images, labels, channel_axis=axis).layers_[0]._map.plan.channels == channels
+
+
+def test_columns_and_rows_in_another_order(tmp_path):
+    numbered, labels = pd.DataFrame(X[:, 14]), pd.Series(y)
+    fit(numbered, labels).save(tmp_path / "model.npz")
+    model, named = ib.load(tmp_path / "model.npz"), numbered.add_prefix("x")
+    assert_array_equal(model.transform(numbered.iloc[:, ::-1]), model.transform(numbered))
+    with pytest.raises(ValueError, match="same order"):
+        fit(named).predict(named.iloc[:, ::-1])
+    for call in (fit, model.score):
+        with pytest.raises(ValueError, match="index of X in another order"):
+            call(numbered, labels[::-1])
+
+
+def test_a_pickle_of_the_first_release():
+    model = fit(BYTES)
+    expected = model.predict(BYTES)
+    for name in ("regions", "skip", "quick", "mirror", "_training_scale", "_column_names"):
+        delattr(model, name)
+    model = pickle.loads(pickle.dumps(model))
+    assert_array_equal(model.predict(BYTES), expected)
+    assert clone(model).mirror is False
+    with pytest.raises(ValueError, match="another scale"):
+        model.predict(BYTES / 255)
 
 
 @pytest.mark.parametrize("unit", [1, 1 / 255])
@@ -58,12 +103,12 @@ def test_quiet_and_loud_training_examples_do_not_warn():
         assert len(model.predict(part)) == len(part)
 
 
-def test_a_model_saved_without_its_scale_warns_too():
+def test_a_model_saved_without_its_scale_refuses_too():
     model = ib.load(Path(__file__).parents[1] / "stored" / "format1" / "classifier.npz")
-    signals = np.tile([2.0, 1, 0, -1], (8, 1))
+    signals = np.random.default_rng(0).normal(size=(8, 4))
     model.predict(signals)
     for factor in (255, 1 / 255):
-        with pytest.warns(UserWarning, match="another scale"):
+        with pytest.raises(ValueError, match="another scale"):
             model.predict(factor * signals)
 
 

@@ -126,6 +126,22 @@ def test_optimisers(tmp_path, capsys, task, flags, rule):
     assert json.loads(capsys.readouterr().out)["log_loss"] == pytest.approx(run.log_loss)
 
 
+@pytest.mark.parametrize("group", ["symmetric:7", "symmetric:99999", "cyclic:4,dihedral:9999"])
+def test_a_group_of_another_order_is_never_built(group, data, capsys, monkeypatch):
+    for name in ib.groups.__all__:
+        monkeypatch.delattr(ib.groups, name)
+    assert main(["train", data, "--net", "group", "--group", group]) == 2
+    assert "elements, but the examples have shape (8,)" in capsys.readouterr().err
+
+
+def test_a_ccnn_takes_the_axis_of_channels(tmp_path, capsys):
+    np.savez(data := tmp_path / "data.npz", X=np.resize(X, (20, 3, 6, 6)), y=y[:20])
+    words = ["ccnn", str(data), "--n-features", "32", "--quick"]
+    assert main(words) == 2
+    assert "--channel-axis" in capsys.readouterr().err
+    assert main([*words, "--channel-axis", "1"]) == 0
+
+
 def test_completion_from_a_table(tmp_path, capsys):
     known, wanted = tmp_path / "known.csv", tmp_path / "wanted.csv"
     known.write_text("i,j,value\n0,0,1.5\n0,1,3\n1,0,3\n")

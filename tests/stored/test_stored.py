@@ -5,6 +5,7 @@ import shutil
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from helpers import LogCosh, Relu, Rmsprop, flat
 
@@ -65,6 +66,18 @@ def test_runs_of_format_2_continue(name, net, options):
     whole = ib.train(net, X, targets, steps=15, **options)
     np.testing.assert_allclose(flat(continued.weights), flat(whole.weights), 1e-6)
     np.testing.assert_allclose(run.decision_function(X), net.forward(run.weights, X))
+
+
+def test_columns_and_sample_weights_of_format_3():
+    folder, frame = FOLDER.with_name("format3"), pd.DataFrame(X, columns=list("pqrs"))
+    run, targets = ib.load(folder / "named_run.npz"), frame[["p", "q"]] * 2
+    assert (run.feature_names, list(run._sample_weight)) == (list("pqrs"), [1, 2, 3, 1])
+    assert run.score(frame.iloc[:, ::-1], targets.iloc[:, ::-1]) == pytest.approx(1, abs=1e-6)
+    model = ib.load(folder / "numbered_classifier.npz")
+    scores = model.decision_function(pd.DataFrame(X).iloc[:, ::-1])
+    np.testing.assert_allclose(scores, [0.0, 0.0, 0.0, 0.0], atol=1e-4)
+    with pytest.raises(ValueError, match="another scale"):
+        model.predict(255 * X)
 
 
 def test_every_field_is_in_its_schema():

@@ -95,7 +95,9 @@ def _recipe_of_caption(caption: str) -> tuple[str, Fields, str | None]:
 
 
 def _from_second(kind: str, fields: Fields) -> Fields:
-    """Format 2 lacked a run's column names and sample weights, and the divergences of chains."""
+    """Format 2 lacked the names of columns, sample weights, and the divergences of chains."""
+    if kind == "CCNNClassifier":
+        return _classifier_from_second(fields)
     if kind == "Comparison":
         return fields | {"run": _from_second("Run", fields["run"])}
     unknown = {
@@ -103,6 +105,21 @@ def _from_second(kind: str, fields: Fields) -> Fields:
         "Chains": ("divergences",),
     }
     return fields | dict.fromkeys(unknown.get(kind, ()))
+
+
+def _classifier_from_second(fields: Fields) -> Fields:
+    """The earliest also lack the scale of their data, and the options that came later."""
+    unused = {"regions": None, "views": 1, "skip": False, "quick": False}
+    for layer in fields["layers"]:
+        layer["_map"]["plan"] = unused | layer["_map"]["plan"]
+    scale = fields.get("scale") or guessed_scale(fields["layers"][0]["_map"]["gain"])
+    return fields | {"scale": scale, "column_names": fields["names"]}
+
+
+def guessed_scale(gain: float) -> Fields:
+    """The spans of a classifier's training examples. A photograph spans about three deviations."""
+    deviation = 0.3 / gain  # the gain brought that of the pixels to 0.3
+    return {"low": deviation, "typical": 3 * deviation, "high": 10 * deviation, "whole": False}
 
 
 _MIGRATIONS: dict[int, Callable[[str, Fields], Fields]] = {1: _from_first, 2: _from_second}

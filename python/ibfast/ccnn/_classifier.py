@@ -25,7 +25,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from ibfast._problem.labels import label_array, listing
-from ibfast._util import checks, storage
+from ibfast._util import checks, formats, frames, storage
 from ibfast._util.arrays import dense
 from ibfast._util.blas import serial_blas
 from ibfast._util.checks import Floats, Shape
@@ -54,8 +54,8 @@ class CCNNClassifier(
     picks a default that suits the data: signals, grey images or colour images. The manual's page on
     convexified CNNs lists them.
 
-    Pixels may be on any scale, if it is the same in `fit` and afterwards. Examples that are over
-    ten times as large or as small get a warning.
+    Pixels may be on any scale, if it is the same in `fit` and afterwards. Examples that are
+    plainly on another, such as 0 to 1 after 0 to 255, are refused.
 
     Parameters
     ----------
@@ -93,8 +93,9 @@ class CCNNClassifier(
         layers then have the same regions: the fewest that any has.
     image_shape : tuple of int, optional
         Of one example, if `X` holds flattened images. Otherwise its rows are signals.
-    channel_axis : int
-        Of `X`, where it has four axes: -1 or 3, or 1.
+    channel_axis : int, optional
+        Of `X`, where it has four axes: -1 or 3, or 1. By default it is the last, and a shape that
+        suggests otherwise, such as (N, 3, 32, 32), is refused.
     max_memory : str or int
         The bytes that stored features may take, or fewer if the process cannot have so many. The
         rest go to a temporary file.
@@ -116,11 +117,6 @@ class CCNNClassifier(
     >>> model.score(*ib.datasets.demo("test")) > 0.9, model.layers_[0].converged
     (True, True)
     """
-
-    # For models that were pickled without these settings.
-    regions: PerLayer[int] = None
-    skip: bool | None = None
-    quick = mirror = False
 
     def __init__(
         self,
@@ -144,7 +140,7 @@ class CCNNClassifier(
         mirror: bool = False,
         skip: bool | None = None,
         image_shape: Shape | None = None,
-        channel_axis: int = -1,
+        channel_axis: int | None = None,
         max_memory: str | int = "4GB",
         threads: int | None = None,
         random_state: int | np.random.RandomState | np.random.Generator | None = None,
@@ -179,6 +175,7 @@ class CCNNClassifier(
         """Train on (N, D) signals, (N, H, W) images, or images with channels."""
         # A fit that fails or is interrupted leaves the earlier one whole.
         fitted = copy.copy(self)
+        frames.require_same_rows(X, y=y)
         examples, names = validate_data(fitted, _examples(X), _labels(y), **_ARRAYS)
         validate_data(fitted, X, skip_check_array=True)  # notes the names of any columns
         check_classification_targets(names)
@@ -198,6 +195,7 @@ class CCNNClassifier(
                 progress=self.progress,
             )
         fitted.classes_, fitted._training_scale = classes, Scale.of(images)
+        fitted._column_names = frames.column_names(X)
         self.__dict__.pop("feature_names_in_", None)
         self.__dict__.update(vars(fitted))
         return self
@@ -215,6 +213,11 @@ class CCNNClassifier(
         """Return a label for each example."""
         best = self._through(X, -1, _layer.scores).argmax(axis=1)
         return np.asarray(self.classes_[best])
+
+    def score(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        """Return the accuracy."""
+        frames.require_same_rows(X, y=y, sample_weight=sample_weight)
+        return float(super().score(X, y, sample_weight))
 
     def transform(self, X: ArrayLike) -> Floats:
         """Return the last filters' responses, of shape (N, positions * n_filters)."""
@@ -250,7 +253,8 @@ class CCNNClassifier(
             "channels_first": self._channels_first,
             "columns": self.n_features_in_,
             "names": None if names is None else list(names),
-            "scale": dataclasses.asdict(self._known_scale()),
+            "column_names": self._column_names,
+            "scale": dataclasses.asdict(self._training_scale),
         }
         storage.save(path, "CCNNClassifier", fields)
 
@@ -267,18 +271,22 @@ class CCNNClassifier(
         tags.input_tags.sparse = True
         return tags
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """A pickle of an earlier release lacks what has been added since."""
+        if "layers_" in state:
+            scale = Scale(**formats.guessed_scale(state["layers_"][0]._map.gain))
+            state = {"_column_names": None, "_training_scale": scale} | state
+        super().__setstate__(_DEFAULTS | state)
+
     def _settings(self) -> dict[str, Any]:
         """Unlike `get_params`, these do not depend on a subclass's own `__init__`."""
-        return {name: getattr(self, name) for name in _PARAMETERS}
-
-    def _known_scale(self) -> Scale:
-        return getattr(self, "_training_scale", None) or Scale.guessed(self.layers_[0]._map)
+        return {name: getattr(self, name) for name in _DEFAULTS}
 
     def _plans(self, shape: Shape) -> list[Plan]:
         """Check the settings against an `X` of this shape, and remember that of an example."""
         found = shape[1:]
         self._example = _example_shape(self.image_shape, found)
-        self._channels_first = checks.one_of("channel_axis", self.channel_axis, (-1, 3, 1)) == 1
+        self._channels_first = _channels_first(self.channel_axis, self._example)
         memory_size(self.max_memory)
         _, *image, channels = self._images(np.zeros((1, *found))).shape
         return plan_layers(self._settings(), shape[0], tuple(image), channels)
@@ -294,12 +302,15 @@ class CCNNClassifier(
     def _through(self, X: ArrayLike, depth: int, finish: Callable[..., Floats]) -> Floats:
         """Pass chunks of `X` to `finish`, with the layers up to `depth`."""
         check_is_fitted(self)
+        # scikit-learn checks names only if they are text, and only if it saw them in `fit`.
+        if self._column_names and not hasattr(self, "feature_names_in_"):
+            X = dense("X", frames.by_name("X", X, self._column_names))
         examples = _examples(X)
         # An image may come flat or whole, which scikit-learn's count of columns would refuse.
         if len(self._example) == 1 or hasattr(self, "feature_names_in_"):
             validate_data(self, X, reset=False, skip_check_array=True)
         images = self._images(examples)
-        self._known_scale().check(images)
+        self._training_scale.check(images)
         threads, plans = resolve_threads(self.threads), [one._map.plan for one in self.layers_]
         parts = []
         with serial_blas():
@@ -310,7 +321,11 @@ class CCNNClassifier(
         return np.concatenate(parts)
 
 
-_PARAMETERS = tuple(inspect.signature(CCNNClassifier.__init__).parameters)[1:]
+_DEFAULTS = {
+    name: parameter.default
+    for name, parameter in inspect.signature(CCNNClassifier).parameters.items()
+}
+_MOST_COLOURS = 4  # channels of an ordinary image, with transparency
 
 
 def _examples(X: ArrayLike) -> NDArray[Any]:
@@ -344,6 +359,17 @@ def _example_shape(given: Shape | None, found: Shape) -> Shape:
     return shape
 
 
+def _channels_first(axis: int | None, example: Shape) -> bool:
+    if checks.one_of("channel_axis", axis, (None, -1, 3, 1)) is None and len(example) == 3:
+        first, middle, last = example
+        if last > _MOST_COLOURS and (first <= _MOST_COLOURS or first != middle == last):
+            raise ValueError(
+                f"X has examples of shape {example}, whose channels seem to come first; give "
+                f"channel_axis=1 (--channel-axis 1) if they do, or -1 for {last} channels"
+            )
+    return axis == 1
+
+
 def _generator(state: object) -> np.random.Generator:
     if isinstance(state, np.random.Generator):
         return state
@@ -354,13 +380,12 @@ def _generator(state: object) -> np.random.Generator:
 
 def restore_classifier(fields: storage.Fields) -> CCNNClassifier:
     settings = fields["settings"]  # an earlier file may hold those of a subclass too
-    model = CCNNClassifier(**{name: settings[name] for name in settings.keys() & _PARAMETERS})
+    model = CCNNClassifier(**{name: settings[name] for name in settings.keys() & _DEFAULTS})
     model.image_shape = None if model.image_shape is None else tuple(model.image_shape)
     model.classes_, model.n_features_in_ = fields["classes"], fields["columns"]
     model.layers_ = [_layer.restore_layer(layer) for layer in fields["layers"]]
     model._example, model._channels_first = tuple(fields["example"]), fields["channels_first"]
-    if "scale" in fields:
-        model._training_scale = Scale(**fields["scale"])
+    model._training_scale, model._column_names = Scale(**fields["scale"]), fields["column_names"]
     if fields["names"] is not None:
         model.feature_names_in_ = np.array(fields["names"], object)
     return model

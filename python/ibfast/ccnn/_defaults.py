@@ -20,7 +20,7 @@ class Defaults:
 def defaults_for(image: Shape, channels: int, count: int, kernel: str | None) -> list[Defaults]:
     """For `count` layers. `kernel` is the first one's, if the caller has decided it."""
     signal = image[0] == 1
-    if not signal and channels > 1 and kernel in (None, "relu"):
+    if not signal and channels > 1 and kernel != "linear":
         if count == 1:
             return [Defaults("relu", 1024, 3.5, padded=True, regions=4)]
         # A small radius keeps the filters from fitting noise that later layers would trust.

@@ -33,11 +33,6 @@ class FeatureMap:
     gamma: float | None
 
     @property
-    def spread(self) -> float:
-        """The standard deviation of the training pixels."""
-        return _SPREAD / self.gain
-
-    @property
     def columns(self) -> NDArray[np.intp]:
         """Where the features lie among the native code's, which are padded."""
         count, half = self.plan.n_features, self.plan.pitch // 2

@@ -50,7 +50,6 @@ class Plan:
     normalize: bool
     tol: float
     max_iter: int
-    # Models that were saved without these had these values.
     regions: Shape | None = None  # how many, if the scores see only means over regions
     views: int = 1  # images of each example: 2 with its mirror image
     skip: bool = False  # whether the scores also see the earlier layers' features

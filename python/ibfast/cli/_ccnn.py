@@ -34,6 +34,9 @@ def _add_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--max-memory", default="4GB", metavar="SIZE", help="for features (default 4GB)"
     )
+    parser.add_argument(
+        "--channel-axis", type=int, metavar="AXIS", help="of images with channels: -1 or 1"
+    )
     parser.add_argument("--quick", action="store_true", help="stop once the loss is level")
     parser.add_argument("--mirror", action="store_true", help="also see each image's mirror image")
     parser.add_argument(
@@ -54,6 +57,7 @@ def _model(options: argparse.Namespace, data: Data) -> "CCNNClassifier":
     given = {name: values for name in _PER_LAYER if (values := getattr(options, name))}
     settings = {name: values if len(values) > 1 else values[0] for name, values in given.items()}
     settings |= {name: getattr(options, name) for name in ("quick", "mirror", "skip")}
+    settings["channel_axis"] = options.channel_axis
     model = CCNNClassifier(
         options.layers, max_memory=options.max_memory, random_state=options.seed, **settings
     )
