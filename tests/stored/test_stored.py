@@ -75,7 +75,7 @@ def test_columns_and_sample_weights_of_format_3():
     assert run.score(frame.iloc[:, ::-1], targets.iloc[:, ::-1]) == pytest.approx(1, abs=1e-6)
     model = ib.load(folder / "numbered_classifier.npz")
     scores = model.decision_function(pd.DataFrame(X).iloc[:, ::-1])
-    np.testing.assert_allclose(scores, [0.0, 0.0, 0.0, 0.0], atol=1e-4)
+    np.testing.assert_allclose(scores, [-11.37772, -11.09248, 10.55011, 11.92009], atol=1e-4)
     with pytest.raises(ValueError, match="another scale"):
         model.predict(255 * X)
 
