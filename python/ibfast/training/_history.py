@@ -67,7 +67,7 @@ def history_of(
     form: Form,
     scalars: History,
     kept: set[str],
-    predictors: Floats,
+    predictors: Floats | None,
     gradients: Floats | None,
     weights: Floats | None,
     with_directions: bool = True,
@@ -76,17 +76,17 @@ def history_of(
     history = dict(scalars)
     if isinstance(form, LinearForm):
         basis = form.basis
-        if with_directions:
+        if with_directions and predictors is not None:
             directions = basis.decode(unit(predictors))
             if basis.has_intercept:
                 directions = unit(directions.reshape(len(directions), -1)).reshape(directions.shape)
             history["direction"] = directions
         if "gradient" in kept and gradients is not None:
             history["gradient"] = basis.decode(gradients)
-        if "predictor" in kept:
+        if "predictor" in kept and predictors is not None:
             history["predictor"] = basis.decode(predictors)
-        if "predictor" in kept and basis.has_intercept:
-            history["intercept"] = basis.intercept(predictors)
+            if basis.has_intercept:
+                history["intercept"] = basis.intercept(predictors)
     if "weights" in kept and weights is not None:
         history["weights"] = np.hstack([w.reshape(len(weights), -1) for w in form.unpack(weights)])
     return history
