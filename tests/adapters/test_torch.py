@@ -157,6 +157,24 @@ def test_half_precision_has_the_counters_noise(dtype):
     assert torch.equal(x, torch.from_numpy(wanted).to(dtype))
 
 
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16], ids=str)
+def test_half_precision_keeps_small_steps(dtype):
+    """The variance of an Ornstein-Uhlenbeck process, from a start where a step is below an ulp."""
+    x, rate, steps = torch.full((4000,), 16.0, dtype=dtype), 1e-5, 200
+    x.grad, optimizer = torch.zeros_like(x), ib.torch.SGLD([x], rate, weight_decay=20)
+    for _ in range(steps):
+        optimizer.step()
+        stored, optimizer = optimizer.state_dict(), ib.torch.SGLD([x], 1)
+        optimizer.load_state_dict(stored)
+    kept = (1 - 20 * rate) ** steps
+    rounding = (8 * torch.finfo(dtype).eps) ** 2 / 12
+    assert x.double().mean() == pytest.approx(16 * kept, abs=0.005)
+    assert x.double().var() == pytest.approx((1 - kept**2) / 20 + rounding, 0.08)
+    x.fill_(1)
+    optimizer.step()
+    assert x.double().mean() == pytest.approx(1, abs=0.005)
+
+
 def test_sgld_resumes_a_state_without_the_later_options():
     (x,), (twin,) = draw((4,)), draw((4,))
     resumed = ib.torch.SGLD([x], 9, weight_decay=1)

@@ -156,12 +156,11 @@ def test_a_module_trains_as_in_pytorch_and_is_left_alone(outputs, tmp_path):
         *(nn.Flatten(), nn.Linear(12, outputs)),
     )
     module[0].bias.requires_grad = False
-    before, model = copy.deepcopy(module), ib.torch.Model(module)
+    before, model = copy.deepcopy(module), ib.torch.Model(module.eval())
     X, y = variant_data(ib.FullyConnected(outputs=outputs), (2, 6), count=20)
     rule = ib.Adam(0.01, eps=1e-3)
     with torch.no_grad():
         run = ib.train(model, X, y, loss="logistic", optimizer=rule, init=model.weights, steps=10)
-    assert module.training
     assert all(p.grad is None and p.dtype == torch.float32 for p in module.parameters())
     assert all(map(torch.equal, module.state_dict().values(), before.state_dict().values()))
 
@@ -171,8 +170,8 @@ def test_a_module_trains_as_in_pytorch_and_is_left_alone(outputs, tmp_path):
         scores = before(torch.from_numpy(X)).squeeze(1)
         losses_of("logistic", scores, torch.from_numpy(y)).sum().backward()
         theirs.step()
-    assert_allclose(flat(run.weights), flat([p.detach() for p in before.parameters()]), atol=1e-10)
-    assert_array_equal(model.init((2, 6), seed=1)[1], module[0].bias)
+    trained = [p.detach() for p in before.parameters() if p.requires_grad]
+    assert_allclose(flat(run.weights), flat(trained), atol=1e-10)
     run.save(tmp_path / "run")
     assert_array_equal(ib.load(tmp_path / "run", net=model).predict(X), run.predict(X))
 

@@ -88,12 +88,21 @@ class Targets:
 
 
 def class_targets(y: ArrayLike, count: int, outputs: int | None) -> Targets:
-    """`outputs=None` means one for each class."""
+    """`outputs=None` means one for each class.
+
+    With fewer classes than outputs, labels from 0 to ``outputs - 1`` number the outputs.
+    """
     if outputs == 1:
         return Targets(1, *two_classes(y, count))
     classes, labels = np.unique(label_array(y, count), return_inverse=True)
+    if outputs and len(classes) < outputs and classes.dtype.kind in "iuf":
+        every = np.arange(outputs, dtype=np.promote_types(classes.dtype, np.int64))
+        if np.isin(classes, every).all():
+            classes, labels = every, classes.astype(np.intp)[labels]
     if len(classes) < 2 or outputs not in (None, len(classes)):
-        wanted = "at least two" if outputs is None else f"{outputs}, one for each output"
+        wanted = "at least two"
+        if outputs is not None:
+            wanted = f"{outputs}, one for each output, or whole numbers from 0 to {outputs - 1}"
         raise ValueError(f"y has the classes {listing(classes)}; expected {wanted}")
     return Targets(len(classes), np.ones(count), classes, labels)
 

@@ -46,8 +46,6 @@ class Model(abc.ABC):
 
     degree: float | None = None
 
-    _exact_gradient = False  # whether it comes from automatic differentiation, and needs no check
-
     @abc.abstractmethod
     def init(self, shape: Shape, *, scale: float = 0.1, seed: int = 0) -> Weights:
         """Return starting weights for examples of this shape: a list with one array per layer."""
@@ -59,6 +57,10 @@ class Model(abc.ABC):
     @abc.abstractmethod
     def gradient(self, weights: Any, X: Any, grad_outputs: Any) -> Weights:
         """Return the gradient of ``sum(grad_outputs * forward(weights, X))`` for each layer."""
+
+    def _explain_gradient(self, layer: int) -> str:
+        """What to add to the message that this layer's gradient is wrong."""
+        return ""
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}()"

@@ -58,7 +58,7 @@ def verify(net: Model, form: Form, sample: NDArray[Any], start: Floats) -> None:
         if not np.isfinite([*outputs(near).flat, length(gradient)]).all():
             return  # the start is at the edge of the model's domain
         layer_of = np.repeat(range(len(form.shapes)), list(map(math.prod, form.shapes)))
-        for layer in [] if net._exact_gradient else [*range(len(form.shapes))] * _DIRECTIONS:
+        for layer in [*range(len(form.shapes))] * _DIRECTIONS:
             reach = scales * (layer_of == layer)
             move = reach * random.standard_normal(form.size)
             claimed = gradient @ move
@@ -72,7 +72,7 @@ def verify(net: Model, form: Form, sample: NDArray[Any], start: Floats) -> None:
                 raise ValueError(
                     f"{method} disagrees with a finite difference in layer {layer}: along a random "
                     f"direction it gives a slope of {claimed:.6g}, and the outputs give "
-                    f"{measured:.6g}"
+                    f"{measured:.6g}{net._explain_gradient(layer)}"
                 )
         _require_degree(net, form.degree, outputs, near)
 

@@ -19,7 +19,8 @@ class SGLD(torch.optim.Optimizer):
 
     The noise depends only on `seed`, the parameter's position and its count of steps, so a
     `state_dict` resumes it. To sample a posterior, the loss must be the sum over all the data,
-    or an estimate of that, plus the prior.
+    or an estimate of that, plus the prior. A parameter in half precision has a float32 copy in the
+    optimiser's state, since small steps would be rounded away.
 
     Parameters
     ----------
@@ -56,6 +57,14 @@ class SGLD(torch.optim.Optimizer):
             group.setdefault("weight_decay", 0.0)
             group.setdefault("maximize", False)
 
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        """As PyTorch's, which would round each float32 copy to its parameter's dtype."""
+        super().load_state_dict(state_dict)
+        for stored, group in zip(state_dict["param_groups"], self.param_groups, strict=True):
+            for index, parameter in zip(stored["params"], group["params"], strict=True):
+                if (master := state_dict["state"].get(index, {}).get("master")) is not None:
+                    self.state[parameter]["master"] = master.to(parameter.device, copy=True)
+
     def add_param_group(self, param_group: dict[str, Any]) -> None:
         _settings(group := self.defaults | param_group)
         checks.one_of("maximize", group["maximize"], (True, False))
@@ -81,7 +90,10 @@ class SGLD(torch.optim.Optimizer):
                     state = self.state[parameter]
                     step = state.get("step", 0)
                     grad = -grad if group["maximize"] else grad
-                    _update(x, grad, decay, chain=chain, step=step, **settings)
+                    master = _master(x, state)
+                    _update(master, grad, decay, chain=chain, step=step, **settings)
+                    if master is not x:
+                        x.copy_(master)
                     state["step"] = step + 1
                 chain += 1
 
@@ -96,14 +108,20 @@ def _settings(group: dict[str, Any]) -> tuple[float, dict[str, Any]]:
     }
 
 
+def _master(x: Tensor, state: dict[str, Any]) -> Tensor:
+    """The parameter in at least float32. Entries that the user has set since start afresh."""
+    if x.dtype not in (torch.float16, torch.bfloat16):
+        return x
+    kept = state.get("master", x).to(x.device, torch.float32)
+    master = state["master"] = torch.where(kept.to(x.dtype) == x, kept, x)
+    return master
+
+
 def _update(x: Tensor, grad: Tensor, decay: float, **settings: Any) -> None:
-    """Other dtypes and devices step on a copy. PyTorch's generator has too few seeds to serve."""
+    """Other devices step on a copy on the CPU. PyTorch's generator has too few seeds to serve."""
     if x.is_complex():
         raise TypeError(f"a parameter has dtype {x.dtype}; expected real numbers")
-    own = x
-    if not (x.is_cpu and x.dtype in (torch.float32, torch.float64)):
-        dtype = torch.float64 if x.dtype == torch.float64 else torch.float32
-        own, grad = x.to("cpu", dtype), grad.to("cpu", dtype)
+    own, grad = x.cpu(), grad.to("cpu", x.dtype)
     grad = grad.add(own, alpha=decay) if decay else grad
     sgld_step(own.numpy(), grad.numpy(force=True), **settings)
     if own is x:
