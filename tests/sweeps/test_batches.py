@@ -48,11 +48,11 @@ def test_a_crash_fails_one_point():
     assert table["_error"].notna().tolist() == [False, True, False, False]
 
 
-def test_a_folder_resumes_with_or_without_batches(pool, tmp_path):
+def test_a_folder_resumes_with_other_batches(pool, tmp_path):
     options = {"out": tmp_path, "executor": pool}
-    ib.sweep(lambda n: {"square": n * n, "among": 0}, {"n": range(3)}, **options)
+    ib.sweep(squares, {"n": range(3)}, batch=1, **options)
     table = ib.sweep(squares, {"n": range(7)}, batch=10, **options)
-    assert table["among"].tolist() == [0] * 3 + [4] * 4
+    assert table["among"].tolist() == [1] * 3 + [4] * 4
 
 
 def test_a_call_shares_its_warnings(pool):

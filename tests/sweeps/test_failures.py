@@ -3,11 +3,14 @@
 import contextlib
 import os
 import random
+import re
+import resource
 import signal
 import subprocess
 import sys
 import time
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -83,12 +86,29 @@ def test_resumes_after_kills(start, number):
 
 def test_resumes_after_a_write_fails_midway(start, tmp_path):
     assert start("script.py", None, 20_011).wait() == 1
-    assert "OSError" in (tmp_path / "errors").read_text()
+    errors = (tmp_path / "errors").read_text()
+    assert errors.count("Traceback") == 1
+    assert re.fullmatch(r"OSError: .* 'out/journal/\S+\.jsonl'", errors.splitlines()[-1])
     first = len(calls())
     assert start("script.py", None, -1).wait() == 0
     assert_whole()
     assert first > 200
     assert len(calls()) < COUNT + 200
+
+
+@pytest.mark.parametrize(("room", "file"), [(700, r"journal/\S+"), (3000, r"results\.parquet")])
+def test_a_full_disk_is_one_line_from_the_command(tmp_path, room, file):
+    np.savez(tmp_path / "two.npz", x=np.eye(2), y=[0, 1])
+    (tmp_path / "s.toml").write_text('task="train"\ndata="two.npz"\ngrid={seed=[0,1,2,3]}')
+    result = subprocess.run(
+        [sys.executable, "-B", "-m", "ibfast", "sweep", "s.toml", "--out", "o", "--workers", "1"],
+        cwd=tmp_path,
+        capture_output=True,
+        text=True,
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (room, room)),
+    )
+    assert re.fullmatch(rf"ibfast: error: o/{file}: File too large\n", result.stderr)
+    assert result.returncode != 0
 
 
 def test_shards_share_a_folder(start):

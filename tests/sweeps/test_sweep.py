@@ -1,11 +1,8 @@
 """Grids, tables, executors and folders, where nothing is killed."""
 
-import functools
 import itertools
 import os
-import random
 import threading
-import types
 import warnings
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from multiprocessing import get_context
@@ -47,17 +44,19 @@ def test_the_table_is_the_same_on_any_executor(threads):
         assert_frame_equal(other.drop(columns="_seconds"), table.drop(columns="_seconds"))
 
 
-def test_workers_have_one_thread_and_get_the_data_once():
-    class Parcel:
-        def __reduce__(self):
-            return os.urandom, (8,)
-
+def test_workers_have_one_thread_and_share_large_data():
     def point(i, data):
-        return {"threads": ib.info()["threads"], "pid": os.getpid(), "copy": data.hex()}
+        address = f"{os.getpid()} {data[0].ctypes.data}"
+        return {
+            "threads": ib.info()["threads"],
+            "shared": not data[0].flags.writeable,
+            "at": address,
+        }
 
-    table = ib.sweep(point, {"i": range(3000)}, fixed={"data": Parcel()}, workers=2)
+    table = ib.sweep(point, {"i": range(300)}, fixed={"data": [np.ones(10**6)]}, workers=2)
     assert set(table["threads"]) == {1}
-    assert table["copy"].nunique() == table["pid"].nunique() <= 2
+    assert table["shared"].all()
+    assert table["at"].nunique() <= 2
 
 
 def test_a_point_that_kills_its_worker_fails_alone():
@@ -68,14 +67,18 @@ def test_a_point_that_kills_its_worker_fails_alone():
 
 
 def test_a_later_call_runs_what_is_missing_or_failed(tmp_path, threads):
-    calls, broken = [], {2}
+    calls, mended = [], tmp_path / "mended"
 
     def point(i):
         calls.append(i)
-        return {"inverse": 1 / (i not in broken), f"own{i % 2}": i, "matrix": np.eye(2) * i}
+        return {
+            "inverse": 1 / (i != 2 or mended.exists()),
+            f"own{i % 2}": i,
+            "matrix": np.eye(2) * i,
+        }
 
     ib.sweep(point, {"i": [1, 2, 3]}, out=tmp_path, **threads)
-    calls.clear(), broken.clear()
+    calls.clear(), mended.touch()
     table = ib.sweep(point, {"i": [0, 3, 2, 1]}, out=tmp_path, **threads)
     assert (sorted(calls), table["i"].tolist()) == ([0, 2], [0, 3, 2, 1])
     assert table["_error"].isna().all()
@@ -175,41 +178,8 @@ def test_warnings_stay_with_their_points(tmp_path, threads, capfd, local):
     assert table["_warnings"].fillna("").tolist() == ["\n".join(lines(i)) for i in range(300)]
     assert table["_error"].dropna().index.tolist() == [3]
     assert capfd.readouterr().err == ""
-    assert ib.sweep(lambda i: {}, {"i": [1]}, **options)["_warnings"][0] == "UserWarning: odd"
-
-
-RANDOM = np.random.default_rng(0)
-
-
-@pytest.mark.parametrize(
-    "holder",
-    [
-        RANDOM,
-        np.random.RandomState(0),
-        np.random.PCG64(0),
-        random.Random(0),
-        RANDOM.normal,
-        functools.partial(RANDOM.normal, 1),
-        {"settings": [types.SimpleNamespace(noise=RANDOM)]},
-    ],
-    ids=range(7),
-)
-def test_a_shared_generator_is_refused(holder):
-    with pytest.raises(ValueError, match=r"fixed rng holds a random .* put a seed in the grid"):
-        ib.sweep(lambda i, rng: {}, {"i": [0, 1]}, fixed={"rng": holder})
-    with pytest.raises(ValueError, match="one random generator as rng twice"):
-        ib.sweep(lambda i, rng: {}, {"i": [0, 1], "rng": [holder]})
-
-
-def test_generators_of_their_own(threads):
-    own = np.random.default_rng(0).spawn(3)
-    assert ib.sweep(lambda rng: {"x": rng.random()}, {"rng": own}, **threads)["x"].nunique() == 3
-    for function in (
-        lambda i: {"x": [RANDOM.random() for _ in "a"]},
-        lambda i: {"x": own[0].random()},
-    ):
-        with pytest.warns(UserWarning, match="generator from outside"):
-            ib.sweep(function, {"i": [0]}, **threads)
+    assert ib.sweep(point, {"i": [1]}, **options)["_seconds"][0] == table["_seconds"][1]
+    assert ib.sweep(point, {"i": [1]}, **options)["_warnings"][0] == "UserWarning: odd"
 
 
 def test_an_endless_grid_is_refused(monkeypatch):

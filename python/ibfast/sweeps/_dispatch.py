@@ -3,14 +3,13 @@
 import collections
 import contextlib
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent import futures
 from typing import Any, Self
 
-from ibfast._util.grids import Point
-from ibfast.sweeps._outcome import Outcome
+from ibfast.sweeps._outcome import PointResult
 from ibfast.sweeps._pools import Pool
-from ibfast.sweeps._work import BATCH_SECONDS, JOBS, Job, Parcel, describe
+from ibfast.sweeps._work import BATCH_SECONDS, RUNNERS, KeyedPoint, SweepJob, describe
 
 _LARGEST = 4096  # batch
 _DIED = "the worker died, as by a crash or a lack of memory"
@@ -18,9 +17,14 @@ _DIED = "the worker died, as by a crash or a lack of memory"
 
 class Dispatcher:
     def __init__(
-        self, pool: Pool, job: Job, points: list[Point], wanted: Iterable[int], alone: set[int]
+        self,
+        pool: Pool,
+        job: SweepJob,
+        point_at: Callable[[int], KeyedPoint],
+        wanted: Iterable[int],
+        alone: set[int],
     ) -> None:
-        self._pool, self._job, self._points = pool, job, points
+        self._pool, self._job, self._point_at = pool, job, point_at
         self._waiting = collections.deque(sorted(wanted, key=alone.__contains__))
         self._alone = alone  # also the points of a lost batch, which get one more try each
         self._running: dict[futures.Future[Any], tuple[int, list[int]]] = {}
@@ -33,15 +37,15 @@ class Dispatcher:
         return self
 
     def __exit__(self, *exception: object) -> None:
+        self._pool.close()  # first, since loky fails on closing with a cancelled future
         for future in self._running:
             future.cancel()
-        self._pool.close()
-        JOBS.pop(self._job.token, None)
+        RUNNERS.pop(self._job.token, None)
 
-    def __iter__(self) -> Iterator[dict[int, Outcome]]:
+    def __iter__(self) -> Iterator[dict[int, PointResult]]:
         """Yield outcomes as they come. Workers already have their next batch by then."""
         while (self._waiting or self._running) and not self.broken:
-            outcomes: dict[int, Outcome] = {}
+            outcomes: dict[int, PointResult] = {}
             if self._running:
                 futures.wait(self._running, 1, futures.FIRST_COMPLETED)
             # `wait` overlooks futures that a shutdown has cancelled.
@@ -65,7 +69,7 @@ class Dispatcher:
     def _fill(self) -> None:
         count = self._pool.slots()
         busy = {slot for slot, _ in self._running.values()}
-        together = self._job.together or 1
+        together = self._job.batch or 1
         # Calls are full, unless that would leave a worker with nothing.
         least = min(together, math.ceil(len(self._waiting) / max(count - len(busy), 1)))
         for slot in range(count):
@@ -86,10 +90,10 @@ class Dispatcher:
     def _submit(self, slot: int, batch: list[int]) -> None:
         job = None if slot in self._supplied else self._job
         self._supplied.add(slot)
-        parcel = Parcel([self._points[i] for i in batch])
-        self._running[self._pool.submit(slot, self._job.token, job, parcel)] = slot, batch
+        keyed = list(map(self._point_at, batch))
+        self._running[self._pool.submit(slot, self._job.token, job, keyed)] = slot, batch
 
-    def _collect(self, future: futures.Future[Any]) -> dict[int, Outcome]:
+    def _collect(self, future: futures.Future[Any]) -> dict[int, PointResult]:
         slot, batch = self._running.pop(future)
         error = futures.CancelledError() if future.cancelled() else future.exception()
         outcomes = None if error else future.result()
@@ -101,7 +105,7 @@ class Dispatcher:
         if error:
             died = self._pool.recover(slot, error)
             if len(batch) == 1:
-                return {batch[0]: Outcome({}, None, _DIED if died else describe(error))}
+                return {batch[0]: PointResult({}, None, _DIED if died else describe(error))}
             self._alone.update(batch)
         self._waiting.extendleft(reversed(batch[len(outcomes or ()) :]))
         return dict(zip(batch, outcomes or (), strict=False))

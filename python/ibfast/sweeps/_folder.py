@@ -14,21 +14,33 @@ from pathlib import Path
 from typing import Any
 
 from ibfast._util.storage import PathLike, replacing
-from ibfast.sweeps._identity import digest
-from ibfast.sweeps._outcome import Outcome
+from ibfast.sweeps._identity import FirstDigester, digest
+from ibfast.sweeps._outcome import PointResult
 
-FORMAT = 1
-Record = Callable[[Iterable[tuple[str, Outcome]]], None]
+FORMAT = 2  # the first had no `code` or `kept`
+_MOST_NAMED = 5  # changes, in a refusal
+Header = dict[str, Any]
+Record = Callable[[Iterable[tuple[str, PointResult]]], None]
 
 
 class Folder:
-    def __init__(self, path: PathLike, fixed: Mapping[str, Any], version: object) -> None:
+    def __init__(
+        self,
+        path: PathLike,
+        fixed: Mapping[str, Any],
+        version: object,
+        code: dict[str, str],
+        keep: str | None,
+    ) -> None:
         self.table = Path(path, "results.parquet")
-        self._journal = Path(path, "journal")
+        self.unverified = False  # whether it has rows, and none with a record of their code
+        self._journal, self._fixed, self._keep = Path(path, "journal"), fixed, keep
         self._header: dict[str, Any] = {
             "ibfast_sweep": FORMAT,
             "version": digest(version),
             "fixed": {name: digest(value) for name, value in fixed.items()},
+            "code": code,
+            "kept": [],  # digests of other code, whose rows the user has accepted
         }
         self._journal.parent.mkdir(parents=True, exist_ok=True)
         if self.table.exists() and not self._files():
@@ -36,21 +48,49 @@ class Folder:
                 f"{self.table} has no journal and would be overwritten; choose another out"
             )
 
-    def read(self) -> dict[str, Outcome]:
+    def read(self) -> dict[str, PointResult]:
         """Each point's first success, or else its last failure."""
-        outcomes: dict[str, Outcome] = {}
+        outcomes: dict[str, PointResult] = {}
+        headers, with_rows = [], []
         for path in self._files():
             with contextlib.suppress(FileNotFoundError), open(path, "rb") as file:
-                self._check(path, file.readline())
-                for line in file:
-                    try:
-                        key, *fields = json.loads(line)
-                        outcome = Outcome(*fields)
-                    except (ValueError, TypeError):
-                        continue  # a write was cut short, so the point runs again
+                headers.append(header := self._check(path, file.readline()))
+                found = list(_outcomes(file))
+                if any(outcome.error is None for _, outcome in found):
+                    with_rows.append(header)
+                elif self._changes(header):
+                    continue  # failures of code that has since been corrected
+                for key, outcome in found:
                     if key not in outcomes or outcomes[key].error is not None:
                         outcomes[key] = outcome
+        self._check_code(headers, with_rows)
         return outcomes
+
+    def _changes(self, header: Header) -> list[str]:
+        """An entry that only one side has belongs to a value that only its grid has."""
+        theirs, ours = header.get("code", {}), self._header["code"]
+        if "code" in header and ("function" in theirs) != ("function" in ours):
+            return ["function"]  # one of the two is a sweep file's
+        return [
+            name.partition(" #")[0] for name in ours if theirs.get(name, ours[name]) != ours[name]
+        ]
+
+    def _check_code(self, headers: list[Header], with_rows: list[Header]) -> None:
+        recorded = [header for header in with_rows if "code" in header]
+        self.unverified = bool(with_rows and self._header["code"] and not recorded)
+        same = (header for header in (*headers, self._header) if not self._changes(header))
+        kept = {code for header in same for code in header.get("kept", ())}
+        others = {digest(header["code"]): self._changes(header) for header in recorded}
+        others = {code: names for code, names in others.items() if names and code not in kept}
+        if others and self._keep != (token := digest(sorted(others))[:8]):
+            names = list(dict.fromkeys(name for names in others.values() for name in names))
+            raise ValueError(
+                f"{self.table.parent} holds rows from other code: there is a change in "
+                f"{', '.join(names[:_MOST_NAMED])}. If those rows are still right, pass "
+                f'keep="{token}" to keep them and add to them. To start afresh, choose another '
+                "out, or remove that folder"
+            )
+        self._header["kept"] = sorted(kept | set(others))
 
     @contextlib.contextmanager
     def writing(self) -> Iterator[Record]:
@@ -65,31 +105,49 @@ class Folder:
         except ValueError:
             path.unlink()
             raise
-        with open(path, "ab") as file:
+        with open(path, "ab", buffering=0) as file:  # a buffer would fail again on closing
 
-            def record(outcomes: Iterable[tuple[str, Outcome]]) -> None:
-                file.writelines(outcome.line(key) for key, outcome in outcomes)
-                file.flush()
-                os.fsync(file.fileno())
+            def record(outcomes: Iterable[tuple[str, PointResult]]) -> None:
+                lines = memoryview(b"".join(outcome.line(key) for key, outcome in outcomes))
+                try:
+                    while lines:
+                        lines = lines[file.write(lines) :]
+                    os.fsync(file.fileno())
+                except OSError as error:
+                    raise OSError(error.errno, error.strerror, os.fspath(path)) from None
 
             yield record
 
     def _files(self) -> list[Path]:
         return sorted(self._journal.glob("[0-9]*.jsonl"))
 
-    def _check(self, path: Path, line: bytes) -> None:
+    def _check(self, path: Path, line: bytes) -> Header:
         try:
-            header = json.loads(line)
+            header: Header = json.loads(line)
             newer = header["ibfast_sweep"] > FORMAT
         except (ValueError, KeyError, TypeError):
             raise ValueError(f"{path} is damaged, or is not a sweep's journal; remove it") from None
         if newer:
             raise ValueError(f"{path} was written by a newer ibfast; upgrade")
         theirs, ours = header.get("fixed", {}), self._header["fixed"]
+        if header["ibfast_sweep"] == 1 and theirs != ours:
+            first = {name: FirstDigester().digest(one) for name, one in self._fixed.items()}
+            ours = first if first == theirs else ours
         changed = ["version"] * (header.get("version") != self._header["version"])
         changed += [f"fixed {name}" for name in theirs | ours if theirs.get(name) != ours.get(name)]
         if changed:
             raise ValueError(
                 f"{self.table.parent} holds a sweep with a different {' and '.join(changed)}; "
-                "choose another out, or remove that folder"
+                "to keep its rows, restore that or choose another out, or else remove the folder"
             )
+        return header
+
+
+def _outcomes(lines: Iterable[bytes]) -> Iterator[tuple[str, PointResult]]:
+    for line in lines:
+        try:
+            key, *fields = json.loads(line)
+            outcome = PointResult(*fields)
+        except (ValueError, TypeError):
+            continue  # a write was cut short, so the point runs again
+        yield key, outcome

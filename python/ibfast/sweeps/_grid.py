@@ -7,7 +7,8 @@ from typing import Any
 
 from ibfast._util import checks
 from ibfast._util.grids import Point
-from ibfast.sweeps._identity import digest
+from ibfast.sweeps._identity import Digester, is_plain
+from ibfast.sweeps._parcel import generators_in
 
 RESERVED = ("_seconds", "_error")
 
@@ -33,14 +34,51 @@ def check_calls(
             return
 
 
-def keys_of(points: list[Point]) -> list[str]:
+class _PointDigester(Digester):
+    """Digests each value of a grid once, however many points have it."""
+
+    def __init__(self) -> None:
+        self._known: dict[int, str] = {}
+
+    def digest(self, value: object, within: tuple[int, ...] = ()) -> str:
+        if len(within) != 1:
+            return super().digest(value, within)
+        if id(value) not in self._known:
+            self._known[id(value)] = super().digest(value, within)
+        return self._known[id(value)]
+
+
+def keys_of(points: list[Point], stored: bool) -> list[str]:
     """A name for each point that does not depend on its place. Repeats are numbered."""
+    try:
+        digests = list(map(_PointDigester().digest, points))
+    except Exception:
+        if stored:
+            raise
+        digests = [""] * len(points)  # places will do
     seen: collections.Counter[str] = collections.Counter()
     keys = []
-    for key in map(digest, points):
+    for key in digests:
         keys.append(f"{key}.{seen[key]}")
         seen[key] += 1
     return keys
+
+
+def objects_of(points: list[Point]) -> tuple[list[Point], set[int]]:
+    """Each value that is no scalar, once, and the ids of the generators that only one point has."""
+    objects: dict[int, Point] = {}
+    held: dict[int, set[int]] = {}
+    holders: collections.Counter[int] = collections.Counter()
+    for point in points:
+        own: set[int] = set()
+        for name, value in point.items():
+            if not is_plain(value):
+                if id(value) not in objects:
+                    objects[id(value)] = {name: value}
+                    held[id(value)] = set(map(id, generators_in(value) or ()))
+                own |= held[id(value)]
+        holders.update(own)
+    return list(objects.values()), {one for one, count in holders.items() if count == 1}
 
 
 def share(count: int, shard: tuple[int, int] | None) -> range:

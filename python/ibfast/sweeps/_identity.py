@@ -4,6 +4,7 @@ Sweep folders store them, so the bytes fed to the hash must never change. A pick
 an array's layout, a dict's order or a library's version.
 """
 
+import contextlib
 import copyreg
 import dataclasses
 import hashlib
@@ -17,29 +18,59 @@ from typing import Any
 import numpy as np
 
 from ibfast._util.checks import require_memory
+from ibfast.sweeps._randomness import is_generator, library_of
 
 _PLAIN = (type(None), bool, int, float, complex, str)
 
 
-def digest(value: object, within: tuple[int, ...] = ()) -> str:
-    if id(value) in within:
-        return f"cycle {within.index(id(value))}"
-    kind, parts = _parts(value)
-    state = hashlib.sha256(kind.encode())
-    for part in parts:
-        if isinstance(part, memoryview):
-            state.update(part)
-        elif type(part) in _PLAIN:
-            state.update(f" {part!a}".encode())
-        elif isinstance(part, np.generic):
-            state.update(f" {part.item()!a}".encode())
-        else:
-            state.update(f" #{digest(part, (*within, id(value)))}".encode())
-    return state.hexdigest()[:32]
+def is_plain(value: object) -> bool:
+    return type(value) in _PLAIN or isinstance(value, np.generic)
+
+
+def is_parametrized(value: Any) -> bool:
+    """Whether it is a PyTorch module with a parametrisation, which refuses to give its state."""
+    return _is_torch(value, "torch.nn", "Module") and "parametrizations" in value._modules
+
+
+def _is_torch(value: object, module: str, kind: str) -> bool:
+    return isinstance(value, getattr(sys.modules.get(module), kind, ()))
+
+
+class Digester:
+    def digest(self, value: object, within: tuple[int, ...] = ()) -> str:
+        if id(value) in within:
+            return f"cycle {within.index(id(value))}"
+        kind, parts = self.parts(value)
+        state = hashlib.sha256(kind.encode())
+        for part in parts:
+            if isinstance(part, memoryview):
+                state.update(part)
+            elif type(part) in _PLAIN:
+                state.update(f" {part!a}".encode())
+            elif isinstance(part, np.generic):
+                state.update(f" {part.item()!a}".encode())
+            else:
+                state.update(f" #{self.digest(part, (*within, id(value)))}".encode())
+        return state.hexdigest()[:32]
+
+    def parts(self, value: Any) -> tuple[str, list[Any]]:
+        if is_generator(value) and (library := library_of(value)):
+            return "global generator", [library]  # whose state no point sees
+        return _parts(value)
+
+
+class FirstDigester(Digester):
+    """As in folders of format 1, where the state of a global generator counted."""
+
+    def parts(self, value: Any) -> tuple[str, list[Any]]:
+        return _parts(value)
+
+
+digest = Digester().digest
 
 
 def _parts(value: Any) -> tuple[str, list[Any]]:
-    if type(value) in _PLAIN or isinstance(value, np.generic):
+    if is_plain(value):
         return "scalar", [value]
     if isinstance(value, bytes | bytearray):
         return "bytes", [memoryview(value)]
@@ -86,6 +117,19 @@ def _object_parts(value: Any) -> tuple[str, list[Any]]:
         fields = ((field, getattr(value, field.name)) for field in counted)
         given = {f.name: v for f, v in fields if not (type(v) in _PLAIN and v == f.default)}
         return name, [given]
+    if _is_torch(value, "torch.nn", "Module"):
+        # PyTorch numbers hooks by how many the process has made.
+        state = vars(value)
+        tables = (key for key in state if "_hooks" in key and isinstance(state[key], dict))
+        hooks = {key: list(state[key].values()) for key in tables}
+        if any(hooks.values()) or is_parametrized(value):
+            return name, [state | hooks]
+    if _is_torch(value, "torch", "Tensor"):
+        with contextlib.suppress(RuntimeError, TypeError):
+            return name, [np.asarray(value), None]
+        values = value.detach().cpu().to_dense()  # NumPy has no gradients, devices or bfloat16
+        values = values.double() if values.is_floating_point() else values
+        return name, [values.numpy(force=True), str(value.dtype), value.requires_grad]
     if hasattr(value, "__array__"):
         pandas = sys.modules.get("pandas")
         if pandas and isinstance(value, pandas.DataFrame):

@@ -58,16 +58,16 @@ def one_thread(at_home: bool) -> Iterator[None]:
         yield
 
 
-class _Point(threading.local):
+class _Collector(threading.local):
     warnings: dict[str, None] | None = None
 
 
-_point = _Point()
+_collector = _Collector()
 
 
 class _WhileInPoint(type):
     def __subclasscheck__(cls, category: type) -> bool:
-        return _point.warnings is not None and not issubclass(category, _HIDDEN)
+        return _collector.warnings is not None and not issubclass(category, _HIDDEN)
 
 
 class _OfPoint(Warning, metaclass=_WhileInPoint):
@@ -86,10 +86,10 @@ class _Router:
     def __call__(
         self, message: Warning | str, category: type[Warning], *rest: Any, **named: Any
     ) -> None:
-        if _point.warnings is None:
+        if _collector.warnings is None:
             self.previous(message, category, *rest, **named)
-        elif len(_point.warnings) < _MOST_WARNINGS:
-            _point.warnings[f"{category.__name__}: {message}"] = None
+        elif len(_collector.warnings) < _MOST_WARNINGS:
+            _collector.warnings[f"{category.__name__}: {message}"] = None
 
 
 @Shared
@@ -105,7 +105,7 @@ def routed_warnings() -> Iterator[None]:
 
 def collect_warnings(into: dict[str, None] | None) -> None:
     """Send this thread's warnings there. `catch_warnings` would take those of every thread."""
-    _point.warnings = into
+    _collector.warnings = into
     if into is not None:
         _install()  # an earlier point may have changed the filters
 

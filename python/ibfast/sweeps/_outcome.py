@@ -12,7 +12,7 @@ import numpy as np
 from ibfast.sweeps._grid import RESERVED
 
 
-class Outcome(NamedTuple):
+class PointResult(NamedTuple):
     values: dict[str, Any]  # an array is {"npy": its file in base64}
     seconds: float | None
     error: str | None

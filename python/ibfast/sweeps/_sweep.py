@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import pickle
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import BrokenExecutor, Executor
 from typing import TYPE_CHECKING, Any, cast
@@ -13,14 +14,16 @@ from ibfast._util.grids import Grid, Point, expand
 from ibfast._util.progress import Progress
 from ibfast._util.storage import PathLike
 from ibfast.sweeps._cluster import Cluster
+from ibfast.sweeps._code import Fingerprint, module_of
 from ibfast.sweeps._dispatch import Dispatcher
 from ibfast.sweeps._folder import Folder
-from ibfast.sweeps._grid import check_calls, keys_of, share
+from ibfast.sweeps._grid import check_calls, keys_of, objects_of, share
+from ibfast.sweeps._identity import is_plain
 from ibfast.sweeps._isolation import routed_warnings
-from ibfast.sweeps._outcome import Outcome
+from ibfast.sweeps._outcome import PointResult
+from ibfast.sweeps._parcel import Parcel
 from ibfast.sweeps._pools import Borrowed, Local, Pool
-from ibfast.sweeps._randomness import check_generators
-from ibfast.sweeps._work import Batching, Job
+from ibfast.sweeps._work import Batching, KeyedPoint, SweepJob
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -33,6 +36,7 @@ def sweep(
     fixed: Mapping[str, Any] | None = None,
     out: PathLike | None = None,
     version: object = None,
+    keep: str | None = None,
     workers: int | None = None,
     executor: Any = None,
     shard: tuple[int, int] | None = None,
@@ -48,14 +52,16 @@ def sweep(
     grid : dict of lists, or list of dicts
         The product of the lists, with the last varying fastest, or the points themselves.
     fixed : dict, optional
-        Arguments that all points share. They travel once per worker, and arrays are read-only.
-        A random generator is refused, since its copies would repeat each other.
+        Arguments that all points share. They travel once per worker, and each point gets a copy.
+        An argument that is an array is read-only.
     out : str or path, optional
         A folder that keeps each result as it comes, and the table as `results.parquet`. A later
-        call runs only what is missing or failed, and refuses other `fixed` values.
+        call runs only what is missing or failed. It refuses other `fixed` values, and other code.
     version : optional
-        A folder of another version is refused. Change it when the function's meaning changes,
-        since its code and the variables that it captures are not compared.
+        A folder of another version is refused. Change it for what cannot be seen from the code,
+        such as a file that the function reads, or a library's version.
+    keep : str, optional
+        The token in a refusal of changed code. The folder's rows then count as the new code's.
     workers : int, optional
         By default one per core, or as many as `executor` has. At most four per core are started.
     executor : dask.distributed.Client or concurrent.futures.Executor, optional
@@ -81,6 +87,11 @@ def sweep(
     concurrent.futures.BrokenExecutor
         If `executor` breaks or closes. The error's `partial` is the table of the finished points.
 
+    Notes
+    -----
+    Global random generators, and any that points would share, are seeded for each point from its
+    values. So draws differ between points, and are the same on every worker and in every call.
+
     Examples
     --------
     >>> table = ib.sweep(lambda n, power: {"value": n**power}, {"n": [2, 3]}, fixed={"power": 2})
@@ -95,16 +106,32 @@ def sweep(
     batch, alone = given if isinstance(given, Batching) else (batch, None)
     batch = None if batch is None else checks.integer("batch", batch, least=1)
     check_calls(function, points, fixed, batch is not None)
-    check_generators(function, points, fixed)
+    keep = None if keep is None else checks.instance("keep", keep, str, "a refusal's token")
     own = share(len(points), shard)
     bar = Progress(progress, "sweep", len(own), "point")
-    job = Job(function, fixed, executor is None, batch)
+    keys, (objects, private) = keys_of(points, out is not None), objects_of(points)
+    code = Fingerprint(module_of(function), data=out is not None)
+    code.add_sweep(function, fixed, objects)
+    job = SweepJob(function, fixed, code.definitions, executor is None, batch)
     if executor is None:
         _check_travels(job)
-    folder = None if out is None else Folder(out, fixed, version)
-    keys = keys_of(points) if folder else list(map(str, range(len(points))))
+    folder = None
+    if out is not None:
+        code.require_current()
+        folder = Folder(out, fixed, version, code.table, keep)
     outcomes = folder.read() if folder else {}
     wanted = [i for i in own if keys[i] not in outcomes or outcomes[keys[i]].error is not None]
+    if folder and wanted and folder.unverified and version is None:
+        warnings.warn(
+            f"{out} is from an ibfast that kept no record of the code, so its rows are taken to be "
+            "this function's; if they are not, choose another out",
+            stacklevel=2,
+        )
+
+    def point_at(i: int) -> KeyedPoint:
+        plain = all(map(is_plain, points[i].values()))
+        return keys[i], points[i] if plain else Parcel(points[i], private, job.by_value)
+
     with contextlib.ExitStack() as stack:
         record = (
             stack.enter_context(folder.writing()) if folder and (wanted or not outcomes) else None
@@ -115,7 +142,7 @@ def sweep(
             # Its workers may be threads, and a catch_warnings here would undo their own set-up.
             stack.enter_context(routed_warnings())
         single = {i for i in wanted if alone and alone(points[i])}
-        dispatcher = stack.enter_context(Dispatcher(pool, job, points, wanted, single))
+        dispatcher = stack.enter_context(Dispatcher(pool, job, point_at, wanted, single))
         for found in dispatcher:
             named = {keys[i]: outcome for i, outcome in found.items()}
             if record and named:
@@ -146,20 +173,20 @@ def _pool(executor: Any, workers: int | None) -> Pool:
     )
 
 
-def _check_travels(job: Job) -> None:
+def _check_travels(job: SweepJob) -> None:
     try:
         job.parcel.__getstate__()
-    except (TypeError, AttributeError, pickle.PicklingError) as error:
+    except (TypeError, AttributeError, RuntimeError, pickle.PicklingError) as error:
         raise TypeError(f"function or fixed cannot be sent to a worker: {error}") from error
 
 
 def _tabulate(
-    points: list[Point], keys: list[str], outcomes: dict[str, Outcome], folder: Folder | None
+    points: list[Point], keys: list[str], outcomes: dict[str, PointResult], folder: Folder | None
 ) -> DataFrame:
-    from ibfast.sweeps._table import Table  # workers import this package, and need no pandas
+    from ibfast.sweeps._table import ResultTable  # workers import this package, and need no pandas
 
-    def table_of(known: dict[str, Outcome]) -> Table:
-        return Table(
+    def table_of(known: dict[str, PointResult]) -> ResultTable:
+        return ResultTable(
             [(point, known[key]) for point, key in zip(points, keys, strict=True) if key in known]
         )
 
@@ -177,6 +204,6 @@ def _tabulate(
     return table.frame()
 
 
-def _states(keys: list[str], outcomes: dict[str, Outcome]) -> list[bool | None]:
+def _states(keys: list[str], outcomes: dict[str, PointResult]) -> list[bool | None]:
     """Whether each point succeeded, if it has run."""
     return [outcomes[key].error is None if key in outcomes else None for key in keys]

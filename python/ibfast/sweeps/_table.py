@@ -12,13 +12,13 @@ import pyarrow.parquet
 
 from ibfast._util.grids import Point
 from ibfast._util.storage import replacing
-from ibfast.sweeps._outcome import Outcome, decoded, escaped
+from ibfast.sweeps._outcome import PointResult, decoded, escaped
 
 _UNFIT = (pa.ArrowException, TypeError, ValueError, OverflowError)
 
 
-class Table:
-    def __init__(self, rows: list[tuple[Point, Outcome]]) -> None:
+class ResultTable:
+    def __init__(self, rows: list[tuple[Point, PointResult]]) -> None:
         given = _columns([point for point, _ in rows])
         self._columns = dict(given)
         returned = _columns([outcome.values for _, outcome in rows])

@@ -2,122 +2,137 @@
 
 import contextlib
 import functools
+import importlib
 import os
-import pickle
 import secrets
 import sys
 import time
 import traceback
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from types import ModuleType
 from typing import Any, NamedTuple
 
-import cloudpickle
-import numpy as np
-
 from ibfast._util.grids import Point
+from ibfast.sweeps._code import Fingerprint, module_of
 from ibfast.sweeps._isolation import collect_warnings, one_thread, routed_warnings
-from ibfast.sweeps._outcome import Deferred, Outcome, encoded, escaped
+from ibfast.sweeps._outcome import Deferred, PointResult, encoded, escaped
+from ibfast.sweeps._parcel import Parcel, read_only
+from ibfast.sweeps._randomness import SharedGenerators
 
 BATCH_SECONDS = 0.2
-
-
-class Parcel:
-    """Carries closures through any executor, and leaves a fault in unpacking to our own code."""
-
-    def __init__(self, content: Any, module: ModuleType | None = None) -> None:
-        """What `module` defines travels whole, and not by name."""
-        self._content, self._packed, self._module = content, b"", module
-
-    def __getstate__(self) -> dict[str, Any]:
-        with contextlib.ExitStack() as stack:
-            if (
-                self._module
-                and self._module.__name__ not in cloudpickle.list_registry_pickle_by_value()
-            ):
-                cloudpickle.register_pickle_by_value(self._module)
-                stack.callback(cloudpickle.unregister_pickle_by_value, self._module)
-            self._packed = self._packed or cloudpickle.dumps(self._content)
-        return {"_content": None, "_packed": self._packed, "_module": None}
-
-    def open(self) -> Any:
-        if self._content is None:
-            self._content, self._packed = pickle.loads(self._packed), b""
-        return self._content
+KeyedPoint = tuple[str, Point | Parcel]  # a point of scalars needs no parcel
 
 
 class Batching(NamedTuple):
-    """As `batch`, for a function to which some points gain nothing from company."""
+    """As `batch`, for a function that should get some points one at a time."""
 
     size: int
     alone: Callable[[Point], bool]
 
 
-class Job:
+class SweepJob:
     """The function and its fixed arguments. A worker receives it once, and keeps it by `token`."""
 
     def __init__(
         self,
         function: Callable[..., Any],
         fixed: Mapping[str, Any],
+        definitions: Iterable[tuple[str, str]],
         own: bool,
-        together: int | None = None,
+        batch: int | None,
     ) -> None:
-        self.token, self.parcel = (
-            secrets.token_hex(8),
-            Parcel((function, fixed), _off_the_path(function)),
-        )
+        self.token, self.module = secrets.token_hex(8), module_of(function)
+        self.by_value = self.module if _off_the_path(self.module) else None
+        self.parcel = Parcel({None: function, **fixed}, module=self.by_value)
+        # Those that a worker imports, and so shares between its points.
+        self.imported = [one for one in definitions if one[0] not in ("__main__", self.by_value)]
         self.own = own  # whether the workers are ours, and so started with one thread
-        self.together = together  # how many points the function takes, if it takes a list
+        self.batch = batch  # how many points the function takes, if it takes a list
         self.home = os.getpid()
 
 
-def _off_the_path(function: Callable[..., Any]) -> ModuleType | None:
-    """The function's module, if that was loaded from a file that a worker could not import."""
-    name = getattr(getattr(function, "func", function), "__module__", None) or "__main__"
-    top = name.partition(".")[0]
-    found = name == "__main__" or any(finder.find_spec(top, None) for finder in sys.meta_path)
-    return None if found else sys.modules.get(name)
+def _off_the_path(module: str) -> bool:
+    """Whether it was loaded from a file that a worker could not import."""
+    if module == "__main__" or module not in sys.modules:
+        return False
+    return not any(finder.find_spec(module.partition(".")[0], None) for finder in sys.meta_path)
 
 
-JOBS: dict[str, Job] = {}
-_MOST_JOBS = 2  # a cluster's workers outlive a sweep, and may serve two at a time
+class _Runner:
+    """A job in its worker. Each call gets fresh arguments, and generators seeded for it."""
+
+    def __init__(self, job: SweepJob) -> None:
+        self.job, self._template = job, job.parcel.open()
+        shared = list(self._template.shared.values())
+        for module, name in job.imported:
+            with contextlib.suppress(ImportError, AttributeError):  # then it travels by value
+                shared.append(getattr(importlib.import_module(module), name))
+        found = Fingerprint(job.module, data=False)
+        found.add("shared", shared)
+        self._generators = SharedGenerators(found.generators, borrowed=not job.own)
+
+    def run(self, keyed: list[KeyedPoint]) -> list[PointResult]:
+        """One call of the function. If it fails on several points, they are tried in halves."""
+        for writable in (False, True):
+            work = functools.partial(self._call, keyed, writable)
+            outcomes, whole = self._generators.run(keyed[0][0], work)
+            # Large arrays are copied only for a call that turns out to write to one.
+            if whole or "read-only" not in str(outcomes[0].error):
+                break
+        if whole or (half := len(keyed) // 2) == 0:
+            return outcomes
+        return self.run(keyed[:half]) + self.run(keyed[half:])
+
+    def _call(self, keyed: list[KeyedPoint], writable: bool) -> tuple[list[PointResult], bool]:
+        """The outcomes, and whether the function returned."""
+
+        def call() -> Sequence[Any]:
+            values = self._template.copy(keyed[0][0], writable)
+            function = values.pop(None)
+            fixed = {name: read_only(value) for name, value in values.items()}
+            points = [
+                point.open().copy(key, writable) if isinstance(point, Parcel) else dict(point)
+                for key, point in keyed
+            ]
+            if not self.job.batch:
+                return [function(**points[0], **fixed)]
+            results = function(points, **fixed)
+            if not isinstance(results, list | tuple) or len(results) != len(keyed):
+                raise TypeError(
+                    f"function returned {results!r:.60}; expected a list with one dict for each "
+                    "point"
+                )
+            return results
+
+        warned: dict[str, None] = {}
+        results, seconds, failure = _attempt(call, warned)
+        if failure is not None:
+            return [PointResult({}, seconds, failure, escaped("\n".join(warned)) or None)], False
+        return [_outcome(one, seconds / len(keyed), warned) for one in results], True
 
 
-def run_batch(token: str, job: Job | None, points: Parcel) -> list[Outcome] | None:
+RUNNERS: dict[str, _Runner] = {}
+_MOST_RUNNERS = 2  # a cluster's workers outlive a sweep, and may serve two at a time
+
+
+def run_batch(
+    token: str, job: SweepJob | None, keyed: list[KeyedPoint]
+) -> list[PointResult] | None:
     """Run points until the batch's time is up. None asks for the job."""
-    if (job := JOBS.get(token, job)) is None:
-        return None
-    JOBS[token] = job
-    for old in list(JOBS)[:-_MOST_JOBS]:
-        JOBS.pop(old, None)
-    function, fixed = job.parcel.open()
-    fixed = {name: _read_only(value) for name, value in fixed.items()}
-    outcomes = []
+    if (runner := RUNNERS.get(token)) is None:
+        if job is None:
+            return None
+        runner = RUNNERS.setdefault(token, _Runner(job))
+    for old in list(RUNNERS)[:-_MOST_RUNNERS]:
+        RUNNERS.pop(old, None)
+    job, outcomes = runner.job, []
     limits = contextlib.nullcontext() if job.own else one_thread(os.getpid() == job.home)
     with limits, routed_warnings():
-        deadline = time.monotonic() + BATCH_SECONDS
-        waiting, size = points.open(), job.together or 1
-        for first in range(0, len(waiting), size):
-            if job.together:
-                outcomes += _run_together(function, waiting[first : first + size], fixed)
-            else:
-                outcomes.append(_outcome(functools.partial(_call, function, waiting[first], fixed)))
+        deadline, size = time.monotonic() + BATCH_SECONDS, job.batch or 1
+        for first in range(0, len(keyed), size):
+            outcomes += runner.run(keyed[first : first + size])
             if time.monotonic() > deadline:
                 break
     return outcomes
-
-
-def _read_only(value: Any) -> Any:
-    """A point that changed shared data would make the table depend on the number of workers."""
-    if isinstance(value, np.ndarray):
-        value = value.view()
-        value.flags.writeable = False
-    return value
-
-
-def _call(function: Callable[..., Any], point: Point, fixed: Mapping[str, Any]) -> Any:
-    return function(**point, **fixed)
 
 
 def _attempt(work: Callable[[], Any], warned: dict[str, None]) -> tuple[Any, float, str | None]:
@@ -133,37 +148,11 @@ def _attempt(work: Callable[[], Any], warned: dict[str, None]) -> tuple[Any, flo
     return result, time.perf_counter() - start, failure
 
 
-def _outcome(work: Callable[[], Any], spent: float = 0.0, earlier: Iterable[str] = ()) -> Outcome:
+def _outcome(result: Any, spent: float, earlier: Iterable[str]) -> PointResult:
     warned = dict.fromkeys(earlier)
-    values, seconds, failure = _attempt(lambda: encoded(work()), warned)
-    return Outcome(values or {}, spent + seconds, failure, escaped("\n".join(warned)) or None)
-
-
-def _run_together(
-    function: Callable[..., Any], points: list[Point], fixed: Mapping[str, Any]
-) -> list[Outcome]:
-    def call() -> Sequence[Any]:
-        # Copies, since the points may be needed again.
-        results = function([dict(point) for point in points], **fixed)
-        if not isinstance(results, list | tuple) or len(results) != len(points):
-            raise TypeError(
-                f"function returned {results!r:.60}; expected a list with one dict for each point"
-            )
-        return results
-
-    warned: dict[str, None] = {}
-    results, seconds, failure = _attempt(call, warned)
-    if failure is None:
-        share = seconds / len(points)
-        return [_outcome(functools.partial(_finished, one), share, warned) for one in results]
-    if (half := len(points) // 2) == 0:
-        return [Outcome({}, seconds, failure, escaped("\n".join(warned)) or None)]
-    parts = points[:half], points[half:]
-    return [outcome for part in parts for outcome in _run_together(function, part, fixed)]
-
-
-def _finished(result: Any) -> Any:
-    return result.finish() if isinstance(result, Deferred) else result
+    finish = result.finish if isinstance(result, Deferred) else lambda: result
+    values, seconds, failure = _attempt(lambda: encoded(finish()), warned)
+    return PointResult(values or {}, spent + seconds, failure, escaped("\n".join(warned)) or None)
 
 
 def describe(error: BaseException) -> str:

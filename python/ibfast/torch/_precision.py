@@ -19,7 +19,7 @@ class Float64(TorchFunctionMode):
     """
 
     def __init__(self, parameters: Iterable[Tensor]) -> None:
-        super().__init__()  # type: ignore[no-untyped-call]
+        super().__init__()
         self._known = set(map(id, parameters))
 
     def __torch_function__(
