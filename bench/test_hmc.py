@@ -83,6 +83,7 @@ def linear(widths, rank):
 
 
 @pytest.mark.long
+@pytest.mark.filterwarnings("ignore:the draws cannot be trusted")  # those of the short run
 def test_time_to_an_error_bar(race):
     loss, x, target = linear([10, 10, 10], 5)
 
@@ -95,7 +96,7 @@ def test_time_to_an_error_bar(race):
 
     # Given our burn-in and our fewest draws, whether or not its chains then agree.
     nuts = adapted(log_density, jnp.asarray(x), 80, 40)
-    # Short paths get the error bar soonest, but never show that the chains have left x behind.
+    # Short trajectories get the error bar soonest, but never show that the chains have left x.
     short = adapted(log_density, jnp.asarray(x), 80, 40, blackjax.hmc, num_integration_steps=20)
     for value in (ours().value, 1e4 * loss.value(nuts()).mean(), 1e4 * loss.value(short()).mean()):
         assert value == pytest.approx(47, rel=0.06)
@@ -110,7 +111,9 @@ def test_time_to_an_error_bar(race):
         )
 
     assert 1e4 * ours_short().mean() == pytest.approx(47, rel=0.06)
-    race(TABLE, f"{row}, 20 leaps, unchecked", ours_short, {"BlackJAX HMC": short}, **options)
+    race(
+        TABLE, f"{row}, 20 leapfrog steps, unmixed", ours_short, {"BlackJAX HMC": short}, **options
+    )
 
 
 FINITE = {

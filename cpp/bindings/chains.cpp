@@ -67,7 +67,9 @@ void advance_chains(const std::vector<Walker>& walkers, const py::object& state,
                         written<std::int64_t>(state, "accepted", total),
                         written<std::int64_t>(state, "diverged_at", total),
                         written<std::int64_t>(state, "hit_at", total),
+                        written<std::int64_t>(state, "divergences", total),
                         written<double>(state, "draws", total * draws * dim),
+                        written<bool>(state, "diverging", total * draws),
                         draws,
                         number("first_draw"),
                         number("thin"),
@@ -127,7 +129,10 @@ void bind_chains(py::module_& module) {
     py::class_<Walker>(module, "Walker", py::module_local())
         .def(py::init(&make_walker), py::keep_alive<1, 3>(), py::keep_alive<1, 8>(),
              py::keep_alive<1, 9>())
-        .def_property_readonly("memory", [](const Walker& self) { return self.sampler->memory(); });
+        .def_property_readonly("memory", [](const Walker& self) { return self.sampler->memory(); })
+        .def_property_readonly("all_at_once", [](const Walker& self) {
+            return self.arrangement() == Arrangement::all_at_once;
+        });
     module.def("advance_chains", &advance_chains);
     module.def(
         "interruptible",

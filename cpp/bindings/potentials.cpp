@@ -172,6 +172,10 @@ void bind_potentials(py::module_& module) {
         require(dim > 0, "there must be coordinates");
         return compiled(reinterpret_cast<Function>(function.get_pointer()), dim);
     });
+    module.def("fail_compiled", [](const py::object& error) {
+        py::set_error(py::type::of(error), error);
+        return fail_compiled(std::make_exception_ptr(py::error_already_set()));
+    });
     module.def(
         "weighted_sum",
         [](const std::vector<PotentialPointer>& parts, const std::vector<double>& factors,

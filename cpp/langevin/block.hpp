@@ -7,6 +7,8 @@
 
 namespace ibfast {
 
+class Pacer;
+
 // 1 or 0 for each chain. It is as wide as a double, so that loops over both vectorise well.
 using Flag = std::int64_t;
 
@@ -18,6 +20,7 @@ struct Block {
     std::size_t chain_stride, coordinate_stride;
     const std::uint64_t* chains = nullptr; // their numbers
     std::uint64_t seed = 0, step = 0;
+    Pacer* pacer = nullptr; // this thread's, which a loop that may be long tells of its progress
 
     static Block of(std::size_t size, std::size_t dim, bool interleaved) {
         return interleaved || dim == 1 ? Block{size, dim, 1, size} : Block{size, dim, dim, 1};

@@ -15,19 +15,14 @@ namespace {
 // Up to this dimension the chains fill the lanes, in blocks of about this many values.
 constexpr std::size_t low_dimension = 16, block_values = 256;
 
-Arrangement arrangement_of(const Walker& walker) {
-    Arrangement wanted = walker.sampler->potential->arrangement();
-    for (const auto& set : {walker.domain, walker.target}) {
-        wanted = set ? std::max(wanted, set->arrangement()) : wanted;
-    }
-    return wanted;
-}
+// Ends the work of a thread once another has thrown.
+struct Abandoned {};
 
 // One block's copy of the state, for the length of a stretch.
 class Walk {
   public:
     Walk(const Walker& walker, const Chains& chains, std::span<const std::uint64_t> numbers,
-         bool interleaved)
+         bool interleaved, Pacer& pacer)
         : walker_(walker), sampler_(*walker.sampler), chains_(chains),
           block_(Block::of(numbers.size(), sampler_.potential->dim, interleaved)),
           positions_{array(1), array(1), array(sampler_.memory())}, live_(per_chain<Flag>()),
@@ -36,6 +31,7 @@ class Walk {
         auto* padded = per_chain<std::uint64_t>();
         std::ranges::copy(numbers, padded);
         block_.chains = padded;
+        block_.pacer = &pacer;
         std::fill_n(live_, block_.size, 1);
         exchange([](double& kept, double& own) { own = kept; });
     }
@@ -53,6 +49,7 @@ class Walk {
             };
             step({now(stretch.step_sizes), now(stretch.temperatures)});
             ++block_.step;
+            count_divergences(draw);
             if (walker_.target) {
                 walker_.target->contains(block_, positions_.x, flags_);
                 retire(chains_.hit_at, block_.step);
@@ -88,11 +85,11 @@ class Walk {
     void step(Step settings) {
         sampler_.propose(block_, settings, positions_);
         const double *x = positions_.x, *proposal = positions_.proposal;
-        Flag wild = 0, *flags = flags_, *accepted = accepted_;
+        Flag escaped = 0, *flags = flags_, *accepted = accepted_;
         for (std::size_t i = 0, size = block_.values(); i < size; ++i) {
-            wild |= Flag(!(std::abs(proposal[i]) <= Chains::bound));
+            escaped |= Flag(!(std::abs(proposal[i]) <= Chains::bound));
         }
-        if (wild) {
+        if (escaped) {
             std::fill_n(flags, block_.size, 0);
             block_.for_each([=](auto c, auto, auto at) {
                 flags[c] |= Flag(!(std::abs(proposal[at]) <= Chains::bound));
@@ -161,6 +158,18 @@ class Walk {
         }
     }
 
+    void count_divergences(std::uint64_t next_draw) {
+        const Flag* divergent = sampler_.divergent();
+        for (std::size_t c = 0; divergent && c < block_.size; ++c) {
+            if (divergent[c] && live_[c]) {
+                ++chains_.divergences[block_.chains[c]];
+                if (chains_.diverging && next_draw < chains_.draw_count) {
+                    chains_.diverging[block_.chains[c] * chains_.draw_count + next_draw] = true;
+                }
+            }
+        }
+    }
+
     void observe(std::uint64_t draw) {
         if (chains_.best_x) {
             sampler_.potential->evaluate(block_, positions_.x, values_, nullptr);
@@ -197,30 +206,53 @@ class Walk {
 
 } // namespace
 
+Arrangement Walker::arrangement() const {
+    Arrangement wanted = sampler->potential->arrangement();
+    for (const auto& set : {domain, target}) {
+        wanted = set ? std::max(wanted, set->arrangement()) : wanted;
+    }
+    return wanted;
+}
+
 void advance(std::span<const Walker> walkers, const Chains& chains,
-             std::span<const std::uint64_t> live, const Stretch& stretch, Poll poll) {
-    const Arrangement wanted = arrangement_of(walkers.front());
+             std::span<const std::uint64_t> live, const Stretch& stretch, const Poll& poll) {
+    const Arrangement wanted = walkers.front().arrangement();
     const std::size_t dim = walkers.front().sampler->potential->dim;
     const bool interleaved = wanted == Arrangement::any && dim <= low_dimension;
     std::size_t size = wanted == Arrangement::all_at_once ? live.size() : 1;
     if (interleaved) {
-        // Whole lots of 32, which the generator takes abreast, but enough blocks for all threads.
+        // Whole lots of 32, which the generator draws in lanes, but enough blocks for all threads.
         size =
             32 * ceil_div(std::min(block_values / dim, ceil_div(live.size(), walkers.size())), 32);
     }
-    std::atomic<std::size_t> seats = 0;
+    std::atomic<std::size_t> seats = 0, unfinished = ceil_div(live.size(), size);
     std::atomic<bool> abandoned = false;
     const auto caller = std::this_thread::get_id();
-    run_tasks(ceil_div(live.size(), size), walkers.size(), [&](Tasks& tasks) {
+    run_tasks(unfinished, walkers.size(), [&](Tasks& tasks) {
         const Walker& walker = walkers[seats++];
-        Pacer pacer(std::this_thread::get_id() == caller ? poll : +[] {});
+        const bool polls = std::this_thread::get_id() == caller;
+        const Poll check = [&] {
+            if (abandoned) {
+                throw Abandoned();
+            }
+            if (polls) {
+                poll();
+            }
+        };
         try {
-            for (auto task = tasks.next(); task && !abandoned; task = tasks.next()) {
+            Pacer pacer(check);
+            for (auto task = tasks.next(); task && !abandoned; task = tasks.next(), --unfinished) {
                 const auto rest = live.subspan(*task * size);
                 const auto numbers = rest.first(std::min(size, rest.size()));
-                Walk(walker, chains, numbers, interleaved).run(stretch);
+                Walk(walker, chains, numbers, interleaved, pacer).run(stretch);
                 pacer.finished(1);
             }
+            // Only the caller can see Ctrl-C, so it goes on polling until the others are done.
+            for (Pacer idle(check); polls && unfinished > 0 && !abandoned; idle.finished(1)) {
+                std::this_thread::yield();
+            }
+        } catch (const Abandoned&) {
+            return;
         } catch (...) {
             abandoned = true;
             throw;

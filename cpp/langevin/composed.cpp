@@ -1,11 +1,23 @@
 // Potentials that call others: a user's compiled function, and sums.
 #include <algorithm>
+#include <utility>
 
+#include "langevin/interrupt.hpp"
 #include "langevin/potential.hpp"
 #include "linalg/dense.hpp"
 
 namespace ibfast {
 namespace {
+
+// Where an exception goes while this thread is in a compiled function, and else null.
+thread_local std::exception_ptr* failure_slot = nullptr;
+
+struct Failure {
+    std::exception_ptr error;
+    std::exception_ptr* outer = std::exchange(failure_slot, &error);
+
+    ~Failure() { failure_slot = outer; }
+};
 
 // It takes any arrangement, so that in low dimensions the rest of the step stays vectorised.
 class Compiled final : public Potential {
@@ -19,14 +31,21 @@ class Compiled final : public Potential {
         spare_.resize(block.values());
         double* slopes = gradient && contiguous ? gradient : spare_.data();
         std::fill_n(slopes, block.values(), 0);
+        Failure failure;
         for (std::size_t c = 0, size = block.size, length = dim; c < size; ++c) {
             for (std::size_t i = 0; !contiguous && i < length; ++i) {
                 point_[i] = x[block.at(c, i)];
             }
             const double value = function_(contiguous ? x + c * length : point_.data(),
                                            slopes + c * length, std::intptr_t(length));
+            if (failure.error) {
+                std::rethrow_exception(failure.error);
+            }
             if (values) {
                 values[c] = value;
+            }
+            if (block.pacer) {
+                block.pacer->finished(1);
             }
         }
         if (gradient && !contiguous) {
@@ -77,6 +96,13 @@ class Sum final : public Potential {
 
 std::shared_ptr<Potential> compiled(Function function, std::size_t dim) {
     return std::make_shared<Compiled>(function, dim);
+}
+
+bool fail_compiled(const std::exception_ptr& error) {
+    if (failure_slot && !*failure_slot) {
+        *failure_slot = error;
+    }
+    return failure_slot != nullptr;
 }
 
 std::shared_ptr<Potential> weighted_sum(std::vector<std::shared_ptr<Potential>> parts,

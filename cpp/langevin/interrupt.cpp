@@ -12,15 +12,15 @@ constexpr std::size_t lot_growth = 4;
 
 class Interruptible final : public Potential {
   public:
-    Interruptible(std::shared_ptr<Potential> potential, Poll poll)
+    Interruptible(std::shared_ptr<Potential> potential, const Poll& poll)
         : Potential(potential->dim), potential_(std::move(potential)),
           arrangement_(potential_->arrangement()), exact_(poll), estimated_(poll) {}
 
     [[nodiscard]] Arrangement arrangement() const override { return arrangement_; }
 
     void evaluate(const Block& block, const double* x, double* values, double* gradient) override {
-        // Chains that fill the lanes are cheap, and a Python function sees Ctrl-C for itself.
-        const bool in_lanes = block.chain_stride == 1 && arrangement_ == Arrangement::any;
+        // Interleaved blocks are small, and a Python function sees Ctrl-C for itself.
+        const bool in_lanes = block.chain_stride != dim;
         if (block.size == 1 || in_lanes || arrangement_ == Arrangement::all_at_once) {
             potential_->evaluate(block, x, values, gradient);
             return;
@@ -55,7 +55,7 @@ void Pacer::next_lot() {
     }
 }
 
-std::shared_ptr<Potential> interruptible(std::shared_ptr<Potential> potential, Poll poll) {
+std::shared_ptr<Potential> interruptible(std::shared_ptr<Potential> potential, const Poll& poll) {
     return std::make_shared<Interruptible>(std::move(potential), poll);
 }
 

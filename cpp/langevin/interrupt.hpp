@@ -4,6 +4,7 @@
 
 #include <chrono>
 #include <cstddef>
+#include <functional>
 #include <memory>
 
 #include "langevin/potential.hpp"
@@ -11,13 +12,13 @@
 namespace ibfast {
 
 // Throws if the work is to be abandoned. It is called on the thread that started the work.
-using Poll = void (*)();
+using Poll = std::function<void()>;
 
 // Polls now and then during a series of items of unknown cost. It takes them in lots of about a
 // millisecond, so that cheap items seldom pay for reading the clock.
 class Pacer {
   public:
-    explicit Pacer(Poll poll) : poll_(poll) {}
+    explicit Pacer(Poll poll) : poll_(std::move(poll)) {}
 
     // How many more items make up this lot.
     [[nodiscard]] std::size_t left() const { return lot_ - done_; }
@@ -40,6 +41,6 @@ class Pacer {
 };
 
 // The same function, to the bit, which polls between the points of a block.
-std::shared_ptr<Potential> interruptible(std::shared_ptr<Potential> potential, Poll poll);
+std::shared_ptr<Potential> interruptible(std::shared_ptr<Potential> potential, const Poll& poll);
 
 } // namespace ibfast

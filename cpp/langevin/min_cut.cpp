@@ -25,7 +25,7 @@ class Network {
         std::ranges::transform(gains, excess_.begin(), std::negate<>());
     }
 
-    void solve(bool* chosen, Poll poll) {
+    void solve(bool* chosen, const Poll& poll) {
         Pacer pacer(poll);
         for (measure(); !active_.empty(); measure()) {
             for (std::size_t work = 0; work < cells_ && !active_.empty(); ++work) {
@@ -107,7 +107,7 @@ class Network {
 } // namespace
 
 void min_cut(std::span<const std::size_t> offsets, const double* weights,
-             std::span<const double> gains, bool* chosen, Poll poll) {
+             std::span<const double> gains, bool* chosen, const Poll& poll) {
     Network(offsets, weights, gains).solve(chosen, poll);
 }
 

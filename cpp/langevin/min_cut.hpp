@@ -16,6 +16,6 @@ namespace ibfast {
 // there is no such cell. Choosing it earns gains[i], which may be negative. Sets chosen[i] for the
 // smallest best subset.
 void min_cut(std::span<const std::size_t> offsets, const double* weights,
-             std::span<const double> gains, bool* chosen, Poll poll);
+             std::span<const double> gains, bool* chosen, const Poll& poll);
 
 } // namespace ibfast

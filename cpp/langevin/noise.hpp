@@ -12,7 +12,7 @@
 
 namespace ibfast {
 
-enum class Stream : std::uint8_t { noise, minibatch, acceptance, path };
+enum class Stream : std::uint8_t { noise, minibatch, acceptance, trajectory };
 
 struct Counter {
     std::uint64_t seed, chain, step;

@@ -1,6 +1,7 @@
 // Functions to sample from or to minimise. One keeps scratch, so it serves a single thread.
 #pragma once
 
+#include <exception>
 #include <memory>
 #include <vector>
 
@@ -38,6 +39,8 @@ std::shared_ptr<Potential> polynomial(std::vector<double> coefficients);
 // It returns the value at one point, and writes the gradient there.
 using Function = double (*)(const double* x, double* gradient, std::intptr_t dim);
 std::shared_ptr<Potential> compiled(Function function, std::size_t dim);
+// If this thread is in such a function, has `error` thrown once that returns, and says so.
+bool fail_compiled(const std::exception_ptr& error);
 
 // The constant, plus each part times its factor. There is at least one part.
 std::shared_ptr<Potential> weighted_sum(std::vector<std::shared_ptr<Potential>> parts,

@@ -213,7 +213,7 @@ std::shared_ptr<Sampler> sampler_named(std::string_view name, std::shared_ptr<Po
         return std::make_shared<Mala>(std::move(potential), options);
     }
     if (name == "HMC") {
-        return hmc(std::move(potential), options.dense);
+        return hmc(std::move(potential), options);
     }
     throw std::invalid_argument("unknown sampler");
 }

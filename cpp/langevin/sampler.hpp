@@ -31,6 +31,8 @@ class Sampler {
     // Sees which proposals stand, and may refuse more. A refused one has been set back to x.
     virtual void review(const Block& /*block*/, Step /*step*/, const Positions& /*positions*/,
                         Flag* /*accepted*/) {}
+    // After a review, whose trajectories diverged. Null if the rule has no trajectories.
+    [[nodiscard]] virtual const Flag* divergent() const { return nullptr; }
 
     const std::shared_ptr<Potential> potential;
 };
@@ -38,12 +40,13 @@ class Sampler {
 struct SamplerOptions {
     // The preconditioner is root root'. This holds nothing, the diagonal, or all rows.
     std::vector<double> root;
-    bool adaptive = false; // instead, one over the gradient's root mean square
+    // Instead, one over the gradient's root mean square. For HMC, whether it tunes itself.
+    bool adaptive = false;
     double friction = 0;
     bool dense = false; // whether HMC's own metric is a full matrix
 };
 
-std::shared_ptr<Sampler> hmc(std::shared_ptr<Potential> potential, bool dense);
+std::shared_ptr<Sampler> hmc(std::shared_ptr<Potential> potential, const SamplerOptions& options);
 
 // "SGLD", "SGHMC", "MALA" or "HMC". Throws std::invalid_argument for an unknown name.
 std::shared_ptr<Sampler> sampler_named(std::string_view name, std::shared_ptr<Potential> potential,

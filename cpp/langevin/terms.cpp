@@ -49,12 +49,12 @@ class Mixture final : public Terms {
   public:
     Mixture(const double* points, std::size_t count, std::size_t components, double scale)
         : Terms(count, components), points_(points), scale_(scale), offsets_(components),
-          densities_(components), pulls_(components) {}
+          densities_(components), gradients_(components) {}
 
     double sum(const double* x, const std::size_t* examples, std::size_t size, bool valued,
                double* gradient) override {
         V total(0);
-        std::fill_n(pulls_.data(), dim, V(0));
+        std::fill_n(gradients_.data(), dim, V(0));
         for (std::size_t first = 0; first < size; first += V::size) {
             double lane[V::size], real[V::size];
             unroll<V::size>(IBFAST_UNROLLED(i) {
@@ -71,12 +71,12 @@ class Mixture final : public Terms {
             }
             const V share = load(real) / density;
             for (std::size_t k = 0; k < dim; ++k) {
-                pulls_[k] += share * densities_[k] * offsets_[k];
+                gradients_[k] += share * densities_[k] * offsets_[k];
             }
             total += valued ? load(real) * (0.5 * nearest - log(density)) : V(0);
         }
         for (std::size_t k = 0; gradient && k < dim; ++k) {
-            gradient[k] = reduce_add(pulls_[k]) / scale_;
+            gradient[k] = reduce_add(gradients_[k]) / scale_;
             gradient[0] += k > 0 ? gradient[k] : 0;
         }
         return reduce_add(total);
@@ -85,7 +85,7 @@ class Mixture final : public Terms {
   private:
     const double* points_;
     double scale_;
-    Buffer<V> offsets_, densities_, pulls_;
+    Buffer<V> offsets_, densities_, gradients_;
 };
 
 // Gauss-Jordan elimination on [matrix, identity]. Returns log |det|.
@@ -111,7 +111,7 @@ class Unmixing final : public Terms {
   public:
     Unmixing(const Rows& rows, std::size_t sources)
         : Terms(rows.count, sources * sources), rows_(rows), sources_(sources),
-          filters_(sources * rows.pitch), pulls_(sources * rows.pitch), both_(2 * dim) {}
+          filters_(sources * rows.pitch), gradients_(sources * rows.pitch), both_(2 * dim) {}
 
     double sum(const double* x, const std::size_t* examples, std::size_t size, bool valued,
                double* gradient) override {
@@ -136,12 +136,12 @@ class Unmixing final : public Terms {
                     total += valued ? select(y == infinity, V(0), abs(y) + 2.0 * log1p(t)) : V(0);
                 }
                 rows_.combine(chosen, values, gradient ? part : 0, first > 0 ? 1 : 0,
-                              pulls_.data() + s * pitch);
+                              gradients_.data() + s * pitch);
             }
         }
         for (std::size_t at = 0; gradient && at < dim; ++at) {
             const std::size_t s = at / order, i = at % order;
-            gradient[at] = pulls_[s * pitch + i] - count * both_[2 * i * order + order + s];
+            gradient[at] = gradients_[s * pitch + i] - count * both_[2 * i * order + order + s];
         }
         return std::isfinite(log_determinant) ? reduce_add(total) - count * log_determinant
                                               : infinity;
@@ -150,7 +150,7 @@ class Unmixing final : public Terms {
   private:
     Rows rows_;
     std::size_t sources_;
-    Buffer<double> filters_, pulls_;
+    Buffer<double> filters_, gradients_;
     std::vector<double> both_;
 };
 

@@ -1,6 +1,8 @@
 """Compiled potentials, sums, and the loss of every kind of model."""
 
 import ctypes
+import sys
+import threading
 
 import numpy as np
 import pytest
@@ -21,14 +23,14 @@ def bowl(x, gradient, dim):
     return value
 
 
-def compile_with(tool):
+def compile_with(tool, source=bowl):
     if tool == "numba":
         signature = "float64(CPointer(float64), CPointer(float64), intp)"
-        return pytest.importorskip("numba").cfunc(signature)(bowl)
+        return pytest.importorskip("numba").cfunc(signature)(source)
     if tool == "cffi":
         ffi = pytest.importorskip("cffi").FFI()
-        return ffi.callback("double(const double*, double*, intptr_t)", bowl)
-    function = ctypes.CFUNCTYPE(ctypes.c_double, DOUBLES, DOUBLES, ctypes.c_ssize_t)(bowl)
+        return ffi.callback("double(const double*, double*, intptr_t)", source)
+    function = ctypes.CFUNCTYPE(ctypes.c_double, DOUBLES, DOUBLES, ctypes.c_ssize_t)(source)
     return function if tool == "ctypes" else scipy.LowLevelCallable(function)
 
 
@@ -41,6 +43,56 @@ def test_compiled_functions_run_like_built_in_ones(tool):
             for f in (lv.Quadratic(np.arange(1, dim + 1)), lv.Compiled(function, dim))
         )
         assert_allclose(theirs, ours, atol=1e-12)
+
+
+def brittle(x, gradient, dim):
+    if x[0] > 0.5:
+        raise ZeroDivisionError("too far")
+    return 0.0
+
+
+@pytest.mark.parametrize("tool", ["ctypes", "scipy", "cffi", "numba"])
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda f: f.value([0, 1]),
+        lambda f: (2 * f + lv.Quadratic(1)).gradient(1),
+        lambda f: lv.Sublevel(1, f).contains(1),
+        lambda f: lv.gibbs(f, lv.Box(0, 1)),
+        lambda f: lv.sample(f, [0], lv.HMC(1), steps=50, chains=200, threads=3),
+        lambda f: lv.sample(lv.Quadratic(1), 0, lv.SGLD(1), steps=50, domain=lv.Sublevel(1, f)),
+    ],
+)
+def test_what_a_compiled_function_raises_reaches_the_caller(tool, call):
+    potential, hook = lv.Compiled(compile_with(tool, brittle), 1), sys.unraisablehook
+    with pytest.raises(ZeroDivisionError, match="too far"):
+        call(potential)
+    assert potential.value(0) == 0
+    assert sys.unraisablehook is hook
+
+
+def test_it_may_raise_on_another_thread_alone():
+    def away(x, gradient, dim):
+        return 1 / (threading.current_thread() is threading.main_thread())
+
+    potential, endless = lv.Compiled(compile_with("ctypes", away), 20), lv.HMC(1, leaps=10**9)
+    with pytest.raises(ZeroDivisionError):
+        lv.sample(potential, np.zeros(20), endless, steps=1, chains=2, threads=2)
+
+
+def test_a_failing_finaliser_is_not_the_function_s_fault(monkeypatch):
+    class Litter:
+        def __del__(self):
+            raise KeyError
+
+    def untidy(x, gradient, dim):
+        Litter()
+        return 3.0
+
+    seen = []
+    monkeypatch.setattr(sys, "unraisablehook", lambda event: seen.append(event.exc_type))
+    assert lv.Compiled(compile_with("ctypes", untidy), 1).value(0) == 3
+    assert seen == [KeyError]
 
 
 def test_other_functions_are_refused():

@@ -9,6 +9,8 @@ from numpy.testing import assert_array_equal
 
 import ibfast as ib
 from ibfast import langevin as lv
+from ibfast._native import core
+from ibfast._util import limits
 
 RUNS = {
     "sample": functools.partial(lv.sample, steps=200),
@@ -99,6 +101,9 @@ ANYWHERE = lv.Where(lambda x: x[:, 0] < 99)
         lambda f: lv.sample(f, sampler=lv.MALA(1e-9), steps=1, threads=3, **MANY),
         lambda f: lv.sample(f, sampler=lv.SGLD(1e-9), steps=1, domain=ANYWHERE, **MANY),
         lambda f: lv.sample(f, sampler=lv.SGLD(1e-9), steps=1, domain=lv.Sublevel(1e9), **MANY),
+        lambda f: lv.sample(f, [0, 0], lv.HMC(1e-9, leaps=10**10), steps=1),
+        lambda f: lv.sample(f, [0, 0], lv.HMC(1e-9, leaps=10**10), steps=1, chains=3, threads=3),
+        lambda _: lv.sample(lv.Quadratic(1), [0], lv.HMC(leaps=10**10), steps=9, burn_in=5),
         lambda f: lv.minimize(f, sampler=lv.SGLD(1e-9), steps=1, **MANY),
         lambda f: f.gradient(np.zeros((500_000, 2))),
         lambda f: lv.gibbs(f, lv.Box(-1, 1), resolution=700),
@@ -106,6 +111,31 @@ ANYWHERE = lv.Where(lambda x: x[:, 0] < 99)
 )
 def test_ctrl_c_within_one_step(costly, call):
     assert_interruptible(lambda: call(costly))
+
+
+WIDE = {"potential": lv.Quadratic(1), "x0": np.zeros(100), "sampler": lv.HMC(), "burn_in": 500}
+
+
+@pytest.mark.parametrize(
+    ("call", "job"),
+    [
+        (lambda: lv.sample(**WIDE, steps=10**7), "keeping"),
+        (lambda: lv.sample(**WIDE, steps=500, chains=10**7), "10000000 chains"),
+        (lambda: lv.sample(**WIDE, steps=500, chains=20_000), "running 20000 chains"),
+        (lambda: lv.sample(**WIDE | {"x0": np.zeros(101)}, steps=500, chains=5000), "tuning"),
+        (lambda: lv.laplace(lv.Quadratic(1), np.zeros(5000)), "Hessian"),
+        (lambda: lv.gibbs(lv.Quadratic(1), lv.Ball([0, 0], 1), resolution=9000), "grid"),
+        (
+            lambda: lv.learning_coefficient(lv.Quadratic(1), 0, beta=1, steps=10**5, chains=10**4),
+            "judging",
+        ),
+    ],
+)
+def test_a_job_that_cannot_fit_in_a_gigabyte_never_starts(monkeypatch, call, job):
+    monkeypatch.setattr(limits, "_memory_bounds", lambda: [(10**9, "this test leaves")])
+    monkeypatch.setattr(core, "advance_chains", None)
+    with pytest.raises(ValueError, match=f"{job}.* needs about"):
+        call()
 
 
 @pytest.mark.parametrize("dim", [1, 5])

@@ -12,6 +12,7 @@ import ibfast as ib
 from ibfast import langevin as lv
 
 WELL = lv.Polynomial([1, 0, -2, 0, 1])
+short_runs = pytest.mark.filterwarnings("ignore:the draws cannot be trusted")
 
 
 def tuned(potential, x0, steps=2500, **options):
@@ -38,7 +39,14 @@ def test_it_tunes_itself_to_any_scales(dim, decades):
 
 
 @pytest.mark.parametrize(
-    "sampler", [lv.HMC(temperature=0.5), lv.HMC(0.3, leaps=4, temperature=0.5, preconditioner=2)]
+    "sampler",
+    [
+        lv.HMC(temperature=0.5),
+        pytest.param(
+            lv.HMC(0.3, leaps=4, temperature=0.5, preconditioner=2),
+            marks=pytest.mark.filterwarnings("ignore:.* trajectories diverged"),  # in the tails
+        ),
+    ],
 )
 @pytest.mark.parametrize("low", [-3, -0.5])
 def test_a_double_well_has_its_exact_moments(sampler, low):
@@ -71,8 +79,9 @@ def test_a_raw_logistic_posterior_matches_quadrature():
     assert_allclose(draws.std(axis=0), deviation, rtol=0.03)
 
 
+@short_runs
 @pytest.mark.parametrize("dim", [1, 3, 20, 101])
-def test_paths_depend_on_neither_stops_nor_threads_nor_other_chains(dim, tmp_path):
+def test_draws_depend_on_neither_stops_nor_threads_nor_other_chains(dim, tmp_path):
     potential, x0 = lv.Quadratic(np.arange(1, dim + 1)), np.ones(dim)
     whole = tuned(potential, x0, steps=140, burn_in=100, chains=40, threads=2)
     tuned(potential, x0, steps=120, burn_in=100, chains=2, threads=1).save(tmp_path / "first.npz")
@@ -80,7 +89,8 @@ def test_paths_depend_on_neither_stops_nor_threads_nor_other_chains(dim, tmp_pat
     assert_array_equal(rest.draws, whole.draws[:2, 20:])
 
 
-def test_own_functions_give_the_same_paths():
+@short_runs
+def test_own_functions_give_the_same_draws():
     own = lv.Custom(lambda x: (x**2).sum(axis=1) / 2, lambda x: x)
     ours, theirs = (
         lv.sample(f, [1, 2], lv.HMC(0.3), steps=50, chains=3) for f in (lv.Quadratic(1), own)
@@ -88,11 +98,18 @@ def test_own_functions_give_the_same_paths():
     assert_allclose(theirs.draws, ours.draws, atol=1e-12)
 
 
-def test_a_path_that_blows_up_is_only_rejected():
+def test_a_trajectory_that_blows_up_is_only_rejected():
     with pytest.warns(ib.ConvergenceWarning, match="accepted no proposal"):
         chains = lv.sample(WELL, [1], lv.HMC(1e6), steps=30, chains=2)
     assert (chains.draws == 1).all()
-    assert "cannot be judged" in repr(chains)
+    assert chains.divergences.tolist() == [30, 30]
+
+
+@short_runs
+def test_retries_depend_on_no_other_chain():
+    sextic = lv.Polynomial([0, 0, 1, 0, 0, 0, 1e3])
+    many, one = (tuned(sextic, [0], steps=1500, chains=count).draws for count in (40, 1))
+    assert_array_equal(many[:1], one)
 
 
 def test_errors_say_what_to_do():

@@ -117,6 +117,7 @@ def test_minibatches():
         (lv.Quadratic([1, 0.1]), [0, 0], lv.SGLD(1e-7), "chains disagree"),
         # The loss settles along the stiff axis at once, and shows nothing of the other.
         (lv.Quadratic([1e5, 0.1]), [0, 0], lv.MALA(1e-7), "chains disagree"),
+        (lv.Quadratic(1), [0], lv.HMC(lambda step: 0.05 if step % 2000 else 9), "diverged, so"),
         (lv.Quadratic([1, 1]), [0, 0], lv.SGLD(5e-3), "at half the step size"),
     ],
 )

@@ -20,7 +20,7 @@ class Compiled(Potential):
     function : Numba cfunc, ctypes or cffi function pointer, or scipy.LowLevelCallable
         ``double f(const double* x, double* gradient, intptr_t dim)`` returns the value at one point
         and writes the gradient, which starts as zeros. It must leave x alone, and be safe to call
-        from several threads at once.
+        from several threads at once. What it raises reaches the caller.
     dim : int
 
     Examples

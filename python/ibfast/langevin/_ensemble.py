@@ -19,13 +19,17 @@ from ibfast.langevin._points import points
 from ibfast.langevin._potentials import Potential, checked_potential
 from ibfast.langevin._results import Chains
 from ibfast.langevin._samplers import Sampler
-from ibfast.langevin._sets import Set, checked_set
+from ibfast.langevin._sets import Mask, Set, checked_set
+from ibfast.langevin._unraisable import reraising
 
 _Result = TypeVar("_Result")
 _SLICE = 0.04  # seconds between returns to Python
 # Runs of rejections that are no mere bad luck: at MALA's ideal acceptance rate of 0.57, 10 in a row
 # have a chance of 0.0002. One chain among thousands needs a longer run to stand out.
 _STUCK_TOGETHER, _STUCK_ALONE = 10, 100
+_WORK_ARRAYS = 12  # like x, that a thread needs for the chains in hand
+_COUNTERS = 8  # numbers kept for each chain
+_MATRIX_COPIES = 4  # that each thread makes of a preconditioner
 
 
 class Ensemble:
@@ -36,12 +40,11 @@ class Ensemble:
         potential: Potential,
         x0: ArrayLike | Chains,
         sampler: Sampler,
-        *,
         chains: int,
-        domain: Set | None,
-        target: Set | None,
         seed: int,
         threads: int | None,
+        domain: Set | None = None,
+        target: Set | None = None,
     ) -> None:
         self.potential = potential = checked_potential(potential)
         self.sampler = checks.instance("sampler", sampler, Sampler, "one such as lv.SGLD(0.01)")
@@ -53,10 +56,15 @@ class Ensemble:
             if not inside.all():
                 raise ValueError(f"x0 of chain {inside.argmin()} is outside the domain {domain!r}")
         threads = min(resolve_threads(threads), count)
+        matrices = threads * _MATRIX_COPIES * (0 if sampler._root is None else sampler._root.size)
+        checks.require_memory(f"the preconditioner, on {threads} threads,", matrices)
         self._walkers = [sampler._walker(potential, dim, domain, target) for _ in range(threads)]
-        checks.require_memory(f"{count} chains", self.x.size * self._walkers[0].memory)
-        self.memory = np.zeros((count, self._walkers[0].memory, dim))
-        self.accepted = np.zeros(count, np.int64)
+        rows, in_hand = self._walkers[0].memory, count if self._walkers[0].all_at_once else threads
+        self._footprint = count * (dim * (rows + 2) + _COUNTERS)
+        self._footprint += in_hand * dim * (rows + _WORK_ARRAYS)
+        self.require_room(f"running {count} chains of {dim} coordinates", 0)
+        self.memory = np.zeros((count, rows, dim))
+        self.accepted, self.divergences = np.zeros((2, count), np.int64)
         self.diverged_at, self.hit_at = np.full((2, count), -1, np.int64)
         earlier = None
         if isinstance(x0, Chains):
@@ -67,28 +75,34 @@ class Ensemble:
         sampler._remember(self.memory, earlier)
         self.start = self.step
         self.draws: Floats = np.zeros((count, 0, dim))
+        self.diverging: Mask | None = None
         self.first_draw, self.thin = 2**62, 1
         self.best_x: Floats | None = None
         self.best_value: Floats | None = None
-        self._stride = 1
+        self.warned, self._stride = False, 1
         self._marks = [(self.step, self.accepted.copy())]
 
     def mark(self) -> None:
-        """Have `checked` also warn of chains that accept nothing from here on."""
+        """End a burn-in: forget its divergences, and watch for chains that now accept nothing."""
         self._marks.append((self.step, self.accepted.copy()))
+        self.divergences[:] = 0
 
-    def require_room(self, draws: int) -> None:
-        checks.require_memory(f"keeping {draws} draws (see thin)", draws * self.x.size)
+    def require_room(self, job: str, floats: float) -> None:
+        """Refuse a job that needs so many values beside the chains' own."""
+        checks.require_memory(job, self._footprint + floats)
 
-    def draw(self, steps: int, thin: int, bar: Progress) -> Floats:
-        """Take this many steps, and return the positions after every `thin` of them."""
+    def draw(self, steps: int, thin: int, bar: Progress, diverging: Mask | None = None) -> Floats:
+        """Take this many steps, and return the positions after every `thin` of them.
+
+        `diverging`, of shape (chain, draw), is set where a trajectory diverged on the way there.
+        """
         shape = len(self.x), steps // thin, self.x.shape[1]
-        self.require_room(shape[1])
         draws = self.draws = np.full(shape, np.nan)
+        self.diverging = diverging
         if shape[1]:
             self.first_draw, self.thin = self.step + thin, thin
         self.advance(steps, bar)
-        self.draws = draws[:, :0].copy()
+        self.draws, self.diverging = draws[:, :0].copy(), None
         return draws
 
     def advance(self, steps: int, bar: Progress) -> None:
@@ -101,7 +115,8 @@ class Ensemble:
             count, began = min(self._stride, end - self.step), time.perf_counter()
             sizes = scheduled("step_size", sampler._step_sizes, self.step, self.step + count)
             heats = scheduled("temperature", sampler.temperature, self.step, self.step + count)
-            core.advance_chains(self._walkers, self, live, count, sizes, heats)
+            with reraising:
+                core.advance_chains(self._walkers, self, live, count, sizes, heats)
             self.step += count
             # How the steps are sliced changes no result.
             factor = min(_SLICE / (time.perf_counter() - began + 1e-9), 16)
@@ -135,12 +150,16 @@ class Ensemble:
             where = (
                 f"chains {listing(lost)} at steps" if len(lost) > 1 else f"chain {lost[0]} at step"
             )
-            warn_unconverged(
+            self._warn(
                 f"{len(lost)} of {len(self.x)} chains diverged: {where} "
                 f"{listing(self.diverged_at[lost])}; {advice}"
             )
         self._warn_if_stuck()
         return result
+
+    def _warn(self, message: str) -> None:
+        self.warned = True
+        warn_unconverged(message)
 
     def _advice(self, lost: Indices) -> str:
         """What to do about these chains, which stand where they took their last finite step."""
@@ -170,7 +189,7 @@ class Ensemble:
                 advice = "lower step_size, or start elsewhere"
                 if self.sampler._exact:
                     advice += ", and check that the gradient is that of the value"
-                warn_unconverged(
+                self._warn(
                     f"{len(stuck)} of {len(self.x)} chains ({listing(stuck)}) accepted no proposal "
                     f"in steps {since + 1} to {self.step}, and so stood still; {advice}"
                 )
@@ -188,5 +207,5 @@ def _starts(x0: ArrayLike, dim: int | None, chains: int) -> Floats:
     if np.abs(rows).max() > 1e30:
         raise ValueError("x0 holds a value beyond 1e30, where a chain counts as diverged")
     chains = max(chains, len(rows))
-    checks.require_memory(f"{chains} chains", 8 * chains * (rows.shape[1] + 1))
+    checks.require_memory(f"{chains} chains", chains * (2 * rows.shape[1] + _COUNTERS))
     return np.broadcast_to(rows, (chains, rows.shape[1])).copy()

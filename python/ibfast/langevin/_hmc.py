@@ -15,24 +15,25 @@ from ibfast.langevin._points import fitted
 from ibfast.langevin._samplers import Sampler
 
 # The arrays of a chain's memory, as cpp/langevin/hmc.cpp describes them.
-STEP_FACTOR, DURATION, LEAPS, SHORTENING, AGE, ROOT = range(6)
+STEP_FACTOR, DURATION, LEAPFROG_STEPS, SHORTENING, AGE, ROOT = range(6)
 QUARTER_TURN = math.pi / 2  # after which a standard normal has forgotten where it started
-_MOST_DENSE = 100  # coordinates; a full metric needs more draws than that, and dim**2 work a leap
-_USUAL_LEAPS = 10
+_MOST_DENSE = 100  # coordinates; a full metric needs more draws, and dim**2 work per gradient
+_USUAL_LEAPFROG_STEPS = 10
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
 class HMC(Sampler):
-    """Hamiltonian Monte Carlo. A step is a path of several leaps, and a Metropolis test.
+    """Hamiltonian Monte Carlo. A step is a leapfrog trajectory and a Metropolis test.
 
     Parameters
     ----------
     step_size : float or callable, optional
-        Of a leap. By default each chain tunes its own during `burn_in`, along with its metric and
-        the length of its paths. Chains that are continued keep them, unless they burn in again.
+        Of a leapfrog step. By default each chain tunes its own during `burn_in`, along with its
+        metric and the length of its trajectories, and then retries unstable trajectories with finer
+        steps. Chains that are continued keep their settings, unless they burn in again.
     leaps : int, optional
-        The mean number in a path. By default it is tuned, up to 1,024, or is 10 beside a
-        `step_size`.
+        The mean number of leapfrog steps in a trajectory. By default it is tuned, up to 1,024, or
+        is 10 beside a `step_size`.
     preconditioner : array_like of shape (dim,) or (dim, dim), optional
         The metric, or the one that tuning starts from. The target's covariance is ideal.
     temperature, max_move
@@ -73,19 +74,19 @@ class HMC(Sampler):
         return "HMC", self._tunes
 
     def _dense(self, dim: int) -> bool:
-        return np.ndim(self._root()) == 2 or (self._tunes and dim <= _MOST_DENSE)  # type: ignore[arg-type]
+        return np.ndim(self._root) == 2 or (self._tunes and dim <= _MOST_DENSE)  # type: ignore[arg-type]
 
     def _remember(self, memory: Floats, earlier: Any) -> None:
         tunes, dim = self._tunes, memory.shape[2]
         if tunes and np.shape(earlier) == memory.shape:
             memory[:] = earlier
         else:
-            given = self._root()
+            given = self._root
             root = np.ones(dim) if given is None else fitted("preconditioner", given, dim)
             memory[:, ROOT:] = np.diag(root) if self._dense(dim) and root.ndim == 1 else root.T
             memory[:, [STEP_FACTOR, SHORTENING], 0] = 1
             memory[:, DURATION, 0], memory[:, AGE, 0] = QUARTER_TURN, tunes
-        memory[:, LEAPS, 0] = self.leaps or (0 if tunes else _USUAL_LEAPS)
+        memory[:, LEAPFROG_STEPS, 0] = self.leaps or (0 if tunes else _USUAL_LEAPFROG_STEPS)
 
     def _require_tuned(self, memory: Floats) -> None:
         if memory[:, AGE, 0].any():
@@ -96,6 +97,6 @@ class HMC(Sampler):
 
 
 def refine(memory: Floats) -> None:
-    """Give tuned chains smaller steps and longer paths, for places that the burn-in never saw."""
+    """Give tuned chains finer and longer trajectories, for places that the burn-in never saw."""
     memory[:, STEP_FACTOR, 0] /= 2
     memory[:, DURATION, 0] *= 2

@@ -66,7 +66,7 @@ def laplace(potential: Potential, x0: ArrayLike) -> Laplace:
     [1.] [[0.125]]
     """
     x = point("x0", x0, checked_potential(potential).dim)
-    checks.require_memory("the Hessian", 8 * len(x) ** 2)
+    checks.require_memory(f"the Hessian of {len(x)} coordinates", 10 * len(x) ** 2)
     if not np.isfinite(value := potential.value(x[None])[0]):
         raise ValueError(f"the potential is {value} at x0; start where it is finite")
     axes = np.eye(len(x))  # in rows, each one standard deviation long as far as is known

@@ -28,10 +28,11 @@ _PATIENCE = 4000  # draws, after which chains that still disagree are given up
 _GIVEN_STEPS = 10_000  # for a sampler that does not tune itself
 _FULL_PASSES = 100  # of each chain, where steps take minibatches
 _CHUNK = 2**20  # coordinates of draws that are held at once
+_COPIES = 4  # of the trace, that extending it takes
 _LEAST_VALUE = 0.25  # to which the tolerance is relative; a flat loss has the value 0
 _CLEARLY_BELOW = 0.1  # in beta times the loss: a fifth of what one regular weight adds
-# Where the loss is too sharp for the step size, a chain rejects many paths in a row, as it would by
-# chance once in a million. Such places are as hard to enter as to leave, so chains that are seen to
+# Where the loss is too sharp for the step size, a chain rejects many trajectories in a row, as it
+# would by chance once in a million. Such places are as hard to enter as to leave, so chains that
 # stick have missed more of them, and agree on a wrong value.
 _STUCK_RUN, _MOST_STUCK = 8, 0.003  # equal draws in a row, and the share of draws that may be so
 _MOST_REFINEMENTS = 6
@@ -146,18 +147,9 @@ def learning_coefficient(
     if not np.isfinite(baseline := potential._evaluate(x[None], gradient=False)[0]):
         raise ValueError(f"the potential is {baseline} at x; expected a local minimum")
 
-    def estimate(rule: Sampler, factor: int = 1) -> _Estimate:
-        run = Ensemble(
-            beta * potential + tether,
-            x,
-            rule,
-            chains=chains,
-            domain=None,
-            target=None,
-            seed=seed,
-            threads=threads,
-        )
-        found = _Estimate(run, beta * (potential - baseline), x)
+    def estimate(rule: Sampler, factor: int = 1) -> _Coefficient:
+        run = Ensemble(beta * potential + tether, x, rule, chains, seed, threads)
+        found = _Coefficient(run, beta * (potential - baseline), x)
         total = steps and factor * steps
         with Progress(progress, "learning coefficient", total) as bar:
             found.take(total, bar) if total else found.reach(tolerance, bar)
@@ -174,16 +166,17 @@ def learning_coefficient(
     )
 
 
-class _Estimate:
+class _Coefficient:
     def __init__(self, run: Ensemble, excess: Potential, centre: Floats) -> None:
         self._run, self._excess, self._centre = run, excess, centre
         self.trace = self._distances = np.zeros((len(run.x), 0))
         self.value = self.error = self.r_hat = math.nan
 
     def take(self, steps: int, bar: Progress) -> None:
-        burn(self._run, steps // 3, bar, pooled=True)
         rest, batched = steps - steps // 3, getattr(self._run.sampler, "batch_size", None)
         thin = -(-rest // (_FULL_PASSES if batched else _MOST_DRAWS))
+        self._require_room(rest // thin)
+        burn(self._run, steps // 3, bar, pooled=True)
         self._extend(rest // thin, thin, bar)
 
     def reach(self, tolerance: float, bar: Progress) -> None:
@@ -208,11 +201,15 @@ class _Estimate:
     ) -> bool:
         """Draw afresh until the matter is settled, or return False to try other settings."""
         self.trace = self._distances = self.trace[:, :0]
+        self._run.divergences[:] = 0
         self._extend(first, 1, bar)
         while self.fault(tolerance) and self.trace.min() >= -_CLEARLY_BELOW:
             count = self.trace.shape[1]
-            if count > most or (may_refine and self._sticks()):
+            diverged = self._run.divergences.any()
+            if count > most or (may_refine and (diverged or self._sticks())):
                 return False
+            if diverged:  # more draws cannot mend that
+                return most == math.inf
             if count >= (_MOST_DRAWS if self.r_hat <= _diagnostics.MIXED else _PATIENCE):
                 break
             self._extend(min(count // 2, _MOST_DRAWS - count), 1, bar)
@@ -242,12 +239,23 @@ class _Estimate:
                 "the chains stick where the loss is sharpest, and so see too little of those "
                 "places; lower beta or the sampler's step_size, or raise localization"
             )
+        if count := self._run.divergences.sum():
+            return (
+                f"{count} trajectories diverged, so the chains miss where the loss is sharpest; "
+                "lower beta or the sampler's step_size, or raise localization"
+            )
         if not self.error <= tolerance * max(abs(self.value), _LEAST_VALUE):
             return f"the error is still {self.error:.2g}; use more chains, or raise tolerance"
         return ""
 
+    def _require_room(self, count: int) -> None:
+        chains = len(self._run.x)
+        held = (_COPIES + _diagnostics.COPIES) * chains * count
+        self._run.require_room(f"judging {count} draws of each of {chains} chains", held)
+
     def _extend(self, count: int, thin: int, bar: Progress) -> None:
         run, traces, distances = self._run, [self.trace], [self._distances]
+        self._require_room(self.trace.shape[1] + count)
         chunk = max(_CHUNK // run.x.size, 1)
         for first in range(0, count, chunk):
             draws = run.draw(thin * min(chunk, count - first), thin, bar)
@@ -257,10 +265,11 @@ class _Estimate:
             distances.append(np.linalg.norm(draws - self._centre, axis=2))
         self.trace, self._distances = np.hstack(traces), np.hstack(distances)
         self.value, self.error = float(self.trace.mean()), 0.0
-        self.r_hat = _diagnostics.r_hat(self._distances)
+        judged = [self._distances]
         if np.ptp(self.trace) != 0:  # a flat loss has no error
-            self.error = _diagnostics.error_of_mean(self.trace)
-            self.r_hat = float(np.maximum(self.r_hat, _diagnostics.r_hat(self.trace)))
+            self.error = _diagnostics.error_of_mean(self.trace[..., None]).item()
+            judged.append(self.trace)
+        self.r_hat = float(_diagnostics.r_hat(np.stack(judged, axis=2)).max())
 
 
 def _halved(sampler: Sampler) -> Sampler:
@@ -271,7 +280,7 @@ def _halved(sampler: Sampler) -> Sampler:
     return dataclasses.replace(sampler, step_size=size / 2)
 
 
-def _bias(coarse: _Estimate, fine: _Estimate) -> str:
+def _bias(coarse: _Coefficient, fine: _Coefficient) -> str:
     """Bias grows at least in proportion to the step size, so it is at most twice the change."""
     change = abs(coarse.value - fine.value)
     noise = 2 * math.hypot(coarse.error, fine.error)  # two standard errors

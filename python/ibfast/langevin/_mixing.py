@@ -57,16 +57,7 @@ def mixing_time(
     """
     tol, max_steps = checks.tolerance(tol), checks.counter("max_steps", max_steps, bits=56)
     bar, domain = Progress(progress, "mixing time", max_steps), checked_set("domain", domain)
-    run = Ensemble(
-        potential,
-        x0,
-        sampler,
-        chains=chains,
-        domain=domain,
-        target=None,
-        seed=seed,
-        threads=threads,
-    )
+    run = Ensemble(potential, x0, sampler, chains, seed, threads, domain)
     temperature = checks.positive("the sampler's temperature", sampler.temperature)
     goal = on_grid(Landscape(potential, domain, temperature, run.x.shape[1]), None)
     with bar:

@@ -79,7 +79,7 @@ class _OnData(Potential):
         return f"{type(self).__name__}({self._count} examples, dim={self.dim})"
 
 
-class _Linear(_OnData):
+class _OnRows(_OnData):
     """A loss of the inner products of x with fixed rows."""
 
     _rows: Floats
@@ -90,7 +90,7 @@ class _Linear(_OnData):
         return core.model_terms(model, self._criterion.native())
 
 
-class LogisticRegression(_Linear):
+class LogisticRegression(_OnRows):
     """The sum of ``log(1 + exp(-y[n] * X[n] @ x))``, plus a prior.
 
     Parameters
@@ -124,7 +124,7 @@ class LogisticRegression(_Linear):
         self._rows = Basis(examples.shape[1:]).signed_rows(examples, targets.signs)
 
 
-class LinearRegression(_Linear):
+class LinearRegression(_OnRows):
     """The sum of ``(X[n] @ x - y[n])**2 / (2 * noise_scale**2)``, plus a prior.
 
     Parameters
@@ -152,7 +152,7 @@ class LinearRegression(_Linear):
         self._rows = Basis(examples.shape[1:]).signed_rows(examples, np.ones(len(examples)))
 
 
-class ZeroOneLoss(_Linear):
+class ZeroOneLoss(_OnRows):
     """The share of examples that ``x + noise`` misclassifies, averaged over Gaussian noise.
 
     That average has a closed form, so neither values nor gradients need any noise to be drawn.

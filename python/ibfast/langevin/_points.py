@@ -55,7 +55,8 @@ def fitted(name: str, array: Floats, dim: int) -> Floats:
 
 def symmetric(name: str, value: ArrayLike) -> Floats:
     """A number, a diagonal, or a symmetric matrix."""
-    array = checks.finite_array(name, value).copy()
+    array = checks.finite_array(name, value)
+    checks.require_memory(name, 3 * array.size)
     if array.size == 0 or array.ndim > 2 or (array.ndim == 2 and len(array) != array.shape[1]):
         raise ValueError(f"{name} has shape {array.shape}; expected a vector or a square matrix")
     if array.ndim == 2 and np.abs(array - array.T).max() > 1e-6 * np.abs(array).max():

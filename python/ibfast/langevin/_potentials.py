@@ -15,6 +15,7 @@ from ibfast._native import core
 from ibfast._util import checks
 from ibfast._util.checks import Floats
 from ibfast.langevin._points import callback, dimension, fitted, points, symmetric, vector
+from ibfast.langevin._unraisable import reraising
 
 Function = Callable[[Floats], ArrayLike]
 
@@ -96,7 +97,9 @@ class Potential(abc.ABC):
     def _evaluate(self, rows: Floats, *, gradient: bool) -> Floats:
         if not len(rows):
             return np.zeros(0)
-        return core.interruptible(self._native(rows.shape[1])).evaluate(rows, gradient)
+        checks.require_memory(f"evaluating at {len(rows)} points", 2 * rows.size)
+        with reraising:
+            return core.interruptible(self._native(rows.shape[1])).evaluate(rows, gradient)
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}(dim={self.dim})"

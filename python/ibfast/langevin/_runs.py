@@ -6,8 +6,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ibfast._util import checks
+from ibfast._util.errors import warn_unconverged
 from ibfast._util.progress import Progress
+from ibfast.langevin._diagnostics import COPIES, FEWEST_DRAWS
 from ibfast.langevin._ensemble import Ensemble
+from ibfast.langevin._hmc import HMC
 from ibfast.langevin._potentials import Potential
 from ibfast.langevin._results import Chains, HittingTimes, Minimum
 from ibfast.langevin._samplers import Sampler
@@ -31,7 +34,7 @@ def sample(
 ) -> Chains:
     """Draw from the density that is proportional to ``exp(-potential / temperature)``.
 
-    Draws follow it only once the chains have mixed: see the result's `r_hat` and `ess`. Those of
+    Draws follow it only once the chains have mixed: see the result's `converged`. Those of
     `SGLD` and `SGHMC` also have a bias, which shrinks with the step size.
 
     Parameters
@@ -49,7 +52,7 @@ def sample(
     domain : a set, optional
         A proposal outside it is rejected, and the chain stays put.
     seed : int
-        A chain's path depends on the seed and its own number, not on how many others there are,
+        A chain's draws depend on the seed and its own number, not on how many others there are,
         unless a `Custom` potential draws random numbers of its own.
     threads : int, optional
         The most threads to spread the chains over. The result does not depend on it.
@@ -70,7 +73,8 @@ def sample(
     Warns
     -----
     ConvergenceWarning
-        Also if chains accept no proposal, or none after `burn_in`, and so have constant draws.
+        If the draws of `HMC` have not `converged`. With any sampler, if chains accept no proposal,
+        or none after `burn_in`.
 
     Examples
     --------
@@ -82,24 +86,25 @@ def sample(
     if (burn_in := checks.integer("burn_in", burn_in, least=0)) > steps:
         raise ValueError(f"burn_in is {burn_in}; expected at most steps, which is {steps}")
     bar = Progress(progress, "sample", steps)
-    run = Ensemble(
-        potential,
-        x0,
-        sampler,
-        chains=chains,
-        domain=domain,
-        target=None,
-        seed=seed,
-        threads=threads,
-    )
-    run.require_room((steps - burn_in) // thin)  # before the burn-in is spent
+    run = Ensemble(potential, x0, sampler, chains, seed, threads, domain)
+    kept = (steps - burn_in) // thin
+    hamiltonian = isinstance(sampler, HMC)
+    room = kept * (run.x.size + hamiltonian * COPIES * len(run.x))  # HMC's draws are judged
+    run.require_room(f"keeping {kept} draws (see thin)", room)
+    diverging = np.zeros((len(run.x), kept), bool) if hamiltonian else None
     with bar:
         burn(run, burn_in, bar)
-        draws = run.draw(steps - burn_in, thin, bar)
+        draws = run.draw(steps - burn_in, thin, bar, diverging)
     ends = np.where(run.diverged_at < 0, run.step, run.diverged_at)
     rate = run.accepted.sum() / max(np.maximum(ends - run.start, 0).sum(), 1)
-    resume = {"seed": run.seed, "rule": sampler._rule, "memory": run.memory}
-    return run.checked(Chains(draws, run.x, run.diverged_at, rate, run.start + steps, resume))
+    resume = {"seed": run.seed, "rule": sampler._rule, "memory": run.memory, "diverging": diverging}
+    result = Chains(draws, run.x, run.diverged_at, rate, run.start + steps, resume, run.divergences)
+    run.checked(result)
+    # A call that only tunes the chains, or moves them on, keeps too little to judge.
+    judged = hamiltonian and (kept >= FEWEST_DRAWS or run.divergences.any())
+    if judged and not run.warned and not result.converged:
+        warn_unconverged(f"the draws cannot be trusted: {result._fault}")
+    return result
 
 
 def minimize(
@@ -139,16 +144,7 @@ def minimize(
         checks.integer("check_every", check_every, least=1),
     )
     bar = Progress(progress, "minimize", steps)
-    run = Ensemble(
-        potential,
-        x0,
-        sampler,
-        chains=chains,
-        domain=domain,
-        target=None,
-        seed=seed,
-        threads=threads,
-    )
+    run = Ensemble(potential, x0, sampler, chains, seed, threads, domain)
     sampler._require_tuned(run.memory)
     values = potential._evaluate(run.x, gradient=False)
     run.best_x, run.best_value = run.x.copy(), np.where(np.isnan(values), np.inf, values)
@@ -197,16 +193,7 @@ def hitting_times(
         checked_set("target", target),
     )
     bar = Progress(progress, "hitting times", max_steps)
-    run = Ensemble(
-        potential,
-        x0,
-        sampler,
-        chains=chains,
-        domain=domain,
-        target=target,
-        seed=seed,
-        threads=threads,
-    )
+    run = Ensemble(potential, x0, sampler, chains, seed, threads, domain, target)
     sampler._require_tuned(run.memory)
     run.hit_at[target._mask(run.x, potential) & (run.diverged_at < 0)] = run.start
     with bar:

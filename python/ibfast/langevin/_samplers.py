@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import math
 from typing import Any, ClassVar, Literal
 
@@ -36,7 +37,7 @@ class Sampler:
             checks.positive("max_move", self.max_move)
         if isinstance(self.preconditioner, str):
             checks.one_of("preconditioner", self.preconditioner, ("rmsprop",))
-        self._root()
+        _ = self._root  # which checks the preconditioner
 
     def __repr__(self) -> str:
         shown = [
@@ -73,6 +74,7 @@ class Sampler:
         name = next(kind.__name__ for kind in (SGLD, SGHMC, MALA) if isinstance(self, kind))
         return name, isinstance(self.preconditioner, str)
 
+    @functools.cached_property
     def _root(self) -> Floats | None:
         if self.preconditioner is None or isinstance(self.preconditioner, str):
             return None
@@ -92,7 +94,7 @@ class Sampler:
     def _walker(
         self, potential: Potential, dim: int, domain: Set | None, target: Set | None
     ) -> core.Walker:
-        root, (name, adaptive) = self._root(), self._rule
+        root, (name, adaptive) = self._root, self._rule
         return core.Walker(
             name,
             self._potential(potential, dim),

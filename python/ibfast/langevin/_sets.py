@@ -16,6 +16,7 @@ from ibfast._util import checks
 from ibfast._util.checks import Floats
 from ibfast.langevin._points import callback, dimension, fitted, points, vector
 from ibfast.langevin._potentials import Potential, checked_potential
+from ibfast.langevin._unraisable import reraising
 
 Mask = NDArray[np.bool_]
 
@@ -45,7 +46,8 @@ class Set(abc.ABC):
     def _mask(self, rows: Floats, potential: Potential | None) -> Mask:
         if not len(rows):
             return np.zeros(0, bool)
-        return self._native(rows.shape[1], potential).contains(rows).astype(bool)
+        with reraising:
+            return self._native(rows.shape[1], potential).contains(rows).astype(bool)
 
     def __invert__(self) -> Set:
         return _Complement(self)
