@@ -1,9 +1,14 @@
-"""What a converged flow claims, checked in 120-digit arithmetic, where scales do not matter."""
+"""What flows and verdicts claim, checked independently.
+
+A limit is checked in 120-digit arithmetic, where scales do not matter.
+"""
 
 import decimal
 import warnings
 
+import cvxpy as cp
 import numpy as np
+from flow_reference import SWITCH, Reference, margin_rows, separable_rows
 from helpers import flat
 
 import ibfast as ib
@@ -86,3 +91,83 @@ def limit_figures(run, X, y):
         ratio = float((rows @ exact(rival)).min() / margins.min())
         figures["penalty"] = 1 - penalty(rival) / (ratio * penalty(run.predictor))
     return figures
+
+
+def long_faults(run, problem, start):
+    """For a flow to `problem.time`. Errors add up along a path, so 30 times tol is allowed."""
+    X, y, even = problem.X, problem.y, problem.kind != "uneven"
+    reference, ours = Reference(problem.net, start), flat(run.weights)
+    rows = X if run.classes is None else margin_rows(X, y, reference.outputs)
+    if even:
+        fits = run.classes is None
+        weights = (
+            reference.fit(X, y, problem.time)
+            if fits
+            else reference.classify(rows, problem.loss, problem.time)
+        )
+        figures = {"weights": np.linalg.norm(ours - weights) / np.linalg.norm(weights)}
+    else:
+        figures = scaled_figures(run, problem, start, rows)
+    return {name: value for name, value in figures.items() if not value <= 3e-5}
+
+
+def scaled_figures(run, problem, start, rows):
+    """What holds late in a flow whatever the scales of the columns, where SciPy cannot follow."""
+    X, y = problem.X * problem.scales, problem.y
+    if run.classes is None:
+        figures = {
+            "outputs": np.abs(run.predict(X) - rows @ np.linalg.lstsq(rows, y, 1e-10)[0]).max()
+        }
+        if run.net.degree == 1:  # it never moves along the dependence of the columns
+            unseen = np.r_[1, -1, np.zeros(X.shape[1] - 3), -1] / problem.scales
+            move = run.predictor - run.net.predictor(start)
+            figures["drift"] = abs(unseen @ move) / np.linalg.norm(unseen) / np.linalg.norm(move)
+        return figures
+    plain = ib.FullyConnected(1, outputs=getattr(run.net, "outputs", 1))
+    reference = Reference(plain, [0 * layer for layer in plain.init(X.shape[1])])
+    best = rows @ reference.predictor(reference.classify(rows, problem.loss, SWITCH))
+    margins, free = rows @ (run.predictor * problem.scales).ravel(), separable_rows(rows)
+    # The least of the others is the log of the time, plus that of the gain, which scales bound.
+    lag = abs(margins[free].min() - np.log(problem.time)) if free.any() else 0
+    # The claim is about the weights. This is what a thousandth of tol in them does to a margin.
+    slack = 1e-9 * np.linalg.norm(run.predictor) * np.linalg.norm(X, axis=1).max()
+    miss = np.abs(margins - best)[~free].max(initial=0)
+    return {"overlap": miss - slack, "lag": lag - 50}
+
+
+def verdict_faults(result, X, y, covered):
+    """For two ReLU layers, on the examples that count."""
+    text, solution = str(result), result.solution
+    false = {
+        "words": ("Shown:" in text) != result.converged,
+        "forecast": not covered and (result.converged or "Forecast" in text),
+        "separation": ("does not separate" in text) != (result.run.margin <= 0),
+    }
+    if result.converged:
+        first, second = solution.weights
+        rows = np.c_[X, np.ones(len(X))][:, : len(first)]
+        margins = y * (np.maximum(rows @ first, 0) @ second)
+        cost = np.linalg.norm(first, axis=0) @ np.abs(second)
+        false["margin"] = abs(margins.min() - 1) > 1e-9
+        false["cost"] = abs(cost / solution.value - 1) > 1e-9
+        # It is stationary if no network with its patterns, on the examples of each neuron's own
+        # class, costs less.
+        inputs = rows @ first
+        false["stationary"] = least_cost(rows, y, inputs > 0, np.sign(second)) < cost * (1 - 1e-4)
+        if solution.lower_bound:  # any network refutes a bound above its cost
+            more = rows @ np.random.default_rng(0).standard_normal((len(first), 2000))
+            on = np.unique(np.c_[inputs, more] > 0, axis=1)
+            signs = np.repeat([1, -1], on.shape[1])
+            rival = least_cost(rows, y, np.tile(on, 2), signs)
+            false["bound"] = rival < solution.lower_bound * (1 - 1e-5)
+            false["optimum"] = "It is the global" in text and rival < cost * (1 - 1e-5)
+    return [name for name, found in false.items() if found]
+
+
+def least_cost(rows, y, on, signs):
+    """Of neurons with these signs that count as `on` or off where they help, by cvxpy."""
+    vectors, helps = cp.Variable((rows.shape[1], len(signs))), y[:, None] == signs
+    gains = cp.multiply(helps & on, rows @ vectors) - cp.multiply(~helps, cp.pos(rows @ vectors))
+    cost = cp.Minimize(cp.sum(cp.norm(vectors, 2, axis=0)))
+    with warnings.catch_warnings(action="ignore"):
+        return cp.Problem(cost, [cp.sum(gains, axis=1) >= 1]).solve("CLARABEL")

@@ -1,4 +1,4 @@
-"""Seeded problems for the flow, over shapes, scales and ties. Their classes are all separable."""
+"""Seeded problems for the flow, over shapes, scales, ties and overlaps, and for two ReLU layers."""
 
 import dataclasses
 
@@ -11,6 +11,12 @@ NETS = [
     *(kind(depth) for kind in (ib.Diagonal, ib.Convolutional) for depth in (2, 2, 3)),
 ]
 LOSSES = ["exponential", "logistic", "squared"]
+OUTSIDE = [  # of the theory
+    {"loss": "hinge", "optimizer": ib.GD(0.003)},
+    {"loss": "logistic", "optimizer": ib.GD(0.003, weight_decay=0.01)},
+    {"loss": "logistic", "optimizer": ib.GD(0.003), "label_noise": 0.01},
+    {"optimizer": ib.Adam(0.01)},
+]
 
 
 def tied(random, count, size, margin):
@@ -70,3 +76,58 @@ def case(seed):
     X, values = table(kind, random)
     noise = 0.1 * np.abs(values) * random.standard_normal(len(X))
     return Case(kind, net, X, values + noise if loss == "squared" else np.sign(values), loss)
+
+
+def overlapping(random, outputs):
+    """Small integers. Some rows recur under every label, and the others have a teacher's."""
+    size = int(random.integers(2, 6))
+    X = random.integers(-3, 4, (int(random.integers(3, 9)), size)).astype(float)
+    teacher = random.standard_normal((size, max(outputs, 2)))
+    twins = X[: random.integers(0, size + 2)]
+    if len(twins):  # the teacher must be undecided on them
+        teacher -= np.linalg.pinv(twins[: size - 1]) @ twins[: size - 1] @ teacher
+    kinds = np.arange(teacher.shape[1])
+    labels = np.r_[(X @ teacher).argmax(axis=1), kinds.repeat(len(twins)), kinds]
+    extra = random.integers(-3, 4, (len(kinds), size)) * (random.random() < 0.3)
+    X = np.vstack([X, *[twins] * len(kinds), extra])
+    return X, labels if outputs > 1 else 2 * labels - 1
+
+
+@dataclasses.dataclass
+class LongCase(Case):
+    time: float
+    scales: np.ndarray  # by which the columns of X are to be multiplied
+
+
+def long_case(seed):
+    random = np.random.default_rng([11, seed])
+    kind = ["even", "rotated", "uneven"][seed % 3]
+    loss, nets = LOSSES[random.integers(3)], [*NETS, ib.Diagonal(4), ib.Diagonal(2, tied=True)]
+    nets += [ib.FullyConnected(depth, outputs=3) for depth in (1, 2, 3)] * (loss != "squared")
+    net = nets[random.integers(len(nets))]
+    if isinstance(net, ib.FullyConnected):
+        net = dataclasses.replace(net, width=3)
+    X, y = overlapping(random, getattr(net, "outputs", 1))
+    if loss == "squared":  # with a dependent column, and targets that it cannot fit
+        X, y = np.c_[X, X[:, 0] - X[:, 1]], y + random.standard_normal(len(y))
+    if kind == "rotated":
+        X = X @ np.linalg.qr(random.standard_normal((X.shape[1],) * 2))[0]
+    scales = 10 ** (random.uniform(-3, 3, X.shape[1]) * (kind == "uneven"))
+    exponents = [60, 150, 300] if kind == "uneven" else [6, 14, 18, 30, 100, 300]
+    return LongCase(kind, net, X / 3, y, loss, 10.0 ** random.choice(exponents), scales)
+
+
+def relu_case(seed):
+    """A network, data and options for `compare`, and whether the theory covers those."""
+    random = np.random.default_rng([13, seed])
+    count, size = int(random.integers(4, 15)), int(random.integers(1, 4))
+    X = random.standard_normal((count, size))
+    y = np.sign(np.sin(2 * X[:, 0]) - X[:, -1] if seed % 2 else random.standard_normal(count))
+    y[:2] = 1, -1
+    X = [X, X + 3, X * 10 ** random.uniform(-1, 1, size), X * 0.1][random.integers(4)]
+    options = {"loss": LOSSES[random.integers(2)], "steps": 10_000, "seed": seed}
+    if random.random() < 0.3:
+        options["sample_weight"] = np.r_[1, 1, random.integers(0, 3, count - 2)]
+    covered = seed % 5 != 4
+    net = ib.MLP(2, bias=size == 1 or random.random() < 0.7, width=int(random.choice([10, 50])))
+    return net, X, y, options | ({} if covered else OUTSIDE[random.integers(4)]), covered

@@ -7,6 +7,7 @@ from helpers import KINDS, Squares, assert_interruptible, assert_same_run, flat
 from numpy.testing import assert_allclose
 from scipy.integrate import solve_ivp
 from scipy.optimize import minimize
+from sklearn.datasets import load_iris
 
 import ibfast as ib
 
@@ -85,6 +86,95 @@ def test_overlapping_classes_settle_at_the_least_loss(kind):
         ib.flow(kind(2), *MIXED)
 
 
+@pytest.mark.parametrize("time", [1e12, 1e30, 1e300])
+@pytest.mark.parametrize(("loss", "offset"), [("exponential", 0.5), ("logistic", 1)])
+@pytest.mark.parametrize("scale", [1, 1e40])
+def test_partly_separable_classes_go_on_for_ever(time, loss, offset, scale):
+    turn = np.array([[0.6, 0.8], [-0.8, 0.6]])
+    rows = np.array([[1, 0], [1, 0], [-1, 0], [0, 1]]) @ turn * scale
+    run = ib.flow(ib.FullyConnected(1), rows, [1] * 4, loss=loss, time=time, init=[np.zeros(2)])
+    assert run.converged
+    expected = offset * np.log(2), np.log(time) + 2 * np.log(scale)
+    assert_allclose(turn @ run.predictor * scale, expected, rtol=1e-6)
+
+
+@pytest.mark.parametrize("others", [[[1, 0], [-1, 0]], [[0, 0]]])
+def test_an_example_that_starts_far_ahead_is_not_forgotten(others):
+    rows = [*others, [0, 1]]
+    run = ib.flow(ib.Diagonal(1), rows, [1] * len(rows), time=1e100, init=[np.array([0, 100.0])])
+    assert run.predictor[1] == pytest.approx(np.log(1e100))
+
+
+def test_iris_follows_its_ray():
+    flowers, kinds = load_iris(return_X_y=True)
+    net = ib.FullyConnected(1, outputs=3, intercept=True)
+    kept = {"records": [1e200], "keep": "weights"}
+    run = ib.flow(net, flowers, kinds, loss="logistic", time=1e300, **kept)
+    assert np.exp(run.log_loss) == pytest.approx(5.9492734)
+    move = np.diff(run.history["weights"], axis=0)[-1]
+    assert np.linalg.norm(move) / np.log(1e100) == pytest.approx(1.0899449, rel=1e-5)
+
+
+def test_a_fit_does_not_drift_where_the_data_see_nothing():
+    examples = np.c_[X[:, :2], X[:, 0] + X[:, 1], 1e-7 * X[:, 2]]
+    run = ib.flow(ib.Diagonal(1), examples, y, loss="squared", time=1e30, init=[np.zeros(4)])
+    assert abs(run.predictor @ [1, 1, -1, 0]) < 1e-8 * np.linalg.norm(run.predictor)
+
+
+def test_a_gradient_that_the_network_cancels_is_no_rest():
+    turn = np.array([[0.6, 0.8], [-0.8, 0.6]])
+
+    class Shared(ib.Network):
+        """Two coefficients are one, so that the first two examples overlap for this network."""
+
+        degree = 1
+
+        def init(self, shape, *, scale=0.1, seed=0):
+            return [100 * turn[1]]
+
+        def predictor(self, weights):
+            return turn[[0, 0, 1]] @ weights[0]
+
+        def backward(self, weights, grad_beta):
+            return [grad_beta @ turn[[0, 0, 1]]]
+
+    with pytest.warns(ib.ConvergenceWarning, match="short of its target"):
+        run = ib.flow(Shared(), np.eye(3), [1, -1, 1], time=1e100)
+    assert not run.converged
+
+
+@pytest.mark.parametrize(
+    ("options", "count"),
+    [
+        ({"time": 50}, 5),
+        ({"time": 7}, 4),
+        ({}, 6),
+        ({"loss": "squared"}, 5),
+        ({"log_loss": -60}, 6),
+    ],
+)
+def test_records_at_given_times(options, count):
+    net, times = ib.Diagonal(2), [7, 0.01, 0, 1e9, 0.5]
+    run = ib.flow(net, X, y, records=np.array(times), keep="weights", **options)
+    assert run.converged
+    assert len(run.history["log_time"]) == count
+    assert_allclose(np.exp(run.history["log_time"][:4]), [0, 0.01, 0.5, 7], rtol=1e-10)
+    for weights, time in zip(run.history["weights"][1:4], (0.01, 0.5, 7), strict=True):
+        expected = integrate(net, net.init(7), X, y, options.get("loss", "exponential"), time)
+        assert_allclose(weights, expected, atol=2e-6)
+
+
+def test_what_cannot_fit_is_refused_first(monkeypatch):
+    monkeypatch.setattr("ibfast._util.limits._memory_bounds", lambda: [(10**8, "this test has")])
+    wide = ib.datasets.make_separable(4, 20_000)
+    with pytest.raises(ValueError, match=r"history of 200 records .* lower records"):
+        ib.flow(ib.Diagonal(2), *wide)
+    assert ib.flow(ib.Diagonal(2), *wide, records=10, time=1e-3).converged
+    assert ib.flow(ib.Diagonal(2), X, y, records=10**9, keep="weights", time=1).converged
+    with pytest.raises(ValueError, match="a step of the flow needs"):
+        ib.flow(ib.FullyConnected(1, outputs=50), np.eye(50), np.eye(50), loss="squared")
+
+
 def test_history():
     net = ib.Convolutional(2)
     run = ib.flow(net, X, y, time=100, records=20, keep=("weights", "gradient"))
@@ -117,7 +207,12 @@ def test_interrupt():
 
 @pytest.mark.parametrize(
     ("options", "message"),
-    [({"time": -1}, "time is -1"), ({"tol": 2}, "tol is 2"), ({"log_loss": np.nan}, "log_loss")],
+    [
+        ({"records": [1, -2]}, "a time in records is -2"),
+        ({"time": -1}, "time is -1"),
+        ({"tol": 2}, "tol is 2"),
+        ({"log_loss": np.nan}, "log_loss"),
+    ],
 )
 def test_bad_input(options, message):
     with pytest.raises(ValueError, match=message):

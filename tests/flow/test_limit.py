@@ -96,7 +96,7 @@ def test_a_miss_is_reported(net, options):
 
 
 def test_the_flow_never_asks_the_solver(monkeypatch):
-    monkeypatch.setattr("ibfast._flow._flow.separate", lambda *_: None)
+    monkeypatch.setattr("ibfast._flow._job.separate", lambda *_: None)
     monkeypatch.setattr("ibfast.solvers._methods.central_path.centres", None)
     with warnings.catch_warnings(action="error"):
         assert ib.flow(ib.Convolutional(2), X, y).converged

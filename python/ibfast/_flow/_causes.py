@@ -42,7 +42,7 @@ def explain(
     if not causes and run.classes is not None and not run.margin > 0:
         causes.append("it does not separate the classes, and perhaps this network cannot")
     if not causes and run.classes is None:
-        causes.append("the network may be too narrow to reach one, so widen it or give a time")
+        causes.append("the network may be too narrow for a best fit, so widen it or stop earlier")
     causes = causes or ["rounding errors hide any further progress; another seed may avoid that"]
     if residual < _NEAR:
         causes.append(f"tol={10.0 ** math.ceil(math.log10(3 * residual)):g} accepts this accuracy")

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,6 +12,7 @@ from ibfast._flow._job import Job
 from ibfast._flow._limit import to_fit, to_limit
 from ibfast._flow._observer import Observer
 from ibfast._flow._outputs import linearised, restored
+from ibfast._flow._system import require_room
 from ibfast._flow._target import to_target
 from ibfast._problem.coupled import LOSSES, loss_of
 from ibfast._problem.entries import Entries, EntryRows, examples_or_entries
@@ -20,8 +22,9 @@ from ibfast._util.blas import serial_blas
 from ibfast._util.progress import Progress
 from ibfast._util.threads import resolve_threads
 from ibfast.networks import LinearForm, Model, checked_model
-from ibfast.solvers import separate
 from ibfast.training import Init, Probes, Run, checked_keep, pose
+
+_COPIES = 24  # of the weights: the past points of the integrator, and a Newton step
 
 
 def flow(
@@ -35,7 +38,7 @@ def flow(
     tol: float = 1e-6,
     init: Init = 0.1,
     seed: int = 0,
-    records: int = 200,
+    records: int | Sequence[float] = 200,
     keep: Iterable[str] = (),
     test: tuple[ArrayLike, ArrayLike] | None = None,
     threads: int | None = None,
@@ -67,8 +70,9 @@ def flow(
     init : float, list of arrays, or Run
         The scale of random weights, or the weights themselves, or a run to take them from. The
         clock starts at zero.
-    records : int
-        About how many points the history has.
+    records : int or list of float
+        About how many points the history has, or their times. It then also has the start and the
+        end, and no time after the end.
 
     Returns
     -------
@@ -88,14 +92,11 @@ def flow(
     """
     time = None if time is None else checks.nonnegative("time", time)
     level = None if log_loss is None else checks.finite("log_loss", log_loss)
-    tol, records = checks.tolerance(tol), checks.integer("records", records, least=0)
+    tol, moments = checks.tolerance(tol), _checked_records(records)
     kept, threads = checked_keep(keep, checked_model(net)), resolve_threads(threads)
     loss = checks.one_of("loss", loss, LOSSES)
-    holds_weights = test is not None or bool(kept & {"weights", "sharpness"})
     with Progress(progress, "flow", None) as bar:
-        given = pose(
-            net, X, y, loss, init, seed, copies=24 + 3 * records * holds_weights, adaptive=True
-        )
+        given = pose(net, X, y, loss, init, seed, copies=_COPIES, adaptive=True)
         probes, linear = Probes(given, test, kept, threads), given.form.linear
         problem, examples = (given, examples_or_entries(X)) if linear else linearised(given)
         form, targets = problem.form, problem.targets
@@ -107,15 +108,26 @@ def flow(
             rows = encoded(examples, form.basis, targets, threads)
         else:
             rows = rows_of(problem.inputs, form.basis, targets, threads)
-        observer = Observer(problem, form, rows, loss_of(loss, targets), records, kept, probes, bar)
-        job = Job(problem, form, examples, rows, observer, tol, given.form.degree is not None)
+        if targets.values is not None and not (isinstance(examples, Entries) or form.matrix_free):
+            require_room(min(rows.examples.shape) * targets.outputs, rows.size)
+        observer = Observer(problem, form, rows, loss_of(loss, targets), moments, kept, probes, bar)
+        job = Job(
+            problem, form, examples, rows, observer, tol, given.form.degree is not None, threads
+        )
         # A step that is too long may overflow. It is then refused, like any other that fails.
         with serial_blas(), np.errstate(all="ignore"):
-            run = _follow(job, time, level, threads)
+            run = _follow(job, time, level)
             return run if linear else restored(given, run)
 
 
-def _follow(job: Job, time: float | None, level: float | None, threads: int) -> Run:
+def _checked_records(records: Any) -> int | list[float]:
+    if isinstance(records, list | tuple | range) or np.ndim(records) == 1:
+        checks.require_memory("records", 100 * len(records))
+        return [checks.nonnegative("a time in records", time) for time in records]
+    return checks.integer("records", records, least=0)
+
+
+def _follow(job: Job, time: float | None, level: float | None) -> Run:
     if time is not None or level is not None:
         return to_target(job, time, level)
     if job.problem.targets.classes is None:
@@ -123,5 +135,5 @@ def _follow(job: Job, time: float | None, level: float | None, threads: int) -> 
     if not job.homogeneous:
         raise ValueError("net.degree is None, so it has no limit direction; give time or log_loss")
     # Without a separator there is no limit direction either.
-    separate(job.examples, job.problem.targets, threads, job.form.basis.has_intercept)
+    job.require_separable()
     return to_limit(job)

@@ -73,7 +73,7 @@ class _Linearised(NamedTuple):
 
 def remaining_error(move: float, previous: float) -> float:
     """After an iteration that converges linearly, given the sizes of its last two moves."""
-    return move * min(1, 2 * move / previous if previous < math.inf else 1)
+    return move * min(1, 2 * move / previous if 0 < previous < math.inf else 1)
 
 
 def gain_along(form: LinearForm, weights: Floats, direction: Floats) -> float:

@@ -15,8 +15,10 @@ from ibfast._flow._trajectory import Trajectory
 from ibfast._problem.basis import Basis
 from ibfast._problem.entries import Entries
 from ibfast._problem.rows import Rows
+from ibfast._problem.vectors import length
+from ibfast._util.errors import NotSeparableError
 from ibfast.networks import LinearForm
-from ibfast.solvers import LeastSquares, best_fits, plain_basis
+from ibfast.solvers import LeastSquares, best_fits, plain_basis, separate
 from ibfast.training import Problem, Run
 
 _MOST_STEPS = 200_000
@@ -25,6 +27,7 @@ _LEAST_CAP = 1e6  # below it, a deep network may not have chosen its limit yet
 _MOST_CAP = 1e12  # above it, rounding hides differences of 1 between margins
 _STEP_SHARE = 1000  # the errors of about this many steps add up
 _LEAST_STEP_ERROR = 1e-13  # below it, rounding would refuse every step
+_CANCELLED = 1e-4  # a gradient this far below its terms will soon be lost in their rounding
 FIT_SHARE = 0.01  # of tol: the distance to a best fit at which nothing is left to follow
 
 
@@ -37,6 +40,7 @@ class Job:
     observer: Observer
     tol: float
     homogeneous: bool  # else the margin cannot be held at a cap
+    threads: int
 
     def trajectory(self, tol: float, coarsest: float, entrywise: bool, cap: float) -> Trajectory:
         return Trajectory(
@@ -68,6 +72,34 @@ class Job:
         fits: LeastSquares = best_fits(self.examples, self.plain, self.problem.targets.values)
         return fits
 
+    def require_separable(self) -> None:
+        separate(self.examples, self.problem.targets, self.threads, self.form.basis.has_intercept)
+
+    @functools.cached_property
+    def overlaps(self) -> bool:
+        """Whether it is proved that no predictor separates the classes."""
+        try:
+            self.require_separable()
+        except NotSeparableError:
+            return True
+        return False
+
+    def advance(self, path: Trajectory) -> str:
+        """Take a step, or return the reason to stop."""
+        if path.steps == _MOST_STEPS:
+            return "steps"
+        point, fits = path.point, self.problem.targets.values is not None
+        if not path.protected and (fits or point.margins.min() <= 0) and self._cancels(point):
+            if fits:
+                path.fit_outputs(self.best_fits.fitted)
+            elif self.overlaps:
+                path.follow_overlap()
+        return "" if path.advance() else "precision" if path.steps else "stationary"
+
+    def _cancels(self, point: Point) -> bool:
+        terms = np.abs(point.multipliers).sum() * self.rows.norms.max()
+        return bool(length(point.pull) < _CANCELLED * terms)
+
     def distance_to_fit(self, point: Point) -> float:
         predictor = self.plain.convert(point.predictor, self.form.basis) / self.rows.scale
         return self.best_fits.distance(predictor)
@@ -82,10 +114,3 @@ class Job:
 
 def margin_cap(tol: float) -> float:
     return min(max(_CAP_TIMES_TOL / tol, _LEAST_CAP), _MOST_CAP)
-
-
-def advance(path: Trajectory) -> str:
-    """Take a step, or return the reason to stop."""
-    if path.steps == _MOST_STEPS:
-        return "steps"
-    return "" if path.advance() else "precision" if path.steps else "stationary"

@@ -6,7 +6,7 @@ import math
 import numpy as np
 
 from ibfast._flow._implicit import Point
-from ibfast._flow._job import FIT_SHARE, Job, advance, margin_cap
+from ibfast._flow._job import FIT_SHARE, Job, margin_cap
 from ibfast._flow._trajectory import Moment
 from ibfast._flow._verdict import limit_residual, weight_residual, within_rounding
 from ibfast._problem.rows import Rows
@@ -29,12 +29,17 @@ def to_limit(job: Job) -> Run:
     # A convex penalty has the same minimum along any path, so the path needs little accuracy.
     unique = geometry is not None and geometry.convex
     accuracy = _ROUGH if unique else min(max(tol, _FINEST), _COARSEST)
-    path = job.trajectory(accuracy, _ROUGH, not unique, margin_cap(tol))
+    exact = observer.pending  # the times that were asked for need an accurate path
+    path = job.trajectory(
+        job.step_error if exact else accuracy, _ROUGH, exact or not unique, margin_cap(tol)
+    )
     # Near the rounding errors the residual jitters, so the best point so far is kept.
     least, best = math.inf, None
     while True:
-        observer.record(path.steps, path.now, path.point, residual=least)
-        if reason := advance(path):
+        observer.watch(path, residual=least)
+        if exact and not (exact := observer.pending):
+            path.set_accuracy(accuracy, not unique)
+        if reason := job.advance(path):
             break
         reason = "precision"
         # Without a penalty to check against, a tiny weight that is about to grow would pass.
@@ -50,7 +55,7 @@ def to_limit(job: Job) -> Run:
             break
     point = best or path.point
     end = dataclasses.replace(path.now, weights=point.weights)
-    observer.record(path.steps, end, point, last=True)
+    observer.finish(path, end, point)
     margin = point.margins.min()
     weights = point.weights / (margin ** (1 / form.degree) if margin > 0 else 1)
     run = observer.run(Moment(weights, 0, math.inf), path.steps, reason, False)
@@ -95,9 +100,9 @@ def to_fit(job: Job) -> Run:
             distance = job.distance_to_fit(path.point)
         if distance <= tol * FIT_SHARE:
             break
-        observer.record(path.steps, path.now, path.point, residual=distance)
-        reason = advance(path)
-    observer.record(path.steps, path.now, path.point, last=True)
+        observer.watch(path, residual=distance)
+        reason = job.advance(path)
+    observer.finish(path, path.now if reason else observer.resting(path.now), path.point)
     run = observer.run(path.now, path.steps, reason or "precision", False)
     distance = job.best_fits.distance(job.plain.join(run.predictor, run.intercept))
     if distance <= tol:

@@ -31,12 +31,12 @@ class Newton:
     def __init__(self, form: LinearForm, rows: Rows, loss: Coupled, systems: Systems) -> None:
         self._form, self._rows, self.loss, self._systems = form, rows, loss, systems
 
-    def at(self, weights: Floats, pull: Floats | None = None) -> Point:
+    def at(self, weights: Floats, pull: Floats | None = None, shift: float = 0.0) -> Point:
         predictor = self._form.map.predict(weights)
         margins = self._rows.margins(predictor)
         slopes = self.loss.slopes(margins)
         pull = self._rows.combine(slopes) if pull is None else pull
-        return Point(weights, predictor, margins, slopes, slopes, pull, 0.0)
+        return Point(weights, predictor, margins, slopes, slopes, pull, shift)
 
     def solve(self, guess: Guess, base: Floats, h: float, gamma: float, norm: Norm) -> Point | None:
         map, rows, loss = self._form.map, self._rows, self.loss
@@ -74,7 +74,7 @@ class Newton:
             if not math.isfinite(size) or (modelled and size >= previous > _NEWTON_ERROR):
                 break
             if modelled and remaining_error(size, previous) <= _NEWTON_ERROR:
-                point = self.at(weights, pull)
+                point = self.at(weights, pull, guess.shift)
                 return point if np.isfinite(point.multipliers).all() else None
             centre, previous = predictor if expected is None else expected, size
         self._systems.failed()

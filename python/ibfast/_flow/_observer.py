@@ -6,19 +6,26 @@ from typing import Any
 import numpy as np
 
 from ibfast._flow._implicit import Point
-from ibfast._flow._trajectory import Moment
+from ibfast._flow._trajectory import Moment, Trajectory
 from ibfast._problem.coupled import Coupled, Squared
 from ibfast._problem.losses import Loss
 from ibfast._problem.rows import Rows
 from ibfast._problem.vectors import length
-from ibfast._util.checks import Floats
+from ibfast._util.checks import Floats, require_memory
 from ibfast._util.progress import Progress
 from ibfast.networks import LinearForm
-from ibfast.training import History, Probes, Problem, Run, history_of
+from ibfast.training import History, Probes, Problem, Run, history_of, keeps_directions
+
+_USUAL_STEPS = 1000  # a history is no longer than its flow; room for more is checked as it comes
+_COPIES = 4  # of a history: twice as many records before they are thinned, then stacked and decoded
+_SAME_LOG_TIME = 1e-11
 
 
 class Observer:
-    """The flow works on scaled rows. Its weights are the user's times `unit`, to keep margins."""
+    """The flow works on scaled rows. Its weights are the user's times `unit`, to keep margins.
+
+    `records` is about how many moments to keep, or their times.
+    """
 
     def __init__(
         self,
@@ -26,7 +33,7 @@ class Observer:
         form: LinearForm,
         rows: Rows,
         loss: Loss | Coupled,
-        records: int,
+        records: int | list[float],
         kept: set[str],
         probes: Probes,
         bar: Progress,
@@ -34,7 +41,14 @@ class Observer:
         self._problem, self._form, self._rows, self.loss = problem, form, rows, loss
         self._bar, self._step = bar, 0
         self._shown: dict[str, float] = {}
-        self._most, self._kept, self._probes = records, kept, probes
+        self._kept, self._probes = kept, probes
+        self._timed = isinstance(records, list)
+        times = set(records) - {0} if isinstance(records, list) else ()
+        self._log_times = sorted(map(math.log, times), reverse=True)  # those still to come
+        self._most = records if isinstance(records, int) else len(times) + 2
+        self._directions = keeps_directions(kept, min(self._most, _USUAL_STEPS) * rows.size)
+        self._predictors = self._directions or "predictor" in kept
+        self._require_room(self._most if self._timed else min(self._most, _USUAL_STEPS))
         self.unit = math.pow(rows.scale, 1 / form.degree)
         # The integrator's steps are about log-spaced already, so every `stride`-th one is kept.
         self._stride = 1
@@ -52,17 +66,52 @@ class Observer:
         """Draw the progress bar, with the last figures."""
         self._bar.update(self._step, **self._shown)
 
-    def record(
-        self, step: int, now: Moment, point: Point | None, last: bool = False, **shown: float
-    ) -> None:
-        log_loss = self.log_loss(now, point)
-        self._step, self._shown = step, {"log_loss": log_loss, **shown}
-        if last and self._records and self._records[-1]["step"] == step:
-            self._records.pop()
-        if last or (self._most > 1 and step % self._stride == 0):
-            self._records.append(self._figures(step, now, point, log_loss))
-        if not last and len(self._records) > 2 * self._most:
+    @property
+    def pending(self) -> bool:
+        """Whether some of the times to record are still to come."""
+        return bool(self._log_times)
+
+    def resting(self, now: Moment, log_time: float | None = None) -> Moment:
+        """The same weights at this later time, or else at the last one to record."""
+        log_time = max(self._log_times, default=-math.inf) if log_time is None else log_time
+        return Moment(now.weights, 0, max(now.log_time, log_time + 2 * math.log(self.unit)))
+
+    def watch(self, path: Trajectory, **shown: float) -> None:
+        """Call it at the start, and after each step but the last."""
+        step, now = path.steps, path.now
+        self._step, self._shown = step, {"log_loss": self.log_loss(now, path.point), **shown}
+        self._record_times(path, now)
+        if self._most > 1 and (step == 0 if self._timed else step % self._stride == 0):
+            self._records.append(self._figures(step, now, path.point))
+            if len(self._records) % _USUAL_STEPS == 0:
+                self._require_room(len(self._records))
+        if len(self._records) > 2 * self._most:
             self._records, self._stride = self._records[::2], 2 * self._stride
+
+    def finish(self, path: Trajectory, end: Moment, point: Point | None) -> None:
+        self._record_times(path, end)
+        last = self._figures(path.steps, end, point)
+        if self._records:
+            before = self._records[-1]
+            same = math.isclose(before["log_time"], last["log_time"], abs_tol=_SAME_LOG_TIME)
+            if same if self._timed else before["step"] == path.steps:
+                self._records.pop()
+        self._records.append(last)
+
+    def _record_times(self, path: Trajectory, end: Moment) -> None:
+        """Those up to `end`, which lies in the last step, or after it if the flow is at rest."""
+        while self._log_times and (wanted := self._log_times[-1]) <= self.log_time(end):
+            now = path.now
+            if wanted < self.log_time(now):
+                now = path.within(path.crossing(lambda at: self.log_time(at) - self._log_times[-1]))
+            self._records.append(self._figures(path.steps, now, None) | {"log_time": wanted})
+            self._log_times.pop()
+
+    def _require_room(self, count: int) -> None:
+        width = (self._predictors + ("gradient" in self._kept)) * self._rows.size
+        width += ("weights" in self._kept or bool(self._probes)) * self._form.size
+        advice = "lower records, or keep less"
+        require_memory(f"a history of {count} records", _COPIES * count * width, advice)
 
     def run(self, end: Moment, steps: int, reason: str, converged: bool) -> Run:
         margins = self._rows.margins(self._form.map.predict(end.weights))
@@ -87,9 +136,7 @@ class Observer:
             return self.loss.log_total(margins)
         return float(-margins.min() * np.exp(self._form.degree * now.log_scale))
 
-    def _figures(
-        self, step: int, now: Moment, point: Point | None, log_loss: float
-    ) -> dict[str, Any]:
+    def _figures(self, step: int, now: Moment, point: Point | None) -> dict[str, Any]:
         predictor = self._form.map.predict(now.weights) if point is None else point.predictor
         margins = self._rows.margins(predictor) if point is None else point.margins
         log_norm = np.log(length(now.weights) / self.unit)
@@ -98,17 +145,18 @@ class Observer:
         figures = {
             "step": step,
             "log_time": self.log_time(now),
-            "log_loss": log_loss,
+            "log_loss": self._log_loss(now, margins),
             "log_norm": log_norm + now.log_scale,
             "normalized_margin": np.sign(least) * np.exp(log_ratio) if least else 0.0,
-            "predictor": predictor / self._rows.scale,
+            "predictor": predictor / self._rows.scale if self._predictors else np.zeros(0),
         }
         if "weights" in self._kept or self._probes:
             figures["weights"] = now.weights / self.unit
         if "gradient" in self._kept:
             shares = self.loss.shares(margins)
-            # These are exact where margins are huge.
-            if point is not None and (exact := point.multipliers).any():
+            # The integrator's multipliers stay exact where margins are huge.
+            exact = np.zeros(0) if point is None else point.multipliers
+            if exact.any() and not isinstance(self.loss, Squared):
                 shares = exact * (np.abs(shares).sum() / np.abs(exact).sum())
             figures["gradient"] = -self._rows.scale * self._rows.combine(shares)
         return figures
@@ -126,4 +174,5 @@ class Observer:
         if self._probes and weights is not None:
             measured = [self._probes.measure(one) for one in weights]
             columns |= {key: np.array([one[key] for one in measured]) for key in measured[0]}
-        return history_of(self._form, columns, self._kept, predictors, gradients, weights)
+        vectors = predictors, gradients, weights
+        return history_of(self._form, columns, self._kept, *vectors, self._directions)

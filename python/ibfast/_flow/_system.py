@@ -14,12 +14,18 @@ from scipy import linalg
 
 from ibfast._problem.dense import Compressed, Symmetric
 from ibfast._problem.rows import Rows
-from ibfast._util.checks import Floats
+from ibfast._util.checks import Floats, require_memory
 from ibfast.networks import Curvature
 
 _MOST_CONDITION = 1e9  # leaves seven digits, which is enough for Newton's method
 _ROUNDING = 2e-15  # of an entry of R, relative to the largest in its column
 _MOST_FAILURES = 10  # of Newton's method, after which its systems are suspected anyway
+
+
+def require_room(count: int, size: int) -> None:
+    """For a `System` on `count` rows of this size."""
+    advice = "take fewer examples, features or outputs, or use ib.train"
+    require_memory("a step of the flow", 3 * count * size + 2 * min(count, 2 * size) ** 2, advice)
 
 
 def centred(rows: Rows, pull: Floats) -> Floats:
@@ -38,7 +44,7 @@ def centred(rows: Rows, pull: Floats) -> Floats:
 class Graded:
     """``original = Q @ rows``, as for `Compressed`. Pivoting sees the columns times `scales`."""
 
-    def __init__(self, original: Floats, scales: Floats | float) -> None:
+    def __init__(self, original: Floats, scales: Floats | float, independent: bool) -> None:
         scaled = original * scales
         # With the largest rows first, Householder's method is accurate for every row.
         order = np.argsort(-np.abs(scaled).max(axis=1))
@@ -46,7 +52,8 @@ class Graded:
         self.q, self.rows = np.empty_like(q), np.empty_like(r)
         self.q[order], self.rows[:, pivots] = q, r
         # What is left of a large column that depends on others must not pass for a small one.
-        self.rows[np.abs(self.rows) < _ROUNDING * np.abs(self.rows).max(axis=0)] = 0
+        if not independent:
+            self.rows[np.abs(self.rows) < _ROUNDING * np.abs(self.rows).max(axis=0)] = 0
         self.rows /= scales
 
     def reduce(self, values: Floats) -> Floats:
@@ -59,8 +66,10 @@ class Graded:
 class System:
     """Solves for u = Q y + what lies outside the range of Q, where the matrix is the identity."""
 
-    def __init__(self, rows: Floats, curvature: Curvature, h: float, graded: bool) -> None:
-        self._reduced = Graded(rows, curvature.scales) if graded else Compressed(rows)
+    def __init__(
+        self, rows: Floats, curvature: Curvature, h: float, graded: bool, independent: bool
+    ) -> None:
+        self._reduced = Graded(rows, curvature.scales, independent) if graded else Compressed(rows)
         self.rows = np.asarray(self._reduced.rows, np.float64)  # R
         self._square = len(self.rows) == len(rows)
         matrix = h * curvature.gram(self.rows)
@@ -107,18 +116,22 @@ class System:
 
 
 class Systems:
-    """Factors one system after another, the quick way until that proves too coarse."""
+    """Factors one system after another, the quick way until that proves too coarse.
 
-    def __init__(self) -> None:
-        self.graded = False
+    If their rows are known to be `independent`, none is taken for rounding, however small it is.
+    """
+
+    def __init__(self, independent: bool = False) -> None:
+        self.graded, self._independent = False, independent
         self._failures = 0
 
     def factor(self, rows: Floats, curvature: Curvature, h: float) -> System:
-        system = System(rows, curvature, h, self.graded)
+        require_room(*rows.shape)
+        system = System(rows, curvature, h, self.graded, self._independent)
         if self.graded or system.accurate:
             return system
         self.graded = True
-        return System(rows, curvature, h, True)
+        return System(rows, curvature, h, True, self._independent)
 
     def failed(self) -> None:
         """Newton's method did not converge."""

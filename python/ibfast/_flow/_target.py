@@ -4,20 +4,18 @@ import math
 from collections.abc import Callable
 
 import numpy as np
-from scipy import optimize
 
 from ibfast._flow._implicit import Point, column_sizes
-from ibfast._flow._job import FIT_SHARE, Job, advance, margin_cap
+from ibfast._flow._job import FIT_SHARE, Job, margin_cap
 from ibfast._flow._trajectory import Moment, Trajectory
-from ibfast._problem.coupled import Squared
 from ibfast._problem.vectors import length
 from ibfast._util.errors import warn_unconverged
 from ibfast.training import Run
 
 _PULL_ROUNDING = 1e-13  # of the gradient, relative to the sum of its terms' sizes
 _OUTPUT_ROUNDING = 2e-15  # of a residual, relative to the output that it was taken from
-_HUGE = 1e300  # stands for infinity, which the root finder cannot take
-_FRACTION_ROUNDING = 1e-15
+_FROZEN_STRIDE = 16  # steps between checks, each of which costs two gradients
+_HIDDEN = 1e-9  # a multiplier this far below the largest may be lost in the others' rounding
 
 
 def to_target(job: Job, time: float | None, level: float | None) -> Run:
@@ -25,41 +23,72 @@ def to_target(job: Job, time: float | None, level: float | None) -> Run:
     targets: dict[str, Callable[[Moment], float]] = {}  # each is reached where it is not negative
     if time is not None:
         log_time = math.log(time) if time else -math.inf
-        targets["time"] = lambda now: max(observer.log_time(now) - log_time, -_HUGE) if time else 0
+        targets["time"] = lambda now: observer.log_time(now) - log_time if time else 0
     if level is not None:
         targets["log_loss"] = lambda now: math.asinh(level - observer.log_loss(now))
     cap = margin_cap(tol / 100) if time is None and job.homogeneous else math.inf
     path = job.trajectory(job.step_error, job.step_error, True, cap)
+    # On classes, the weights may go on growing long after the loss has stopped falling.
+    can_rest = time is None or job.problem.targets.classes is None
     reason = ""
     while not (reached := [name for name, target in targets.items() if target(path.now) >= 0]):
-        observer.record(path.steps, path.now, path.point)
-        if reason := "stationary" if _at_rest(job, path.point) else advance(path):
+        observer.watch(path)
+        if can_rest and _at_rest(job, path.point):
+            reason = "stationary"
+        elif path.steps % _FROZEN_STRIDE == 0 and _frozen(job, path):
+            reason = "precision"
+        if reason := reason or job.advance(path):
             break
     end = path.now
     if reached:
-        fraction, reason = min((_crossing(path, targets[name]), name) for name in reached)
+        fraction, reason = min((path.crossing(targets[name]), name) for name in reached)
         end = path.within(fraction) if fraction < 1 else end
+        reason = "precision" if reason == "time" and _frozen(job, path) else reason
     elif reason == "stationary" and time is not None:  # the rest of the time changes nothing
-        end, reason = Moment(end.weights, 0, log_time + 2 * math.log(observer.unit)), "time"
-    observer.record(path.steps, end, None, last=True)
+        end, reason = observer.resting(end, log_time), "time"
+    observer.finish(path, end, None)
     converged = reason == ("time" if level is None else "log_loss")
     run = observer.run(end, path.steps, reason, converged)
     if not converged:
-        cause = {
-            "time": "raise time",
-            "stationary": "the gradient is zero, so try another init, unless the classes overlap",
-        }.get(reason) or job.cause(run)
         warn_unconverged(
             f"the flow ended short of its target, at a log loss of {run.log_loss:.6g} and a log "
-            f"time of {observer.log_time(end):.4g}: {cause}"
+            f"time of {observer.log_time(end):.4g}: {_cause(job, path, run, bool(reached))}"
         )
     return run
+
+
+def _cause(job: Job, path: Trajectory, run: Run, arrived: bool) -> str:
+    if run.stop_reason == "precision" and _frozen(job, path):
+        return "this network can lower the loss only by less than rounding errors, so stop earlier"
+    if run.stop_reason in ("time", "stationary") and _at_rest(job, path.point):
+        return "the gradient is zero at the least loss that any predictor has, so raise log_loss"
+    return "raise time" if arrived else job.cause(run)
+
+
+def _frozen(job: Job, path: Trajectory) -> bool:
+    """Whether the network has cancelled the gradient to rounding, and so may have hidden motion.
+
+    It can where it is too narrow for the best predictor, or is not linear.
+    """
+    point = path.point
+    if job.problem.targets.classes is None or point.margins.min() > 0:
+        return False
+    if point.multipliers.min() > _HIDDEN * point.multipliers.max():
+        return False
+    columns = column_sizes(job.rows)
+    size = np.abs(point.pull / np.where(columns > 0, columns, 1)).max()
+    size = size if path.protected else point.multipliers.sum()
+    probe = size * columns * np.cos(np.arange(len(columns)) ** 2)
+    gradient, terms = (job.form.map.pull_back(point.weights, one) for one in (point.pull, probe))
+    noise = _PULL_ROUNDING * np.abs(terms)
+    drift = length(noise) * np.exp(path.now.log_time - point.shift)
+    return bool((np.abs(gradient) <= noise).all() and drift > job.tol * length(point.weights))
 
 
 def _at_rest(job: Job, point: Point) -> bool:
     """Whether the loss has its least value over all predictors, to rounding."""
     rows, sizes = job.rows, np.abs(point.multipliers)
-    if fits := isinstance(job.observer.loss, Squared):
+    if fits := job.problem.targets.classes is None:
         sizes += _OUTPUT_ROUNDING / _PULL_ROUNDING * np.abs(point.margins)
     pull = rows.combine(point.multipliers)
     if length(pull) > _PULL_ROUNDING * float(sizes @ rows.norms):
@@ -68,20 +97,3 @@ def _at_rest(job: Job, point: Point) -> bool:
     if fits:
         return job.distance_to_fit(point) <= job.tol * FIT_SHARE
     return bool((np.abs(pull) <= _PULL_ROUNDING * sizes.sum() * column_sizes(rows)).all())
-
-
-def _crossing(path: Trajectory, target: Callable[[Moment], float]) -> float:
-    """The first fraction of the last step at which the target is reached."""
-
-    def excess(fraction: float) -> float:
-        return min(target(path.within(fraction)), _HUGE)
-
-    if path.steps == 0 or excess(1) <= 0:
-        return 1.0
-    if excess(0) >= 0:
-        return 0.0
-    nudge = _FRACTION_ROUNDING
-    fraction = float(optimize.brentq(excess, 0, 1, xtol=nudge, disp=False))
-    while excess(fraction) < 0:
-        fraction, nudge = min(fraction + nudge, 1.0), 2 * nudge
-    return fraction

@@ -13,6 +13,7 @@ By homogeneity that is the same flow, except that the loss sharpens no further, 
 direction by about 1 / cap.
 
 A coupled loss is followed on the true clock: for ever, or until it has become exponential.
+Once classes are seen to overlap, the clock s is the log of the time, and the shift is s itself.
 """
 
 import dataclasses
@@ -20,11 +21,13 @@ import math
 from collections.abc import Callable
 
 import numpy as np
+from scipy import optimize
 
 from ibfast._flow._bdf import Bdf
 from ibfast._flow._implicit import Guess, Implicit, Point
 from ibfast._flow._krylov import Krylov
 from ibfast._flow._newton import Newton
+from ibfast._flow._overlap import Overlapping
 from ibfast._flow._stall import Watch
 from ibfast._flow._system import Systems
 from ibfast._problem.coupled import Coupled, Squared
@@ -52,6 +55,10 @@ _MOST_SETBACKS = 4  # enough to loosen the finest usual tolerance, and then to t
 _TAIL = 7  # beyond a margin of this - log(tol), a tailed loss is exponential to 0.1% of tol
 _SMALLEST_TRACKED = 1e-4  # under the cap, errors in weights count against this share of the typical
 _NEGLIGIBLE_SHIFT = 40  # time at a shift this far below the last is lost in rounding
+_LONGEST_LOG_STEP = 30  # on the log of the time, where a step that nothing limits could overflow
+_LAST_SHIFT = 1400  # the roots of the multipliers overflow just beyond it
+_HUGE = 1e300  # stands for infinity, which the root finder cannot take
+_FRACTION_ROUNDING = 1e-15
 _NODES, _NODE_WEIGHTS = np.polynomial.legendre.leggauss(24)  # integrate exp over that range
 
 
@@ -94,9 +101,11 @@ class Trajectory:
         self._implicit = Implicit(form, rows, self._loss, tol, systems)
         self._start_direction = unit(start)
         self._floor = length(start) / math.sqrt(len(start)) or 1.0
+        self._overlap: Overlapping | None = None
         self._decay, self._watch, self._coarsest = 0.0, Watch(start), coarsest
         self._least_noise = _NOISY * min(tol, _USUAL_TOL) / np.finfo(float).eps / rows.norms.max()
         self.steps = 0
+        self.protected = False  # against a gradient that cancels, by one of the next two methods
         self.now = self._earlier = Moment(start, 0.0, -math.inf)
         self.point = self._evaluate(start)
         self._earlier_shift = self.point.shift
@@ -118,6 +127,26 @@ class Trajectory:
         errors = self._implicit.margin_rounding(point.predictor)
         return float(point.multipliers @ errors / (point.multipliers @ np.abs(point.margins)))
 
+    def fit_outputs(self, fitted: Floats) -> None:
+        """Under the squared loss, take the best fit's outputs as targets, which is the same flow.
+
+        Residuals that no predictor can remove cancel in the gradient only to rounding. Over a long
+        time, that error would push the weights along directions that X does not see.
+        """
+        assert self._newton is not None
+        self._newton.loss, self.protected = Squared(fitted), True
+
+    def follow_overlap(self) -> None:
+        """Go on in the form for classes that overlap, which cannot take huge margins."""
+        loss = self._newton.loss if self._newton else self._loss
+        point, self._overlap = self.point, Overlapping(loss, self._rows)
+        self._newton = Newton(self._form, self._rows, self._overlap, Systems(independent=True))
+        shift, self.protected = max(self.now.log_time, point.shift), True
+        self.point = self._newton.at(
+            point.weights, point.pull * math.exp(shift - point.shift), shift
+        )
+        self._restart()
+
     def advance(self) -> bool:
         """Take one step, or return False if none can be taken."""
         least = self.point.margins.min()
@@ -138,6 +167,10 @@ class Trajectory:
             if self.capped:
                 longest = _LONGEST if self._form.exact_curvature else _LONGEST_INEXACT
                 self._bdf.step = min(self._bdf.step, longest / self._decay)
+            if self._overlap:
+                self._bdf.step = min(
+                    self._bdf.step, _LONGEST_LOG_STEP, _LAST_SHIFT - self.point.shift
+                )
             if not 0 < self._bdf.step < _LARGEST_STEP:
                 break
             if self._attempt():
@@ -154,12 +187,34 @@ class Trajectory:
         weights = self._bdf.before((1 - fraction) * self._bdf.last_step)[:-1]
         return Moment(weights, *self._clocks(fraction))
 
+    def crossing(self, target: Callable[[Moment], float]) -> float:
+        """The first fraction of the last step at which a rising `target` is not negative."""
+
+        def excess(fraction: float) -> float:
+            return float(np.clip(target(self.within(fraction)), -_HUGE, _HUGE))
+
+        if self.steps == 0 or excess(1) <= 0:
+            return 1.0
+        if excess(0) >= 0:
+            return 0.0
+        nudge = _FRACTION_ROUNDING
+        fraction = float(optimize.brentq(excess, 0, 1, xtol=nudge, disp=False))
+        while excess(fraction) < 0:
+            fraction, nudge = min(fraction + nudge, 1.0), 2 * nudge
+        return fraction
+
+    def set_accuracy(self, tol: float, entrywise: bool) -> None:
+        self._tol = self._implicit.tol = tol
+        self._entrywise = entrywise
+
     def _attempt(self) -> bool:
         """Try the planned step, and plan the next one."""
         bdf, point = self._bdf, self.point
         guess, base, gamma = bdf.propose()
         # The decay is linear, so it is solved for exactly: it divides the step's equation.
         base, damping, shift = base[:-1], 1 + gamma * self._decay, guess[-1]
+        if self._overlap:
+            shift = self._overlap.shift = point.shift + bdf.step
         if self.capped:
             anchor = _ANCHOR * length(point.weights) * self._start_direction
             base, shift = (base + gamma * self._decay * anchor) / damping, point.shift
@@ -186,7 +241,7 @@ class Trajectory:
     def _loosen(self) -> bool:
         if self._tol >= self._coarsest:
             return False
-        self._tol = self._implicit.tol = min(_LOOSENING * self._tol, self._coarsest)
+        self.set_accuracy(min(_LOOSENING * self._tol, self._coarsest), self._entrywise)
         return True
 
     def _noisy(self) -> bool:
