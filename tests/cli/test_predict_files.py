@@ -1,6 +1,7 @@
 """Predictions on the files that users have, and the file that comes out."""
 
 import csv
+import dataclasses
 import io
 import json
 from pathlib import Path
@@ -89,3 +90,25 @@ def test_no_cell_is_a_formula_whatever_separates_them(run, label):
         assert not any(cell.strip().startswith(tuple("=+-@")) for cell in cells)
     labels = {row["prediction"].replace("'", "") for row in csv.DictReader(io.StringIO(text))}
     assert labels == {label, "a-b; c"}
+
+
+def test_a_run_s_feature_names_order_a_table_s_columns(run):
+    trained = ib.train(ib.FullyConnected(1), X, y)
+    dataclasses.replace(trained, feature_names=list("abcdef")).save("run.npz")
+    np.savetxt("new.csv", X[:, ::-1], delimiter=",", header="f,e,d,c,b,a", comments="")
+    assert predictions(run("predict run.npz new.csv")) == dict(enumerate(y))
+
+
+def test_images_with_a_table_of_labels(run):
+    Path("set").mkdir()
+    for at in range(12):
+        Image.fromarray(np.uint8([[255 * (at % 2), 255 * (1 - at % 2)]])).save(f"set/{at}.png")
+    Path("y.csv").write_text("file,label\n" + "".join(f"{at}.png,{at % 2}\n" for at in range(12)))
+    run("train set --labels y.csv --net fc --out o")
+    assert ib.load("o/run.npz").predict([[[255, 0]], [[0, 255]]]).tolist() == [1, 0]
+
+
+def test_places_in_a_matrix_are_no_serial_numbers(run):
+    rows = "".join(f"{at},{at % 3},{at % 5}\n" for at in range(12))
+    Path("ratings.csv").write_text("user_id,item_id,label\n" + rows)
+    run("train ratings.csv --entries 12 3 --net matrix --loss squared --steps 5")

@@ -96,7 +96,7 @@ def test_text_labels(write, names, header):
         ("a,b,c\n1,2,0\n3,4,1\n", "columns are 'a', 'b', 'c'.*--label", {"label": "C"}, [1, 2]),
         ("a,class,y\n1,2,0\n3,4,1\n", "may each hold", {"label": "y"}, [1, 2]),
         ("a,note,y\n1,x,0\n3,z,1\n", "row 2, column 'note'.*ignore=", {"ignore": ["note"]}, [1]),
-        (FRAME.rename_axis("t").to_csv(), "counts the rows", {"index": True}, X[0]),
+        (FRAME.rename_axis("t").to_csv(), "serial numbers", {"index": True}, X[0]),
     ],
 )
 def test_ambiguity_names_the_option_that_settles_it(write, text, message, option, first_row):
@@ -173,10 +173,9 @@ def test_unicode_is_read_as_such(write, names, encoding):
 @pytest.mark.parametrize(
     ("word", "encoding"), [("正常", "gbk"), ("Käse", "cp850"), ("да", "cp1251")]
 )
-def test_garbled_labels_are_reported(write, word, encoding):
+def test_other_code_pages_are_named(write, word, encoding):
     path = write(f"a,y\n1,{word}\n2,no\n".encode(encoding))
-    with pytest.warns(UserWarning, match=r"encoding= \(--encoding\)"):
-        ib.datasets.load(path)
+    assert len(set(ib.datasets.load(path)[1])) == 2
     assert ib.datasets.load(path, encoding=encoding)[1][0] == word
 
 

@@ -16,6 +16,7 @@ from numpy.testing import assert_equal
 from PIL import Image
 from scipy.io import arff
 from sklearn.datasets import dump_svmlight_file
+from writers import put as write
 
 from ibfast.datasets import load
 
@@ -24,21 +25,6 @@ y = np.array([0, 1, 1, 0, 2, 0])
 WORDS = np.array(["cat", "big dog", "owl"])[y]
 FRAME = pd.DataFrame(X, columns=["a", "b", "c"]).assign(label=y)
 IMAGES = np.random.default_rng(0).integers(0, 256, (6, 32, 32, 3), np.uint8)
-
-
-@pytest.fixture(autouse=True)
-def in_empty_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-
-@pytest.fixture
-def write(tmp_path):
-    def write(name, content):
-        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
-        return name
-
-    return write
 
 
 def same(found, examples, labels):
@@ -62,42 +48,40 @@ TS = "# Notes\n@problemName p\n@timeStamps false\n@classLabel true 0 1 2\n@data\
 
 @pytest.mark.parametrize("name", ["Name_TRAIN.arff", "other.txt"])
 @pytest.mark.parametrize("end", ["\n", "\r\n"])
-def test_arff_is_read_as_scipy_reads_it(write, name, end):
+def test_arff_is_read_as_scipy_reads_it(name, end):
     rows = np.array(arff.loadarff(io.StringIO(ARFF))[0].tolist()).astype(float)
     same(load(write(name, ARFF.replace("\n", end))), rows[:, :-1], rows[:, -1].astype(int))
 
 
 @pytest.mark.parametrize("form", ["{},{}", "{} , {} % seen"])
 @pytest.mark.parametrize("quote", "'\"")
-def test_arff_with_quotes_from_the_second_row_on(write, form, quote):
+def test_arff_with_quotes_from_the_second_row_on(form, quote):
     labels = np.array(["cat", "big, dog", "l'été ≤ 5% &lt"])[y]
     text = HEADER + "@attribute kind{ cat , |big, dog|,|l'été ≤ 5% &lt|} % animals\n@data\n"
     text += lines(form, [word if word == "cat" else f"|{word}|" for word in labels])
     same(load(write("a.arff", text.replace("l'", "l\\'").replace("|", quote))), X, labels)
 
 
-def test_arff_labels_that_are_not_last(write):
+def test_arff_labels_that_are_not_last():
     text = "@relation r\n@attribute note string\n@attribute class {1.1,1.10}\n@attribute y real\n"
     text += "@data\nu,1.1,2\nv,1.10,3\n"
-    with pytest.raises(ValueError, match=r"in place of the word string, list its values"):
-        load(write("a.arff", text))
-    found = load(write("a.arff", text.replace("string", "{u,v}")), ignore=["note"])
+    found = load(write("a.arff", text), ignore=["note"])
     assert_equal(found, ([[2], [3]], ["1.1", "1.10"]))
 
 
-def test_series_with_gaps(write):
+def test_series_with_gaps():
     with pytest.warns(UserWarning, match="dropped 2 of 8"):
         same(load(write("a.ts", TS + lines("{}:{}") + "1,?,3:0\n1,2,3:?\n"), missing="drop"), X, y)
 
 
-def test_real_targets_may_be_spelt_in_two_ways(write):
+def test_real_targets_may_be_spelt_in_two_ways():
     text = "@relation r\n@attribute a real\n@attribute price real\n@data\n1,1.5\n2,1.50\n"
     assert_equal(load(write("a.arff", text))[1], [1.5, 1.5])
     assert_equal(load(write("a.ts", "@targetLabel true\n@data\n1,2:1\n3,4:1.0"))[1], [1, 1])
     assert_equal(load(write("a.parquet", FRAME.assign(label=X[:, 0] * 0).to_parquet()))[1], 0 * y)
 
 
-def test_series_with_channels(write):
+def test_series_with_channels():
     both = np.stack([X, -X], axis=1)
     text = "@relation r\n@attribute s relational\n" + "".join(
         f"@attribute {t} real\n" for t in "tuv"
@@ -109,18 +93,18 @@ def test_series_with_channels(write):
 
 
 @pytest.mark.parametrize("labels", [y, WORDS, y + 0.5], ids=["whole", "text", "real"])
-def test_ts(write, labels):
+def test_ts(labels):
     same(load(write("Name_TRAIN.ts", TS + lines("{}:{}", labels))), X, labels)
 
 
 @pytest.mark.parametrize("pack", [bytes, gzip.compress, bz2.compress, lzma.compress])
 @pytest.mark.parametrize("options", [{"zero_based": False}, {"query_id": y, "comment": "a, b"}])
-def test_libsvm(write, pack, options):
+def test_libsvm(pack, options):
     dump_svmlight_file(X[[2, 0, 1, 3, 4, 5]], y, file := io.BytesIO(), **options)
     same(load(write("data", pack(file.getvalue()))), X[[2, 0, 1, 3, 4, 5]], y)
 
 
-def test_libsvm_files_that_belong_together_share_their_features(write):
+def test_libsvm_files_that_belong_together_share_their_features():
     write("a1a", "+1 0:1 2:2 # first\n-1 3:3\n")
     write("a1a.t", "-1 1:4 4:5\n")
     assert_equal(load("a1a"), ([[1, 0, 2, 0, 0], [0, 0, 0, 3, 0]], [1, -1]))
@@ -134,7 +118,6 @@ def test_libsvm_files_that_belong_together_share_their_features(write):
     [
         ({"X": X, "y": y}, X, y),
         ({"X": X.T, "Y": y[:, None].astype(float)}, X, y),
-        ({"X": X[:3], "y": y[:3]}, X[:3], y[:3]),
         ({"fea": scipy.sparse.csc_array(X), "label": y}, X, y),
         ({"train_x": X.T, "train_y": np.eye(3)[y].T}, X, y),
         ({"data": X, "labels": WORDS}, X, WORDS),
@@ -185,7 +168,7 @@ def batch(images, *labels):
     return np.column_stack([*labels, planes]).astype("u1").tobytes()
 
 
-def test_cifar(write):
+def test_cifar():
     images = IMAGES.copy()
     images[0, 0, :2, 0] = 0, 8  # with its label, the start of an IDX file
     write("ten/data_batch_1.bin", batch(images[:2], y[:2]))
@@ -207,7 +190,7 @@ def png(pixels, mode=None):
     return file.getvalue()
 
 
-def test_image_folders(write):
+def test_image_folders():
     names = ["car", "car", "train", "train"]
     grey = IMAGES[1, ..., 0]
     files = [png(IMAGES[0]), png(grey), png(IMAGES[2], "RGBA"), png(grey, "P")]
@@ -223,14 +206,14 @@ def test_image_folders(write):
 
 
 @pytest.mark.parametrize("scale", [np.uint8(1), np.uint16(257)])
-def test_grey_images_keep_their_depth(write, scale):
+def test_grey_images_keep_their_depth(scale):
     images = IMAGES[:2, :5, :7, 0] * scale
     write("set/10/a.png", png(images[0]))
     write("set/2/a.png", png(images[1]))
     same(load("set"), images, np.array([10, 2]))
 
 
-def test_a_folder_of_one_data_set_in_several_formats(write):
+def test_a_folder_of_one_data_set_in_several_formats():
     write("Name/Name_TRAIN.arff", ARFF)
     write("Name/Name_TEST.arff", ARFF.replace("1.5", "9.5"))
     for other in ("Name_TRAIN.tsv", "NameDimension1_TRAIN.arff", "._Name_TRAIN.tsv", "Name.txt"):
@@ -239,7 +222,7 @@ def test_a_folder_of_one_data_set_in_several_formats(write):
     assert load("Name", split="test")[0][0, 0] == 9.5
 
 
-def test_idx_folders(write):
+def test_idx_folders():
     def idx(array):
         return bytes([0, 0, 8, array.ndim]) + np.array(array.shape, ">u4").tobytes() + array.data
 
@@ -262,16 +245,16 @@ def mat(**variables):
     ("files", "message"),
     [
         ({"a": ARFF + "1,2,1.0,0,5\n"}, "row 16 has 5 values; expected 4"),
-        ({"a": ARFF + "1,2,1.0,7\n"}, "7 value not in"),
-        ({"a": ARFF + "{0 1, 3 2}\n"}, "row 16 is sparse"),
+        ({"a": ARFF + "1,2,1.0,7\n"}, "holds '7', which is not declared"),
+        ({"a": ARFF + "{0 1, 4 2}\n"}, "row 16 has 5 values"),
         ({"a": ARFF + "1,?,1.0,0\n"}, "row 16, column 'b b' is empty"),
         ({"a": HEADER}, "no data"),
         ({"a": TS + "1,2,3:0\n1,2:1\n"}, r"row 7 .* shape \(1, 2\).*equal lengths"),
-        ({"a": TS + "1,?,3:0\n"}, "row 6 lacks a value.*--missing drop"),
+        ({"a": TS + "1,?,3:0\n"}, "example 0.* lacks a value.*--missing drop"),
         ({"a": TS + "1,2,3:1,2:0\n"}, "row 6 needs channels of equal lengths"),
         ({"a": TS.replace("false", "true") + "(0,1),(2,3):0\n"}, "time stamps"),
         ({"a": TS.replace("true 0 1 2", "false") + "1,2,3\n"}, "no labels"),
-        ({"a": "1,2 1:0.5\n"}, "expected one label.*1,2"),
+        ({"a": "1,2 1:0.5\n"}, "multi-label.*from 1, 2"),
         ({"a": "1 1:0.5\n-1 1:2 3\n"}, "index:value pairs in each row"),
         ({"a": "1 2:0.5 1:3\n"}, "sorted"),
         ({"a": "1 2000000000:1\n" * 9999}, "GB"),
@@ -284,13 +267,13 @@ def mat(**variables):
         ({"a": tarfile.TarInfo("cifar").tobuf()}, "tar archive"),
         ({"a/data_batch_1.bin": batch(IMAGES, y)[:-1]}, "cut, or no CIFAR batch"),
         ({"a/b/1.png": png(IMAGES[0]), "a/c/2.png": png(IMAGES[0, :9])}, r"2\.png .* 9 high"),
-        ({"a/b/1.png": png(IMAGES[0]), "a/c/2.png": png(IMAGES[0])[:99]}, r"2\.png is not a sound"),
+        ({"a/b/1.png": png(IMAGES[0]), "a/c/2.png": png(IMAGES[0])[:99]}, r"2\.png is damaged"),
         ({"a/train/1.png": png(IMAGES[0]), "a/test/2.png": png(IMAGES[0])}, "have no labels"),
         ({"a/set/b/1.png": png(IMAGES[0])}, "further down; give a/set"),
         ({"a/notes.txt": ""}, "a folder without"),
     ],
 )
-def test_what_cannot_be_read_is_named(write, files, message):
+def test_what_cannot_be_read_is_named(files, message):
     for name, content in files.items():
         write(name, content)
     with pytest.raises(ValueError, match=f"cannot read a.*{message}"):

@@ -23,6 +23,11 @@ from ibfast.datasets import (
     only,
 )
 
+_READING = (
+    *("label", "header", "index", "ignore", "decimal", "encoding", "missing", "sheet"),
+    "example_axis",
+)
+
 
 @dataclasses.dataclass(frozen=True)
 class Data:
@@ -61,8 +66,8 @@ def read_file(
     sizes = " ".join(options.image_shape or ()).replace("x", " ").replace(",", " ").split()
     if not all(size.isdecimal() for size in sizes):
         raise ValueError(f"--image-shape is {' '.join(sizes)}; expected sizes, as in 28 28")
-    names = ("label", "header", "index", "ignore", "decimal", "encoding", "missing", "sheet")
-    request = Request(**{name: getattr(options, name) for name in names} | changes)
+    asked: dict[str, Any] = {name: getattr(options, name, None) for name in _READING} | changes
+    request = Request(**asked, places=options.entries is not None)
     return load_examples(path, labels, request, tuple(map(int, sizes)) or None)
 
 

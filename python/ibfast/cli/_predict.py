@@ -44,7 +44,7 @@ def run(options: argparse.Namespace) -> None:
     with storage.opened(options.model) as (_, fields):
         trained_on = fields.get("data", {})
     options.label = trained_on.get("label") if options.label is None else options.label
-    columns = trained_on.get("columns")
+    columns = trained_on.get("columns") or getattr(model, "feature_names", None)
     found = _data.read_file(
         options,
         options.data,

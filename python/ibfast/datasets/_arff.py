@@ -1,89 +1,116 @@
-"""Weka's ARFF, which SciPy reads."""
+"""Weka's ARFF, with the additions of KEEL and MEKA."""
 
 import dataclasses
-import html
-import io
+import itertools
 import re
-from collections.abc import Iterable
+from collections.abc import Iterator
 from typing import Any
 
-import numpy as np
-import pyarrow as pa
-from scipy.io import arff
+# liac-arff's splitter of rows. Its `load` knows no dates or relations, and truncates a fraction
+# where an integer is declared.
+from arff import ArffException, _parse_values
 
-from ibfast.datasets._parquet import typed_table
-from ibfast.datasets._request import LABEL_NAMES, Examples, Request, plain
+from ibfast.datasets._layout import Row
+from ibfast.datasets._limits import SPARSE_RATIO, require_room
+from ibfast.datasets._request import LABEL_NAMES, NAME_ENCODING, Examples, Request, option, plain
+from ibfast.datasets._series import series_examples, series_of
+from ibfast.datasets._source import Source
 from ibfast.datasets._table import Table
-from ibfast.datasets._ts import series_examples
+from ibfast.datasets._text import table_of
 
-_QUOTED = r"""'[^']*'|"[^"]*\""""
-_PADDING = re.compile(rf"({_QUOTED})|(?<=[,{{])\s+|\s+(?=[,}}])|(?:^|\s+)%.*")
-
-
-def read_arff(lines: Iterable[str], request: Request) -> Table | Examples:
-    lines = list(map(_tidy, lines))
-    start = next((at for at, line in enumerate(lines, 1) if line.lower() == "@data"), len(lines))
-    header = [re.sub(r"(?<=\S)\{", " {", line, count=1) for line in lines[:start]]
-    rows = {at: line for at, line in enumerate(lines, 1) if at > start and line}
-    if not rows:
-        raise ValueError("it has no data; expected rows after a line @data")
-    _check_rows(rows, _load(header).dtype.names)
-    # SciPy learns how values are quoted from the first row, so one that shows it goes in front.
-    sample = max(rows.values(), key=lambda row: "'" in row)
-    data = _load([*header, sample, *rows.values()])[1:]
-    names = [html.unescape(name).strip("'") for name in data.dtype.names]
-    columns = [data[name] for name in data.dtype.names]
-    if columns[0].dtype == object and len(columns) < 3:  # relational, as the UEA archive's are
-        series = dict(zip(rows, (np.array(one.tolist(), float) for one in columns[0]), strict=True))
-        return series_examples(series, list(_values(columns[1])) if columns[1:] else [], request)
-
-    # Weka takes the last attribute. One that is named as labels are, or nominal, goes first.
-    ranks = [
-        (column.dtype.kind == "S", plain(name) in LABEL_NAMES, at)
-        for at, (name, column) in enumerate(zip(names, columns, strict=True))
-    ]
-    nominal, named, label = max([rank for rank in ranks if rank[1]] + ranks[-1:])
-    arrays = [pa.array(_values(column), from_pandas=True) for column in columns]
-    table = typed_table(list(zip(names, arrays, strict=True)), request)
-    labelled = request.labelled or request.width or nominal or named
-    return dataclasses.replace(table, rows=list(rows), label=label if labelled else None)
+_QUOTED = r"""'(?:\\.|[^'\\])*+'|"(?:\\.|[^"\\])*+\""""
+_CODE = re.compile(rf"(?:[^%'\"]++|{_QUOTED}|['\"].*)*+")  # a line up to its comment
+_ATTRIBUTE = re.compile(rf"@attribute\s++({_QUOTED}|[^\s{{]++)\s*+(.+)", re.IGNORECASE)
 
 
-def _tidy(line: str) -> str:
-    """As SciPy needs it: in ASCII, with single quotes, and without comments or padding."""
+def read_arff(source: Source, request: Request) -> Table | Examples:
+    def lines() -> Iterator[tuple[int, str]]:
+        codes = (_CODE.findall(line)[0].strip(" \t\n") for line in source.lines())
+        return ((at, code) for at, code in enumerate(codes, 1) if code)
 
-    def quoted(found: re.Match[str]) -> str:
-        return "'" + found[1][1:-1].replace("'", "&#39;") + "'" if found[1] else ""
+    header = list(itertools.takewhile(lambda row: row[1].lower() != "@data", lines()))
+    names, kinds = _attributes(header)
+    require_room("its table", 8 * source.height * len(names), source.size, SPARSE_RATIO)
+    nominal = {at: {"", *kind} for at, kind in enumerate(kinds) if isinstance(kind, list)}
+    # What a sparse row omits is 0, or the first value of a nominal attribute.
+    omitted = {at: kind[0] if at in nominal else "0" for at, kind in enumerate(kinds)}
 
-    line = _PADDING.sub(quoted, line.strip().replace("&", "&amp;").replace("\\'", "&#39;"))
-    return line.encode("ascii", "xmlcharrefreplace").decode()
+    def rows() -> Iterator[Row]:
+        for line, text in itertools.islice(lines(), len(header) + 1, None):
+            values = _values(line, text)
+            values = (omitted | values).values() if isinstance(values, dict) else values
+            if len(cells := [value or "" for value in values]) != len(names):
+                raise ValueError(f"row {line} has {len(cells)} values; expected {len(names)}")
+            if odd := [cells[at] for at, known in nominal.items() if cells[at] not in known]:
+                raise ValueError(f"row {line} holds {odd[0]!r:.40}, which is not declared")
+            yield line, cells
+
+    if "relational" in kinds:  # as in the UEA archive
+        if kinds[0] != "relational" or len(kinds) > 2:
+            raise ValueError("a relational attribute must come first, and only the labels after it")
+        series = {line: series_of(line, cells[0].splitlines()) for line, cells in rows()}
+        labels = {line: cells[1] for line, cells in rows()} if kinds[1:] else {}
+        return series_examples(series, labels, 1 in nominal, request)
+    worded = {*nominal, *(at for at, kind in enumerate(kinds) if kind == "string")}
+    table = dataclasses.replace(table_of(rows, names, ".", "."), worded=worded, typed=True, last=())
+    return _with_roles(table, [line for _, line in header], request)
 
 
-def _load(lines: list[str]) -> Any:
+def _values(line: int, text: str) -> Any:
+    """A list or, for a sparse row, a dictionary. A missing value is None."""
+    text = text.rstrip(",") if re.search("[,{]", text) else text.replace("\t", ",")
+    if not re.search("['\"{]", text):  # files written by hand leave out the quotes around spaces
+        return [None if (cell := part.strip(" \t")) == "?" else cell for part in text.split(",")]
     try:
-        return arff.loadarff(io.StringIO("\n".join(lines)))[0]
-    except NotImplementedError:
+        return _parse_values(text)
+    except ArffException:
         raise ValueError(
-            "it has a string attribute; in place of the word string, list its values as in {a,b}, "
-            "which Weka's StringToNominal filter does"
+            f"row {line} needs commas between values, and quotes around spaces"
         ) from None
-    except Exception as error:  # SciPy's parser raises errors of every type
-        raise ValueError(f"it is not ARFF that SciPy can read: {error}") from error
 
 
-def _check_rows(rows: dict[int, str], names: tuple[str, ...]) -> None:
-    """SciPy would pass over surplus values."""
-    for at, row in rows.items():
-        if row.startswith("{"):
-            raise ValueError(
-                f"row {at} is sparse; write out its zeros, as Weka's SparseToNonSparse filter does"
-            )
-        bare = re.sub(_QUOTED, "value", row).rstrip(",")
-        if (count := 1 + (bare.count(",") or bare.count("\t"))) != len(names):
-            raise ValueError(f"row {at} has {count} values; expected {len(names)}, between commas")
+def _attributes(header: list[tuple[int, str]]) -> tuple[list[str], list[Any]]:
+    """Their names, and the name of each one's type or the list of its values."""
+    names: list[str] = []
+    kinds: list[Any] = []
+    inner = False
+    for at, line in header:
+        if (found := _ATTRIBUTE.fullmatch(line)) and not inner:
+            name, kind = found.groups()
+            names.append(name.strip("'\"") or " ")
+            listed = _values(at, kind.strip("{} \t")) if kind.startswith("{") else []
+            if len(set(listed)) < len(listed) and not line.isascii():
+                raise ValueError(f"row {at} declares a value twice; {NAME_ENCODING}")
+            kinds.append([value or "" for value in listed] or kind.split()[0].lower())
+            inner = kinds[-1] == "relational"
+        inner &= not line.lower().startswith("@end")
+    if not names or header[-1][1][0] != "@":
+        raise ValueError("it has no data; expected attributes, a line @data, and then rows")
+    return names, kinds
 
 
-def _values(column: Any) -> Any:
-    if column.dtype == object:
-        raise ValueError("a relational attribute must come first, and only the labels after it")
-    return column if column.dtype == float else [html.unescape(word) for word in column.astype(str)]
+def _with_roles(table: Table, header: list[str], request: Request) -> Table:
+    """With the labels and features that the header declares. Otherwise the last is the label."""
+    every = range(table.width)
+    listed = {
+        found[1].lower(): [table.column(name.strip(), found[0]) for name in found[2].split(",")]
+        for line in header
+        if (found := re.fullmatch(r"(?i)@(input|output)s?\s+(.+)", line))
+    }
+    outputs = listed.get("output", [])
+    # MEKA's -C n makes labels of the first n attributes, and -C -n of the last.
+    if found := re.search(r":(?:.*\s)?-C (-?\d+)", header[0]):
+        outputs = list(every[: int(found[1])] if int(found[1]) > 0 else every[int(found[1]) :])
+    if len(outputs) > 1 and request.label is None and request.labelled:
+        choices = ", ".join(repr(table.address(at)) for at in outputs[:12])
+        raise ValueError(f"it is multi-label; pick one with {option('label')} from {choices}")
+    names = [plain(name) for name in table.names or ()]
+    likely = set(LABEL_NAMES) - ({"y"} if "x" in names else set())  # beside x, y is a coordinate
+    # An attribute that is named as labels are goes before the last, and a nominal one before both.
+    ranks = [(at in table.worded, names[at] in likely, at) for at in outputs or every]
+    nominal, named, label = max([rank for rank in ranks if rank[1]] + ranks[-1:])
+    chosen = label if request.label is None else table.find(request.label)
+    inputs = {*listed.get("input", every)} - {*outputs}
+    unused = [at for at in every if at != chosen and at not in inputs]
+    labelled = request.labelled or request.width or nominal or named or outputs
+    return dataclasses.replace(table, label=label if labelled else None, unused=unused)

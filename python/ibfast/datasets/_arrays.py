@@ -1,4 +1,4 @@
-"""Files of arrays: .npy, .npz and IDX. A header's claim is checked before anything is allocated."""
+"""Files of arrays: .npy, .npz, IDX and CIFAR. A header's claim is checked before it is believed."""
 
 import dataclasses
 import math
@@ -11,14 +11,17 @@ from numpy.lib import format as npy
 from numpy.typing import NDArray
 
 from ibfast._util.checks import Shape, require_memory
-from ibfast.datasets._request import Examples, NoSuchSplit, Request, option, plain
+from ibfast.datasets._request import LABEL_NAMES, Examples, NoSuchSplit, Request, option, plain
 
 IDX_TYPES = {8: "u1", 9: "i1", 11: ">i2", 12: ">i4", 13: ">f4", 14: ">f8"}
-_EXAMPLE_NAMES = ("x", "images", "data", "features")
+_EXAMPLE_NAMES = ("x", "images", "data", "features", "fea")
+_MATLAB_LABELS = (*LABEL_NAMES, "gnd")  # beside fea, as in many sets of faces and documents
+# The labels that precede each image, and how many classes each has: CIFAR-10, then CIFAR-100.
+_CIFAR_LABELS = ({"label": 10}, {"coarse": 20, "fine": 100})
 
 
 def _check_claim(shape: Shape, dtype: np.dtype[Any], most: float) -> None:
-    size = math.prod(shape) * dtype.itemsize
+    size = math.prod(shape) * max(dtype.itemsize, 1)
     if size > most:
         raise ValueError(
             f"its header claims shape {shape}, more than the file holds; it is cut or damaged"
@@ -38,8 +41,10 @@ def read_npy(file: IO[bytes], most: float) -> NDArray[Any]:
         array = npy.read_array(file)
     except ValueError as error:
         raise ValueError(f"it is cut or damaged ({error})") from error
-    # Another array or padding may follow. In an archive, reading to the end checks its sum.
-    if (rest := file.read().strip(b"\0\r\n\x1a ")) and not rest.startswith(npy.MAGIC_PREFIX):
+    # Padding may follow. In an archive, reading to the end checks its sum.
+    if (rest := file.read().strip(b"\0\r\n\x1a ")).startswith(npy.MAGIC_PREFIX):
+        raise ValueError("it holds several arrays in a row; save them with numpy.savez")
+    if rest:
         raise ValueError(
             f"its header claims shape {shape}, less than the file holds; it is damaged"
         )
@@ -56,6 +61,21 @@ def read_idx(file: IO[bytes], most: float) -> NDArray[Any]:
     if len(data) != size or len(shape) != axes:
         raise ValueError(f"its header claims shape {shape}, which is not what the file holds")
     return np.frombuffer(data, dtype).reshape(shape).astype(dtype.newbyteorder("="))
+
+
+def read_cifar(data: bytes, request: Request) -> Examples | None:
+    """None if these are not CIFAR's records, of labels and then pixels. Channels come last."""
+    for labels in _CIFAR_LABELS:
+        names, size = list(labels), len(labels) + 3 * 32 * 32
+        if not data or len(data) % size:
+            continue
+        records = np.frombuffer(data, np.uint8).reshape(-1, size)
+        if (records[:, : len(names)] < list(labels.values())).all():
+            if (name := request.label or names[-1]) not in names:
+                raise ValueError(f"label is {name!r}; expected {' or '.join(map(repr, names))}")
+            images = records[:, len(names) :].reshape(-1, 3, 32, 32).transpose(0, 2, 3, 1)
+            return Examples(images.copy(), records[:, names.index(str(name))].astype(np.int64))
+    return None
 
 
 def read_npz(archive: zipfile.ZipFile) -> "Archive":
@@ -76,16 +96,16 @@ class Archive:
 
     names: list[str]
     read: Callable[[str], NDArray[Any]]
-    arrange: Callable[[Examples], Examples] = lambda found: found  # to one example per row
+    matlab: bool = False  # whose users as often run their examples along the last axis
 
     def examples(self, request: Request) -> Examples:
-        X = self._require(_EXAMPLE_NAMES, request.split)
-        labelled = request.labelled or self._find(request.label_names, request.split)
-        return self.arrange(Examples(X, self.labels(request) if labelled else None))
+        return Examples(self._require(_EXAMPLE_NAMES, request.split), self.labels(request))
 
-    def labels(self, request: Request) -> NDArray[Any]:
-        advice = f", or the labels' name in {option('label')}"
-        return self._require(request.label_names, request.split, advice)
+    def labels(self, request: Request) -> NDArray[Any] | None:
+        names = _MATLAB_LABELS if self.matlab and request.label is None else request.label_names
+        if not request.labelled and not self._find(names, request.split):
+            return None
+        return self._require(names, request.split, f", or the labels' name in {option('label')}")
 
     def _find(self, names: Sequence[str], split: str) -> str | None:
         """The one entry that has one of these names, for this split."""

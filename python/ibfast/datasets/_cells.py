@@ -1,29 +1,38 @@
 """What a table's cell can spell: a number, true or false, a missing value, or other text."""
 
 import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from ibfast._util.checks import Floats
+from ibfast.datasets._labels import EXACT
 from ibfast.datasets._request import option
 
+Block = tuple[Sequence[int], Any]  # some rows' numbers, and their cells in one Arrow array of text
 TRUTHS = ("false", "true")
 GAPS = ("", "na", "n/a", "#n/a", "<na>", "nan", "null", "?")
 TEXT = np.inf  # the value of any other word, as NaN is of a gap
-MINUS = "\u2212"
-GROUPING = " \u00a0\u202f\u2009'\u2019"  # between thousands, besides the other decimal mark
 CHOOSE_MARK = f"give {option('decimal')} as '.' or ','"
+_MINUS = "\u2212"
+_GROUPING = " \u00a0\u202f\u2009'\u2019"  # between thousands, besides the other decimal mark
+_WORDS = pa.array([*TRUTHS, *GAPS])
+_MEANINGS = np.array([0, 1, *[np.nan] * len(GAPS), TEXT])  # the last is for any other word
 
 
 def _pattern(mark: str, other: str) -> str:
-    whole = f"([0-9]+|[1-9][0-9]{{0,2}}([{other}{GROUPING}][0-9]{{3}})+)"
+    whole = f"([0-9]+|[1-9][0-9]{{0,2}}([{other}{_GROUPING}][0-9]{{3}})+)"
     fraction = r"\.[0-9]*" if mark == "." else ",[0-9]+"
-    return f"^[-+{MINUS}]?({whole}({fraction})?|[{mark}][0-9]+)([eE][-+{MINUS}]?[0-9]+)?$"
+    return f"^'?[-+{_MINUS}]?({whole}({fraction})?|[{mark}][0-9]+)([eE][-+{_MINUS}]?[0-9]+)?'?$"
 
 
-NUMBER = {".": _pattern(".", ","), ",": _pattern(",", ".")}  # by decimal mark
-_EITHER = re.compile("|".join(NUMBER.values()))
+_NUMBER = {".": _pattern(".", ","), ",": _pattern(",", ".")}  # by decimal mark
+_EITHER = re.compile("|".join(_NUMBER.values()))
 
 
 def is_number(cell: str) -> bool:
@@ -34,7 +43,66 @@ def is_word(cell: str) -> bool:
     return not is_number(cell) and cell.lower() not in GAPS
 
 
-def number_labels(values: NDArray[Any]) -> NDArray[Any]:
-    """Integers if all are whole, since most formats cannot tell 1 from 1.0."""
-    whole = (values == np.round(values)).all() and np.abs(values).max(initial=0) < 2.0**53
-    return values.astype(np.int64 if whole else np.float64)
+def is_error(cell: str) -> bool:
+    """Whether it is a spreadsheet's error, such as #REF! or #N/A, in any language."""
+    return re.fullmatch(r"#([A-Z/0]+[!?]|N/?[AVD])", cell) is not None
+
+
+def convert(
+    blocks: Callable[[], Iterable[Block]], mark: str | None, usual: str | None
+) -> Iterator[tuple[Block, Floats]]:
+    """Each block with its values. Unless given, the decimal mark is sought once it matters."""
+    for rows, cells in blocks():
+        coded = cells.dictionary_encode()  # so that each distinct word is read once
+        if mark is None and _has_marked_number(coded.dictionary):
+            mark = _find_mark(blocks(), usual)
+        yield (rows, cells), _values(coded.dictionary, mark or ".")[coded.indices]
+
+
+def _values(words: Any, mark: str) -> Floats:
+    is_number = _matches(words, _NUMBER[mark])
+    numbers, values = words.filter(is_number), np.zeros(len(words))
+    if mark == ",":
+        numbers = pc.replace_substring(pc.replace_substring(numbers, ".", ""), ",", ".")
+    try:
+        values[is_number] = numbers.cast(pa.float64())
+    except pa.ArrowInvalid:  # some need tidying first, which takes far longer
+        numbers = pc.replace_substring_regex(numbers, f"[,{_GROUPING}]|^'?[+]", "")
+        values[is_number] = pc.replace_substring(numbers, _MINUS, "-").cast(pa.float64())
+    for at in np.flatnonzero(np.abs(values) >= EXACT):  # a whole number may not lose a digit
+        word, value = words[at].as_py().strip("'+-"), abs(float(values[at]))
+        if word.isdecimal() and Decimal(word) not in (Decimal(value), Decimal(repr(value))):
+            values[at] = TEXT
+    others = pc.utf8_trim(pc.utf8_lower(words.filter(~is_number)), "'")
+    values[~is_number] = _MEANINGS[pc.index_in(others, _WORDS).fill_null(-1)]
+    return values
+
+
+def _matches(words: Any, pattern: str) -> NDArray[np.bool_]:
+    return np.asarray(pc.match_substring_regex(words, pattern))
+
+
+def _has_marked_number(words: Any) -> bool:
+    marked = words.filter(_matches(words, "[.,]"))
+    return any(_matches(marked, pattern).any() for pattern in _NUMBER.values())
+
+
+def _find_mark(blocks: Iterable[Block], usual: str | None) -> str:
+    """The first number that can be read in only one way settles it for the whole file."""
+    doubt, dotted = None, False
+    for rows, cells in blocks:
+        point, comma = _matches(cells, _NUMBER["."]), _matches(cells, _NUMBER[","])
+        unusual = (point | comma) & _matches(cells, "," if usual == "." else "[.,]")
+        # Where points are usual, 1.234.567 may be a label, unless a comma elsewhere says not.
+        dotted |= bool((comma & ~point).any())
+        settles = (point & ~comma) | (comma & ~point & unusual)
+        if settles.any():
+            return "." if point[settles.argmax()] else ","
+        if unusual.any() and not doubt:
+            at = int(unusual.argmax())
+            row, column = divmod(at, len(cells) // len(rows))
+            place = f", column {column + 1}" if len(cells) > len(rows) else ""
+            doubt = f"row {rows[row]}{place} holds {cells[at].as_py()!r}"
+    if doubt is None or dotted:
+        return "." if doubt is None else ","
+    raise ValueError(f"{doubt}, which may have decimals or thousands; {CHOOSE_MARK}")

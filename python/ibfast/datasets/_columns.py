@@ -1,5 +1,6 @@
 """Sorts a table's columns into features, labels, and those that are neither."""
 
+import functools
 import itertools
 import re
 from typing import Any
@@ -8,48 +9,52 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ibfast._util.checks import Floats
-from ibfast.datasets._cells import CHOOSE_MARK, TRUTHS, is_number, is_word, number_labels
-from ibfast.datasets._request import (
-    DROP,
-    Examples,
-    Request,
-    is_one_hot,
-    option,
-    plain,
-)
+from ibfast.datasets._cells import CHOOSE_MARK, GAPS, TRUTHS, is_error, is_number, is_word
+from ibfast.datasets._labels import EXACT, coded, integers, is_one_hot, number_labels, with_gaps
+from ibfast.datasets._request import DROP, Examples, Request, option, plain
 from ibfast.datasets._table import Table
 
+_STORED_INDEX = re.compile(r"indexlevel\d+|nulldaskindex")  # as pandas and Dask write to Parquet
 _INDEX = re.compile(
     r"|unnamed:\d+(\.\d+)?|index|idx|level0|((row|sample)\.?)?id|row(\.?names?)?|n[or]\.?|#|\.\.\.1"
 )
-_SERIAL_NAME = re.compile(r".*([\W_][iI][dD]|[a-z]I[dD])")  # patient_id, PatientId
-_SERIAL_SIZE = 1e5  # few measurements are whole numbers of six digits
+# patient_id, PatientId, serial_no, Sample code number
+_SERIAL_NAME = re.compile(r".*[a-z]I[dD]|(?i:.*[\W_](id|n[or]\.?|number)|serial.*)")
 _SERIAL_SHARE = 0.9  # that are distinct: a patient may come twice
+_SUMMARY = re.compile(r"(.*\b)?(sub)?totals?|sum(me)?|gesamt|mean|average|avg|median|std")
 _SAMPLE = 10_000  # first rows, which show whether a column is an index, or of words
 _MIXED = f" like the others. If the file mixes decimal marks, correct it, or {CHOOSE_MARK}"
-_SAY_INDEX = "say which with index=True or False (--index or --no-index)"
 
 
 def examples_of(table: Table, request: Request, label_first: bool = False) -> Examples:
     """`label_first` says that the file's name follows the UCR archive's."""
+    _check_last_row(table)
     free = _data_columns(table, request)
     label = _label_column(table, free, request, label_first)
     features = [column for column in free if column != label]
-    if not features:
+    if table.images is not None and features:
+        advice = table.leaving_out(features, request)
+        raise ValueError(f"it has columns besides images and labels; leave them out with {advice}")
+    if table.images is None and not features:
         raise ValueError(
             "it has no column of features; "
             "expected numbers between commas, semicolons, tabs or spaces"
         )
+    # In examples to predict, the training data's names or width show the features.
+    if not (request.width and (table.names or label is None)):
+        _check_serials(table, features, request)
     if label is not None and not request.labelled and np.isnan(table.numbers[:, label]).all():
         label = None  # they are yet to be predicted
     _check_features(table, features, request)
     y = None if label is None else _labels(table, label, request)
+    keys: dict[str | None, Any] = {
+        plain(table.names[at]) if table.names else str(at): functools.partial(table.texts, at)
+        for at in sorted(set(range(table.width)) - set(free))
+    }
+    if table.images is not None:
+        return Examples(table.images, y, keys=keys)
     names = table.names and [table.names[column] for column in features]
-    # A table may be all large whole numbers, and then its first column is nothing special.
-    serial = features[0] == 0 and request.index is None and _is_serial(table, 0)
-    serial = serial and not all(_is_serial(table, column) for column in features[1:3])
-    doubt = f"{table.title(0)} is read as a feature, but looks like serial numbers; {_SAY_INDEX}"
-    return Examples(table.give_up(features), y, names, doubts=(doubt,) * serial)
+    return Examples(table.give_up(features), y, names, keys=keys)
 
 
 def labels_of(table: Table, request: Request) -> NDArray[Any]:
@@ -57,10 +62,30 @@ def labels_of(table: Table, request: Request) -> NDArray[Any]:
     free = _data_columns(table, request) if table.width > 1 else [0]
     named = {plain(name) for name in table.names or ()} & set(request.label_names)
     if request.label is None and not named and is_one_hot(table.numbers[:, free]):
-        return table.numbers[:, free]
+        return np.asarray(table.numbers[:, free].argmax(axis=1))
     column = free[0] if len(free) == 1 else _label_column(table, free, request, False)
     assert column is not None
     return _labels(table, column, request)
+
+
+def _check_last_row(table: Table) -> None:
+    """A row of totals shows itself by a word that no other row has, or by its sums."""
+    last, above = table.numbers[-1], table.numbers[:-1]
+    with np.errstate(all="ignore"):
+        sums = np.isclose(last, above.sum(axis=0), rtol=1e-6, atol=0) | ~np.isfinite(last)
+    adds_up = (
+        len(above) > 3 and sums.all() and (np.isfinite(last) & (last > above.max(0))).sum() > 1
+    )
+    named = (
+        sum(text.strip() == word for text in table.texts(at)) == 1
+        for at, word in enumerate(table.last)
+        if len(above) > 1 and len(word) < 40 and _SUMMARY.fullmatch(word.lower().rstrip(":."))
+    )
+    if adds_up or any(named):
+        raise ValueError(
+            f"row {table.rows[-1]} looks like a total or other summary of the rows above; "
+            "delete it or, if it is an example, move it up"
+        )
 
 
 def _check_features(table: Table, features: list[int], request: Request) -> None:
@@ -69,15 +94,17 @@ def _check_features(table: Table, features: list[int], request: Request) -> None
         return
     gaps = np.isnan(table.numbers)[:, features]
     bad = np.isinf(table.numbers)[:, features] | gaps.all(axis=0)
-    if not bad.any() and gaps.any(axis=1).all():  # then dropping rows would leave none
-        bad = gaps
-    if not bad.any() and request.missing == "drop":
+    if not bad.any() and gaps.any(axis=1).all() and request.missing != "keep":
+        bad = gaps  # since dropping rows would leave none
+    if not bad.any() and request.missing != "error":
         return
     row, at = divmod(int((bad if bad.any() else gaps).argmax()), len(features))
     columns = [features[at] for at in np.flatnonzero(bad.any(axis=0))]
     if not columns:
         advice = f". Fill it in, or {DROP}"
-    elif is_number(table.text(row, features[at])):
+    elif (text := table.text(row, features[at])).lstrip("+-").isdecimal():
+        advice = f" that float64 holds exactly. Drop it with {table.leaving_out(columns, request)}"
+    elif is_number(text):
         advice = _MIXED
     elif len(columns) < len(features):
         advice = f". Correct it, or drop such columns with {table.leaving_out(columns, request)}"
@@ -87,26 +114,14 @@ def _check_features(table: Table, features: list[int], request: Request) -> None
 
 
 def _data_columns(table: Table, request: Request) -> list[int]:
-    ignored = table.ignored(request)
+    ignored = table.ignored(request) | ({0} if request.index else set())
     free = [column for column in range(table.width) if column not in ignored]
-    if request.index is not None:
-        kept = [column for column in free if column > 0 or not request.index]
-    else:
+    if request.index is not False:
         label = table.label if request.label is None else table.find(request.label)
-        kept = [at for at in free if at == label or not _is_index(table, at, request)]
-        named = table.names and plain(table.names[0]) in request.label_names
-        if len(kept) > 2 and kept[0] == 0 and label != 0 and not named and _counts(table):
-            raise ValueError(
-                f"{table.title(0)} counts the rows, and may be an index or a feature; {_SAY_INDEX}"
-            )
-    if not kept:
+        free = [at for at in free if at == label or not _is_index(table, at, request)]
+    if not free and table.images is None:
         raise ValueError("it has no columns but an index and those that are ignored")
-    return kept
-
-
-def _counts(table: Table) -> bool:
-    first = table.numbers[:, 0]
-    return len(first) >= 5 and first[0] in (0, 1) and bool((first[1:] == first[:-1] + 1).all())
+    return free
 
 
 def _is_whole(values: Floats) -> bool:
@@ -114,12 +129,12 @@ def _is_whole(values: Floats) -> bool:
 
 
 def _sample(table: Table, column: int) -> set[str]:
-    return set(itertools.islice(table.texts(column), _SAMPLE))
+    return {text.strip() for text in itertools.islice(table.texts(column), _SAMPLE)}
 
 
 def _is_index(table: Table, column: int, request: Request) -> bool:
     if not table.names or not _INDEX.fullmatch(name := plain(table.names[column])):
-        return False
+        return bool(table.names and _STORED_INDEX.fullmatch(name))
     if not _is_whole(numbers := table.numbers[:_SAMPLE, column]):
         return False
     if column == 0 and name in ("", "unnamed:0"):
@@ -132,21 +147,43 @@ def _is_index(table: Table, column: int, request: Request) -> bool:
     )
 
 
+def _check_serials(table: Table, features: list[int], request: Request) -> None:
+    if request.index is False or request.places or len(features) < 2:
+        return
+    serials = [column for column in features if _is_serial(table, column)]
+    # Where most columns look so, as in a table of large counts, none is special.
+    if not serials or len(serials) > max(2, len(features) // 2) or serials == features:
+        return
+    advice = "say which with index=True or False (--index or --no-index)"
+    if serials != [0]:
+        leave = table.leaving_out(serials, request)
+        advice = f"leave it out with {leave}, or keep it with index=False (--no-index)"
+    title = table.title(serials[0])
+    raise ValueError(f"{title} looks like serial numbers, an index and no feature; {advice}")
+
+
 def _is_serial(table: Table, column: int) -> bool:
-    values = table.numbers[:, column]
+    """Whether it counts the rows, in any order, or has distinct numbers that are marked as ids."""
+    values = table.numbers[:_SAMPLE, column]
+    if len(values) < 3 or not values[0].is_integer() or not _is_whole(values):
+        return False
+    if len(np.unique(values)) <= _SERIAL_SHARE * len(values) or not np.isfinite(values).all():
+        return False
+    every = np.sort(table.numbers[:, column])
+    low, high, count = every[0], every[-1], len(every)
+    # A few rows may count by chance, and years are a feature.
+    least = 5 if column == 0 and values[0] == low and low in (0, 1) else 10
+    if count >= least and (np.diff(every) == 1).all() and not 1500 < low < high < 2200:
+        return True
     if table.names:
-        marked = bool(_SERIAL_NAME.fullmatch(table.names[column]))
-    else:
-        marked = bool((values >= _SERIAL_SIZE).mean() > 0.5)
-    return (
-        marked
-        and _is_whole(values)
-        and len(np.unique(values)) > max(2, _SERIAL_SHARE * len(values))
-    )
+        return bool(_SERIAL_NAME.fullmatch(table.names[column]))
+    # Few measurements are whole numbers of six digits, all of one length. Unix times are such.
+    alike = column == 0 or (count >= least and 10 * low > high and not 5e8 < low < high < 3e9)
+    return alike and bool(np.median(values) >= 1e5)
 
 
 def _label_column(table: Table, free: list[int], request: Request, label_first: bool) -> int | None:
-    if not request.labelled and len(free) == request.width:
+    if not free or (not request.labelled and len(free) == request.width):
         return None
     if request.label is not None:
         return (
@@ -160,8 +197,8 @@ def _label_column(table: Table, free: list[int], request: Request, label_first: 
         return free[0] if label_first else _unnamed_label(table, free)
     names = {column: plain(table.names[column]) for column in free}
     found = [column for column, name in names.items() if name in request.label_names]
-    if len(found) > 1 and "x" in names.values():  # then y is a coordinate
-        found = [column for column in found if names[column] != "y"]
+    if "x" in names.values() and len(free) > 2:
+        found = [column for column in found if names[column] != "y"]  # which is a coordinate
     if len(found) > 1:
         titles = " and ".join(map(table.title, found))
         choices = " or ".join(option("label", table.address(column)) for column in found)
@@ -174,9 +211,10 @@ def _label_column(table: Table, free: list[int], request: Request, label_first: 
 def _unnamed_label(table: Table, free: list[int]) -> int:
     """The only column of words, or else the only end column that holds a few whole numbers."""
 
-    def few(values: Floats) -> bool:
+    def classes(column: int) -> float:
+        values = table.numbers[:, column]
         count = len(np.unique(values[np.isfinite(values)]))
-        return _is_whole(values) and 1 < count <= max(2, len(values) // 2)
+        return count if _is_whole(values) and 1 < count <= max(2, len(values) // 2) else np.inf
 
     def wordy(columns: list[int]) -> list[int]:
         """Two are enough to show a doubt, and each takes a reading of the file."""
@@ -185,12 +223,17 @@ def _unnamed_label(table: Table, free: list[int]) -> int:
     found = wordy([column for column in free if np.isinf(table.numbers[:, column]).any()])
     if not found and len(truths := wordy(free)) == 1:  # true and false, which may be features
         found = truths
-    found = found or [column for column in {free[0], free[-1]} if few(table.numbers[:, column])]
+    if not found:
+        # A narrow table may be of ratings, which follow a user and an item.
+        most = min(map(classes, free)) if len(free) <= 4 else len(table.numbers)
+        found = [column for column in {free[0], free[-1]} if classes(column) < np.inf]
+        found = found if all(classes(column) <= most for column in found) else []
     if len(found) != 1:
-        last = free[-1] - table.width
+        shown = free if len(free) <= 6 else [*free[:3], *free[-3:]]
+        places = ", ".join(f"{at} ({table.text(0, at):.20}, ...)" for at in shown)
         raise ValueError(
-            "it has no header, and its values do not show which column holds the labels; give "
-            f"{option('label', free[0])} for the first or {option('label', last)} for the last"
+            "it has no header, and its values do not show which column holds the labels; "
+            f"give its position with {option('label')} from {places}"
         )
     return found[0]
 
@@ -202,36 +245,46 @@ def _has_only_words(table: Table, column: int) -> bool:
 
 def _labels(table: Table, column: int, request: Request) -> NDArray[Any]:
     gaps = np.isnan(numbers := table.numbers[:, column])
-    if gaps.all():
-        raise table.refuse(0, column, "a label")
-    if gaps.any() and request.missing == "error":
-        raise table.refuse(int(gaps.argmax()), column, f"a label. Fill it in, or {DROP}")
-    if column in table.worded or np.isinf(numbers).any():
-        y = _spelt_labels(table, column, request)
+    if column in table.worded or (np.abs(numbers) >= EXACT).any():
+        y, gaps = _spelt_labels(table, column, request)
     else:
         y = number_labels(np.where(gaps, 0, numbers))
-    return np.where(gaps, np.nan, y.astype(object)) if gaps.any() else y
+    if gaps.all():
+        raise table.refuse(0, column, "a label")
+    if gaps.any() and request.missing != "drop":
+        row = int(gaps.argmax())
+        may_be_class = y.dtype.kind == "U" and table.text(row, column)
+        keep = f". If it is a class, keep it with {option('missing', 'keep')}" * bool(may_be_class)
+        raise table.refuse(row, column, f"a label. Fill it in, or {DROP}{keep}")
+    return with_gaps(y, gaps)
 
 
-def _spelt_labels(table: Table, column: int, request: Request) -> NDArray[Any]:
-    """Words, truths, or numbers if that merges no two spellings. Each is judged only once."""
-    seen: dict[str, int] = {}
-    codes = np.fromiter((seen.setdefault(text, len(seen)) for text in table.texts(column)), "i4")
-    words, values = np.array([*seen]), np.empty(len(seen))
+def _spelt_labels(table: Table, column: int, request: Request) -> tuple[NDArray[Any], NDArray[Any]]:
+    """Words, truths, or numbers if that merges no two spellings; and where they are missing."""
+    words, codes = coded(table.texts(column), request.guessed)
+    values = np.empty(len(words))
     values[codes] = table.numbers[:, column]
-    given, unread = ~np.isnan(values), np.isinf(values)
+    # Na is sodium, and Nan a name. A typed format has a mark of its own for what is missing.
+    marks = ("",) if table.typed or request.missing == "keep" else GAPS
+    given = np.array([word.strip().lower() not in marks or word in ("Na", "Nan") for word in words])
     others = [word for word in words[given] if not is_number(word)]
-    # The one word among numbers is a slip, as is a label in which a stray quote has swallowed rows.
-    lone = len(others) == 1 and (codes == seen[others[0]]).sum() == 1 and given[codes].sum() > 4
-    if slips := [word for word in others if lone or "\n" in word]:
-        raise table.refuse(
-            int(np.argmax(codes == seen[slips[0]])), column, "a label like the others"
-        )
-    dotted = all(word.count(".") > 1 for word in words[unread])  # as in 1.234.567
-    if not others and not dotted and request.decimal is None:
-        raise table.refuse(int(unread[codes].argmax()), column, f"a label{_MIXED}")
+    # The one word among numbers is a slip, and a spreadsheet's error is no class.
+    lone = len(others) == 1 and (words == others[0])[codes].sum() == 1 and given[codes].sum() > 4
+    if not table.typed and (slips := [word for word in others if lone or is_error(word)]):
+        row = int(np.argmax((words == slips[0])[codes]))
+        raise table.refuse(row, column, "a label like the others")
+    # A number that was not read has the other decimal mark, unless it is like 1.234.567.
+    unread = np.isinf(values)
+    mixed = unread & (np.strings.count(words, ".") + np.strings.count(words, ",") == 1)
+    if not others and mixed.any() and request.decimal is None:
+        raise table.refuse(int(mixed[codes].argmax()), column, f"a label{_MIXED}")
     if all(word.lower() in TRUTHS for word in words[given]):
-        return np.asarray((values == 1)[codes])
-    if others or unread.any() or len(np.unique(values[given])) < given.sum():
-        return np.asarray(words[codes])
-    return np.asarray(number_labels(np.where(given, values, 0))[codes])
+        labels = values == 1
+    elif (whole := integers(words[given])) is not None:
+        labels = np.zeros(len(words), np.int64)
+        labels[given] = whole
+    elif others or unread.any() or len(np.unique(values[given])) < given.sum():
+        labels = words
+    else:
+        labels = number_labels(np.where(given, values, 0))
+    return labels[codes], ~given[codes]

@@ -14,14 +14,11 @@ from numpy.typing import NDArray
 from ibfast._util.storage import DAMAGE
 from ibfast.datasets import _names
 from ibfast.datasets._arrays import Archive
-from ibfast.datasets._columns import examples_of, labels_of
-from ibfast.datasets._formats import read_content
-from ibfast.datasets._request import Examples, NoSuchSplit, Request, option
-from ibfast.datasets._source import NAME_ENCODING, Source
+from ibfast.datasets._formats import Content, read_content
+from ibfast.datasets._labels import EXACT, is_one_hot, number_labels
+from ibfast.datasets._request import NAME_ENCODING, Examples, NoSuchSplit, Request, option
+from ibfast.datasets._source import Source
 from ibfast.datasets._table import Table
-
-# What no Western word has, but other code pages give when they are read as Windows-1252.
-_GARBLED = re.compile(r"[^\0-\x7f€]{3}|^[^\0-\x7f€]{2}$|\w[\u201a\u201e\u2020\u2021]|\w\u201d\w")
 
 
 @contextlib.contextmanager
@@ -29,97 +26,130 @@ def naming(path: Path) -> Iterator[None]:
     """Turn any fault in a file's content into one kind of error, which names the file."""
     try:
         yield
+    except MemoryError as error:
+        raise ValueError(f"cannot read {path}: it is too large for the free memory") from error
+    except (TypeError, ValueError, ChildProcessError) as error:
+        kind = NoSuchSplit if isinstance(error, NoSuchSplit) else ValueError
+        raise kind(f"cannot read {path}: {error}") from error
     except (*DAMAGE, lzma.LZMAError) as error:
         if isinstance(error, OSError) and error.filename:  # it could not be opened
             raise
         raise ValueError(f"cannot read {path}: it is cut or damaged ({error})") from error
-    except (TypeError, ValueError) as error:
-        kind = NoSuchSplit if isinstance(error, NoSuchSplit) else ValueError
-        raise kind(f"cannot read {path}: {error}") from error
 
 
 @contextlib.contextmanager
-def _opened(path: Path, request: Request) -> Iterator[Source]:
-    with naming(path), Source(path, request.encoding) as source:
+def _opened(path: Path, request: Request) -> Iterator[tuple[Content, Request]]:
+    with naming(path), contextlib.ExitStack() as stack:
+        if path.is_dir():
+            from ibfast.datasets._folders import read_folder
+
+            yield read_folder(path, request), request
+            return
+        source = Source(path, request.encoding)
         try:
-            yield source
+            content = read_content(source, request, stack)
+            yield content, dataclasses.replace(request, guessed=source.guessed)
         except ValueError as error:
-            if source.is_guess and not str(error).isascii():
+            if source.guessed and not str(error).isascii():
                 raise ValueError(f"{error}. If those letters are wrong, {NAME_ENCODING}") from error
             raise
 
 
 def read_examples(path: Path, labels: Path | None, request: Request) -> Examples:
     with naming(path):
-        files = _names.data_files(path, request.split)
-    labels = labels or (_names.idx_labels(files[0]) if files else None)
-    own = dataclasses.replace(request, labelled=False) if labels else request
-    if not files:
-        from ibfast.datasets._images import read_images
-
-        with naming(path):
-            found = read_images(path, own)
-    elif len(files) == 1:
-        found = _read_file(files[0], own)
-    else:
-        batches = [_read_file(file, own) for file in files]
-        X, y = zip(*((batch.X, batch.y) for batch in batches), strict=True)
-        found = Examples(np.concatenate(X), np.concatenate(y))
-    return found if labels is None else _with_labels(found, labels, request)
+        files = _names.data_files(path, request.split) or [path]
+    labels = labels or _names.idx_labels(files[0])
+    if len(files) == 1:
+        return _read_file(files[0], labels, request)
+    batches = [_read_file(file, None, request) for file in files]
+    X, y = zip(*((batch.X, batch.y) for batch in batches), strict=True)
+    found = Examples(np.concatenate(X), np.concatenate(y))
+    return _with_labels(found, labels, request) if labels else found
 
 
-def _read_file(path: Path, request: Request) -> Examples:
+def _read_file(path: Path, labels: Path | None, asked: Request) -> Examples:
+    request = dataclasses.replace(asked, labelled=False) if labels else asked
     if _names.is_test_file(path) and path.suffix != ".npz":  # it sets no test examples apart
         request = dataclasses.replace(request, split="train")
-    with _opened(path, request) as source:
-        content = read_content(source, request)
+    with _opened(path, request) as (content, request):
+        matlab = isinstance(content, Archive) and content.matlab
+        if isinstance(content, Archive):
+            alone = len(content.names) == 1 and request.split == "train"
+            content = content.read(content.names[0]) if alone else content.examples(request)
+        if isinstance(content, np.ndarray):
+            content = _from_matrix(content, request)
         if isinstance(content, Table):
+            from ibfast.datasets._columns import examples_of
+
             found = examples_of(content, request, bool(re.search(r"_(TRAIN|TEST)\b", path.name)))
-        elif isinstance(content, Examples):
-            if len(request.ignore):
-                raise ValueError(f"it is no table, and has no columns for {option('ignore')}")
-            found = content
-        elif not isinstance(content, Archive):
-            found = _from_matrix(content, request)
-        elif len(content.names) == 1 and request.split == "train":
-            found = content.arrange(_from_matrix(content.read(content.names[0]), request))
+        elif len(request.ignore):
+            raise ValueError(f"it is no table, and has no columns for {option('ignore')}")
         else:
-            found = content.examples(request)
+            found = content
         if found.y is None and request.labelled:
             raise ValueError(f"it has no labels; give their file with {option('labels')}")
-    words = set(found.y.tolist()) if source.is_guess and found.y is not None else ()
-    if garbled := sorted(filter(_GARBLED.search, map(str, words))):
-        doubt = f"as Windows-1252, it has the label {garbled[0]!r}; if wrongly, {NAME_ENCODING}"
-        return dataclasses.replace(found, doubts=(*found.doubts, doubt))
-    return found
+    found = _with_labels(found, labels, asked) if labels else found
+    with naming(path):
+        return found if isinstance(content, Table) else _by_rows(found, matlab, request)
 
 
-def _from_matrix(array: NDArray[Any], request: Request) -> Examples:
+def _from_matrix(array: NDArray[Any], request: Request) -> Examples | Table:
     is_table = array.ndim == 2 and array.size > 0 and array.dtype.kind in "biuf"
-    if not request.labelled and not (is_table and array.shape[1] - 1 == request.width):
+    rows = array.T if request.example_axis == -1 else array
+    if not request.labelled and not (is_table and rows.shape[1] - 1 == request.width):
         return Examples(array, None)
     if not is_table or request.label is None:
         column = f", or their column's position with {option('label')}" * is_table
         raise ValueError(
             f"it holds one array; give the labels' file with {option('labels')}{column}"
         )
-    rows, worded = range(1, len(array) + 1), range(array.shape[1]) if array.dtype == bool else ()
-    table = Table(None, array.astype(float), lambda at: list(map(str, array[:, at])), rows, worded)
-    return examples_of(table, request)
+    numbers, worded = rows.astype(float), range(rows.shape[1] if rows.dtype == bool else 0)
+    if rows.dtype.kind in "iu":
+        numbers[np.abs(numbers) >= EXACT] = np.inf  # as for text whose digits would be lost
+    return Table(None, numbers, lambda at: map(str, rows[:, at]), range(1, len(rows) + 1), worded)
 
 
 def _with_labels(found: Examples, path: Path, request: Request) -> Examples:
-    request = dataclasses.replace(
-        request, header=None, index=None, ignore=(), sheet=None, labelled=True, width=None
+    from ibfast.datasets._join import in_order, joined
+
+    request = Request(
+        request.label,
+        request.split,
+        None,
+        None,
+        (),
+        request.decimal,
+        request.encoding,
+        request.missing,
     )
-    with _opened(path, request) as source:
-        y = read_content(source, dataclasses.replace(request, split="train"))
-        if isinstance(y, Examples):
+    with _opened(path, dataclasses.replace(request, split="train")) as (content, own):
+        if isinstance(content, Examples):
             raise ValueError("it holds examples; expected labels alone")
-        if isinstance(y, Archive):
-            alone = y.read(y.names[0]) if len(y.names) == 1 else y.labels(request)
-            return y.arrange(dataclasses.replace(found, y=alone))
-        y = labels_of(y, request) if isinstance(y, Table) else y
-    # In a lone column of text, only the count shows that the first is a name.
-    named = y.dtype.kind == "U" and y.shape == (len(found.X) + 1,) and y[0] not in y[1:]
-    return dataclasses.replace(found, y=y[1:] if named else y)
+        if isinstance(content, Table):
+            return joined(found, content, own)
+        if not isinstance(content, Archive):
+            return in_order(found, content)
+        y = content.read(content.names[0]) if len(content.names) == 1 else content.labels(request)
+        assert y is not None
+        return in_order(found, _matlab_labels(y) if content.matlab else y)
+
+
+def _matlab_labels(y: NDArray[Any]) -> NDArray[Any]:
+    y = y.ravel() if 1 in y.shape else y if is_one_hot(y) else y.T
+    return number_labels(y) if y.dtype.kind in "iuf" else y
+
+
+def _by_rows(found: Examples, matlab: bool, request: Request) -> Examples:
+    """With the examples along the first axis. In MATLAB's files, the labels' count shows theirs."""
+    X, y, axis = found.X, found.y, request.example_axis
+    y = _matlab_labels(y) if matlab and y is not None else y
+    if axis is None and matlab and y is not None and X.ndim > 1 and X.shape[-1] == len(y):
+        images = X.ndim == 4 and X.shape[0] == X.shape[1] and X.shape[2] in (1, 3)  # as SVHN's
+        if len(X) == len(y) and not images and not np.array_equal(X, np.moveaxis(X, -1, 0)):
+            raise ValueError(
+                f"its examples of shape {X.shape} are ambiguous: they may be rows or columns; give "
+                f"{option('example_axis', 0)} or {option('example_axis', -1)}"
+            )
+        axis = -1
+    X = np.moveaxis(X, -1, 0) if axis == -1 and X.ndim else X
+    return dataclasses.replace(found, X=np.ascontiguousarray(X) if matlab or axis else X, y=y)

@@ -3,15 +3,17 @@
 Each reader is imported when it is needed, since its library loads slowly.
 """
 
+import contextlib
+import dataclasses
 import itertools
 import re
 import zipfile
-from typing import Any
+from typing import IO, Any
 
 from numpy.typing import NDArray
 
-from ibfast.datasets._arrays import IDX_TYPES, Archive, read_idx, read_npy, read_npz
-from ibfast.datasets._cifar import read_cifar
+from ibfast.datasets._arrays import IDX_TYPES, Archive, read_cifar, read_idx, read_npy, read_npz
+from ibfast.datasets._limits import require_room
 from ibfast.datasets._names import CIFAR
 from ibfast.datasets._request import Examples, NoSuchSplit, Request
 from ibfast.datasets._source import Source
@@ -27,44 +29,46 @@ _REFUSED = {
     rb"(?s).{257}ustar[\0 ]": "it is a tar archive; unpack it, and give the folder",
 }
 _TS_TAGS = ("@problemname", "@timestamps", "@missing", "@univariate", "@classlabel", "@targetlabel")
-_LIBSVM_ZEROS = re.compile(r"[-+.\de]+(\s+qid:\d+)?")  # an example without a feature
-_LIBSVM_ROW = re.compile(r"[-+.,\de]+(\s+qid:\d+)?(\s+\d+:[-+.\w]+)+")
+_LIBSVM_ZEROS = re.compile(r"[-+.\de]+(\s++qid:\d+)?")  # an example without a feature
+_LIBSVM_ROW = re.compile(r"[-+]?[.:\d]++(e[-+]?\d+)?(,\d+)*+(\s++qid:\d+)?(\s++\d++:[-+.\w]++)++")
 
 
-def read_content(source: Source, request: Request) -> Content:
+def read_content(source: Source, request: Request, stack: contextlib.ExitStack) -> Content:
     """A workbook and an archive may hold both splits. Any other file holds one."""
-    start = source.start
-    is_zip = start.startswith((b"PK\x03\x04", b"PK\x05\x06"))
-    archive = zipfile.ZipFile(source.open()) if is_zip else None
+    start, archive = source.start, None
+    if start.startswith((b"PK\x03\x04", b"PK\x05\x06")):
+        archive = zipfile.ZipFile(stack.enter_context(source.open()))
+        unpacked = sum(entry.file_size for entry in archive.infolist())
+        require_room("its unpacked content", unpacked, source.size)
     if archive and not _WORKBOOK_ENTRIES & set(archive.namelist()):
         return read_npz(archive)
     if archive or start.startswith(b"\xd0\xcf\x11\xe0"):
         from ibfast.datasets._excel import read_workbook
 
-        return read_workbook(source.open(), request)
+        return read_workbook(source, archive, request)
     if b"\0" in start[:128] and (start.startswith(b"MATLAB") or source.path.suffix == ".mat"):
         from ibfast.datasets._matlab import read_matlab
 
-        return read_matlab(source.open())
+        return read_matlab(source)
     if request.split == "test":
         raise NoSuchSplit
-    return _read_single(source, request)
+    return _read_single(source, stack.enter_context(source.open()), request)
 
 
-def _read_single(source: Source, request: Request) -> Content:
+def _read_single(source: Source, file: IO[bytes], request: Request) -> Content:
     start, path = source.start, source.path
     if start.startswith(b"\x93NUMPY"):
-        return read_npy(source.open(), source.most)
-    if ".bin" in path.suffixes and (batch := read_cifar(source.open().read(), request)):
+        return read_npy(file, source.unpacked)
+    if ".bin" in path.suffixes and (batch := read_cifar(source.read(), request)):
         return batch
     if len(start) > 3 and start[:2] == b"\0\0" and start[2] in IDX_TYPES:
-        return read_idx(source.open(), source.most)
+        return read_idx(file, source.unpacked)
     if path.suffix.lower() in (".npz", ".npy"):
         raise ValueError(f"it is damaged, or not an {path.suffix} file")
     if start.startswith(b"PAR1\x15"):
         from ibfast.datasets._parquet import read_parquet
 
-        return read_parquet(source.open(), request)
+        return read_parquet([source], [()], request)
     for magic, message in _REFUSED.items():
         if re.match(magic, start):
             raise ValueError(message)
@@ -74,21 +78,23 @@ def _read_single(source: Source, request: Request) -> Content:
 
 
 def _read_text(source: Source, request: Request) -> Content:
+    require_room("its table", 8 * source.height, source.size)
     lines = (line.partition("#")[0].strip().lower() for line in source.lines())
     rows = itertools.islice((line for line in lines if line and line[0] != "%"), 1000)
     first = next((row for row in rows if not _LIBSVM_ZEROS.fullmatch(row)), "")
+    request = dataclasses.replace(request, guessed=source.guessed)
     if first.startswith(_TS_TAGS):
-        from ibfast.datasets._ts import read_ts
+        from ibfast.datasets._series import read_ts
 
         return read_ts(source.lines(), request)
     if re.match(r"@(relation|attribute)\b", first):
         from ibfast.datasets._arff import read_arff
 
-        return read_arff(source.lines(), request)
+        return read_arff(source, request)
     if _LIBSVM_ROW.fullmatch(first):
         from ibfast.datasets._libsvm import read_libsvm
 
-        return read_libsvm(source)
+        return read_libsvm(source, request)
     from ibfast.datasets._text import read_delimited
 
     return read_delimited(source, request)

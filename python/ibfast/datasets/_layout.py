@@ -4,12 +4,11 @@ import collections
 import dataclasses
 from collections.abc import Callable, Iterable, Iterator
 
-from ibfast.datasets._cells import GAPS, TRUTHS, is_number
-from ibfast.datasets._request import Request, plain
+from ibfast.datasets._cells import GAPS, TRUTHS, is_error, is_number, is_word
+from ibfast.datasets._request import Request, clean, plain
 
 Row = tuple[int, list[str]]  # its line, counted from 1, and its cells
-_HEAD = 200  # rows that show the layout
-_HEAD_SIZE = 200_000  # characters, beyond which 20 rows must do
+_HEAD = {0: 200, 200_000: 20, 4_000_000: 3}  # rows that show the layout, by their characters
 _CHOICE = "say which with header=True or False (--header or --no-header)"
 
 
@@ -34,14 +33,14 @@ def head_of(rows: Iterable[Row]) -> list[Row]:
     for line, cells in without_blanks(rows):
         head.append((line, [cell.strip() for cell in cells]))
         size += len(" ".join(cells))
-        if len(head) >= (_HEAD if size < _HEAD_SIZE else 20):
+        if any(size >= least and len(head) >= count for least, count in _HEAD.items()):
             break
     return head
 
 
 def find_delimiter(rows_with: Callable[[str], Iterable[Row]]) -> str:
     def merit(delimiter: str) -> tuple[int, bool]:
-        """The digits that fall into numeric cells, and then whether all rows are split."""
+        """The digits in numeric cells, and then whether the rows below any title are split."""
         try:
             rows = [cells for _, cells in head_of(rows_with(delimiter))]
         except ValueError:
@@ -51,9 +50,9 @@ def find_delimiter(rows_with: Callable[[str], Iterable[Row]]) -> str:
             return 0, False
         numbers = "".join(cell for cells in split for cell in filter(is_number, cells))
         digits = sum(map(numbers.count, "0123456789"))
-        return digits, len(split) == len(rows) and delimiter != " "
+        return digits, delimiter != " " and all(cells[1:] for cells in rows[len(rows) // 3 :])
 
-    return max("\t;|, ", key=merit)
+    return max([*"\t;|, ", "::"], key=merit)
 
 
 def find_layout(head: list[Row], request: Request) -> Layout:
@@ -69,22 +68,43 @@ def find_layout(head: list[Row], request: Request) -> Layout:
     if at is None:
         # Titles are passed over, but not a row that may be data with gaps.
         starts = (
-            i for i, (_, cells) in enumerate(head[:first]) if is_number(cells[0]) and len(cells) > 1
+            line
+            for line, cells in head[:first]
+            if is_error(cells[0]) or (cells[1:] and (is_number(cells[0]) or len(cells) == width))
         )
-        return Layout(None, head[next(starts, first)][0], width)
+        return Layout(None, next(starts, head[first][0]), width)
     names = head[at][1]
     if names[0].startswith("# ") or (names[0] == "#" and len(names) > width):  # as NumPy writes
         names = [names[0][2:], *names[1:]] if names[0] != "#" else names[1:]
     if at + 1 == len(head):
         raise ValueError("it has a header and no data")
-    starts_of_rows = [cells[0] for _, cells in head[at + 1 :]]
-    if len(names) == width - 1 and len(set(starts_of_rows)) == len(starts_of_rows):  # as R writes
+    units = at < first and all(_is_units(cells, head[first:]) for _, cells in head[at + 1 : first])
+    below = head[first if units else at + 1 :]
+    if len(names) == width - 1 and len({cells[0] for _, cells in below}) == len(below):  # as in R
         names = ["", *names]
-    return Layout(names, head[at + 1][0], len(names))
+    return Layout(list(map(clean, names)), below[0][0], len(names))
 
 
 def _is_value(cell: str) -> bool:
-    return is_number(cell) or cell.lower() in TRUTHS
+    return is_number(cell) or cell.lower() in TRUTHS or is_error(cell)
+
+
+def _is_heading(cells: list[str], below: list[Row]) -> bool:
+    """Whether it has a word that its column does not repeat, as an example with gaps has not."""
+    return any(is_word(cell) and not _recurs(cell, at, below) for at, cell in enumerate(cells))
+
+
+def _is_units(cells: list[str], below: list[Row]) -> bool:
+    """Whether it has words above numbers, and neither a value nor a label."""
+    if any(_is_value(cell) or (cell and _recurs(cell, at, below)) for at, cell in enumerate(cells)):
+        return False
+    pairs = zip(cells, below[0][1], strict=False)
+    dash = "-" if set(cells) - {"-", ""} else None  # beside a word, it may be a missing value
+    return any(is_word(cell) and cell != dash and is_number(under) for cell, under in pairs)
+
+
+def _recurs(cell: str, column: int, below: list[Row]) -> bool:
+    return any(cells[column : column + 1] == [cell] for _, cells in below)
 
 
 def _is_data(cells: list[str], width: int) -> bool:
@@ -100,28 +120,26 @@ def _header(head: list[Row], first: int, width: int, request: Request) -> int | 
     if request.header is False:
         return None
 
-    def is_unique(at: int, column: int) -> bool:
-        return all(
-            cells[column : column + 1] != [head[at][1][column]] for _, cells in head[at + 1 :]
-        )
-
     def names_labels(at: int) -> bool:
         cells = [plain(cell.removeprefix("#")) for cell in head[at][1]]
         named = [
             i for i, cell in enumerate(cells) if cell in request.label_names and not is_number(cell)
         ]
         # Labels may themselves be y and n.
-        return any(at < first or is_unique(at, column) for column in named)
+        return any(at < first or not _recurs(head[at][1][i], i, head[at + 1 :]) for i in named)
 
     named = [at for at in range(first + 1) if names_labels(at)]
     full = [
         at
-        for at in range(first)
-        if len(head[at][1]) >= width and (width == 1 or sum(map(bool, head[at][1])) > 1)
+        for at, (_, cells) in enumerate(head[:first])
+        if len(cells) >= width and (width == 1 or sum(map(bool, cells)) > 1)
+        if request.header or _is_heading(cells, head[first:])
     ]
+    # The widest row that names the labels. Of two, the second has units, such as y for years.
     wide = [at for at in named if len(head[at][1]) >= width - 1]
+    wide.sort(key=lambda at: -len(head[at][1]))
     adjacent = [at for at in named if len(head[at][1]) > 1 and at == first - 1]
-    if found := wide[-1:] or full or adjacent:
+    if found := wide or full or adjacent:
         return found[0]
     line, cells = head[first]
     numbers = [cell for cell in cells if is_number(cell)]
@@ -130,10 +148,10 @@ def _header(head: list[Row], first: int, width: int, request: Request) -> int | 
         return first
     texts = [i for i, cell in enumerate(cells) if not (_is_value(cell) or cell.lower() in GAPS)]
     # A text that never recurs, in a column whose other texts do, may be that column's name.
-    lone = width > 1 and len(texts) == 1 and len(head) > first + 4 and is_unique(first, texts[0])
+    lone = width > 1 and len(texts) == 1 and len(head) > first + 4
     if lone:
         others = [row[texts[0]] for _, row in head[first + 1 :] if len(row) > texts[0]]
-        lone = 2 * len(set(others)) <= len(others)
+        lone = cells[texts[0]] not in others and 2 * len(set(others)) <= len(others)
     if (counting and len(numbers) > 2) or lone:
         raise ValueError(f"row {line} may be a header or an example; {_CHOICE}")
     return None

@@ -1,32 +1,60 @@
 """LIBSVM and SVMlight files: a label, and then index:value for each feature that is not zero."""
 
 import io
+import re
+from typing import Any
 
 import numpy as np
-from sklearn.datasets import load_svmlight_files
+from sklearn.datasets import load_svmlight_file
 
-from ibfast._util.checks import require_memory
-from ibfast.datasets._cells import number_labels
-from ibfast.datasets._names import partner
-from ibfast.datasets._request import Examples
+from ibfast.datasets._limits import SPARSE_RATIO, require_room
+from ibfast.datasets._names import relatives
+from ibfast.datasets._request import Examples, Request, option
+from ibfast.datasets._series import row_labels
 from ibfast.datasets._source import Source
 
 
-def read_libsvm(source: Source) -> Examples:
-    """A training file and its test file are read together, since each may omit some features."""
-    texts, other = ["".join(source.lines())], partner(source.path)
-    if other:
-        with Source(other, source.encoding) as second:
-            texts.append("".join(second.lines()))
+def read_libsvm(source: Source, request: Request) -> Examples:
+    """The files of one data set are read together, since each may omit some features."""
+    X, labels, first = _parse(source)
+    width = X.shape[1]
+    for path in relatives(source.path):
+        if re.search(rb"\s\d+:", (other := Source(path, request.encoding)).start):
+            features, _, start = _parse(other)
+            width, first = max(width, features.shape[1]), min(first, start)
+    what = f"its table of {width - first} features, made dense,"
+    require_room(what, 8 * len(labels) * width, source.size, SPARSE_RATIO)
+    X.resize(len(labels), width)
+    y = None
+    if any("," in text for text in labels.values()):
+        y = np.array([str(request.label) in text.split(",") for text in labels.values()], np.int64)
+        if not y.any() and request.labelled:
+            held = sorted({name for text in labels.values() for name in text.split(",") if name})
+            choices = ", ".join(held[:12])
+            raise ValueError(f"it is multi-label; pick one with {option('label')} from {choices}")
+        y = None if request.label is None else y
+    elif any(labels.values()):
+        y = row_labels(labels, False, request)
+    return Examples(X[:, first:].toarray(), y, [f"{first}:"], sparse=True)
+
+
+def _parse(source: Source) -> tuple[Any, dict[int, str], int]:
+    """The features from index 0, each row's label, and the first index."""
+    require_room("its table", 64 * source.height, source.size)
+    labels, rows, first = {}, io.BytesIO(), 1
+    for at, line in enumerate(source.lines(), 1):
+        text, _, comment = line.partition("#")
+        first &= "indices are zero-based" not in comment  # as scikit-learn declares it
+        if words := text.split():
+            labels[at] = "" if ":" in words[0] else words.pop(0)
+            rows.write(" ".join(["0", *words, "\n"]).encode())
+    rows.seek(0)
     try:
-        found = load_svmlight_files([io.BytesIO(text.encode()) for text in texts], zero_based=True)
+        X = load_svmlight_file(rows, zero_based=True)[0]
+    except OverflowError:
+        raise ValueError("an index is too large; the size limit is 2147483647") from None
     except ValueError as error:
-        beside = f", here and in {other.name}" if other else ""
         raise ValueError(
-            f"expected one label and then index:value pairs in each row{beside} ({error})"
+            f"expected a label and index:value pairs in each row of {source.path.name} ({error})"
         ) from error
-    first = 0 if any((part.indices == 0).any() for part in found[::2]) else 1
-    require_memory("its table, made dense,", found[0].shape[0] * found[0].shape[1])
-    X = found[0][:, first:].toarray()
-    names = [f"{index}:" for index in range(first, first + X.shape[1])]
-    return Examples(X, number_labels(np.asarray(found[1])), names, sparse=True)
+    return X, labels, int(first and not (X.indices == 0).any())

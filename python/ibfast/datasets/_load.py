@@ -19,7 +19,8 @@ from ibfast._util.checks import Shape
 from ibfast._util.storage import PathLike
 from ibfast.datasets._align import widened
 from ibfast.datasets._files import naming, read_examples
-from ibfast.datasets._request import DROP, Examples, Request, is_one_hot
+from ibfast.datasets._labels import coded, integers, is_one_hot
+from ibfast.datasets._request import DROP, Examples, Request, clean, option
 
 Arrays = tuple[NDArray[Any], NDArray[Any]]
 
@@ -39,6 +40,7 @@ def load(
     encoding: str | None = None,
     missing: str = "error",
     sheet: str | None = None,
+    example_axis: int | None = None,
 ) -> Arrays:
     """Read examples and labels from a file or a folder, unscaled.
 
@@ -55,7 +57,7 @@ def load(
         The labels' name, or their column's position from 0. By default they are called `label`,
         `class`, `target` or `y`.
     labels : str or path, optional
-        A second file, which holds the labels.
+        A second file, which holds the labels. They are matched by name to examples that have one.
     classes : sequence, optional
         Keep only the examples with these labels.
     split : {"train", "test"}
@@ -64,23 +66,28 @@ def load(
         Give each example this shape.
     header, index : bool, optional
         Whether a table has a row of names, and a first column that only identifies its rows.
+        With `index=False`, no column is taken for an index.
     ignore : sequence of str or int
         Columns to leave out.
     decimal : {".", ","}, optional
     encoding : str, optional
         Of text that is neither Unicode nor Windows-1252.
-    missing : {"error", "drop"}
+    missing : {"error", "drop", "keep"}
         What to do about an example that lacks a value. A warning says how many were dropped.
-        NaN features of NumPy, MATLAB and LIBSVM files are otherwise kept.
+        "keep" leaves NaN among the features, and takes a label such as NA for a class.
     sheet : str, optional
         Of a workbook in which several sheets hold numbers.
+    example_axis : {0, -1}, optional
+        Whether an array's examples run along its first axis or its last.
 
     Returns
     -------
     X : ndarray, shape (N, ...)
     y : ndarray, shape (N,)
     """
-    request = Request(label, split, header, index, ignore, decimal, encoding, missing, sheet)
+    request = Request(
+        label, split, header, index, ignore, decimal, encoding, missing, sheet, example_axis
+    )
     found = load_examples(path, labels, request, image_shape)
     assert found.y is not None
     return (found.X, found.y) if classes is None else only(classes, found.X, found.y)
@@ -96,8 +103,9 @@ def load_examples(
         if X.ndim < 2 or X.size == 0:
             raise ValueError(f"X has shape {X.shape}; expected one example per row")
         found = _complete(dataclasses.replace(found, X=X), request)
-    for doubt in found.doubts:
-        warnings.warn(f"{path}: {doubt}", stacklevel=3)
+    if dropped := len(X) - len(found.X) + found.absent:
+        report = f"dropped {dropped} of {len(found.X) + dropped} rows, which have missing values"
+        warnings.warn(f"{path}: {report}", stacklevel=3)
     if image_shape is None:
         return found
     shape, X = checks.example_shape("image_shape", image_shape), found.X
@@ -108,27 +116,33 @@ def load_examples(
 
 
 def _complete(found: Examples, request: Request) -> Examples:
-    """With checked labels, and without the examples that lack a value if those are to go."""
-    X, y = found.X, found.y
+    """Whatever the format: with checked values, and without incomplete examples if those may go."""
+    X, y, kept = found.X, found.y, None
     if y is not None and is_one_hot(y):
         y = y.argmax(axis=1)
-    gaps = np.zeros(len(X), bool)
-    if request.missing == "drop":
-        gaps |= np.isnan(X).any(axis=tuple(range(1, X.ndim)))
-    if y is not None and y.shape in ((len(X),), (len(X), 1)):
-        gaps |= (y != y).ravel()
-    elif y is not None:
+    if y is not None and y.shape not in ((len(X),), (len(X), 1)):
         label_array(y, len(X))  # which refuses its shape
+    axes = tuple(range(1, X.ndim))
+    if (infinite := np.isinf(np.fmax.reduce(X, axes)) | np.isinf(np.fmin.reduce(X, axes))).any():
+        raise ValueError(f"example {infinite.argmax()}, counted from 0, holds infinity")
+    unlabelled = np.zeros(len(X), bool) if y is None else (y != y).ravel()
+    gaps = unlabelled | (np.isnan(X.max(axes)) & (request.missing != "keep"))
+    if gaps.any() and request.missing != "drop":
+        at = gaps.argmax()
+        keep = "" if unlabelled[at] else f", or keep NaN with {option('missing', 'keep')}"
+        lacks = "its label" if unlabelled[at] else "a value"
+        raise ValueError(f"example {at}, counted from 0, lacks {lacks}; {DROP}{keep}")
     if gaps.all():
         raise ValueError("every example lacks a value")
-    if gaps.any() and request.missing == "error":
-        raise ValueError(f"example {gaps.argmax()}, counted from 0, has NaN for a label; {DROP}")
     if gaps.any():
-        report = f"dropped {gaps.sum()} of {len(X)} rows, which have missing values"
         kept = np.flatnonzero(~gaps)
         X, y = X[kept], None if y is None else y[kept]
-        found = dataclasses.replace(found, kept=kept, doubts=(*found.doubts, report))
-    return dataclasses.replace(found, X=X, y=None if y is None else label_array(y, len(X)))
+    if y is not None and isinstance(y.flat[0], str | bytes):
+        words, codes = coded(w.decode() if isinstance(w, bytes) else w for w in y.flat)
+        y = words[codes]
+    return dataclasses.replace(
+        found, X=X, y=None if y is None else label_array(y, len(X)), kept=kept
+    )
 
 
 def _check(request: Request) -> None:
@@ -136,7 +150,8 @@ def _check(request: Request) -> None:
     checks.one_of("header", request.header, (None, True, False))
     checks.one_of("index", request.index, (None, True, False))
     checks.one_of("decimal", request.decimal, (None, ".", ","))
-    checks.one_of("missing", request.missing, ("error", "drop"))
+    checks.one_of("missing", request.missing, ("error", "drop", "keep"))
+    checks.one_of("example_axis", request.example_axis, (None, 0, -1))
     if request.sheet is not None:
         checks.instance("sheet", request.sheet, str, "a sheet's name")
     if isinstance(request.ignore, str) or np.ndim(request.ignore) != 1:
@@ -165,7 +180,11 @@ def only(classes: Sequence[Any], X: NDArray[Any], y: NDArray[Any]) -> Arrays:
 
 def members(name: Any, y: NDArray[Any]) -> NDArray[np.bool_]:
     """Which labels are `name`, which a command line gives as text whatever their type."""
+    if y.dtype.kind == "U":
+        return np.asarray(y == (clean(str(name)) or name))
+    if y.dtype.kind in "iu" and (whole := integers([str(name)])) is not None:
+        return np.asarray(y == whole[0])  # since a float would lose digits
     try:
-        return np.asarray(y == (str(name) if y.dtype.kind == "U" else float(name)))
+        return np.asarray(y == float(name))
     except ValueError:
         return np.asarray(np.strings.lower(y.astype(str)) == name.lower())

@@ -24,6 +24,9 @@ _TO_TEST = (
 _IS_TEST = re.compile(
     rf"t10k-images|test-images|_TEST|^test(_batch)?\.bin|^test_32x32|\.t{_PACKED}$"
 )
+_SPLIT = re.compile(
+    r"(?<![a-z])(?:(train|test)(?:ing)?|val(?:id(?:ation)?)?)(?:set|data|images)?(?![a-z])"
+)
 _HOLDS_BOTH = (".npz", ".mat", ".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 
 
@@ -69,12 +72,22 @@ def test_file(path: Path) -> Path | None:
     return next((other for other in others if other != path and other.is_file()), None)
 
 
-def partner(path: Path) -> Path | None:
-    """The test file of a training file, or the other way round."""
-    if not is_test_file(path):
-        return test_file(path)
-    alike = (other for other in entries(path.parent) if other.name[0] == path.name[0])
-    return next((other for other in alike if test_file(other) == path), None)
+def split_of(name: str) -> str | None:
+    """The split that a word of the name stands for, as in seg_train, TestImages or valid."""
+    found = _SPLIT.search(re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).lower())
+    return found and (found[1] or "val")
+
+
+def relatives(path: Path) -> list[Path]:
+    """The files beside it whose names differ only in the split."""
+
+    def family(name: str) -> str:
+        return re.sub(
+            r"[\W_]", "", _SPLIT.sub("", re.sub(rf"(\.tr?)?{_PACKED}$", "", name.lower()))
+        )
+
+    others = (other for other in entries(path.parent) if family(other.name) == family(path.name))
+    return [other for other in others if other.name != path.name and other.is_file()]
 
 
 def may_have_split(path: Path) -> bool:

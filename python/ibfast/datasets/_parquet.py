@@ -1,44 +1,76 @@
-"""Parquet files, and any other table whose columns have types."""
+"""Parquet files and folders of them, and any other table whose columns have types."""
 
-import collections
 import contextlib
-from typing import IO, Any
+import dataclasses
+import io
+from collections.abc import Sequence
+from typing import Any
+from urllib.parse import unquote
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet
+import pyarrow.parquet as pq
 
-from ibfast._util.checks import Floats, require_memory
-from ibfast.datasets._cells import TEXT
-from ibfast.datasets._numbers import convert
+from ibfast._util.checks import Floats
+from ibfast.datasets._cells import TEXT, convert
+from ibfast.datasets._limits import require_room
 from ibfast.datasets._request import Request, plain
+from ibfast.datasets._source import Source
 from ibfast.datasets._table import Table
 
 Column = tuple[str, Any]  # a name and an Arrow array
 
 
-def read_parquet(file: IO[bytes], request: Request) -> Table:
+def read_parquet(
+    sources: list[Source], folders: Sequence[Sequence[str]], request: Request
+) -> Table:
+    """From the parts of a table. A part's folders may give it columns, as label=cat does."""
     ignored = {plain(name) for name in request.ignore if isinstance(name, str)}
+    size, needed, parts = sum(source.size for source in sources), 0, []
     try:
-        source = pyarrow.parquet.ParquetFile(file)
-        require_memory("its table", 3 * source.metadata.num_rows * source.metadata.num_columns)
-        schema = source.schema_arrow
-        wanted = set(schema.names) - set(request.ignore) if ignored else None
-        stored = source.read(wanted, use_threads=False)
+        for source, names in zip(sources, folders, strict=True):
+            with source.open() as file:
+                about = pq.read_metadata(file)
+                for group in map(about.row_group, range(about.num_row_groups)):
+                    chunks = map(group.column, range(group.num_columns))
+                    needed += group.total_byte_size + sum(8 * chunk.num_values for chunk in chunks)
+                require_room("its table", needed, size)
+                # As a dictionary, a long text that repeats takes its memory once.
+                texts = [one.path for one in about.schema if one.physical_type == "BYTE_ARRAY"]
+                reader = pq.ParquetFile(file, read_dictionary=texts)
+                groups = [
+                    reader.read_row_group(at, use_threads=False)
+                    for at in range(about.num_row_groups)
+                ]
+            part = pa.concat_tables(groups or [reader.schema_arrow.empty_table()])
+            for name, _, value in (folder.partition("=") for folder in names if "=" in folder):
+                label = None if value == "__HIVE_DEFAULT_PARTITION__" else unquote(value)
+                part = part.append_column(name, pa.repeat(pa.scalar(label, pa.string()), len(part)))
+            parts.append(part)
+            if sorted(part.column_names) != sorted(parts[0].column_names):
+                raise ValueError(f"{sources[0].path} and {source.path} differ in columns; give one")
+        stored = pa.concat_tables(parts, promote_options="default") if parts[1:] else parts[0]
     except (pa.ArrowException, OSError) as error:
-        raise ValueError(f"it is a damaged Parquet file ({error})") from error
-    # An index that pandas names may hold the labels. Otherwise it is no feature.
-    index = (schema.pandas_metadata or {}).get("index_columns", [])
-    read = collections.defaultdict(list)  # since names may repeat
-    for name, column in zip(stored.column_names, stored.columns, strict=True):
-        read[name].append(column.combine_chunks())
+        raise ValueError(f"it is damaged Parquet, or its parts differ in type ({error})") from error
+    # An index that pandas names may hold the labels. Otherwise it only identifies the rows.
+    index = (stored.schema.pandas_metadata or {}).get("index_columns", [])
     columns: list[Column] = []
-    for name in schema.names:
-        column = read[name].pop(0) if read[name] else pa.nulls(stored.num_rows)
-        if name not in index or plain(name) in request.label_names:
-            columns += [(name, column)] if plain(name) in ignored else _spread(name, column)
+    unused, indexed, images = [], [], None
+    for name, chunks in zip(stored.column_names, stored.columns, strict=True):
+        column = chunks.combine_chunks()
+        is_image = pa.types.is_struct(column.type) and column.type.get_field_index("bytes") >= 0
+        if is_image and images is None and plain(name) not in ignored:
+            from ibfast.datasets._images import stacked
+
+            files = [io.BytesIO(data or b"") for data in _values(column.field("bytes"))]
+            images = stacked({f"row {at}'s image": file for at, file in enumerate(files, 1)}, size)
+            unused.append(len(columns))
+        elif name in index and plain(name) not in request.label_names:
+            indexed.append(len(columns))
+        columns += [(name, column)] if plain(name) in ignored else _spread(name, column)
     table = typed_table(columns, request)
+    table = dataclasses.replace(table, unused=unused, index=indexed, images=images)
     for at in sorted(set(range(table.width)) - table.ignored(request)):
         if len(lengths := _lengths(columns[at][1])) > 1:
             raise ValueError(
@@ -68,31 +100,44 @@ def typed_table(named: list[Column], request: Request) -> Table:
     columns, rows = [_decoded(column) for _, column in named], range(1, len(named[0][1]) + 1)
 
     def texts(at: int) -> list[str]:
-        return ["" if value is None else str(value) for value in columns[at].to_pylist()]
+        return ["" if value is None else str(value) for value in _values(columns[at])]
 
     numbers = np.full((len(rows), len(columns)), np.nan, order="F")
-    worded = {at for at, one in enumerate(columns) if one.type in (pa.large_string(), pa.bool_())}
-    table = Table([name for name, _ in named], numbers, texts, rows, worded)
+    spelt = (pa.types.is_dictionary, pa.types.is_boolean)
+    worded = {at for at, one in enumerate(columns) if any(is_kind(one.type) for is_kind in spelt)}
+    table = Table([name for name, _ in named], numbers, texts, rows, worded, typed=True)
     for at in sorted(set(range(table.width)) - table.ignored(request)):
-        numbers[:, at] = _numbers(columns[at], rows, request.decimal)
+        numbers[:, at] = _numbers(columns[at], request.decimal)
     return table
 
 
+def _values(column: Any) -> list[Any]:
+    """Equal values of a dictionary share their memory."""
+    if not pa.types.is_dictionary(column.type):
+        return list(column.to_pylist())
+    words = column.dictionary.to_pylist()
+    return [None if at is None else words[at] for at in column.indices.to_pylist()]
+
+
 def _decoded(column: Any) -> Any:
-    """Arrow's many types of text and bytes become one."""
-    if pa.types.is_primitive(column.type):
-        return column
-    column = column.dictionary_decode() if pa.types.is_dictionary(column.type) else column
-    if any(word in str(column.type) for word in ("string", "binary")):
+    """Arrow's many types of text and bytes become a dictionary of text, and nothing else is one."""
+    coded = pa.types.is_dictionary(column.type)
+    if any(word in str(column.type) for word in ("string", "binary", "decimal")):
         with contextlib.suppress(pa.ArrowException):
-            return pc.utf8_trim_whitespace(column.cast(pa.large_string()).fill_null(""))
-    return column
+            words = column if coded else column.dictionary_encode()
+            return pa.DictionaryArray.from_arrays(words.indices, words.dictionary.cast("string"))
+    return column.dictionary_decode() if coded and "binary" not in str(column.type) else column
 
 
-def _numbers(column: Any, rows: range, mark: str | None) -> Floats:
-    if column.type == pa.large_string():
-        return next(convert(lambda: [(rows, column)], mark, "."))[1]
+def _numbers(column: Any, mark: str | None) -> Floats:
     try:
-        return np.asarray(column.cast(pa.float64(), safe=False))
+        if pa.types.is_dictionary(column.type):
+            words = pc.utf8_trim_whitespace(column.dictionary.cast("string"))
+            rows = range(1, len(words) + 1)
+            values = next(convert(lambda: [(rows, words)], mark, "."))[1]
+            return np.asarray(np.append(values, np.nan)[column.indices.cast("int64").fill_null(-1)])
+        return np.asarray(column.cast(pa.float64()))
     except pa.ArrowException:
+        if pa.types.is_integer(column.type):  # some are too large to be sure of their digits
+            return _numbers(column.cast("string").dictionary_encode(), ".")
         return np.where(column.is_null(), np.nan, TEXT)

@@ -3,14 +3,15 @@
 import dataclasses
 import re
 import shlex
-from collections.abc import Sequence
+import unicodedata
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-import numpy as np
 from numpy.typing import NDArray
 
 LABEL_NAMES = ("y", "label", "labels", "class", "target")
 DROP = 'leave out such examples with missing="drop" (--missing drop)'
+NAME_ENCODING = "name its code page, such as cp850, cp1252 or gbk, with encoding= (--encoding)"
 
 
 class NoSuchSplit(ValueError):
@@ -32,8 +33,11 @@ class Request:
     encoding: str | None = None
     missing: str = "error"
     sheet: str | None = None
+    example_axis: int | None = None
     labelled: bool = True  # False lets the labels be absent
     width: int | None = None  # of an example, which tells whether a bare table has labels
+    places: bool = False  # whether the features are places in a matrix, and so may look like ids
+    guessed: bool = False  # whether text is read as Windows-1252 only because it is not Unicode
 
     @property
     def label_names(self) -> tuple[str, ...]:
@@ -46,28 +50,29 @@ class Examples:
 
     X: NDArray[Any]
     y: NDArray[Any] | None
-    columns: list[str] | None = None  # the features' names, if the file has any
+    columns: list[str] | None = None  # the features' names. A sparse file names only its first
     sparse: bool = False  # whether features that the file never mentions are zero
-    doubts: tuple[str, ...] = ()  # to warn of
-    kept: NDArray[np.intp] | None = None  # the examples' positions, if others were dropped
+    # The examples' names, from each column that is no feature. None stands for their files.
+    keys: dict[str | None, Callable[[], Iterable[str]]] = dataclasses.field(default_factory=dict)
+    absent: int = 0  # examples that a table of labels names, but the data lack
+    kept: NDArray[Any] | None = None  # the examples' positions, if others were dropped
+
+
+def clean(text: str) -> str:
+    """Without what cannot be seen (kinds of space, forms of accent), and without single quotes."""
+    text = " ".join(re.sub("[\u200b\u2060\ufeff]", "", unicodedata.normalize("NFC", text)).split())
+    return text[1:-1] if len(text) > 2 and text[0] == text[-1] == "'" else text
 
 
 def plain(name: str) -> str:
     """A name without what people vary: its case, and the spaces or dashes in it."""
-    return re.sub(r"[\s_\-\u200b\ufeff]+", "", name).casefold()
+    return re.sub(r"[ _-]+", "", clean(name)).casefold()
 
 
 def option(name: str, value: str | int | list[str | int] | None = None) -> str:
     """Advice, as it is typed in Python and in a shell."""
+    flag = "--" + name.replace("_", "-")
     if value is None:
-        return f"{name}= (--{name})"
+        return f"{name}= ({flag})"
     words = map(str, value if isinstance(value, list) else [value])
-    return f"{name}={value!r} (--{name} {shlex.join(words)})"
-
-
-def is_one_hot(y: NDArray[Any]) -> bool:
-    """Whether each row has a 1 for its class, and 0 or -1 for the others."""
-    if y.ndim != 2 or y.shape[1] < 2 or y.dtype.kind not in "biuf":
-        return False
-    hot = y == 1
-    return bool((hot.sum(axis=1) == 1).all() and np.unique(y[~hot]).tolist() in ([0], [-1]))
+    return f"{name}={value!r} ({flag} {shlex.join(words)})"

@@ -4,6 +4,9 @@ import dataclasses
 import itertools
 import re
 from collections.abc import Callable, Container, Iterable, Sequence
+from typing import Any
+
+from numpy.typing import NDArray
 
 from ibfast._util.checks import Floats
 from ibfast.datasets._request import Request, option, plain
@@ -19,6 +22,11 @@ class Table:
     rows: Sequence[int]  # as the user would count them
     worded: Container[int] = ()  # columns whose spelling may matter, as in TRUE, or 1.1 and 1.10
     label: int | None = None  # where the format says that the labels are
+    typed: bool = False  # whether the format has a mark for missing values, so that NA is a word
+    last: Sequence[str] = ()  # the cells of the last row
+    unused: Sequence[int] = ()  # columns that the format says are neither features nor labels
+    index: Sequence[int] = ()  # the last columns, if pandas stored its index there
+    images: NDArray[Any] | None = None  # one for each row, in place of features
 
     @property
     def width(self) -> int:
@@ -39,7 +47,7 @@ class Table:
         return f"column {name!r}" if name else f"column {column + 1}"
 
     def text(self, row: int, column: int) -> str:
-        return next(itertools.islice(self.texts(column), row, None))
+        return next(itertools.islice(self.texts(column), row, None)).strip()
 
     def refuse(self, row: int, column: int, expected: str) -> ValueError:
         text = self.text(row, column)
@@ -49,7 +57,7 @@ class Table:
     def listing(self) -> str:
         if self.names is None:
             return f"it has {self.width} columns and no header"
-        names = [repr(name) for name in self.names]
+        names = [repr(name[:60]) for name in self.names]
         shown = names if len(names) < 13 else [*names[:8], "...", *names[-3:]]
         return f"its columns are {', '.join(shown)}"
 
@@ -63,7 +71,8 @@ class Table:
                     return found
             if not is_position:
                 return []
-        return [int(name) % self.width] if -self.width <= int(name) < self.width else []
+        width = self.width - len(self.index)
+        return [int(name) % width] if -width <= int(name) < width else []
 
     def find(self, name: str | int) -> int | None:
         if len(found := self._matches(name)) > 1:
@@ -77,7 +86,11 @@ class Table:
         return found
 
     def ignored(self, request: Request) -> set[int]:
-        return {self.column(name, "ignore") for name in request.ignore}
+        return {
+            *self.unused,
+            *self.index,
+            *(self.column(name, "ignore") for name in request.ignore),
+        }
 
     def address(self, column: int) -> str | int:
         """What finds this column, even from a shell, where a position may be another's name."""
@@ -87,5 +100,5 @@ class Table:
         return next((way for way in ways if self._matches(str(way)) == [column]), column)
 
     def leaving_out(self, columns: Sequence[int], request: Request) -> str:
-        every = sorted({*columns, *self.ignored(request)})
+        every = sorted({*columns, *self.ignored(request)} - {*self.unused, *self.index})
         return option("ignore", [self.address(column) for column in every])

@@ -13,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ibfast.datasets._cells import is_number, is_word
+from ibfast.datasets._cells import Block, convert, is_error, is_number, is_word
 from ibfast.datasets._layout import (
     Layout,
     Row,
@@ -22,21 +22,27 @@ from ibfast.datasets._layout import (
     head_of,
     without_blanks,
 )
-from ibfast.datasets._numbers import Block, convert
+from ibfast.datasets._limits import require_room
 from ibfast.datasets._request import Request
 from ibfast.datasets._source import Source
 from ibfast.datasets._table import BLOCK, Table
+
+Rows = Callable[[], Iterator[Row]]  # each call gives the rows again
 
 
 def read_delimited(source: Source, request: Request) -> Table:
     delimiter = find_delimiter(lambda candidate: _split(source.lines(), candidate))
     usual = None if delimiter == ";" else "."
-    return read_rows(lambda: _split(source.lines(), delimiter), request, usual)
+    return read_rows(
+        lambda: _split(source.lines(), delimiter), source, source.height, request, usual
+    )
 
 
 def _split(lines: Iterable[str], delimiter: str) -> Iterator[Row]:
     if delimiter == " ":
         lines = (line.replace("\t", " ").strip() for line in lines)
+    elif delimiter == "::":  # as in MovieLens
+        lines, delimiter = (line.replace("::", "\t") for line in lines), "\t"
     reader, line = csv.reader(lines, delimiter=delimiter, skipinitialspace=True), 1
     try:
         for cells in reader:
@@ -47,40 +53,38 @@ def _split(lines: Iterable[str], delimiter: str) -> Iterator[Row]:
 
 
 def read_rows(
-    rows: Callable[[], Iterator[Row]], request: Request, usual: str | None, spelt: bool = False
+    rows: Rows, source: Source, height: int, request: Request, usual: str | None
 ) -> Table:
-    """From rows as people lay them out, which each call of `rows` gives again.
+    """From rows as people lay them out. `usual` is the decimal mark where no cell shows it."""
+    layout = find_layout(head_of(rows()), request)
+    require_room("its table", 8 * height * layout.width, source.size)
+    return table_of(lambda: _body(rows(), layout), layout.names, request.decimal, usual)
 
-    `usual` is the decimal mark where no cell shows it. `spelt` says that 1.1 is not 1.10.
-    """
-    head = head_of(rows())
-    layout = find_layout(head, request)
-    width = layout.width
 
-    def blocks() -> Iterator[Block]:
-        return _blocks(_body(rows(), layout), width)
-
+def table_of(rows: Rows, names: list[str] | None, mark: str | None, usual: str | None) -> Table:
+    """From rows of data that have one width."""
     # These grow in place, where joining the blocks would take their memory twice.
-    lines, values = array.array("I"), bytearray()
-    used = np.array([bool(name) for name in layout.names or [""] * width])
-    for (block_lines, cells), block_values in convert(blocks, request.decimal, usual):
+    lines, values, filled = array.array("I"), bytearray(), np.array(False)
+    for (block_lines, cells), block_values in convert(lambda: _blocks(rows()), mark, usual):
         lines.extend(block_lines)
         values += block_values.data
-        used |= np.asarray(pc.not_equal(cells, "")).reshape(-1, width).any(axis=0)
-    pa.default_memory_pool().release_unused()
+        filled = filled | np.reshape(pc.not_equal(cells, ""), (len(block_lines), -1)).any(axis=0)
     if not lines:
         raise ValueError("it has a header and no data")
-
+    last = cells[-len(filled) :].to_pylist()
+    pa.default_memory_pool().release_unused()
     # A spreadsheet's blank columns have neither a name nor a value.
-    kept, numbers = np.flatnonzero(used).tolist(), np.frombuffer(values).reshape(-1, width)
-
-    def texts(column: int) -> Iterator[str]:
-        return (cells[kept[column]].strip() for _, cells in _body(rows(), layout))
-
-    names = layout.names and [layout.names[at] for at in kept]
-    first = [cells for _, cells in itertools.islice(_body(iter(head), layout), 5)]
-    worded = {i for i, at in enumerate(kept) if spelt or any(is_word(row[at]) for row in first)}
-    return Table(names, numbers if used.all() else numbers[:, kept], texts, lines, worded)
+    kept = [at for at, used in enumerate(filled) if used or (names and names[at])]
+    numbers = np.frombuffer(values).reshape(len(lines), -1)
+    first = [cells for _, cells in itertools.islice(rows(), 5)]
+    return Table(
+        names and [names[at] for at in kept],
+        numbers if len(kept) == len(filled) else numbers[:, kept],
+        lambda column: (cells[kept[column]] for _, cells in rows()),
+        lines,
+        {i for i, at in enumerate(kept) if any(is_word(row[at].strip()) for row in first)},
+        last=[last[at] for at in kept],
+    )
 
 
 def _body(rows: Iterator[Row], layout: Layout) -> Iterator[Row]:
@@ -98,14 +102,14 @@ def _body(rows: Iterator[Row], layout: Layout) -> Iterator[Row]:
 
 
 def _is_comment(cells: list[str], width: int) -> bool:
-    """A row that may be an example is none: a spreadsheet's errors, such as #N/A, begin alike."""
-    if not cells[0].startswith("#"):
+    """A row that may be an example is none."""
+    if not cells[0].startswith("#") or is_error(cells[0].strip()):
         return False
     numbers, spaced = sum(is_number(cell.strip()) for cell in cells), not cells[0][1:2].strip()
     return numbers < width // 2 if spaced else not numbers and len(cells) < width
 
 
-def _blocks(rows: Iterator[Row], width: int) -> Iterator[Block]:
-    while block := list(itertools.islice(rows, 1 + BLOCK // width)):
-        lines, cells = zip(*block, strict=True)
+def _blocks(rows: Iterator[Row]) -> Iterator[Block]:
+    for first in rows:
+        lines, cells = zip(first, *itertools.islice(rows, BLOCK // len(first[1])), strict=True)
         yield lines, pc.utf8_trim_whitespace(pa.array(cells, pa.list_(pa.large_string())).values)

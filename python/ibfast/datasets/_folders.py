@@ -1,0 +1,139 @@
+"""Folders of Parquet parts, and of images with a subfolder for each class and perhaps split."""
+
+import collections
+import re
+from pathlib import Path
+
+import numpy as np
+
+from ibfast.datasets._images import stacked
+from ibfast.datasets._join import natural
+from ibfast.datasets._labels import coded, integers, with_gaps
+from ibfast.datasets._names import entries, split_of
+from ibfast.datasets._parquet import read_parquet
+from ibfast.datasets._request import DROP, Examples, NoSuchSplit, Request, option
+from ibfast.datasets._source import Source
+from ibfast.datasets._table import Table
+
+Parts = tuple[str, ...]  # of a path within the folder
+# A file that may be an image is read or refused, and never passed over.
+_IMAGE = re.compile(
+    r"(?i).*\.(a?png|jp(e?g|[e2fx])|jfif|j2[ck]|jxl|bmp|dib|gif|tiff?|webp|p[bgpnfa]m|avif|hei[cf]"
+    r"|tga|pcx|qoi|svg|psd|ico|exr|dcm|dng|cr2|nef|raw|fits?|nii)"
+)
+_IMAGE_START = re.compile(rb"(?s)\x89PNG|\xff\xd8\xff|GIF8|P[56]\s|II\*\0|MM\0\*|RIFF....WEBP")
+_NOTE = re.compile(r"(?i).*\.(txt|md|csv|json|xml|ya?ml|html|log|ini|db|py|pyc|ipynb)|[^.]*")
+_PARQUET = re.compile(r"(?i).*\.(parquet|parq|pq)")
+
+
+def read_folder(folder: Path, request: Request) -> Examples | Table:
+    every = _walk(folder)
+    images = [parts for parts in every if _is_image(folder.joinpath(*parts))]
+    files = [parts for parts in every if _PARQUET.fullmatch(parts[-1])]
+    if len(images) > len(files):  # either may come with a few of the other
+        return _read_images(folder, images, every, request)
+    if not files:
+        raise ValueError("it is a folder without images, or Parquet, IDX, UCR or CIFAR files")
+    splits = collections.defaultdict(list)
+    for parts in sorted(files, key=lambda parts: natural("/".join(parts))):
+        names = (name for name in parts if "=" not in name or name.startswith("split="))
+        splits[next(filter(None, map(split_of, names)), "train")].append(parts)
+    if not (files := splits[request.split] or splits["val"] * (request.split == "test")):
+        raise NoSuchSplit if request.split == "test" else ValueError("it has no training parts")
+    columns = [[name for name in parts[:-1] if not name.startswith("split=")] for parts in files]
+    return read_parquet(
+        [Source(folder.joinpath(*parts), None) for parts in files], columns, request
+    )
+
+
+def _is_image(path: Path) -> bool:
+    if (named := bool(_IMAGE.fullmatch(path.name))) or not path.is_file():
+        return named
+    with path.open("rb") as file:
+        return bool(_IMAGE_START.match(file.read(12)))
+
+
+def _walk(folder: Path) -> list[Parts]:
+    """Each file below it. A link is followed last, and only to a folder that is new."""
+    files, seen, queue = [], set(folder.resolve().parents), collections.deque([folder])
+    while queue:
+        if (real := (place := queue.popleft()).resolve()) not in seen:
+            seen.add(real)
+            for path in entries(place):
+                if not path.is_dir():
+                    files.append(path.relative_to(folder).parts)
+                else:
+                    (queue.append if path.is_symlink() else queue.appendleft)(path)
+    return sorted(files)
+
+
+def _subfolders(files: list[Parts]) -> dict[str, list[Parts]]:
+    found = collections.defaultdict(list)
+    for name, *rest in files:
+        if rest:
+            found[name].append(tuple(rest))
+    return dict(found)
+
+
+def _read_images(
+    folder: Path, files: list[Parts], every: list[Parts], request: Request
+) -> Examples:
+    root, fault = folder, NoSuchSplit if request.split == "test" else ValueError
+    if name := _split_folder(files, request.split):
+        folder, files = folder / name, _subfolders(files)[name]
+    # Unpacking an archive often wraps its folder in another.
+    while len(classes := _subfolders(files)) == 1 and all(len(parts) > 2 for parts in files):
+        if (name := files[0][0]) != folder.name and not split_of(name):
+            if request.labelled:
+                raise ValueError(f"its images are all further down; give {folder / name}")
+            break
+        folder, files = folder / name, classes[name]
+    if request.labelled:
+        if not classes or (len(classes) == 1 and split_of(files[0][0]) and root != folder):
+            advice = f"put each class in a subfolder, or give a table with {option('labels')}"
+            raise fault(f"the images in {folder} have no labels; {advice}")
+        depth = folder.relative_to(root).parts
+        _check_classes(
+            folder, classes, [p[len(depth) :] for p in every if p[: len(depth)] == depth]
+        )
+    paths = [folder.joinpath(*parts) for parts in files]
+    loose = np.array([len(parts) == 1 for parts in files])
+    if request.labelled and loose.any() and request.missing != "drop":
+        raise ValueError(f"{paths[loose.argmax()]} is in no class's folder; move it, or {DROP}")
+    y = None
+    if not loose.any() or request.labelled:
+        words, codes = coded(parts[0] if parts[1:] else next(iter(classes)) for parts in files)
+        y = with_gaps((words if (whole := integers(words)) is None else whole)[codes], loose)
+    X = stacked({str(path): path for path in paths}, sum(path.stat().st_size for path in paths))
+    return Examples(X, y, keys={None: lambda: (str(path.relative_to(root)) for path in paths)})
+
+
+def _split_folder(files: list[Parts], split: str) -> str | None:
+    """The subfolder of this split, if the subfolders are splits. A class may be called train."""
+    folders = _subfolders(files)
+    named = {kind: [n for n in folders if split_of(n) == kind] for kind in ("train", "test", "val")}
+    tests = named["test"] or named["val"]
+    nested = any(len(_subfolders(folders[name])) > 1 for name in named["train"] + tests)
+    only = folders and all(map(split_of, folders))
+    # Among many folders, bullet_train and test_tube are classes.
+    if not (nested or only or (named["train"] and tests and len(folders) < 6)):
+        if split == "test":
+            raise NoSuchSplit
+        return None
+    if len(found := tests if split == "test" else named["train"]) != 1:
+        fault = NoSuchSplit if split == "test" and not found else ValueError
+        raise fault(f"it has no one folder for {split}; give one of {', '.join(found or folders)}")
+    return found[0]
+
+
+def _check_classes(folder: Path, classes: dict[str, list[Parts]], every: list[Parts]) -> None:
+    for name, files in _subfolders(every).items():
+        if name not in classes and (odd := [p for p in files if not _NOTE.fullmatch(p[-1])]):
+            path = folder.joinpath(name, *odd[0])
+            raise ValueError(f"{path} is no image; convert it, or move {name} if it is no class")
+    inner = [set(_subfolders(files)) for files in classes.values()]
+    if len(inner) > 1 and len(shared := sorted(inner[0].intersection(*inner))) > 1:
+        raise ValueError(
+            f"the classes may be {', '.join(list(classes)[:3])} or {', '.join(shared[:3])}; give "
+            f"one of its subfolders, or a table of paths and labels with {option('labels')}"
+        )

@@ -1,0 +1,95 @@
+"""Gives examples their labels from a second table: by name wherever they have names."""
+
+import collections
+import dataclasses
+import re
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ibfast.datasets._columns import labels_of
+from ibfast.datasets._labels import with_gaps
+from ibfast.datasets._request import DROP, Examples, Request, clean, plain
+from ibfast.datasets._table import Table
+
+
+def joined(found: Examples, table: Table, request: Request) -> Examples:
+    if (match := _best_match(found, table, request)) is None:
+        y = labels_of(table, request)
+        # In a lone column of text, only the count shows that the first is a name.
+        named = y.dtype.kind == "U" and y.shape == (len(found.X) + 1,) and y[0] not in y[1:]
+        return in_order(found, y[1:] if named else y)
+    key, column, rows = match
+    y = labels_of(dataclasses.replace(table, unused=[*table.unused, column]), request)
+    gaps = np.array(rows) < 0
+    # A header above nothing but text was taken for a row.
+    absent = sorted(set(range(table.names is None, len(y))) - set(rows))
+    if request.missing != "drop" and gaps.any():
+        name = list(found.keys[key]())[gaps.argmax()]
+        raise ValueError(f"no row, or more than one, is for {name!r}; correct that, or {DROP}")
+    if request.missing != "drop" and absent:
+        raise table.refuse(absent[0], column, f"the name of an example. Add it, or {DROP}")
+    return dataclasses.replace(found, y=with_gaps(y[rows], gaps), absent=len(absent))
+
+
+def _best_match(
+    found: Examples, table: Table, request: Request
+) -> tuple[str | None, int, list[int]] | None:
+    """The names and the column that agree most, and each example's row, or -1."""
+    label = None if request.label is None else table.find(request.label)
+    matches, must = [], False
+    for column in range(table.width) if found.keys and table.width > 1 else ():
+        name, values = plain(table.names[column]) if table.names else None, table.numbers[:, column]
+        varied = np.isinf(values).any() or 2 * len(np.unique(values)) > len(values)
+        if column == label or name in request.label_names or not (varied or name in found.keys):
+            continue
+        counts = name == "" and np.array_equal(values, range(len(values)))  # as pandas numbers rows
+        for key, read in found.keys.items():
+            ours, theirs = list(read()), list(table.texts(column))
+            belong = key in (None, name) and not counts  # others may overlap by chance
+            must |= belong
+            for rows in [list(range(len(ours)))] if ours == theirs else _rows(ours, theirs):
+                count = len(rows) - rows.count(-1)
+                if count == len(rows) or (belong and count):
+                    matches.append(((count, belong, np.isinf(values[-1])), (key, column, rows)))
+    if matches:
+        return max(matches, key=lambda match: match[0])[1]
+    if must:
+        raise _unmatched(found)
+    return None
+
+
+def in_order(found: Examples, y: NDArray[Any]) -> Examples:
+    """With labels that have no names. Files have an order only if every way to sort them agrees."""
+    files = list(found.keys[None]()) if None in found.keys else []
+    if any(files != sorted(files, key=order) for order in (natural, str.lower)):
+        raise _unmatched(found)
+    return dataclasses.replace(found, y=y)
+
+
+def _unmatched(found: Examples) -> ValueError:
+    name = next(name for read in found.keys.values() for name in read())
+    return ValueError(f"expected a table with a column of the examples' names, such as {name!r}")
+
+
+def natural(name: str) -> str:
+    """A key that sorts 2 before 10."""
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), name)
+
+
+def _rows(ours: list[str], theirs: list[str]) -> Iterable[list[int]]:
+    """For each way to spell names, the row of each of ours, where neither side repeats it."""
+    spelt = (zip(*map(_spellings, names), strict=True) for names in (ours, theirs))
+    for wanted, given in zip(*spelt, strict=True):
+        counts = collections.Counter(wanted + given)
+        rows = {name: row for row, name in enumerate(given) if counts[name] == 2}
+        yield [rows.get(name, -1) for name in wanted]
+
+
+def _spellings(name: str) -> tuple[str, ...]:
+    """With fewer and fewer of its folders, and then without its suffix and leading zeros."""
+    parts = clean(name).replace("\\", "/").split("/")
+    stem = re.sub(r"\.([a-z]\w{1,3}|0)$", "", parts[-1], flags=re.IGNORECASE).lstrip("0")
+    return (*("/".join(parts[-count:]) for count in (3, 2, 1)), stem)

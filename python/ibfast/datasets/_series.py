@@ -1,0 +1,62 @@
+"""The .ts files of the UCR archive, and other formats whose rows hold an example and a label."""
+
+import dataclasses
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ibfast._util.checks import Floats
+from ibfast.datasets._columns import labels_of
+from ibfast.datasets._request import Examples, Request
+from ibfast.datasets._text import table_of
+
+
+def read_ts(lines: Iterable[str], request: Request) -> Examples:
+    """A row has each channel, and then the label, between colons."""
+    tags, series, labels = set(), {}, {}
+    for at, line in enumerate((line.strip(" \t\n") for line in lines), 1):
+        if line.startswith("@") and "true" in line.lower().split():
+            tags.add(line.lower().split()[0])
+        if not line or line[0] in "@#%":
+            continue
+        if "@timestamps" in tags:
+            raise ValueError("its values have time stamps; expected evenly spaced values")
+        channels = line.split(":")
+        if tags & {"@classlabel", "@targetlabel"}:
+            label = channels.pop()
+            labels[at] = "" if label.strip() == "?" else label
+        series[at] = series_of(at, channels)
+    return series_examples(series, labels, "@classlabel" in tags, request)
+
+
+def series_of(row: int, channels: list[str]) -> Floats:
+    values = [channel.replace("?", "nan").split(",") for channel in channels]
+    if len({len(channel) for channel in values}) != 1:
+        raise ValueError(f"row {row} needs channels of equal lengths, and then a label")
+    return np.array(values, float)
+
+
+def series_examples(
+    series: dict[int, Floats], labels: dict[int, str], nominal: bool, request: Request
+) -> Examples:
+    """From each row's (channels, length) array, and the labels if there are any."""
+    if not series:
+        raise ValueError("it has a header and no data")
+    shape = next(iter(series.values())).shape
+    for at, one in series.items():
+        if one.shape != shape:
+            raise ValueError(
+                f"row {at} holds a series of shape {one.shape}, and the first {shape}; "
+                "expected equal lengths, so pad or resample them"
+            )
+    X = np.stack(list(series.values()))
+    y = row_labels(labels, nominal, request) if any(labels.values()) else None
+    return Examples(X[:, 0] if shape[0] == 1 else X, y)
+
+
+def row_labels(labels: dict[int, str], nominal: bool, request: Request) -> NDArray[Any]:
+    """Read as a table's are. Only for nominal ones is 1.1 other than 1.10."""
+    table = table_of(lambda: ((at, [text]) for at, text in labels.items()), ["class"], ".", ".")
+    return labels_of(dataclasses.replace(table, worded=[0] * nominal, typed=nominal), request)

@@ -1,0 +1,146 @@
+"""Things that have names are matched by name, never by order."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_equal
+from writers import frame, picture, put
+
+from ibfast.datasets import load
+
+NUMBERS = np.random.default_rng(0).permutation(np.arange(1, 13))
+KINDS = np.array(["cat", "dog", "owl"])
+
+
+def images(name="set/{}.png", numbers=NUMBERS):
+    """Each image shows its number."""
+    for number in numbers:
+        put(name.format(number), picture(np.full((2, 2), number, np.uint8)))
+
+
+def table(name="{}.png", numbers=NUMBERS):
+    return pd.DataFrame({"file_name": map(name.format, numbers), "label": KINDS[numbers % 3]})
+
+
+def check(found, count=12):
+    assert len(found[0]) == count
+    assert_equal(found[1], KINDS[found[0][:, 0, 0] % 3])
+
+
+@pytest.mark.parametrize(
+    "name", ["{}.png", "{}", "{:04}", "{}.jpg", "data/set/{}.png", "C:\\{}.png"]
+)
+def test_images_meet_their_labels_by_name(name):
+    images()
+    check(load("set", labels=put("labels.csv", table(name).to_csv(index=False))))
+
+
+@pytest.mark.parametrize(
+    "save",
+    [
+        lambda rows: rows.to_csv(),
+        lambda rows: "Labels\nchecked twice\n\n" + rows.to_csv(index=False),
+        lambda rows: "sep=,\n" + rows.to_csv(index=False),
+        lambda rows: rows.to_csv(index=False, header=False),
+        lambda rows: rows.to_csv(index=False, header=["image", "breed"]),
+        lambda rows: rows.iloc[:, ::-1].assign(id=range(1, 13)).to_csv(index=False, sep=";"),
+        lambda rows: rows.set_index("file_name").to_parquet(),
+    ],
+)
+def test_forms_of_a_table_of_labels(save):
+    images()
+    check(load("set", labels=put("set/labels", save(table()))))
+
+
+def test_one_hot_labels_by_name():
+    images()
+    found = load("set", labels=put("y", pd.get_dummies(table(), columns=["label"]).to_csv()))
+    assert_equal(found[1], found[0][:, 0, 0] % 3)
+
+
+def test_equal_names_in_two_folders():
+    for number in NUMBERS:
+        put(f"set/{number % 2}/{number // 2}.png", picture(np.full((2, 2), number, np.uint8)))
+    rows = table().assign(file_name=[f"{number % 2}/{number // 2}.png" for number in NUMBERS])
+    check(load("set", labels=put("y", rows.to_csv(index=False))))
+
+
+@pytest.mark.parametrize(
+    ("numbers", "message", "left"),
+    [
+        (NUMBERS[NUMBERS != 7], r"no row.*'7\.png'", 11),
+        (np.append(NUMBERS, 7), r"more than one.*'7\.png'", 11),
+        (np.append(NUMBERS, 13), r"row 14.*'13\.png'", 12),
+    ],
+)
+def test_names_without_a_partner(numbers, message, left):
+    images()
+    put("y", table(numbers=numbers).to_csv(index=False))
+    with pytest.raises(ValueError, match=message):
+        load("set", labels="y")
+    with pytest.warns(UserWarning, match="dropped"):
+        check(load("set", labels="y", missing="drop"), left)
+
+
+def test_labels_without_names_need_files_in_one_order():
+    images()
+    np.save("y.npy", KINDS[np.arange(1, 13) % 3])
+    for path in ("y.npy", put("a", table().label.to_csv()), put("b", table("x{}").to_csv())):
+        with pytest.raises(ValueError, match="a column of the examples' names"):
+            load("set", labels=path, missing="drop")
+    images("padded/{:02}.png")
+    check(load("padded", labels="y.npy"))
+
+
+@pytest.mark.parametrize("save", [pd.DataFrame.to_csv, pd.DataFrame.to_parquet])
+@pytest.mark.parametrize("name", ["id", None])
+def test_two_tables_meet_by_their_index(save, name):
+    X = np.random.default_rng(0).normal(size=(12, 2))
+    rows = frame(X, NUMBERS % 3).set_axis(pd.Index(NUMBERS * 7, name=name))
+    put("x", save(rows.drop(columns="label")))
+    assert_equal(load("x", labels=put("y", save(rows[["label"]].sort_index()))), (X, NUMBERS % 3))
+    with pytest.raises(ValueError, match="names, such as"):
+        load("x", labels=put("y", save(rows[["label"]].rename(lambda at: at + 1))))
+
+
+@pytest.mark.parametrize(
+    ("train", "test"),
+    [
+        ("training_set", "test_set"),
+        ("training_set/training_set", "test_set/test_set"),
+        ("seg_train", "seg_test"),
+        ("TrainImages", "ValImages"),
+        ("Training Data", "validation-data"),
+    ],
+)
+def test_folders_of_splits(train, test):
+    for kind in ("cat", "dog"):
+        images(f"set/{train}/{kind}/{{}}.png", [1, 2])
+        images(f"set/{test}/{kind}/{{}}.png", [3])
+    images("set/single_prediction/{}.png", [4])
+    assert load("set")[1].tolist() == ["cat", "cat", "dog", "dog"]
+    assert_equal(load("set", split="test"), (np.full((2, 2, 2), 3), ["cat", "dog"]))
+
+
+@pytest.mark.parametrize("layout", ["fold{0}/kind{1}", "kind{1}/{2}"])
+def test_two_levels_that_may_each_be_the_classes(layout):
+    for a, b in np.ndindex(2, 2):
+        images("set/" + layout.format(a, b, ["train", "test"][a]) + "/{}.png", [1])
+    with pytest.raises(ValueError, match="the classes may be"):
+        load("set")
+
+
+def test_parquet_parts():
+    rows = frame(np.random.default_rng(0).normal(size=(12, 2)), np.repeat(KINDS, 4))
+    expected = rows.iloc[:, :2].to_numpy(), rows.label.tolist()
+    put("hub/data/train-00000-of-00002.parquet", rows[:6].to_parquet(index=False))
+    put("hub/data/train-00001-of-00002.parquet", rows.iloc[6:, ::-1].to_parquet(index=False))
+    put("hub/data/test-00000-of-00001.parquet", rows[:2].to_parquet(index=False))
+    assert_equal(load("hub"), expected)
+    assert len(load("hub", split="test")[0]) == 2
+    rows.to_parquet("hive", partition_cols=["label"], index=False)
+    put("hive/_SUCCESS", "")
+    assert_equal(load("hive"), expected)
+    put("hive/other.parquet", rows.assign(more=1).to_parquet())
+    with pytest.raises(ValueError, match="differ in columns"):
+        load("hive")
