@@ -3,6 +3,7 @@
 Nothing here calls the library's own checker. Sums over the data are in rational arithmetic.
 """
 
+import decimal
 import math
 import warnings
 from fractions import Fraction
@@ -15,6 +16,17 @@ import ibfast as ib
 ORDERS = [1, 1, 1, 1.1, 1.5, 2, 2, 3, 8, np.inf, np.inf, 0.5]
 SLACK = 1.01  # on a tolerance, for the rounding in a norm
 exact = np.vectorize(Fraction, otypes=[object])
+
+
+def attempt(solve, *arguments, **options):
+    """The solution, and whether it claims to meet its constraints. It warns unless converged."""
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("error")
+        warnings.simplefilter("always", ib.ConvergenceWarning)
+        found = solve(*arguments, **options)
+    (solution,) = found if isinstance(found, list) else [found]
+    assert len(caught) == (not solution.converged)
+    return solution, not (caught and "does not meet the constraints" in str(caught[0].message))
 
 
 def table(random, count, size):
@@ -148,18 +160,20 @@ def assert_stationary(penalty, beta, pull, slack, tol):
 def check_margin(X, y, penalty, solvable, tol=1e-8):
     rows, places = margin_rows(X, y, penalty)
     try:
-        solution = ib.max_margin(X, y, penalty, tol=tol)
+        solution, feasible = attempt(ib.max_margin, X, y, penalty, tol=tol)
     except ib.NotSeparableError as error:
         proof = error.weights[places]
     else:
-        if not solution.converged:
-            return "stalled"
+        if not feasible:
+            return "infeasible"
         margins, dual = (
             exact(rows) @ exact(solution.predictor.ravel()),
             multipliers(solution, places),
         )
         pull = (dual @ exact(rows)).astype(float).reshape(solution.predictor.shape)
         assert margins.min() >= 1
+        if not solution.converged:
+            return "stalled"
         assert dual.min() >= 0
         assert_value(penalty, solution)
         if is_convex(penalty):
@@ -178,16 +192,18 @@ def check_margin(X, y, penalty, solvable, tol=1e-8):
 
 def check_fit(X, y, penalty, solvable, tol=1e-8):
     try:
-        solution = ib.interpolate(X, y, penalty, tol=tol)
+        solution, feasible = attempt(ib.interpolate, X, y, penalty, tol=tol)
     except ValueError as error:
         message = str(error)
     else:
-        if not solution.converged:
-            return "stalled"
+        if not feasible:
+            return "infeasible"
         beta, dual = solution.predictor, multipliers(solution)
         errors = abs((exact(X) @ exact(beta) - exact(y)).astype(float))
         terms = np.minimum(abs(X).max(axis=1) * abs(beta).max(), abs(y).max())
         assert (errors <= SLACK * tol * np.maximum(abs(y), terms)).all()
+        if not solution.converged:
+            return "stalled"
         assert_value(penalty, solution)
         pull, gain = (dual @ exact(X)).astype(float), float(dual @ exact(y))
         if isinstance(penalty, ib.Hyperbolic):
@@ -209,15 +225,44 @@ def check_fit(X, y, penalty, solvable, tol=1e-8):
     return "refused"
 
 
-def check_path(X, y, penalty, solvable, tol=1e-6):
+def assert_path_bound(rows, penalty, loss, solution):
+    """In 80 digits: the least gain under the shares of any predictor whose loss is as low."""
+    if not solution.lower_bound:
+        return
+    shares = multipliers(solution) / multipliers(solution).sum()
+    steepest = dual_norm(penalty, (shares @ exact(rows)).astype(float))
+    with decimal.localcontext(prec=80, Emin=decimal.MIN_EMIN, Emax=decimal.MAX_EMAX):
+        margins, shares = (
+            np.array([decimal.Decimal(one.numerator) / one.denominator for one in values])
+            for values in (exact(rows) @ exact(solution.predictor), shares)
+        )
+
+        def entropy(values):
+            return -sum(one * one.ln() for one in values if one > 0)
+
+        if loss == "exponential" or margins.min() > 80:
+            least = entropy(shares) + margins.min() - np.exp(margins.min() - margins).sum().ln()
+        else:
+            factor = min((1 / (1 + np.exp(margins))).sum(), 1 / shares.max())
+            total = sum((1 + one).ln() for one in np.exp(-margins))
+            least = (entropy(factor * shares) + entropy(1 - factor * shares) - total) / factor
+    assert solution.lower_bound * steepest <= float(least) * (1 + 1e-12)
+
+
+def check_path(X, y, penalty, solvable, tol=1e-6, radius=None):
     random, rows = np.random.default_rng(X.size), margin_rows(X, y, penalty)[0]
     loss = random.choice(["exponential", "logistic"])
-    radius = 10 ** random.uniform(-2, 3) / random.choice(abs(X).max(axis=0)[X.any(axis=0)])
-    (solution,) = ib.regularization_path(X, y, penalty, [radius], loss=loss, tol=tol)
-    if not solution.converged:
-        return "stalled"
+    sizes = abs(X).max(axis=0)[X.any(axis=0)]
+    radius = radius or 10 ** random.uniform(-2, 3) / random.choice(sizes)
+    solution, feasible = attempt(
+        ib.regularization_path, X, y, penalty, [radius], loss=loss, tol=tol
+    )
+    assert feasible
     assert_value(penalty, solution)
     assert solution.value <= radius
+    assert_path_bound(rows, penalty, loss, solution)
+    if not solution.converged:
+        return "stalled"
     if not is_convex(penalty):
         return "solved"
     # Fenchel's inequality bounds the loss of any predictor in the ball from below.
@@ -242,12 +287,19 @@ def check_path(X, y, penalty, solvable, tol=1e-6):
 
 
 def outcome(seed):
-    """Whether the problem is convex, and what became of it. A false claim raises."""
+    """The problem's family, and what became of it. A false claim raises."""
     task, X, y, penalty, solvable = draw(seed)
     check = {"margin": check_margin, "fit": check_fit, "path": check_path}[task]
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("error")
-        warnings.simplefilter("always", ib.ConvergenceWarning)
-        result = check(X, y, penalty, solvable)
-    assert len(caught) == (result == "stalled")
-    return is_convex(penalty), result
+    return "norms" if is_convex(penalty) else "p < 1", check(X, y, penalty, solvable)
+
+
+def loose_path_outcome(seed):
+    """Classes that overlap, in a ball that is too large to bind on most columns."""
+    random = np.random.default_rng(seed)
+    size = random.integers(1, 7)
+    X = table(random, random.integers(4 * size, 41), size) * 10 ** random.uniform(-3, 3)
+    X *= 10.0 ** -random.choice([0, 0, 0, 3, 6, 9, 12], size)
+    y = random.permutation(len(X)) % 2
+    penalty = random.choice([ib.Lp, ib.Lp, ib.FourierLp])(float(random.choice(ORDERS[:-1])))
+    radius = 10 ** random.uniform(1, 6) / abs(X).max()
+    return "paths that do not bind", check_path(X, y, penalty, False, radius=radius)

@@ -3,28 +3,54 @@
 import collections
 import dataclasses
 import os
+import time
 
 import campaign
+import campaign_matrices
+import campaign_networks
 import pytest
 
 import ibfast as ib
 
 COUNT = int(os.environ.get("IBFAST_CAMPAIGN") or 200)
 
+DRAWS = {
+    "linear": (campaign.outcome, COUNT),
+    "networks": (campaign_networks.outcome, COUNT // 10),
+    "paths": (campaign.loose_path_outcome, COUNT // 5),
+    "low rank": (campaign_matrices.low_rank_outcome, COUNT // 10),
+    "completion": (campaign_matrices.completion_outcome, COUNT // 10),
+}
+MOST_SHORTFALLS = {"norms": 0.01, "p < 1": 0.25, "paths that do not bind": 0.01}
 
-def test_no_false_claim_and_few_stalls():
-    counts = collections.Counter()
-    for seed in range(COUNT):
+
+@pytest.mark.parametrize("name", DRAWS)
+def test_no_false_claim_and_few_shortfalls(name):
+    (outcome, count), start = DRAWS[name], time.process_time()
+    families, false = collections.defaultdict(collections.Counter), []
+    for seed in range(count):
         try:
-            convex, outcome = campaign.outcome(seed)
+            family, result = outcome(seed)
+        except AssertionError:
+            false.append(seed)
         except Exception as error:
-            error.add_note(f"campaign.outcome({seed})")
+            error.add_note(f"{outcome.__module__}.{outcome.__name__}({seed})")
             raise
-        counts["convex" if convex else "not convex", outcome] += 1
-    print(*(f"\n{kind}, {outcome}: {count}" for (kind, outcome), count in sorted(counts.items())))
-    convex = sum(count for (kind, _), count in counts.items() if kind == "convex")
-    assert counts["convex", "stalled"] <= convex / 100
-    assert counts["convex", "refused"] > 0
+        else:
+            families[family][result] += 1
+    print(f"\n{name}: {count} problems, {len(false)} false claims", end="")
+    print(f", {time.process_time() - start:.0f} CPU seconds")
+    for family, seen in sorted(families.items()):
+        print(
+            f"  {family}: {seen.total()} problems, {seen['solved']} converged, {seen['refused']} "
+            f"rightly refused, {seen['stalled'] + seen['infeasible']} honest shortfalls "
+            f"({seen['infeasible']} of them miss their constraints)"
+        )
+    assert not false, f"false claims from {outcome.__module__}.{outcome.__name__} at these seeds"
+    for family, seen in families.items():
+        allowed = MOST_SHORTFALLS.get(family, 0.15) * seen.total()
+        assert seen["stalled"] + seen["infeasible"] <= allowed
+    assert name != "linear" or families["norms"]["refused"] > 0
 
 
 @pytest.mark.parametrize("factor", [0.999, 1.001])

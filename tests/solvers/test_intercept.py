@@ -88,3 +88,17 @@ def test_the_advice_works():
     assert ib.max_margin(X, y, ib.Lp(2)).intercept == 0
     with pytest.raises(ValueError, match="bounded kernels"):
         ib.max_margin(X, y, ib.KernelNorm(2), intercept=True)
+
+
+def test_opposite_examples_are_not_called_the_same():
+    X, y = [[1, 2], [-1, -2], [5, 0]], [1, 1, -1]
+    with pytest.raises(ib.NotSeparableError, match=r"no plane splits rows 0, 1 .*intercept=True"):
+        ib.max_margin(X, y, ib.Lp(2))
+    assert ib.max_margin(X, y, ib.Lp(2), intercept=True).converged
+
+
+@pytest.mark.parametrize("solve", [ib.max_margin, ib.interpolate])
+def test_an_intercept_is_advised_only_where_it_is_taken(solve):
+    with pytest.raises(ValueError, match=r"no p") as caught:
+        solve([np.eye(2), 2 * np.eye(2)], [1, -1], ib.Schatten(1, of="example"))
+    assert "intercept" not in str(caught.value)

@@ -1,5 +1,6 @@
 """regularization_path, against cvxpy and its two ends."""
 
+import campaign
 import convex
 import numpy as np
 import pytest
@@ -47,3 +48,24 @@ def test_below_one_it_is_stationary():
     assert 1 < used.sum() < 8
     assert solution.value == pytest.approx(20, rel=1e-6)
     assert_allclose(ratios, abs(ratios.mean()), rtol=1e-3)
+
+
+@pytest.mark.parametrize("loss", ["exponential", "logistic"])
+@pytest.mark.parametrize("small", [1, 1e-6, 1e-9, 1e-12])
+def test_the_bound_holds_where_the_radius_hardly_binds(small, loss):
+    X = np.array([[-3, 1], [-2, -1], [-1, 3], [3, 1], [-1, -1], [1, 2]]) * [1, small]
+    y = np.array([1, -1, 1, 1, -1, -1])
+    (found,) = ib.regularization_path(X, y, ib.Lp(2), [10], loss=loss)
+    assert found.converged
+    campaign.assert_path_bound(convex.signed(X, y), ib.Lp(2), loss, found)
+    if (small, loss) == (1e-9, "exponential"):
+        rival = np.array([0.0401476, 0.5])
+        lower = np.exp(-y * (X @ rival)).sum() <= total_loss(X, y, found, loss)
+        assert not lower or found.lower_bound <= np.linalg.norm(rival)
+
+
+@pytest.mark.parametrize("loss", ["exponential", "logistic"])
+def test_the_bound_is_tight_where_the_radius_binds(loss):
+    X, y = ib.datasets.make_separable(20, 10)
+    for found in ib.regularization_path(X, y, ib.Lp(1), [0.01, 1, 30, 1e6], loss=loss):
+        assert found.lower_bound == pytest.approx(found.value, rel=1e-4)

@@ -1,8 +1,10 @@
 """Two ReLU layers: exact values, cvxpy over all patterns, and bounds checked by brute force."""
 
+import dataclasses
 import itertools
 import math
 
+import campaign_networks
 import cvxpy as cp
 import numpy as np
 import pytest
@@ -12,7 +14,7 @@ from scipy.optimize import linprog, lsq_linear
 
 import ibfast as ib
 from ibfast._native import core
-from ibfast.solvers._relu import patterns
+from ibfast.solvers._checker import patterns
 
 LINE, PAIR = np.arange(-2.0, 3)[:, None], np.array([[1, 0.25], [-1, 0.25]])
 
@@ -93,6 +95,54 @@ def test_against_cvxpy(seed, fits):
     found = solve(X, targets, ib.VariationNorm(), tol=1e-7)
     assert found.converged
     assert found.value == pytest.approx(wanted, rel=2e-6)
+
+
+@pytest.mark.parametrize("step", [1e-3, 1, 86400])
+def test_years_are_fitted_exactly(step):
+    X, y = step * np.arange(2001.0, 2005)[:, None], np.array([0, 1, 1, 0.0])
+    found = ib.interpolate(X, y, ib.VariationNorm(bias=True))
+    assert found.converged
+    assert_allclose(outputs(found.weights, X), y, atol=1e-9)
+    assert len(found.weights[1]) <= 4
+    if step == 1:  # each of the two kinks costs about its year
+        assert found.value == pytest.approx(math.hypot(1, 2002) + math.hypot(1, 2003), rel=1e-6)
+
+
+@pytest.mark.parametrize("fits", [False, True])
+@pytest.mark.parametrize(
+    ("X", "bias"),
+    [
+        ([[1e-6], [1.01e-6], [1e6]], True),
+        ([[1e-6, 1], [1.01e-6, 1], [1e6, 1]], False),
+        (1.7e9 + 86400 * np.arange(6.0)[:, None], True),
+        ([[2001, 3], [2002, 5], [2004, 4], [2003, 1], [2007, 2]], True),
+    ],
+)
+def test_close_examples_are_told_apart(X, bias, fits):
+    y = np.array([-1, 1, 1, -1, 1, -1])[: len(X)]
+    assert campaign_networks.check_network(np.array(X, float), y, bias, fits, 1e-7) == "solved"
+
+
+def test_a_result_that_misses_its_targets_says_so():
+    X, y = 1e15 + np.arange(4.0)[:, None], [0, 1, 0.3, 0.7]
+    with pytest.warns(ib.ConvergenceWarning, match="does not meet the constraints.*perhaps"):
+        assert not ib.interpolate(X, y, ib.VariationNorm(bias=True)).converged
+
+
+def test_copies_are_not_sent_to_a_bias():
+    with pytest.raises(ib.NotSeparableError, match=r"rows 0, 2 of X, which are the same example$"):
+        ib.max_margin([[1, 2], [3, 1], [1, 2]], [1, 1, -1], ib.VariationNorm())
+
+
+@pytest.mark.parametrize("field", ["lower_bound", "weights"])
+def test_the_campaign_sees_a_wrong_network(monkeypatch, field):
+    y = np.array([1, -1, 1, -1, 1])
+    found = ib.max_margin(LINE, y, ib.VariationNorm(bias=True))
+    wrong = {"lower_bound": found.value * 1.001, "weights": [found.weights[0], -found.weights[1]]}
+    found = dataclasses.replace(found, **{field: wrong[field]})
+    monkeypatch.setattr(ib, "max_margin", lambda *_, **__: found)
+    with pytest.raises(AssertionError):
+        campaign_networks.check_network(LINE, y, True, False)
 
 
 def test_a_hundred_points_in_the_plane():

@@ -1,6 +1,6 @@
 """Penalties, convex solvers and certificates."""
 
-from ibfast.solvers._check import Checker
+from ibfast.solvers._checker.linear import Checker
 from ibfast.solvers._geometry import Geometry, plain_basis
 from ibfast.solvers._interpolate import best_fits, interpolate, least_penalty
 from ibfast.solvers._max_margin import max_margin, solve

@@ -33,6 +33,9 @@ class Estimate(NamedTuple):
     tail: Floats | None = None
     gap: float = 0.0  # what the method expects, which says only whether a check is worth its cost
 
+    def finite(self) -> bool:
+        return all(part is None or np.isfinite(part).all() for part in self[:3])
+
 
 class Smoothed(abc.ABC):
     """A smooth, convex stand-in for ``dual_norm ** q / q``, near one point. See `smoothing`."""
@@ -141,6 +144,10 @@ class Family(Geometry):
 
         `margins` says which rows are likely to be active.
         """
+
+    @abc.abstractmethod
+    def descend_fit(self, rows: Floats, targets: Floats, around: Floats) -> Floats:
+        """The same among predictors with ``rows @ predictor = targets``, as `around` is one."""
 
     def cost(self, rows: Rows, predictor: Floats) -> float:
         """The penalty at a smallest margin of 1."""

@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterator
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import special
 
-from ibfast._problem.losses import EXPONENTIAL, Loss, log_sum_exp, loss_named
+from ibfast._problem.losses import Loss, loss_named
 from ibfast._util import checks
-from ibfast._util.checks import Floats
+from ibfast.solvers._checker.judged import Judged
+from ibfast.solvers._checker.path import judge_loss
 from ibfast.solvers._geometry import Estimate, Grouped
 from ibfast.solvers._methods.ball import least_loss
 from ibfast.solvers._methods.quasi import stationary_loss
@@ -20,10 +19,7 @@ from ibfast.solvers._penalties.power import FourierLp, Lp
 from ibfast.solvers._problem import Problem
 from ibfast.solvers._results import Solution
 from ibfast.solvers._sums import EPS
-from ibfast.solvers._verdict import Judged, best_of, scaled_dual, solving, verdict, warn_missed
-
-_EXPONENTIAL_BELOW = -40  # the log loss below which the logistic loss is exponential, to rounding
-_UNRESOLVED = 1e4 * EPS**2  # the share of its terms to which multipliers and their tail sum
+from ibfast.solvers._verdict import best_of, solving
 
 
 def regularization_path(
@@ -58,7 +54,7 @@ def regularization_path(
     -------
     list of Solution
         `dual` holds the examples' shares of the loss's gradient. No predictor with a loss as low
-        has a penalty below `lower_bound`.
+        has a penalty below `lower_bound`. Where the radius does not bind, that bound may be 0.
 
     Examples
     --------
@@ -72,14 +68,18 @@ def regularization_path(
         raise ValueError(f"radii is {sizes!s:.60}; expected a list of numbers that are at least 0")
     if not isinstance(penalty, Lp | FourierLp):
         raise TypeError(f"penalty is {penalty!r:.60}; expected ib.Lp(p) or ib.FourierLp(p)")
-    problem = Problem(X, y, penalty, None, outputs=1, intercept=intercept)
+    examples = checks.examples(X)
+    count, width = len(examples), examples[0].size
+    # Newton's method holds a few copies of X, and more of at most twice as many rows as columns.
+    checks.require_memory("the path", (5 * count + 12 * (min(count, 2 * width) + 4)) * width)
+    problem = Problem(examples, y, penalty, None, outputs=1, intercept=intercept)
     assert isinstance(problem.geometry, Grouped)
     with solving():
         return [_solve(problem, problem.geometry, function, size, tol) for size in sizes.tolist()]
 
 
 def _solve(problem: Problem, geometry: Grouped, loss: Loss, radius: float, tol: float) -> Solution:
-    rows, reach = problem.rows, radius * problem.rows.scale
+    rows, check, reach = problem.rows, problem.check, radius * problem.rows.scale
     origin = Estimate(np.zeros(rows.size), np.ones(len(rows)))
     estimates: Iterator[Estimate] = iter(())
     if reach and geometry.convex:
@@ -87,59 +87,14 @@ def _solve(problem: Problem, geometry: Grouped, loss: Loss, radius: float, tol: 
     elif reach:
         start = next(least_loss(geometry.like(1), rows.examples, loss, reach, tol / 4), origin)
         estimates = stationary_loss(geometry, rows.examples, loss, reach, start, tol)
-    solution, error = best_of(
-        estimates, origin, lambda found: _judge(problem, geometry, loss, radius, found, tol), tol
-    )
-    if not solution.converged:
-        warn_missed(f"gap at radius {radius:g}", error, tol, problem.examples)
-    return solution
 
+    def judge(found: Estimate) -> Judged:
+        beta = radius * found.predictor
+        value = geometry.value(geometry.encode(beta))
+        # An interior point stops short of the edge, though a separator gains by growing.
+        if value > radius or check.margins(beta).min() > 0:
+            beta *= radius / value * (1 - 8 * EPS / min(geometry.p, 1))
+        return judge_loss(check, geometry, loss, radius, found._replace(predictor=beta), tol)
 
-def _judge(
-    problem: Problem, geometry: Grouped, loss: Loss, radius: float, found: Estimate, tol: float
-) -> Judged:
-    """By Fenchel's inequality, on the caller's data. For p < 1 the ball is its tangent's."""
-    check, beta = problem.check, radius * found.predictor
-    # An interior point stops short of the edge, though a predictor that separates gains by growing.
-    if (value := geometry.value(geometry.encode(beta))) > radius or check.margins(beta).min() > 0:
-        beta *= radius / value * (1 - 8 * EPS / min(geometry.p, 1))
-    predictor, margins = geometry.encode(beta), check.margins(beta)
-    dual, tail = scaled_dual(found.dual, found.tail, 1 / (found.dual.sum() or 1))
-    sizes = check.terms(dual)
-    pull = check.pull(dual, tail, 1 / radius if radius else None)
-    pull = geometry.encode(np.where(np.abs(pull) > _UNRESOLVED * sizes, pull, 0))
-    value, gain, bound = geometry.value(predictor), float(dual @ margins), None
-    if geometry.convex:
-        steepest = geometry.dual_norm(pull)
-        bound = gain / (steepest or math.inf)
-    elif value:
-        norm, columns, units = geometry.inner_ball(predictor / radius)
-        steepest = norm.dual_norm(pull[columns] * units)
-    else:
-        steepest = geometry.like(1).dual_norm(pull)
-    gap = _margin_gap(loss, margins, dual, radius * steepest - gain)
-    # Margins matter on the scale of 1, unless the ball is too small for that or they are larger.
-    error = gap / (max(gain, min(1, radius * float(sizes.max()))) or 1)
-    error = error if value <= radius else math.inf
-    return verdict(problem.plain, beta, value, bound, (dual, tail), error, tol)
-
-
-def _margin_gap(loss: Loss, margins: Floats, shares: Floats, linear: float) -> float:
-    """The most that the smoothed margin can gain, if ``shares @ margins`` can gain `linear`."""
-    log_slopes, log_loss = loss.log_slopes(margins), loss.log_total(margins)
-    log_sum = log_sum_exp(log_slopes)
-    if loss is EXPONENTIAL or log_loss < _EXPONENTIAL_BELOW:
-        return linear + _divergence(shares, log_slopes - log_sum)
-    # The logistic loss's multipliers are chances, so each has a complement that counts too.
-    total = min(math.exp(log_sum), 1 / shares.max())
-    chances = total * shares
-    gap = total * linear + _divergence(chances, log_slopes)
-    gap += _divergence(np.maximum(1 - chances, 0), log_slopes + margins)
-    return gap / -math.expm1(-math.exp(log_loss))
-
-
-def _divergence(first: Floats, log_second: Floats) -> float:
-    """Kullback and Leibler's. The chi-squared one bounds it, and cancels less when it is tiny."""
-    second = np.exp(log_second)
-    exact = special.xlogy(first, first) - first * log_second - first + second
-    return float(np.fmin(exact, (first - second) ** 2 / second).sum())
+    best = best_of(estimates, origin, judge, tol)
+    return best.reported(problem.examples, f"at radius {radius:g}, ")

@@ -7,16 +7,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from ibfast._problem.basis import Basis
 from ibfast._problem.labels import Targets, class_targets, label_array
 from ibfast._problem.rows import Rows, encoded
 from ibfast._util import checks
 from ibfast._util.checks import Floats
 from ibfast._util.threads import resolve_threads
-from ibfast.solvers._check import Checker
+from ibfast.solvers._checker.linear import Checker
 from ibfast.solvers._geometry import plain_basis
-from ibfast.solvers._penalties.penalty import Penalty, checked_penalty
+from ibfast.solvers._penalties.penalty import Homogeneous, Penalty, checked_penalty
 from ibfast.solvers._penalties.power import Lp
-from ibfast.solvers._separation import separator
+from ibfast.solvers._separation import NO_INTERCEPT, separator
 from ibfast.solvers._verdict import solving
 
 
@@ -72,6 +73,17 @@ def checked_intercept(intercept: object) -> bool:
     return bool(checks.one_of("intercept", intercept, (False, True)))
 
 
+def intercept_advice(penalty: Penalty, plain: Basis) -> str:
+    """How a refusal ends, if there is no intercept and the penalty would take one."""
+    wider = plain_basis(plain.example, plain.outputs, intercept=True)
+    try:
+        if isinstance(penalty, Homogeneous):
+            penalty._geometry_on(wider)
+    except ValueError:
+        return ""
+    return "" if plain.has_intercept else NO_INTERCEPT
+
+
 def separate(
     examples: NDArray[Any], targets: Targets, threads: int, intercept: bool = False
 ) -> None:
@@ -79,4 +91,6 @@ def separate(
     plain = plain_basis(examples.shape[1:], targets.outputs, intercept)
     rows = encoded(examples, plain, targets, threads)
     with solving():
-        separator(rows, Checker(examples, targets, intercept), 1e-3)
+        separator(
+            rows, Checker(examples, targets, intercept), 1e-3, "" if intercept else NO_INTERCEPT
+        )

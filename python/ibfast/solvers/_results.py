@@ -19,7 +19,8 @@ class Solution:
     Attributes
     ----------
     predictor : ndarray
-        It has the shape of one example, after any axis of classes, and satisfies the constraints.
+        It has the shape of one example, after any axis of classes. It meets the constraints, unless
+        a `ConvergenceWarning` says that it does not.
     weights : list of ndarray or None
         For `VariationNorm`, the layers of an ``MLP(2)`` stand here, and `predictor` is None.
     intercept : float or ndarray

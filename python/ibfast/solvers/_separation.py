@@ -9,26 +9,27 @@ from ibfast._problem.labels import listing
 from ibfast._problem.rows import Rows
 from ibfast._util.checks import Floats
 from ibfast._util.errors import NotSeparableError
-from ibfast.solvers._check import Checker
+from ibfast.solvers._checker.linear import Checker
 from ibfast.solvers._geometry import Estimate
 from ibfast.solvers._methods.euclidean import Surrounded, shortest_for_all
 from ibfast.solvers._methods.scaling import equilibrate
 from ibfast.solvers._sums import dot
 
-NO_INTERCEPT = "there is no intercept, but intercept=True adds one"
+NO_INTERCEPT = "; there is no intercept, but intercept=True adds one"
 _DUST = 1e-13  # a row's share of a proof, below which it is a rounding error
 _ANY = 0.5  # a tolerance that asks for little more than positive margins
 
 
-def separator(rows: Rows, check: Checker, tol: float) -> Estimate | None:
+def separator(rows: Rows, check: Checker, tol: float, advice: str) -> Estimate | None:
     """A predictor with positive margins, or NotSeparableError, or None if rounding hides which.
 
-    On data of even scales it is the shortest, and then expects a gap of 0.
+    On data of even scales it is the shortest, and then expects a gap of 0. The error
+    ends with `advice`, unless two examples are the same.
     """
     try:
         return shortest_for_all(rows, tol)
     except Surrounded as failure:
-        _refuse_if_proven(rows, check, failure.weights)
+        _refuse_if_proven(rows, check, failure.weights, advice)
     # Scaling rows and columns changes the shortest separator, but not whether there is one.
     by_example, by_column = equilibrate(rows.examples)
     scaled = rows.mapped(lambda examples: examples * by_example[:, None] * by_column)
@@ -36,23 +37,21 @@ def separator(rows: Rows, check: Checker, tol: float) -> Estimate | None:
     try:
         found = shortest_for_all(scaled, _ANY)
     except Surrounded as failure:
-        _refuse_if_proven(rows, check, failure.weights * by_row)
+        _refuse_if_proven(rows, check, failure.weights * by_row, advice)
         return None
     predictor = found.predictor.reshape(-1, len(by_column)) * by_column
     return Estimate(predictor.ravel(), found.dual * by_row, gap=1.0)
 
 
-def _refuse_if_proven(rows: Rows, check: Checker, weights: Floats) -> None:
-    twins = _twins(rows)
-    for proof in _proofs(rows, twins, weights):
+def _refuse_if_proven(rows: Rows, check: Checker, weights: Floats, advice: str) -> None:
+    for proof in _proofs(rows, _twins(rows), weights):
         proof = rows.by_example(proof / proof.sum())
         if not check.overlap(proof):
             continue
         guilty = np.unique(np.nonzero(proof)[0])
-        advice = "" if check.intercept else f"; {NO_INTERCEPT}"
         if len(guilty) == 1:
             cause = f"row {guilty[0]} of X is all zeros{advice}"
-        elif twins is not None:
+        elif len(guilty) == 2 and check.same(*guilty):
             cause = f"rows {guilty[0]} and {guilty[1]} of X are the same example with both labels"
         else:
             cause = f"no plane splits rows {listing(guilty)} of X{advice}"

@@ -9,12 +9,12 @@ from numpy.typing import ArrayLike
 
 from ibfast._util.checks import Floats
 from ibfast.solvers._geometry import Family
-from ibfast.solvers._max_margin import judged_solution
 from ibfast.solvers._methods.quasi import weighted_certificate
 from ibfast.solvers._penalties.penalty import Penalty
 from ibfast.solvers._problem import Problem
 from ibfast.solvers._results import Certificate, Solution
 from ibfast.solvers._verdict import solving
+from ibfast.solvers._widest import judged_solution
 
 _TOLERANCE = 1e-10  # of the solve that finds a norm's multipliers
 

@@ -24,6 +24,12 @@ def two_product(first: Floats, second: Floats) -> tuple[Floats, Floats]:
     return product, ((a * c - product) + a * d + b * c) + b * d
 
 
+def scaled_dual(dual: Floats, tail: Floats | None, factor: float) -> tuple[Floats, Floats]:
+    """Multipliers and their tail times a factor, with no loss of digits."""
+    product, lost = two_product(dual, np.array([factor]))
+    return product, lost if tail is None else lost + factor * tail
+
+
 def dot(
     matrix: Floats, vector: Floats, tail: Floats | None = None, size: Floats | float | None = None
 ) -> Floats:
@@ -41,6 +47,11 @@ def dot(
         rest = 0.0 if tail is None else matrix[chosen] @ tail
         values[chosen] = _sums(np.hstack(two_product(matrix[chosen], vector)), rest)
     return values
+
+
+def products(matrix: Floats, vectors: Floats) -> Floats:
+    """``matrix @ vectors.T``, with every sum right to its last digits."""
+    return np.reshape([dot(matrix, one, size=0) for one in vectors], (len(vectors), len(matrix))).T
 
 
 def _sums(terms: Floats, rest: Floats | float) -> Floats:

@@ -190,5 +190,5 @@ def _centres(
     start = np.append(np.full(count, (2 * count) ** (-1 / norm.p)), np.zeros(rows.shape[1]))
     first = norm.dual_norm(norm.encode(np.abs(rows).mean(axis=0))) or 1.0
     least = min(first, 1 / radius)  # the size of a margin that matters, over the radius
-    for level, centre in central_path.centres(barrier, start, first, _LOWEST * least):
+    for level, centre in central_path.centres(barrier, start, first, _LOWEST * least, count):
         yield level / max(float((rows @ centre.point.b).min()), least), centre

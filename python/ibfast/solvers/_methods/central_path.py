@@ -16,7 +16,9 @@ from ibfast._util.checks import Floats
 
 _FADE = 0.05  # of the level, from one centre to the next
 _CENTRED = 0.8  # the squared Newton decrement, below which a step's multipliers are feasible
-_PATIENCE = 200  # steps towards one centre, where a few are usual: rounding has then taken over
+# The most steps towards one centre, where a few are usual. With thousands of cones, Newton's method
+# may crawl along one's boundary, and needs about a step for every few of them.
+_MOST_STEPS = 200
 # A step ends once the slope along it has come within these shares of its starting size. Going
 # further uphill would end too near the barrier.
 _DOWNHILL, _UPHILL = 0.5, 0.3
@@ -42,11 +44,11 @@ Barrier = Callable[[Floats, float], P | None]  # None outside its domain
 
 
 def centres(
-    barrier: Barrier[P], position: Floats, level: float, lowest: float
+    barrier: Barrier[P], position: Floats, level: float, lowest: float, cones: int = 0
 ) -> Iterator[tuple[float, P]]:
     """Yield each level with a point near its centre, until the lowest level or a stall."""
     point, steps = barrier(position, level), 0
-    while point is not None and steps < _PATIENCE:
+    while point is not None and steps < max(_MOST_STEPS, cones // 4):
         move, steps = point.newton(), steps + 1
         slope = float(point.gradient @ move)
         if not math.isfinite(slope):

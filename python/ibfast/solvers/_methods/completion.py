@@ -14,8 +14,9 @@ from scipy import linalg
 
 from ibfast._util.checks import Floats
 
-_MOST_STEPS = 20_000
+MOST_STEPS = 20_000
 _MEMORY = 20  # steps that Anderson's acceleration combines
+COPIES = 2 * _MEMORY + 20  # of the matrix, in memory at once
 _DAMPING = 1e-10  # of its normal equations
 _THRESHOLD = 0.1  # times the typical singular value of the known entries
 _SETBACK = 2  # the growth of the residual at which an extrapolation is dropped
@@ -35,13 +36,13 @@ def completions(
     values = values / scale
     threshold = _THRESHOLD * np.linalg.norm(values) / np.sqrt(len(values)) / known.mean()
     z, due, history = values.copy(), tol * np.linalg.norm(values), _Anderson(values.size)
-    for step in range(1, _MOST_STEPS + 1):
+    for step in range(1, MOST_STEPS + 1):
         squares, vectors = linalg.eigh(z @ z.T, driver="evd", check_finite=False)
         large = squares > threshold**2
         vectors = vectors[:, large]
         x = (vectors * (1 - threshold / np.sqrt(squares[large]))) @ (vectors.T @ z)
         residual = np.where(known, values - x, x - z)
-        if (size := np.linalg.norm(residual)) <= due or step == _MOST_STEPS:
+        if (size := np.linalg.norm(residual)) <= due or step == MOST_STEPS:
             yield scale * np.where(known, values, x), known * (z - x) / threshold
             due = size / 2
             if size <= 4 * np.finfo(float).eps * np.linalg.norm(z):

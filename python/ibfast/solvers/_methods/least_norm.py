@@ -16,7 +16,7 @@ from collections.abc import Iterator
 import numpy as np
 from scipy.linalg import lapack
 
-from ibfast._util.checks import Floats
+from ibfast._util.checks import Floats, require_memory
 from ibfast.solvers._geometry import Geometry, Smoothed
 from ibfast.solvers._methods import central_path
 from ibfast.solvers._methods.scaling import cholesky
@@ -31,6 +31,7 @@ _LOWEST = 1e-14  # level, at which the distances to the barrier are a few roundi
 # Cholesky's method squares the condition number. Below this singular value, QR is needed.
 _SQUARABLE = 1e-6
 _REFINEMENTS = 3
+_COPIES = 12  # of the equations and their Gram matrix, in memory at once
 
 
 @dataclasses.dataclass
@@ -80,6 +81,11 @@ class Centre(central_path.Point):
         return np.asarray(-self._scales * lapack.dpotrs(self._factor, self._scales * excess)[0])
 
 
+def require_room(count: int, size: int) -> None:
+    """Refuse a plane of so many equations and coordinates if its Newton systems cannot fit."""
+    require_memory("the interior-point method", _COPIES * count * (count + size))
+
+
 def centres(
     norm: Geometry, axes: Floats, bounds: Floats, start: Floats
 ) -> Iterator[tuple[float, Centre]]:
@@ -98,4 +104,5 @@ def centres(
 
     position = start * (0.5 / (norm.dual_norm(start @ axes) or np.inf))
     inside = barrier(position, 1.0) is not None
-    return central_path.centres(barrier, position if inside else np.zeros_like(start), 1.0, _LOWEST)
+    position = position if inside else np.zeros_like(start)
+    return central_path.centres(barrier, position, 1.0, _LOWEST, norm.parts)

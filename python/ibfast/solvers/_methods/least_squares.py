@@ -7,7 +7,7 @@ from scipy import linalg
 
 from ibfast._problem.vectors import length
 from ibfast._util.checks import Floats
-from ibfast.solvers._check import imbalance, misses
+from ibfast.solvers._checker.linear import imbalance, misses
 from ibfast.solvers._geometry import Estimate, Family, Geometry
 from ibfast.solvers._methods.least_norm import centres
 from ibfast.solvers._methods.margins import SETTLED
@@ -46,6 +46,14 @@ class LeastSquares:
                 ((self.fitted.T - outputs) * self._factors).T
             )
         return nearest.ravel()
+
+    def contradiction(self, targets: Floats) -> tuple[Floats, Floats]:
+        """Factors for the rows, and the part of the targets so scaled that no predictor reaches."""
+        span, rest = self._plane.span, targets * self._factors
+        assert span is not None
+        for _ in range(2):  # the second pass makes a small rest orthogonal on its own scale
+            rest = rest - span @ (rest @ span)
+        return self._factors, rest
 
     def misfit(self, predictor: Floats) -> float:
         return float(misses(self.rows, predictor, self.fitted).max())

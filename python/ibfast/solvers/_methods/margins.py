@@ -7,7 +7,7 @@ import numpy as np
 
 from ibfast._util.checks import Floats
 from ibfast.solvers._geometry import Estimate, Geometry
-from ibfast.solvers._methods.least_norm import Centre, centres
+from ibfast.solvers._methods.least_norm import Centre, centres, require_room
 from ibfast.solvers._methods.scaling import Plane, refined_shares
 from ibfast.solvers._sums import EPS, dot
 
@@ -20,6 +20,7 @@ _CANCELLATION = 1e-3  # a slack's unit is at least this share of its margin's te
 
 def widest(norm: Geometry, rows: Floats, guess: Floats, tol: float) -> Iterator[Estimate]:
     """Yield ever better estimates. `guess` has about the sizes of the solution."""
+    require_room(*rows.shape)
     for remaining in reversed(range(_MOST_GUESSES)):
         constraints = _Constraints(norm, rows, guess)
         for level, centre in centres(norm, *constraints.system()):

@@ -6,9 +6,10 @@ import numpy as np
 from scipy.linalg import lapack
 
 from ibfast._problem.groups import Groups
-from ibfast._util.checks import Floats
+from ibfast._util.checks import Floats, require_memory
 
 _MOST_ITERATIONS = 12
+_MOST_TIES = 2048  # groups in use beyond one for each row, above which the dense system is too slow
 # Ties make the system singular. This much on its diagonal mends that, and the next iteration
 # corrects the error that it causes.
 _RIDGE = 1e-11
@@ -22,9 +23,10 @@ def polish(
     The caller checks the outcome: a wrong guess of the zeros gives a worse point.
     """
     used = groups.norms(predictor) > 0
-    if not (len(rows) and used.any()):
+    if not (len(rows) and 0 < used.sum() <= len(rows) + _MOST_TIES):
         return predictor, dual
     kept, columns = groups.only(used)
+    require_memory("Newton's method on the support", 4 * (len(rows) + len(columns)) ** 2)
     matrix, values, last = rows[:, columns], predictor[columns], math.inf
     together, factors = kept.labels[:, None] == kept.labels, None
     for _ in range(_MOST_ITERATIONS):

@@ -63,13 +63,20 @@ def stationary_point(
         if not (gain > 1e-14 or found.residual < 0.9 * certificate.residual):
             break
         predictor, certificate = following, found
+    # Noise in what should be zero would count in the value, magnified by the root.
+    found = _certificate(rows, geometry, pruned := geometry.pruned(predictor, NOISE))
+    kept = geometry.cost(rows, pruned) < geometry.cost(rows, predictor)
+    if kept and found.residual <= max(certificate.residual, tol / 10):
+        return pruned, found
     return predictor, certificate
 
 
-def stationary_fit(geometry: Grouped, fit: LeastSquares, start: Floats, tol: float) -> Estimate:
-    """Descend among the best fits. `start` is one of them."""
+def stationary_fits(geometry: Family, fit: LeastSquares, tol: float) -> Iterator[Estimate]:
+    """Descend among the best fits, from that for p = 1."""
+    if not (start := first_within(least_on_plane(geometry.like(1), fit, TANGENT), TANGENT)):
+        return
     rows, axes = geometry.encode(fit.rows), geometry.encode(fit.axes)
-    predictor, dual = geometry.encode(start), np.zeros(len(axes))
+    predictor, dual = geometry.encode(start.predictor), np.zeros(len(axes))
     for _ in range(_MOST_ROUNDS):
         pruned = geometry.pruned(predictor, NOISE)
         predictor = pruned if fit.misfit(geometry.decode(pruned)) <= tol / 10 else predictor
@@ -77,13 +84,10 @@ def stationary_fit(geometry: Grouped, fit: LeastSquares, start: Floats, tol: flo
         dual[:] = np.linalg.lstsq(weigh(axes).T, target)[0]
         if length(weigh(dual @ axes) - target) <= tol / 10 * length(target):
             break
-        norm, columns, units = geometry.tangent(predictor)
-        tangent = LeastSquares(rows[:, columns] * units, fit.fitted, relative=True)
-        found = first_within(least_on_plane(norm, tangent, TANGENT), TANGENT)
-        if found is None or np.array_equal(found.predictor * units, predictor[columns]):
+        before, predictor = predictor, geometry.descend_fit(rows, fit.fitted, predictor)
+        if np.array_equal(before, predictor):
             break
-        predictor[columns] = found.predictor * units
-    return fit.estimate(geometry.decode(predictor), dual, miss=tol / 2)
+    yield fit.estimate(geometry.decode(predictor), dual, miss=tol / 2)
 
 
 def stationary_loss(

@@ -6,10 +6,11 @@ import numpy as np
 
 from ibfast._problem.groups import Indices
 from ibfast._problem.rows import OutputRows, Rows
-from ibfast._util.checks import Floats
+from ibfast._util.checks import Floats, require_memory
 from ibfast.solvers._geometry import Estimate
 
 BATCH = 48  # the fewest rows that are added at a time
+_COPIES = 4  # of the working set, which any method on it holds at once
 _NEAR = 1.1  # times the least margin, up to which a row is likely to become active
 
 
@@ -26,6 +27,7 @@ def solve_by_rows(
     """
     dropped = np.zeros(len(rows), int)
     while True:
+        require_memory("the examples that carry weight", _COPIES * len(chosen) * rows.size)
         for predictor, dual, tail, gap in solve(chosen):
             margins = rows.margins(predictor)
             least = margins[chosen].min()

@@ -13,8 +13,9 @@ from ibfast._problem.basis import Basis
 from ibfast._util import checks
 from ibfast._util.blas import serial_blas
 from ibfast._util.checks import Floats, Shape
-from ibfast.solvers._geometry import Estimate, Geometry
+from ibfast.solvers._geometry import Estimate, Family, Geometry
 from ibfast.solvers._methods.least_squares import LeastSquares, least_on_plane
+from ibfast.solvers._methods.quasi import stationary_fits
 from ibfast.solvers._penalties.variation import VariationNorm
 
 
@@ -62,7 +63,10 @@ class Homogeneous(Penalty):
         return geometry.value(geometry.encode(predictor))
 
     def _least_fits(self, plain: Basis, fit: LeastSquares, tol: float) -> Iterator[Estimate]:
-        return least_on_plane(self._geometry_on(plain), fit, tol)
+        geometry = self._geometry_on(plain)
+        if isinstance(geometry, Family) and not geometry.convex:
+            return stationary_fits(geometry, fit, tol)
+        return least_on_plane(geometry, fit, tol)
 
     def _dual_bound(self, plain: Basis, gain: float, pull: Floats) -> tuple[float, float]:
         geometry = self._geometry_on(plain)

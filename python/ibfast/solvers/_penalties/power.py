@@ -16,7 +16,7 @@ from ibfast.solvers._geometry import Condition, Estimate, Grouped, Smoothed, pla
 from ibfast.solvers._methods.least_squares import LeastSquares, least_on_plane
 from ibfast.solvers._methods.margins import widest
 from ibfast.solvers._methods.polish import polish
-from ibfast.solvers._methods.quasi import TANGENT, stationary_fit
+from ibfast.solvers._methods.quasi import TANGENT
 from ibfast.solvers._methods.smoothing import OfGroups, profile
 from ibfast.solvers._methods.working_set import BATCH, first_within, lowest, solve_by_rows
 from ibfast.solvers._penalties.penalty import Power
@@ -25,18 +25,7 @@ _ROUNDING = 4 * np.finfo(float).eps
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
-class _Entrywise(Power):
-    def _least_fits(self, plain: Basis, fit: LeastSquares, tol: float) -> Iterator[Estimate]:
-        geometry = self._geometry_on(plain)
-        assert isinstance(geometry, PowerGeometry)
-        if geometry.convex:
-            yield from least_on_plane(geometry, fit, tol)
-        elif start := first_within(least_on_plane(geometry.like(1), fit, TANGENT), TANGENT):
-            yield stationary_fit(geometry, fit, start.predictor, tol)
-
-
-@dataclasses.dataclass(frozen=True, repr=False)
-class Lp(_Entrywise):
+class Lp(Power):
     """The p-norm of the predictor's entries, ``sum(abs(beta) ** p) ** (1 / p)``.
 
     Parameters
@@ -59,7 +48,7 @@ class Lp(_Entrywise):
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
-class FourierLp(_Entrywise):
+class FourierLp(Power):
     """The p-norm of the predictor's unitary DFT, over the whole spectrum.
 
     Parameters
@@ -172,6 +161,14 @@ class PowerGeometry(Grouped):
         # The tangents converge only linearly where phases can turn, so Newton's method helps.
         polished = self._polished(rows, found.predictor, found.dual)
         return min(found.predictor, polished, key=lambda one: self.cost(rows, one))
+
+    def descend_fit(self, rows: Floats, targets: Floats, around: Floats) -> Floats:
+        norm, columns, units = self.tangent(around)
+        fit = LeastSquares(rows[:, columns] * units, targets, relative=True)
+        predictor = around.copy()
+        if found := first_within(least_on_plane(norm, fit, TANGENT), TANGENT):
+            predictor[columns] = found.predictor * units
+        return predictor
 
     def _polished(self, rows: Rows, predictor: Floats, dual: Floats) -> Floats:
         if not (predictor.any() and dual.any()):

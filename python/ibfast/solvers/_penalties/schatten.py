@@ -16,11 +16,13 @@ from ibfast._util import checks
 from ibfast._util.checks import Floats, Shape
 from ibfast.solvers._geometry import Condition, Estimate, Family, Smoothed
 from ibfast.solvers._methods.euclidean import Surrounded, shortest
-from ibfast.solvers._methods.smoothing import OfSingularValues, profile
+from ibfast.solvers._methods.least_squares import LeastSquares
+from ibfast.solvers._methods.smoothing import Linear, OfSingularValues, profile
 from ibfast.solvers._methods.working_set import BATCH, lowest, solve_by_rows
 from ibfast.solvers._penalties.penalty import Power
 
 _ROUNDING = 16 * np.finfo(float).eps
+_STEPS = 10  # of reweighting in each descent, since the certificate that follows costs far more
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
@@ -137,16 +139,36 @@ class SchattenGeometry(Family):
         return predictor - self._to_predictor(left @ (noise[..., None] * right))
 
     def descend(self, rows: Rows, around: Floats, margins: Floats) -> Floats:
-        # A step costs far less than the certificate that follows each call.
-        for _ in range(10):
+        for _ in range(_STEPS):
             around = self._reweighted(rows, around, margins)
             margins = rows.margins(around)
         return around
 
-    def _reweighted(self, rows: Rows, around: Floats, margins: Floats) -> Floats:
-        """The least 2-norm in a metric that lets the singular vectors turn on both sides.
+    def descend_fit(self, rows: Floats, targets: Floats, around: Floats) -> Floats:
+        for _ in range(_STEPS):
+            weigh, unweigh = self._metric(around)
+            fit = LeastSquares(weigh(rows), targets, relative=True)
+            around = unweigh(fit.levels @ fit.axes)
+        return around
 
-        In those vectors, entry (i, j) counts 1 / (s[i] ** (2 - p) + s[j] ** (2 - p)) times.
+    def _reweighted(self, rows: Rows, around: Floats, margins: Floats) -> Floats:
+        weigh, unweigh = self._metric(around)
+
+        def solve(chosen: Indices) -> Iterator[Estimate]:
+            scaled, dual = shortest(weigh(rows[chosen]))
+            yield Estimate(unweigh(scaled), dual)
+
+        near = int((margins < 1.001 * margins.min()).sum())
+        try:
+            return next(solve_by_rows(rows, solve, lowest(margins, near + BATCH), 1e-11)).predictor
+        except Surrounded:  # a start of too low a rank
+            return around
+
+    def _metric(self, around: Floats) -> tuple[Linear, Linear]:
+        """For reweighted least squares: the map of rows to its coordinates, and of answers back.
+
+        The weights let the singular vectors rotate on both sides. In those vectors, entry (i, j)
+        counts 1 / (s[i] ** (2 - p) + s[j] ** (2 - p)) times.
         """
         left, values, right = singular(stack := self._of_predictor(around))
         sides = (values[:, None] / values.max()) ** (1 - self.p / 2)
@@ -154,15 +176,10 @@ class SchattenGeometry(Family):
 
         def root(matrices: Floats) -> Floats:
             along = matrices @ right.mT
-            turned = along * sides + left @ (corner * (left.mT @ along))
-            return np.asarray((left * sides) @ left.mT @ matrices + turned @ right)
+            rotated = along * sides + left @ (corner * (left.mT @ along))
+            return np.asarray((left * sides) @ left.mT @ matrices + rotated @ right)
 
-        def solve(chosen: Indices) -> Iterator[Estimate]:
-            scaled, dual = shortest(root(self._of_gradient(rows[chosen])).reshape(len(chosen), -1))
-            yield Estimate(self._to_predictor(root(scaled.reshape(stack.shape))), dual)
-
-        near = int((margins < 1.001 * margins.min()).sum())
-        try:
-            return next(solve_by_rows(rows, solve, lowest(margins, near + BATCH), 1e-11)).predictor
-        except Surrounded:  # a start of too low a rank
-            return around
+        return (
+            lambda rows: root(self._of_gradient(rows)).reshape(len(rows), -1),
+            lambda scaled: self._to_predictor(root(scaled.reshape(stack.shape))),
+        )

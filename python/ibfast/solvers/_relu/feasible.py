@@ -2,62 +2,92 @@
 
 A ReLU is half its input plus half its size. Sums of sizes can take any values on different lines
 through the origin, but the same on both halves of a line. So the question is a linear one, about
-the rows and one indicator for each line, and only examples that share a line can be at fault.
+the rows and one indicator for each line, and only examples that share a line can be at fault. With
+a bias, only copies of one example share a line.
 """
+
+from collections.abc import Iterator
 
 import numpy as np
 
 from ibfast._problem.groups import Indices
 from ibfast._problem.labels import Targets, listing
-from ibfast._problem.vectors import unit
-from ibfast._util.checks import Floats
+from ibfast._util.checks import Floats, require_memory
 from ibfast._util.errors import NotSeparableError
+from ibfast.solvers._checker.networks import NetworkChecker
 from ibfast.solvers._problem import separate
 
-_DIGITS = 13  # to which two examples' directions agree if they share a line
+_DIGITS = 13  # to which two examples' directions agree if they may share a line
+_DUST = 1e-11  # a row's share of a proof, below which it is a rounding error
+_SAME, _ON_LINES = "are the same example", "need a bias; VariationNorm and MLP take bias=True"
 
 
-def require_separable(rows: Floats, signs: Floats, bias: bool) -> None:
-    shared, features, sizes = _features(rows)
-    try:
-        if len(shared):
-            separate(features, Targets(1, signs[shared]), 1)
-    except NotSeparableError as error:
-        proof = np.zeros(len(rows))
-        proof[shared] = error.weights / sizes
+def require_feasible(check: NetworkChecker, bias: bool, tol: float) -> None:
+    """Refuse the constraints if the checker accepts a proof that they contradict each other."""
+    for coefficients, leaders, cause in _proofs(check, bias, tol):
+        if not check.cancels(coefficients, leaders):
+            continue
+        named = f"rows {listing(np.flatnonzero(coefficients))} of X, which {cause}"
+        if check.equal:
+            raise ValueError(f"no two ReLU layers fit y exactly in {named}")
         raise NotSeparableError(
-            "the classes are not separable: no two ReLU layers split "
-            + _named(np.flatnonzero(proof), bias),
-            proof / proof.sum(),
-        ) from None
+            f"the classes are not separable: no two ReLU layers split {named}",
+            np.abs(coefficients) / np.abs(coefficients).sum(),
+        )
 
 
-def require_fit(rows: Floats, targets: Floats, bias: bool, tol: float) -> None:
-    shared, features, sizes = _features(rows)
-    if len(shared):
-        wanted = targets[shared] / sizes
-        misses = np.abs(features @ np.linalg.lstsq(features, wanted)[0] - wanted)
-        if (missed := misses > max(tol, 10.0 ** (1 - _DIGITS)) * np.abs(wanted).max()).any():
-            raise ValueError(f"no two ReLU layers fit y exactly in {_named(shared[missed], bias)}")
+def _proofs(check: NetworkChecker, bias: bool, tol: float) -> Iterator[tuple[Floats, Indices, str]]:
+    """Candidates, the plainest first: coefficients, each row's leader, and the cause in words."""
+    rows, targets, leaders = check.rows, check.targets, _leaders(check.rows)
+    changes = targets - targets[leaders]
+    if abs(changes[row := np.abs(changes).argmax()]) > 2 * min(tol, 0.5) * np.abs(targets).max():
+        pair = np.zeros(len(rows))
+        pair[[row, leaders[row]]] = np.sign(changes[row]) * np.array([1, -1])
+        yield pair, leaders, _SAME
+    if bias:
+        return
+    scaled = np.ldexp(rows, -np.frexp(np.abs(rows).max(axis=0))[1])
+    sizes = np.where(rows.any(axis=1), np.abs(scaled).max(axis=1), 1)
+    directions = scaled / sizes[:, None]
+    # Rounding may put rows on one line that the checker tells apart, so exact lines come second.
+    for keys in (directions.round(_DIGITS), directions):
+        sides = np.sign(keys[np.arange(len(rows)), (keys != 0).argmax(axis=1)])[:, None]
+        leaders = _leaders(sides * keys)
+        shared = np.flatnonzero((np.bincount(leaders)[leaders] > 1) | (sides[:, 0] == 0))
+        if not len(shared):
+            return
+        lines = np.unique(leaders[shared])
+        require_memory("two ReLU layers", 4 * len(shared) * (len(lines) + rows.shape[1]))
+        linear = sides[shared] * (sides * directions)[leaders[shared]]
+        features = np.hstack([linear, (leaders[shared, None] == lines) * np.abs(sides[shared])])
+        coefficients = np.zeros(len(rows))
+        if check.equal:
+            coefficients[shared] = _residuals(features, (targets / sizes)[shared], tol)
+        else:
+            coefficients[shared] = _overlap(features, targets[shared])
+        yield coefficients / sizes, leaders, _ON_LINES
 
 
-def _named(rows: Indices, bias: bool) -> str:
-    cause = "are the same example" if bias else "need a bias; VariationNorm and MLP take bias=True"
-    return f"rows {listing(rows)} of X, which {cause}"
+def _leaders(rows: Floats) -> Indices:
+    """For each row, the first that equals it."""
+    keys = np.ascontiguousarray(rows + 0.0).view(f"V{rows[0].nbytes}").ravel()
+    _, first, groups = np.unique(keys, return_index=True, return_inverse=True)
+    return np.asarray(first[groups])
 
 
-def _features(rows: Floats) -> tuple[Indices, Floats, Floats]:
-    """The examples that are zero or share a line, their features at length 1, and their sizes."""
-    columns = np.abs(rows).max(axis=0)
-    scaled = rows / np.where(columns > 0, columns, 1)
-    directions = unit(scaled)
-    rounded = directions.round(_DIGITS)
-    sides = np.sign(rounded[np.arange(len(rows)), (rounded != 0).argmax(axis=1)])[:, None]
-    _, first, lines, counts = np.unique(
-        sides * rounded + 0.0, return_index=True, return_inverse=True, return_counts=True, axis=0
-    )
-    shared = np.flatnonzero((counts[lines] > 1) | (sides[:, 0] == 0))
-    sizes, lines = np.vecdot(scaled, directions)[shared], lines[shared]
-    linear = sides[shared] * (sides * directions)[first[lines]]
-    indicators = (lines[:, None] == np.unique(lines)) * np.abs(sides[shared])
-    return shared, np.hstack([linear, indicators]), np.where(sizes > 0, sizes, 1)
+def _overlap(features: Floats, signs: Floats) -> Floats:
+    try:
+        separate(features, Targets(1, signs), 1)
+    except NotSeparableError as error:
+        return np.asarray(error.weights * signs)
+    return np.zeros(len(signs))
+
+
+def _residuals(features: Floats, wanted: Floats, tol: float) -> Floats:
+    """Those of the least-squares fit, or zeros if that is within the tolerance."""
+    residuals = wanted
+    for _ in range(2):  # the second pass makes small residuals orthogonal on their own scale
+        residuals = residuals - features @ np.linalg.lstsq(features, residuals)[0]
+    if (largest := np.abs(residuals).max()) <= max(tol, _DUST) * np.abs(wanted).max():
+        return np.zeros(len(wanted))
+    return np.where(np.abs(residuals) > _DUST * largest, residuals, 0)

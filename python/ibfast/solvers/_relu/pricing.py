@@ -1,11 +1,4 @@
-"""The neuron that gains most from given multipliers.
-
-A unit vector u gains ``sum(c[n] * relu(u @ rows[n]))``. Let P be the examples with c > 0, and Z the
-zonotope of the others: all sums of ``-c[n] * rows[n]``, each times a share from 0 to 1. By the
-minimax theorem, the largest gain is the largest distance to Z of ``sum(c[n] * rows[n])`` over a
-pattern of P. Any shares bound such a distance from above, and multipliers over the largest gain
-prove a lower bound.
-"""
+"""A local search for the neuron that gains most from given multipliers; see `_checker.networks`."""
 
 from typing import NamedTuple
 
@@ -15,15 +8,13 @@ from numpy.typing import NDArray
 from ibfast._native import core
 from ibfast._problem.vectors import unit
 from ibfast._util.checks import Floats
-from ibfast.solvers._relu import patterns
+from ibfast.solvers._checker import patterns
 from ibfast.solvers._relu.program import Neurons, Program
-from ibfast.solvers._sums import EPS
 
 _CLIMBS = 6  # after which few starts still change their pattern
 _SEARCH_WORK, _FEWEST_STARTS, _MOST_STARTS = 3e6, 4, 400  # a start costs about rows**2 * size
+FEWEST_OFFERS = 8  # or a third as many as there are rows, if that is more
 _TIE = 1e-12  # a cosine that is zero but for rounding
-_CHUNK = 2048  # patterns at a time, so that Ctrl-C is heard
-_KEPT = 64  # of the best neurons that a proof finds
 
 
 class Offers(NamedTuple):
@@ -62,48 +53,31 @@ class _Side:
         return vectors, np.maximum(vectors @ self._rows.T, 0) @ self._coefficients
 
 
-def _offers(found: dict[int, tuple[Floats, Floats]], axes: Floats) -> Offers:
-    signs = np.concatenate([np.full(len(gains), float(sign)) for sign, (_, gains) in found.items()])
-    vectors, gains = (np.concatenate(parts) for parts in zip(*found.values(), strict=True))
-    order = np.argsort(-gains, kind="stable")
-    return Offers(Neurons(signs[order], vectors[order] @ axes), gains[order])
-
-
 def search(program: Program, dual: Floats, near: Neurons, random: np.random.Generator) -> Offers:
     """Good neurons, from climbing near given ones and from random starts. It proves nothing."""
-    (rows, axes), found = program.reduced(), {}
+    (rows, axes), starts = program.reduced(), {}
     count = int(np.clip(_SEARCH_WORK / (len(rows) * rows.size), _FEWEST_STARTS, _MOST_STARTS))
     for sign in (1, -1):
-        fresh = random.standard_normal((count, len(rows))) @ rows
-        starts = np.vstack(
-            [near.vectors[near.signs == sign] @ axes.T, _evenly(fresh, rows, random)]
-        )
-        found[sign] = _Side(rows, sign * program.labels * dual).climbed(starts)
-    return _offers(found, axes)
+        fresh = _evenly(random.standard_normal((count, len(rows))) @ rows, rows, random)
+        starts[sign] = np.vstack([near.vectors[near.signs == sign] @ axes.T, fresh])
+    return _climb(rows, axes, program.labels * dual, starts)
+
+
+def search_from(program: Program, dual: Floats, starts: dict[int, Floats]) -> Offers:
+    """The same from given directions for each sign."""
+    rows, axes = program.reduced()
+    return _climb(rows, axes, program.labels * dual, {s: v @ axes.T for s, v in starts.items()})
+
+
+def _climb(rows: Floats, axes: Floats, coefficients: Floats, starts: dict[int, Floats]) -> Offers:
+    found = [_Side(rows, sign * coefficients).climbed(starts[sign]) for sign in (1, -1)]
+    signs = np.repeat([1.0, -1.0], [len(gains) for _, gains in found])
+    vectors, gains = (np.concatenate(parts) for parts in zip(*found, strict=True))
+    order = np.argsort(-gains, kind="stable")[: max(len(rows) // 3, FEWEST_OFFERS)]
+    return Offers(Neurons(signs[order], vectors[order] @ axes), gains[order])
 
 
 def _evenly(vectors: Floats, rows: Floats, random: np.random.Generator) -> Floats:
     """Half of them give way to vectors whose planes cut the rows, however those are clustered."""
     spread = np.linalg.lstsq(rows, random.standard_normal((len(rows), len(vectors) // 2)))[0].T
     return np.vstack([spread, vectors[len(spread) :]])
-
-
-def provable(program: Program, dual: Floats) -> bool:
-    signed = program.labels * dual
-    size = int(program.unscaled.any(axis=0).sum())
-    return all(patterns.in_reach(int(side.sum()), size) for side in (signed > 0, signed < 0))
-
-
-def prove(program: Program, dual: Floats) -> tuple[float, Offers]:
-    """A gain that no neuron exceeds, and the best neurons. The multipliers must be `provable`."""
-    (rows, axes), found, ceiling = program.reduced(), {}, 0.0
-    unscaled = program.unscaled[:, program.unscaled.any(axis=0)]
-    for sign in (1, -1):
-        side = _Side(rows, sign * program.labels * dual)
-        every = patterns.patterns(unscaled[side.positive])
-        gaps = np.vstack([side.gaps(every[i : i + _CHUNK]) for i in range(0, len(every), _CHUNK)])
-        distances = np.linalg.norm(gaps, axis=1)
-        ceiling = float(np.maximum(ceiling, distances.max()))
-        found[sign] = side.climbed(gaps[np.argsort(-distances)[:_KEPT]])
-    rounding = (len(rows) + rows.shape[1] + 8) * EPS * float(np.abs(dual).sum())
-    return ceiling + rounding, _offers(found, axes)

@@ -35,11 +35,9 @@ class Program(NamedTuple):
     labels: Floats
     levels: Floats
     equal: bool
-    unscaled: Floats  # the caller's own rows, whose patterns a proof must cover
 
     def only(self, kept: Indices) -> "Program":
-        rows, labels, levels, equal, unscaled = self
-        return Program(rows[kept], labels[kept], levels[kept], equal, unscaled[kept])
+        return Program(self.rows[kept], self.labels[kept], self.levels[kept], self.equal)
 
     def margins(self, neurons: Neurons) -> Floats:
         return self.labels * neurons.outputs(self.rows) / self.levels

@@ -4,7 +4,7 @@
 only lets given neurons change their patterns, until those stay: that is a stationary point.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,10 +12,11 @@ from numpy.typing import NDArray
 from ibfast._problem.groups import Indices
 from ibfast._problem.vectors import length, unit
 from ibfast._util.checks import Floats
+from ibfast.solvers._checker.networks import NetworkChecker, Proof
+from ibfast.solvers._checker.patterns import first_of_each
 from ibfast.solvers._methods.working_set import BATCH, lowest
 from ibfast.solvers._relu import pricing
 from ibfast.solvers._relu.barrier import Centre, centres
-from ibfast.solvers._relu.patterns import first_of_each
 from ibfast.solvers._relu.program import Neurons, Program
 
 # From these levels on, a centre shows: which neurons are missing; which examples are violated;
@@ -25,25 +26,32 @@ _MOST_ROUNDS = 300
 _NEAR = 1.3  # times the least margin, up to which an example is likely to become active
 _STRAINED, _ROOMY = 3, 30  # the radius over the multipliers' length, where it binds and where not
 _WILD = 3  # a gain above which neurons are missing, so that a larger radius would not help
-_LARGEST_RADIUS = 1e14
+_LARGEST_DUAL = 1e9  # the multipliers' length from which Newton's steps are mostly rounding errors
 _JITTER = 1e-9  # moves a neuron off its kinks, so that its pattern's cone has an inside
-_PARALLEL = 1e-10  # 1 less the cosine, for neurons that are the same
+_PARALLEL = 1e-10  # 1 less the cosine, between the inputs of neurons that are the same
 _EFFORT = (
     1e8  # out of a proof's reach, the sum of `_effort` at which the best network so far is taken
 )
 
 
 class Search:
-    def __init__(self, program: Program, tol: float) -> None:
-        self._program, self._tol = program, tol
+    """`for_caller` gives the multipliers of the checker's rows from those of the program's."""
+
+    def __init__(
+        self,
+        program: Program,
+        check: NetworkChecker,
+        for_caller: Callable[[Floats], Floats],
+        tol: float,
+    ) -> None:
+        self._program, self._check, self._for_caller, self._tol = program, check, for_caller, tol
         self._random = np.random.default_rng(0)
         count, size = program.rows.shape
         self._neurons = Neurons(np.zeros(0), np.zeros((0, size)))
         self._chosen: Indices = np.arange(count)
         self._dropped = np.zeros(count, int)
         self._radius = 10 * np.sqrt(count)
-        self.dual = np.zeros(count)
-        self.ceiling: float | None = None  # no neuron gains more from `dual`
+        self.proof: Proof | None = None  # the last that `generate` got
         self.clean = False  # whether the last network keeps its patterns, and has no idle neuron
 
     def generate(self) -> None:
@@ -52,7 +60,9 @@ class Search:
             self._chosen = np.sort(self._random.permutation(count)[: 2 * BATCH])
         dual = (program.levels if program.equal else np.ones(count))[self._chosen]
         offers = pricing.search(program.only(self._chosen), dual, self._neurons, self._random)
-        self._neurons = self._best(offers, -np.inf, program.rows.shape[1])
+        self._neurons = self._best(
+            offers, -np.inf, max(program.rows.shape[1] // 3, pricing.FEWEST_OFFERS)
+        )
         idle, effort = np.zeros(len(self._neurons.signs)), 0.0
         for done in range(_MOST_ROUNDS):
             effort += self._effort()
@@ -76,8 +86,8 @@ class Search:
         self._neurons = self._merged(neurons)
 
     def settle(self) -> Iterator[tuple[Neurons, Floats]]:
-        """Yield ever better networks with their multipliers."""
-        for _ in range(_MOST_ROUNDS):
+        """Yield ever better networks with their multipliers, unless `generate` gave up."""
+        for _ in range(_MOST_ROUNDS if len(self._neurons.signs) else 0):
             for level, centre in self._path():
                 neurons, needed = centre.neurons(), self._needed(level, centre)
                 if level <= _ROWS and self._add_rows(level, neurons):
@@ -100,15 +110,18 @@ class Search:
         """Follow the path until something is found missing. It returns any new neurons."""
         program, last = self._program.only(self._chosen), None
         for level, centre in self._path():
-            last, self.dual, self.ceiling = (level, centre), self._spread(centre.dual), None
+            last, dual = (level, centre), self._for_caller(self._spread(centre.dual))
             neurons, size = centre.neurons(), length(centre.dual)
+            if size > _LARGEST_DUAL:
+                self._neurons = neurons.only(np.arange(0))
+                return None
             strained = self._radius < _STRAINED * size
             new = neurons.only(np.arange(0))
-            if strained or not tired or pricing.provable(program, centre.dual):
+            if strained or not tired or self._check.provable(dual):
                 offers = pricing.search(program, centre.dual, neurons, self._random)
-                new = self._best(offers, 1 + level, len(program.rows))
+                new = self._best(offers, 1 + level)
                 if not strained or offers.gains[0] < _WILD:
-                    self._radius = min(max(self._radius, _ROOMY * size), _LARGEST_RADIUS)
+                    self._radius = max(self._radius, _ROOMY * size)
             if strained or len(new.signs) or (level <= _ROWS and self._add_rows(level, neurons)):
                 return level, centre, new
             if level <= _SETTLED and self._drop_rows(centre):
@@ -118,9 +131,9 @@ class Search:
         if last is None:
             return None
         level, centre = last
-        if pricing.provable(program, centre.dual):
-            self.ceiling, offers = pricing.prove(program, centre.dual)
-            if len((new := self._best(offers, 1 + level, len(program.rows))).signs):
+        if proof := self._check.prove(dual, None, self._tol):
+            self.proof, offers = proof, pricing.search_from(program, centre.dual, proof.best)
+            if len((new := self._best(offers, 1 + level)).signs):
                 return level, centre, new
         self._neurons = self._neurons.only(self._needed(level, centre))
         self._radius *= _ROOMY
@@ -130,9 +143,8 @@ class Search:
         path = centres(self._program.only(self._chosen), self._neurons, self._radius)
         return (found for found in path if found[0] <= _ROUGH)
 
-    def _best(self, offers: pricing.Offers, least: float, most: int) -> Neurons:
-        count = min(int((offers.gains > least).sum()), max(most // 3, 8))
-        signs, vectors = offers.neurons.only(np.arange(count))
+    def _best(self, offers: pricing.Offers, least: float, most: int | None = None) -> Neurons:
+        signs, vectors = offers.neurons.only(np.flatnonzero(offers.gains > least)[:most])
         return Neurons(signs, vectors + _JITTER * self._random.standard_normal(vectors.shape))
 
     def _needed(self, level: float, centre: Centre) -> NDArray[np.bool_]:
@@ -140,7 +152,10 @@ class Search:
         if level > _SETTLED:
             return np.ones(len(centre.rooms), bool)
         signs, vectors = centre.neurons()
-        busy, directions = centre.rooms <= max(np.sqrt(level), centre.rooms.min()), unit(vectors)
+        busy = centre.rooms <= max(np.sqrt(level), centre.rooms.min())
+        # Far from the origin, neurons with nearly parallel weights can differ on every example.
+        inputs = self._program.rows[self._chosen] @ vectors.T
+        directions = unit(unit(inputs).T)
         same = (directions @ directions.T > 1 - _PARALLEL) & (signs == signs[:, None]) & busy
         return np.asarray(busy & ~np.tril(same, -1).any(axis=1))
 

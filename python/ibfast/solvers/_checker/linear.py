@@ -1,12 +1,10 @@
-"""The one judge of success. It reads only the caller's data and the answer that would be returned.
+"""The checks of a linear predictor, for margins and for exact fits."""
 
-It shares no state with any method, and calls no solver. Its sums are exact wherever rounding could
-change a verdict. Each measure of error is NaN or infinite, and so fails, if its input is unsound.
-"""
+from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,13 +12,20 @@ from scipy.linalg import blas
 
 from ibfast._problem.groups import Indices
 from ibfast._problem.labels import Targets
+from ibfast._problem.vectors import length, unit
 from ibfast._util.checks import Floats
-from ibfast.solvers._geometry import NOISE, Family, Geometry
-from ibfast.solvers._sums import EPS, dot
+from ibfast.solvers._checker.judged import Judged, Violation, of_margins, of_targets, sealed
+from ibfast.solvers._geometry import NOISE, Estimate, Family, Geometry, plain_basis
+from ibfast.solvers._results import Solution
+from ibfast.solvers._sums import EPS, NEGLIGIBLE, dot, scaled_dual
+
+if TYPE_CHECKING:
+    from ibfast.solvers._penalties.penalty import Penalty
 
 _CHUNK = 1 << 16  # values converted at a time
 # Classes overlap if they do so exactly once each entry of X changes by at most this share.
-_OVERLAP = 1e-14
+OVERLAP = 1e-14
+_DEPENDENT = 1e-12  # the share of each column by which rows may miss being dependent
 
 
 class Checker:
@@ -31,9 +36,49 @@ class Checker:
 
     def __init__(self, examples: NDArray[Any], targets: Targets, intercept: bool = False) -> None:
         self._examples, self._targets, self.intercept = examples, targets, intercept
+        self.plain = plain_basis(examples.shape[1:], targets.outputs, intercept)
         self._rivals = np.ones((len(examples), targets.outputs), bool)
         if targets.labels is not None:
             self._rivals[np.arange(len(examples)), targets.labels] = False
+
+    def judge_margins(
+        self, penalty: Penalty, geometry: Geometry, found: Estimate, tol: float
+    ) -> Judged:
+        """As the least penalty with all margins at least 1."""
+        beta, dual, tail, _ = found
+        value = geometry.value(geometry.encode(beta))
+        violation = of_margins(self.margins(beta).min())
+        if geometry.convex:
+            gain = float(dual.sum()) if dual.min() >= 0 else 0.0
+            return self._by_duality(penalty, found, value, gain, violation, tol)
+        solution = self.solution(beta, value, None, dual, tail)
+        residual = self.residual(geometry, beta, dual)
+        return sealed(solution, violation, "stationarity residual", residual, tol)
+
+    def judge_fit(
+        self, penalty: Penalty, family: Family | None, wanted: Floats, found: Estimate, tol: float
+    ) -> Judged:
+        """As the least penalty whose outputs are `wanted`. A `family` is given for p < 1."""
+        beta, dual, tail, _ = found
+        value = penalty._value(self.plain, beta)
+        violation = of_targets(misses(self._flat(self._examples), beta, wanted))
+        if family is None:
+            gain = float(dot(wanted[None], dual, tail)[0])
+            return self._by_duality(penalty, found, value, gain, violation, tol)
+        residual = 0.0
+        if value:
+            weigh, _, target = family.condition(family.encode(beta))
+            residual = length(weigh(family.encode(self.pull(dual, tail))) - target) / length(target)
+        solution = self.solution(beta, value, None, dual, tail)
+        return sealed(solution, violation, "stationarity residual", residual, tol)
+
+    def solution(
+        self, beta: Floats, value: float, bound: float | None, dual: Floats, tail: Floats | None
+    ) -> Solution:
+        """In the caller's shapes, and not yet called converged."""
+        intercept = self.plain.intercept(beta)
+        offset = intercept if self.plain.stacked else float(intercept)
+        return Solution(self.plain.decode(beta), value, bound, dual, False, tail, offset)
 
     def margins(self, beta: Floats) -> Floats:
         """Each row's. Any that could be the least is exact."""
@@ -84,12 +129,25 @@ class Checker:
 
     def overlap(self, proof: Floats) -> bool:
         """Whether the rows sum to zero under these weights, in every column on its own scale."""
-        cancelled = np.abs(self.pull(proof, size=0)) <= _OVERLAP * self.terms(proof)
+        cancelled = np.abs(self.pull(proof, size=0)) <= OVERLAP * self.terms(proof)
         return bool(proof.min() >= 0 and self._by_row(proof).max() > 0 and cancelled.all())
 
-    def misfit(self, beta: Floats, wanted: Floats) -> float:
-        """The largest miss of a real target, relative to the size of its own row."""
-        return float(misses(self._flat(self._examples), beta, wanted).max())
+    def same(self, first: int, second: int) -> bool:
+        return np.array_equal(self._examples[first], self._examples[second])
+
+    def _by_duality(
+        self,
+        penalty: Penalty,
+        found: Estimate,
+        value: float,
+        gain: float,
+        violation: Violation,
+        tol: float,
+    ) -> Judged:
+        factor, bound = penalty._dual_bound(self.plain, gain, self.pull(found.dual, found.tail))
+        multipliers = scaled_dual(found.dual, found.tail, factor)
+        solution = self.solution(found.predictor, value, bound, *multipliers)
+        return sealed(solution, violation, "duality gap", abs(value - bound) / (value or 1), tol)
 
     def _blocks(self) -> Iterator[Floats]:
         count = max(1, _CHUNK // self._examples[0].size)
@@ -128,6 +186,23 @@ def misses(rows: Floats, beta: Floats, wanted: Floats) -> Floats:
     sizes = np.maximum(np.maximum(sizes, np.abs(wanted).max(axis=1)), np.finfo(float).tiny)
     outputs = np.column_stack([dot(rows, one, size=sizes) for one in betas])
     return np.asarray(np.abs(outputs - wanted).max(axis=1) / sizes)
+
+
+def unmet(rows: Floats, best: Floats, wanted: Floats) -> tuple[Floats, Floats]:
+    """A best fit's errors, and its `misses` but for those that are its own rounding."""
+    errors = dot(rows, best, size=0) - wanted
+    real = np.abs(errors) > NEGLIGIBLE * (np.abs(rows) @ np.abs(best))
+    return errors, misses(rows, best, wanted) * real
+
+
+def contradicts(rows: Floats, wanted: Floats, factors: Floats, weights: Floats) -> bool:
+    """Whether these weights cancel each column, to rounding, but not the targets.
+
+    The rows are first scaled by the factors, and each column is judged by its own length.
+    """
+    columns, weights = unit((rows * factors[:, None]).T), unit(weights)
+    cancelled = np.abs(columns @ weights).max() <= _DEPENDENT
+    return bool(cancelled and weights @ (wanted * factors) > 0)
 
 
 def imbalance(rows: Floats, targets: Floats, fitted: Floats) -> float:
