@@ -148,6 +148,13 @@ def test_ties_buffers_and_parametrisations():
         assert_as_pytorch(net.eval(), X)
 
 
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+@pytest.mark.parametrize("wrap", [torch.jit.script, lambda m: torch.compile(m, backend="eager")])
+def test_compiled_modules(wrap):
+    layer = nn.Linear(3, 1)
+    assert_as_pytorch(nn.Sequential(wrap(copy.deepcopy(layer))), X, layer)
+
+
 def test_sequence_models():
     encoder = nn.TransformerEncoderLayer(3, 1, 4, dropout=0, batch_first=True)
     assert_as_pytorch(Net(lambda net, x: net.body(net.table(x))[:, -1], body=encoder), TOKENS)

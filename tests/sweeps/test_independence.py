@@ -109,16 +109,20 @@ def test_captured_variables_start_afresh_in_a_worker():
 def test_pytorch_is_seeded_even_if_a_point_imports_it():
     pytest.importorskip("torch")
 
-    def point(i):
+    def point(i, large):
         import torch
 
-        return {"x": torch.rand((), dtype=torch.float64).item()}
+        one = torch.as_tensor(large).add_(1)[0]
+        return {"x": (one + torch.rand((), dtype=torch.float64)).item()}
+
+    fixed = {"large": np.zeros(10**6)}
 
     with ThreadPoolExecutor(2) as threads:
         ways = {"executor": threads}, {"workers": 1}
-        here, there = (ib.sweep(point, {"i": range(5)}, **way)["x"] for way in ways)
+        here, there = (ib.sweep(point, {"i": range(5)}, fixed=fixed, **way)["x"] for way in ways)
     assert here.tolist() == there.tolist()
     assert here.nunique() == 5
+    assert here.between(1, 2).all()
 
 
 def test_a_pytorch_model_in_fixed(tmp_path):

@@ -39,6 +39,7 @@ class Fingerprint(Digester):
         self._home, self._data = home, data
         self.table: dict[str, str] = {}
         self.definitions: set[tuple[str, str]] = set()  # the user's, by module and name
+        self.imports: set[str] = set()  # packages that are imported within a function
         self.generators: list[Any] = []
         self._memo: dict[int, tuple[str, bool, object]] = {}
         self._followed: set[tuple[int, str]] = set()
@@ -164,6 +165,7 @@ class Fingerprint(Digester):
 
     def _follow_import(self, namespace: Any, level: int, names: Any, module: str) -> None:
         """An import within a function. One that fails here will fail its point."""
+        self.imports.add(_package(module))
         with contextlib.suppress(Exception):
             if not level:
                 spec: Any = importlib.util.find_spec(_package(module))

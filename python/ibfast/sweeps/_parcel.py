@@ -11,6 +11,7 @@ from typing import Any
 
 import cloudpickle
 import numpy as np
+from numpy.typing import NDArray
 
 from ibfast.sweeps._identity import is_parametrized
 from ibfast.sweeps._randomness import global_generator, is_generator, library_of, reseed, state_of
@@ -76,7 +77,7 @@ class Template:
     def copy(self, key: str, writable: bool = False) -> dict[Any, Any]:
         """With generators seeded for the point of that key. `writable` copies large arrays too."""
         shared = self.shared | {
-            name: value.copy("K") if writable else read_only(value)
+            name: value.copy("K") if writable and value.flags.writeable else _read_only(value)
             for name, value in self.shared.items()
             if isinstance(value, np.ndarray)
         }
@@ -140,8 +141,7 @@ def generators_in(value: object) -> list[Any] | None:
     return pickler.generators
 
 
-def read_only(value: Any) -> Any:
-    if isinstance(value, np.ndarray):
-        value = value.view()
-        value.flags.writeable = False
-    return value
+def _read_only(array: NDArray[Any]) -> NDArray[Any]:
+    view = array.view()
+    view.flags.writeable = False
+    return view

@@ -53,7 +53,6 @@ def sweep(
         The product of the lists, with the last varying fastest, or the points themselves.
     fixed : dict, optional
         Arguments that all points share. They travel once per worker, and each point gets a copy.
-        An argument that is an array is read-only.
     out : str or path, optional
         A folder that keeps each result as it comes, and the table as `results.parquet`. A later
         call runs only what is missing or failed. It refuses other `fixed` values, and other code.
@@ -112,7 +111,7 @@ def sweep(
     keys, (objects, private) = keys_of(points, out is not None), objects_of(points)
     code = Fingerprint(module_of(function), data=out is not None)
     code.add_sweep(function, fixed, objects)
-    job = SweepJob(function, fixed, code.definitions, executor is None, batch)
+    job = SweepJob(function, fixed, code, executor is None, batch)
     if executor is None:
         _check_travels(job)
     folder = None

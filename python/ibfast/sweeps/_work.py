@@ -1,9 +1,9 @@
 """What runs in a worker."""
 
 import contextlib
-import functools
 import importlib
 import os
+import re
 import secrets
 import sys
 import time
@@ -15,10 +15,11 @@ from ibfast._util.grids import Point
 from ibfast.sweeps._code import Fingerprint, module_of
 from ibfast.sweeps._isolation import collect_warnings, one_thread, routed_warnings
 from ibfast.sweeps._outcome import Deferred, PointResult, encoded, escaped
-from ibfast.sweeps._parcel import Parcel, read_only
+from ibfast.sweeps._parcel import Parcel
 from ibfast.sweeps._randomness import SharedGenerators
 
 BATCH_SECONDS = 0.2
+_READ_ONLY = re.compile("read-?only|write?able")  # in the errors of NumPy, Cython and pybind11
 KeyedPoint = tuple[str, Point | Parcel]  # a point of scalars needs no parcel
 
 
@@ -36,7 +37,7 @@ class SweepJob:
         self,
         function: Callable[..., Any],
         fixed: Mapping[str, Any],
-        definitions: Iterable[tuple[str, str]],
+        code: Fingerprint,
         own: bool,
         batch: int | None,
     ) -> None:
@@ -44,7 +45,10 @@ class SweepJob:
         self.by_value = self.module if _off_the_path(self.module) else None
         self.parcel = Parcel({None: function, **fixed}, module=self.by_value)
         # Those that a worker imports, and so shares between its points.
-        self.imported = [one for one in definitions if one[0] not in ("__main__", self.by_value)]
+        self.imported = [
+            one for one in code.definitions if one[0] not in ("__main__", self.by_value)
+        ]
+        self.imports_torch = "torch" in code.imports
         self.own = own  # whether the workers are ours, and so started with one thread
         self.batch = batch  # how many points the function takes, if it takes a list
         self.home = os.getpid()
@@ -72,12 +76,15 @@ class _Runner:
 
     def run(self, keyed: list[KeyedPoint]) -> list[PointResult]:
         """One call of the function. If it fails on several points, they are tried in halves."""
-        for writable in (False, True):
-            work = functools.partial(self._call, keyed, writable)
-            outcomes, whole = self._generators.run(keyed[0][0], work)
-            # Large arrays are copied only for a call that turns out to write to one.
-            if whole or "read-only" not in str(outcomes[0].error):
-                break
+
+        def attempt(writable: bool) -> tuple[list[PointResult], bool]:
+            return self._generators.run(keyed[0][0], lambda: self._call(keyed, writable))
+
+        # Large arrays are copied only for a call that turns out to write to one. PyTorch would
+        # write to a read-only array without an error.
+        outcomes, whole = attempt(writable := self.job.imports_torch or "torch" in sys.modules)
+        if not (whole or writable) and _READ_ONLY.search(str(outcomes[0].error)):
+            outcomes, whole = attempt(True)
         if whole or (half := len(keyed) // 2) == 0:
             return outcomes
         return self.run(keyed[:half]) + self.run(keyed[half:])
@@ -86,9 +93,8 @@ class _Runner:
         """The outcomes, and whether the function returned."""
 
         def call() -> Sequence[Any]:
-            values = self._template.copy(keyed[0][0], writable)
-            function = values.pop(None)
-            fixed = {name: read_only(value) for name, value in values.items()}
+            fixed = self._template.copy(keyed[0][0], writable)
+            function = fixed.pop(None)
             points = [
                 point.open().copy(key, writable) if isinstance(point, Parcel) else dict(point)
                 for key, point in keyed

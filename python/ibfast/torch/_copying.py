@@ -33,7 +33,20 @@ def float64_copy(module: nn.Module) -> nn.Module:
         if isinstance(value, Tensor) and not value.is_leaf
     }
     with torch.inference_mode(False):
-        return copy.deepcopy(module, computed).cpu().double()
+        copied = _uncompiled(copy.deepcopy(module, computed))
+        for parameter in copied.parameters():
+            if not parameter.is_leaf:  # as in the copy of a TorchScript module
+                parameter.detach_().requires_grad_()
+        return copied.cpu().double()
+
+
+def _uncompiled(module: nn.Module) -> nn.Module:
+    """Without the wrappers of `torch.compile`, which would compile again for float64."""
+    module = getattr(module, "_orig_mod", module)
+    for name, child in module.named_children():
+        if (plain := _uncompiled(child)) is not child:
+            setattr(module, name, plain)
+    return module
 
 
 def _check_parameters(module: nn.Module) -> None:
