@@ -46,7 +46,12 @@ set_source_files_properties(cpp/langevin/noise.cpp cpp/patches/features.cpp PROP
                             "$<$<CXX_COMPILER_ID:GNU>:-fschedule-insns;-fsched-pressure>")
 
 # Otherwise GCC keeps the branches of pooling, and does not vectorise it.
-set_source_files_properties(cpp/models/convnet.cpp PROPERTIES COMPILE_OPTIONS -fno-trapping-math)
+set_source_files_properties(cpp/layers/pool.cpp PROPERTIES COMPILE_OPTIONS -fno-trapping-math)
+
+# These bindings only set work up, and compile much faster for it.
+set_source_files_properties(
+  cpp/bindings/descent.cpp cpp/bindings/layers.cpp cpp/bindings/models.cpp cpp/bindings/objective.cpp
+  cpp/bindings/potentials.cpp PROPERTIES COMPILE_OPTIONS -O1)
 
 add_library(bindings OBJECT ${binding_sources})
 target_link_libraries(bindings PUBLIC pybind11::module)

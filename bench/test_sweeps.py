@@ -43,7 +43,8 @@ def with_vmap(X, y, runs, steps, batch):
 
 
 @pytest.mark.parametrize(
-    ("runs", "shape", "steps", "target"), [(256, (32, 64), STEPS, 2), (64, (128, 784), 1000, 1.25)]
+    ("runs", "shape", "steps", "target"),
+    [(256, (32, 64), STEPS, 2.5), (64, (128, 784), 1000, 1.25)],
 )
 def test_train_many(race, runs, shape, steps, target):
     X, y = ib.datasets.make_separable(*shape)

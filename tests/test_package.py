@@ -23,12 +23,12 @@ def test_import_loads_only_numpy():
 def test_the_public_names_are_those_in_the_manual():
     page = (Path(__file__).parents[1] / "docs" / "api.md").read_text("utf-8")
     listed = set(re.findall(r"`(\w+)`", page.partition("## Everywhere")[0]))
-    modules = ib, ib.langevin, ib.ccnn, ib.datasets, ib.groups, ib.plot
+    modules = ib, ib.langevin, ib.ccnn, ib.datasets, ib.groups, ib.layers, ib.plot
     public = {name for module in modules for name in module.__all__}
     assert public ^ listed == {"__version__", "ibfast", "torch", "CircularConv1d", "CircularConv2d"}
 
 
 def test_help_shows_readable_signatures():
-    for module in (ib, ib.langevin, ib.ccnn, ib.datasets, ib.groups, ib.plot):
+    for module in (ib, ib.langevin, ib.ccnn, ib.datasets, ib.groups, ib.layers, ib.plot):
         for public in filter(callable, (getattr(module, name) for name in module.__all__)):
             assert "numpy._typing" not in pydoc.render_doc(public), public

@@ -12,6 +12,7 @@ NATIVE = [
     "kernels/test_layer.py",
     "networks",
     "training/test_geometries.py",
+    "training/test_lanes.py",
     "training/test_many.py",
     "training/test_optimizers.py",
     "training/test_steps.py",

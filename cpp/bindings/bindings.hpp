@@ -38,10 +38,14 @@ inline std::vector<double> values_of(const Array<double>& array) {
     return {array.data(), array.data() + array.size()};
 }
 
-inline Rows rows_of(const Array<double>& data, std::size_t columns) {
-    require(data.ndim() == 2 && data.size() > 0, "the data must be a matrix");
-    const Rows rows{data.data(), static_cast<std::size_t>(data.shape(0)),
-                    static_cast<std::size_t>(data.shape(1))};
+inline Rows rows_of(const py::array& data, std::size_t columns) {
+    const bool single = Array<float>::check_(data);
+    require((single || Array<double>::check_(data)) && data.ndim() == 2 && data.size() > 0,
+            "the data must be a matrix");
+    const Rows rows{single ? nullptr : static_cast<const double*>(data.data()),
+                    static_cast<std::size_t>(data.shape(0)),
+                    static_cast<std::size_t>(data.shape(1)),
+                    single ? static_cast<const float*>(data.data()) : nullptr};
     require(rows.pitch % Rows::padding == 0 && rows.pitch >= columns,
             "the data's rows must be padded");
     return rows;
@@ -64,6 +68,7 @@ inline Array<double> copy(const Buffer<double>& values) {
 void bind_conv(py::module_& module);
 void bind_rows(py::module_& module);
 void bind_models(py::module_& module);
+void bind_layers(py::module_& module);
 void bind_objective(py::module_& module);
 void bind_descent(py::module_& module);
 void bind_callbacks(py::module_& module);

@@ -21,9 +21,9 @@ void receive(const py::object& result, double* to, std::size_t size) {
 class CallbackMap final : public Map {
   public:
     CallbackMap(std::size_t weight_count, std::size_t predictor_size, py::function predict,
-                py::function pull_back)
+                py::function pull_back, py::function push_forward)
         : Map(weight_count, predictor_size), predict_(std::move(predict)),
-          pull_back_(std::move(pull_back)) {}
+          pull_back_(std::move(pull_back)), push_forward_(std::move(push_forward)) {}
 
     void predict(const double* weights, double* predictor) override {
         const py::gil_scoped_acquire held;
@@ -36,8 +36,14 @@ class CallbackMap final : public Map {
                 weight_count);
     }
 
+    void push_forward(const double* weights, const double* move, double* change) override {
+        const py::gil_scoped_acquire held;
+        receive(push_forward_(copy(weights, weight_count), copy(move, weight_count)), change,
+                predictor_size);
+    }
+
   private:
-    py::function predict_, pull_back_;
+    py::function predict_, pull_back_, push_forward_;
 };
 
 // It gets a whole batch as one tile, so its sum is never added to.
@@ -50,7 +56,8 @@ class CallbackModel final : public Model {
                  .outputs = outputs,
                  .sum = weights,
                  .work = weights,
-                 .tile = Sizes::whole_batch}),
+                 .tile = Sizes::whole_batch,
+                 .sum_is_gradient = true}),
           forward_(std::move(forward)), gradient_(std::move(gradient)) {}
 
     void prepare(const double* weights) override { weights_ = weights; }
@@ -61,15 +68,11 @@ class CallbackModel final : public Model {
         by_output(py::cast<Array<double>>(outputs), sizes.outputs, tile);
     }
 
-    void accumulate(const Tile& tile, double /*keep*/, double* sum) const override {
+    void accumulate(const Tile& tile, bool /*add*/, double* sum) const override {
         const py::gil_scoped_acquire held;
         receive(gradient_(copy(weights_, sizes.weights), examples_of(tile),
                           by_example(tile.values, sizes.outputs, tile)),
                 sum, sizes.weights);
-    }
-
-    void finish(const double* /*weights*/, const double* sum, double* gradient) override {
-        std::copy_n(sum, sizes.weights, gradient);
     }
 
     [[nodiscard]] bool smooth() const override { return false; }
@@ -97,20 +100,19 @@ class CallbackLoss final : public Loss {
     [[nodiscard]] bool smooth() const override { return false; }
     [[nodiscard]] bool whole_batch() const override { return true; }
 
-    double weigh(const Tile& tile, const Answers& answers, double /*shift*/,
-                 bool valued) const override {
+    void weigh(const Tile& tile, const Answers& answers, const double* /*shifts*/, bool valued,
+               double* sums) const override {
         const py::gil_scoped_acquire held;
         const auto call = [&](const py::function& function) {
             return py::cast<Array<double>>(
                 function(by_example(tile.values, targets.outputs, tile),
                          by_example(answers.targets, targets.columns(), tile)));
         };
-        double sum = 0;
         if (valued) {
             const Array<double> result = call(value_);
             const double* values = sized(result, tile.size);
             for (std::size_t i = 0; i < tile.size; ++i) {
-                sum += values[i] * (answers.weights ? answers.weights[i] : 1);
+                *sums += values[i] * (answers.weights ? answers.weights[i] : 1);
             }
         }
         by_output(call(gradient_), targets.outputs, tile);
@@ -118,7 +120,6 @@ class CallbackLoss final : public Loss {
             double* slopes = tile.values + k * tile.pitch;
             std::transform(slopes, slopes + tile.size, answers.weights, slopes, std::multiplies());
         }
-        return sum;
     }
 
   private:
@@ -134,16 +135,17 @@ class CallbackOptimizer final : public Update {
         : Update(0), layout_(std::move(layout)), normalized_(normalized),
           update_(std::move(update)), convert_(std::move(convert)) {}
 
-    Move update(const Point& from, double /*step_size*/, double* moved) override {
+    Stop update(const Point& from, Move& move, double* moved) override {
         const py::gil_scoped_acquire held;
-        const double gain = normalized_ ? 1 : std::exp(from.log_loss);
-        const py::object weights =
-            update_(layers(from.weights.data(), 1), layers(from.gradient.data(), gain), from.step);
+        const double gain = normalized_ ? 1 : std::exp(from.log_loss[0]);
+        const py::object weights = update_(layers(from.weights.data(), 1),
+                                           layers(from.gradient.data(), gain), from.step[0]);
         if (!join(weights, moved)) {
             receive(convert_(weights), moved, layout_.size);
         }
         const bool finite = std::isfinite(norm(moved, layout_.size));
-        return {finite ? Stop::none : Stop::diverged, 1, normalized_ ? -from.log_loss : 0};
+        move.log_factor[0] = normalized_ ? -from.log_loss[0] : 0;
+        return finite ? Stop::none : Stop::diverged;
     }
 
   private:
@@ -189,9 +191,10 @@ class CallbackOptimizer final : public Update {
 void bind_callbacks(py::module_& module) {
     module.def("callback_map",
                [](std::size_t weight_count, std::size_t predictor_size, py::function predict,
-                  py::function pull_back) -> std::unique_ptr<Map> {
+                  py::function pull_back, py::function push_forward) -> std::unique_ptr<Map> {
                    return std::make_unique<CallbackMap>(weight_count, predictor_size,
-                                                        std::move(predict), std::move(pull_back));
+                                                        std::move(predict), std::move(pull_back),
+                                                        std::move(push_forward));
                });
     module.def("callback_model",
                [](std::size_t weights, std::size_t examples, std::size_t outputs,
@@ -213,7 +216,7 @@ void bind_callbacks(py::module_& module) {
         const Layout layout(shapes);
         return SizedOptimizer{std::make_unique<CallbackOptimizer>(
                                   layout, normalized, std::move(update), std::move(convert)),
-                              layout.size};
+                              layout, 1};
     });
 }
 

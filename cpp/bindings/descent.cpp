@@ -1,139 +1,202 @@
-// The training loop.
+// The training loop. Its runs come as the rows of arrays, so that many cost one call.
 #include "descent/descent.hpp"
 
 #include <algorithm>
-#include <array>
-#include <set>
-#include <tuple>
-#include <typeinfo>
+#include <optional>
 
 #include <pybind11/stl.h>
 
 #include "bindings/descent.hpp"
-#include "descent/lanes.hpp"
 
 namespace ibfast::bindings {
 namespace {
 
-using StateTuple = std::tuple<std::uint64_t, std::size_t, double, double>;
+using Counts = Array<std::uint64_t>;
 
-// A saved memory is shorter than the rule's if the rule has come to keep more since.
-SizedOptimizer named_optimizer(const std::string& name, const Settings& settings,
-                               const Shapes& shapes, const Array<double>& memory) {
+// Null if the rule cannot take so many runs.
+std::unique_ptr<SizedOptimizer> named_optimizer(const std::string& name,
+                                                const std::map<std::string, double>& given,
+                                                const Shapes& shapes, std::size_t runs) {
+    require(runs > 0 && runs <= most_runs, "there are too many runs");
+    Settings settings;
+    for (const auto& [key, value] : given) {
+        settings[key].fill(value);
+    }
     const Layout layout(shapes);
-    auto optimizer = optimizers().at(name)(settings, layout);
-    require(span_of(memory).size() <= optimizer->memory.size(), "the memory does not fit the rule");
-    std::ranges::copy(span_of(memory), optimizer->memory.begin());
-    return {std::move(optimizer), layout.size};
+    auto optimizer = optimizers().at(name)(settings, layout, runs);
+    return optimizer ? std::make_unique<SizedOptimizer>(
+                           SizedOptimizer{std::move(optimizer), layout, runs, settings})
+                     : nullptr;
 }
 
-Array<double> update(const SizedOptimizer& rule, const Array<double>& weights,
-                     const Array<double>& gradient, double step_size) {
+// Returns the weights and the memory after one step.
+std::pair<Array<double>, Array<double>> update(const SizedOptimizer& rule,
+                                               const Array<double>& weights,
+                                               const Array<double>& gradient,
+                                               const Array<double>& memory, double step_size) {
     auto* plain = dynamic_cast<Update*>(rule.optimizer.get());
-    require(plain != nullptr, "this rule needs more than a gradient, so only train can apply it");
-    const Point from(rule.size);
-    std::copy_n(sized(weights, rule.size), rule.size, from.weights.data());
-    std::copy_n(sized(gradient, rule.size), rule.size, from.gradient.data());
+    require(plain != nullptr && rule.runs == 1,
+            "this rule needs more than a gradient, so only train can apply it");
+    const std::size_t size = rule.layout.size;
+    const Point from(size);
+    std::copy_n(sized(weights, size), size, from.weights.data());
+    std::copy_n(sized(gradient, size), size, from.gradient.data());
+    std::copy_n(sized(memory, plain->memory.size()), plain->memory.size(), plain->memory.data());
     Array<double> moved(weights.size());
-    require(plain->update(from, step_size, moved.mutable_data()).stop == Stop::none,
-            "the gradient is too large");
-    return moved;
+    Move move{{step_size}};
+    plain->update(from, move, moved.mutable_data());
+    return {moved, copy(plain->memory)};
 }
 
-Records records_of(std::vector<std::uint64_t> steps, Array<double>& rows, const Model& model) {
-    require(rows.ndim() == 2 && static_cast<std::size_t>(rows.shape(0)) > steps.size(),
-            "the records have too few rows");
-    const auto pitch = static_cast<std::size_t>(rows.shape(1));
-    const std::size_t least = Records::scalars + 2 * model.predictor().size();
-    require(pitch == least || pitch == least + model.sizes.weights,
-            "the records have the wrong number of columns");
-    return {std::move(steps), rows.mutable_data(), pitch};
+// Row i of an array that has one row of this size for each run.
+template <class T>
+T* row_of(const Array<T>& array, std::size_t i, std::size_t count, std::size_t size) {
+    require(static_cast<std::size_t>(array.size()) == count * size && array.writeable(),
+            "an array does not fit the runs");
+    return const_cast<T*>(array.data()) + i * size;
 }
 
-std::unique_ptr<Descent> start(Objective& objective, const SizedOptimizer& rule,
-                               Array<double>& record_rows, std::vector<std::uint64_t> record_steps,
-                               const Array<double>& weights, const StateTuple& state) {
-    Records records = records_of(std::move(record_steps), record_rows, objective.model);
-    require(rule.size == objective.model.sizes.weights, "the optimiser does not fit the model");
-    const double* values = sized(weights, rule.size);
-    const auto [step, pivot, time, time_exponent] = state;
-    const py::gil_scoped_release released;
-    return std::make_unique<Descent>(objective, *rule.optimizer, values,
-                                     DescentState{step, pivot, time, time_exponent},
-                                     std::move(records));
-}
+// It holds the arrays that its runs point into.
+struct Runs {
+    std::unique_ptr<Descent> descent;
+    py::dict arrays;
+    Array<double> step_sizes = {};
+};
 
-const char* name_of(Stop stop) {
-    constexpr std::array names{"", "log_loss", "stationary", "precision", "diverged"};
-    return names.at(static_cast<std::size_t>(stop));
-}
-
-Leg leg_of(Descent& descent, std::uint64_t count, const Array<double>& step_sizes,
-           double log_loss) {
-    const auto sizes = span_of(step_sizes);
-    require(sizes.size() == 1 || sizes.size() >= count, "too few step sizes");
-    return {&descent, count, sizes, log_loss};
-}
-
-const char* advance(Descent& descent, std::uint64_t count, const Array<double>& step_sizes,
-                    double log_loss) {
-    const Leg leg = leg_of(descent, count, step_sizes, log_loss);
-    const py::gil_scoped_release released;
-    return name_of(descent.advance(count, leg.step_sizes, log_loss));
-}
-
-bool same_sizes(const Descent& a, const Descent& b) {
-    const Optimizer &ours = a.optimizer(), &theirs = b.optimizer();
-    return a.point().weights.size() == b.point().weights.size() && typeid(ours) == typeid(theirs) &&
-           ours.memory.size() == theirs.memory.size();
-}
-
-// Takes descents with the arguments of their `advance`, and answers for those that it started.
-std::vector<const char*> advance_many(
-    const std::vector<std::tuple<Descent&, std::uint64_t, Array<double>, double>>& requests) {
-    std::vector<Leg> legs;
-    std::set<const Descent*> seen;
-    for (const auto& request : requests) {
-        const Descent& descent = *legs.emplace_back(std::apply(leg_of, request)).descent;
-        require(seen.insert(&descent).second && same_sizes(*legs.front().descent, descent),
-                "these runs cannot share lanes");
+template <class T> std::optional<Array<T>> array_named(const py::dict& arrays, const char* name) {
+    if (!arrays.contains(name)) {
+        return std::nullopt;
     }
-    require(!legs.empty() && fits_lanes(*legs.front().descent), "these runs do not fit lanes");
-    const py::gil_scoped_release released;
-    std::vector<const char*> reasons(advance_in_lanes(legs));
-    for (std::size_t i = 0; i < reasons.size(); ++i) {
-        reasons[i] = name_of(legs[i].stop);
+    require(Array<T>::check_(arrays[name]), "an array has the wrong type");
+    return arrays[name].cast<Array<T>>();
+}
+
+// `arrays` is described in python/ibfast/_native/_baseline.pyi.
+Runs start(Objective& objective, Objective* test, const SizedOptimizer& rule,
+           const py::dict& given) {
+    const auto arrays = given.attr("copy")().cast<py::dict>();
+    const Model::Sizes& sizes = objective.model.sizes;
+    const std::size_t size = rule.layout.size, lanes = rule.runs;
+    Optimizer& optimizer = *rule.optimizer;
+    require(lanes == sizes.runs && size * lanes == sizes.weights &&
+                (!test || (test->runs == lanes && test->model.sizes.weights == sizes.weights)),
+            "the optimiser and the models do not fit");
+    const auto records = array_named<double>(arrays, "records").value();
+    require(records.ndim() == 3, "the records need three axes");
+    const auto count = static_cast<std::size_t>(records.shape(0)),
+               rows = static_cast<std::size_t>(records.shape(1));
+    const auto table = [&]<class T>(T, const char* name, std::size_t each) -> T* {
+        const auto array = array_named<T>(arrays, name);
+        return array ? row_of(*array, 0, count, each) : nullptr;
+    };
+    const auto needed = [&](auto type, const char* name, std::size_t each) {
+        require(arrays.contains(name), "an array is missing");
+        return table(type, name, each);
+    };
+    const std::size_t memory_size = optimizer.memory.size() / lanes,
+                      layers = rule.layout.shapes.size();
+    constexpr std::size_t figures = sizeof(Record) / sizeof(double), fields = 4;
+    static_assert(sizeof(DescentState) == fields * sizeof(std::uint64_t));
+    auto* states = reinterpret_cast<DescentState*>(needed(std::uint64_t(), "states", fields));
+    auto* written = reinterpret_cast<Record*>(needed(0.0, "records", rows * figures));
+    double *weights = needed(0.0, "weights", size),
+           *memories = needed(0.0, "memories", memory_size),
+           *settings = needed(0.0, "settings", rule.settings.size()),
+           *levels = needed(0.0, "levels", 1), *rates = table(0.0, "rates", layers),
+           *predictors = table(0.0, "predictors", sizes.predictor),
+           *recorded_weights = table(0.0, "recorded_weights", rows * size),
+           *recorded_predictors = table(0.0, "recorded_predictors", rows * sizes.predictor);
+    const std::uint64_t *sources = needed(std::uint64_t(), "sources", 3),
+                        *steps = needed(std::uint64_t(), "record_steps", rows - 1);
+
+    std::vector<Run> runs;
+    for (std::size_t i = 0; i < count; ++i) {
+        const auto own = [i](double* all, std::size_t each) {
+            return all ? all + i * each : nullptr;
+        };
+        const std::uint64_t* source = sources + 3 * i;
+        require(source[1] < sizes.examples / objective.examples &&
+                    (!test || source[2] < test->model.sizes.examples / test->examples),
+                "there is no such data set");
+        runs.push_back({states + i,
+                        own(weights, size),
+                        own(memories, memory_size),
+                        own(predictors, sizes.predictor),
+                        own(settings, rule.settings.size()),
+                        own(rates, layers),
+                        source[0],
+                        source[1],
+                        source[2],
+                        levels[i],
+                        {steps + i * (rows - 1), rows - 1},
+                        written + i * rows,
+                        own(recorded_weights, rows * size),
+                        own(recorded_predictors, rows * sizes.predictor)});
     }
-    return reasons;
+    optimizer.rates = {{}, lanes};
+    for (std::size_t l = 0, first = 0; rates && l < layers; ++l) {
+        const std::size_t end = first + Layout({rule.layout.shapes[l]}).size * lanes;
+        optimizer.rates.arrays.push_back({std::exchange(first, end), end, {}});
+    }
+    return {std::make_unique<Descent>(objective, test, optimizer, rule.settings, std::move(runs)),
+            arrays};
+}
+
+// Each run pauses at its `ends`, and its step sizes are those from one of its `places` to the
+// other.
+void plan(Runs& self, const Counts& ends, const Array<double>& step_sizes, const Counts& places) {
+    auto& runs = self.descent->runs;
+    const auto sizes = span_of(self.step_sizes = step_sizes);
+    require(span_of(ends).size() == runs.size() && span_of(places).size() == 2 * runs.size(),
+            "the legs do not fit the runs");
+    for (std::size_t i = 0; i < runs.size(); ++i) {
+        const std::uint64_t first = places.data()[2 * i], last = places.data()[2 * i + 1];
+        runs[i].end = std::max(ends.data()[i], runs[i].state->step);
+        require(first < last && last <= sizes.size() &&
+                    (last - first == 1 || last - first == runs[i].end - runs[i].state->step),
+                "the step sizes do not fit the leg");
+        runs[i].step_sizes = sizes.subspan(first, last - first);
+    }
+}
+
+template <class Body> Array<std::int64_t> of_each_run(const Runs& self, Body body) {
+    Array<std::int64_t> values(static_cast<py::ssize_t>(self.descent->runs.size()));
+    std::ranges::transform(self.descent->runs, values.mutable_data(), body);
+    return values;
 }
 
 } // namespace
 
 void bind_descent(py::module_& module) {
-    using py::arg;
     py::class_<SizedOptimizer>(module, "Optimizer", py::module_local())
-        .def(py::init(&named_optimizer))
         .def("update", &update)
-        .def_property_readonly("memory", [](const SizedOptimizer& self) {
-            return copy(self.optimizer->memory.data(), self.optimizer->memory.size());
+        .def_property_readonly("memory_size", [](const SizedOptimizer& self) {
+            return self.optimizer->memory.size() / self.runs;
         });
+    module.def("optimizer", &named_optimizer);
 
-    module.def("advance_in_lanes", &advance_many);
-    py::class_<Descent>(module, "Descent", py::module_local())
-        .def(py::init(&start), arg("objective"), arg("optimizer"), arg("record_rows").noconvert(),
-             arg("record_steps"), arg("weights"), arg("state"), py::keep_alive<1, 2>(),
-             py::keep_alive<1, 3>(), py::keep_alive<1, 4>())
-        .def("advance", &advance)
-        .def("fits_lanes", &fits_lanes)
-        .def("finish_records", &Descent::finish_records)
-        .def_property_readonly("log_loss", &Descent::log_loss)
-        .def_property_readonly("weights",
-                               [](const Descent& self) { return copy(self.point().weights); })
-        .def_property_readonly("gradient",
-                               [](const Descent& self) { return copy(self.point().gradient); })
-        .def_property_readonly("state", [](const Descent& self) {
-            const DescentState& state = self.state();
-            return StateTuple(state.step, state.pivot, state.time, state.time_exponent);
+    py::class_<Runs>(module, "Descent", py::module_local())
+        .def(py::init(&start), py::keep_alive<1, 2>(), py::keep_alive<1, 3>(),
+             py::keep_alive<1, 4>())
+        .def("plan", &plan)
+        .def("advance",
+             [](Runs& self) {
+                 require(self.step_sizes.size() > 0, "there is no plan");
+                 const py::gil_scoped_release released;
+                 return self.descent->advance();
+             })
+        .def_property_readonly("step", [](const Runs& self) { return self.descent->step(); })
+        .def_property_readonly("log_loss",
+                               [](const Runs& self) { return self.descent->log_loss(); })
+        .def_property_readonly("stops",
+                               [](const Runs& self) {
+                                   return of_each_run(self, [](const Run& run) {
+                                       return static_cast<std::int64_t>(run.stop);
+                                   });
+                               })
+        .def_property_readonly("recorded", [](const Runs& self) {
+            return of_each_run(
+                self, [](const Run& run) { return static_cast<std::int64_t>(run.recorded); });
         });
 }
 

@@ -5,9 +5,9 @@
 #include <pybind11/stl.h>
 
 #include "bindings/descent.hpp"
+#include "models/held.hpp"
 #include "models/linear.hpp"
 #include "models/matrices.hpp"
-#include "models/nonlinear.hpp"
 #include "models/product_curvature.hpp"
 
 namespace ibfast::bindings {
@@ -16,41 +16,54 @@ namespace {
 // Keeps products of sizes far from overflow.
 constexpr std::size_t largest_size = std::size_t{1} << 27, deepest = 512;
 
+// Stands in for a loss: it hands the outputs over, or hands the model given slopes.
+class Exchange final : public Loss {
+  public:
+    Exchange(const Model& model, const double* slopes, double* outputs)
+        : Loss({Targets::Kind::signs, model.sizes.examples, model.sizes.outputs}), slopes_(slopes),
+          outputs_(outputs) {}
+
+    void weigh(const Tile& tile, const Answers& /*answers*/, const double* /*shifts*/,
+               bool /*valued*/, double* /*sums*/) const override {
+        const std::size_t count = targets.outputs, first = tile.first * count;
+        slopes_ ? transpose(tile.size, count, slopes_ + first, count, tile.values, tile.pitch)
+                : transpose(count, tile.size, tile.values, tile.pitch, outputs_ + first, count);
+    }
+
+  private:
+    const double* slopes_;
+    double* outputs_;
+};
+
 // The outputs (examples, outputs) or, given slopes of that shape, the gradient of their product.
 Array<double> apply(Model& model, const Array<double>& weights, const Array<std::int64_t>& chosen,
-                    const std::optional<Array<double>>& slopes) {
+                    const std::optional<Array<double>>& slopes, std::size_t threads) {
     const Model::Sizes& sizes = model.sizes;
     std::vector<std::size_t> examples(span_of(chosen).begin(), span_of(chosen).end());
     const std::size_t size = examples.size();
     require(size > 0 && std::ranges::max(examples) < sizes.examples, "there is no such example");
-    examples.resize((size / Tile::padding + 1) * Tile::padding);
-    const bool whole = sizes.tile == Model::Sizes::whole_batch;
-    const std::size_t pitch = whole ? examples.size() : std::min(sizes.tile, examples.size());
-    const Buffer<double> values(sizes.outputs * pitch), scratch(sizes.scratch * pitch);
-    const Buffer<double> sum(slopes ? sizes.sum : 0);
-    const double* given = slopes ? sized(*slopes, size * sizes.outputs) : nullptr;
+    require(sizes.runs == 1, "the model holds several runs");
+    examples.resize(size + Tile::padding);
+    const Batch batch(examples.data(), size);
     Array<double> result =
         slopes ? Array<double>(weights.size()) : Array<double>({size, sizes.outputs});
-    model.prepare(sized(weights, sizes.weights));
-    for (std::size_t first = 0; first < size; first += pitch) {
-        const Tile tile{&examples[first], std::min(pitch, size - first), values.data(), pitch,
-                        scratch.data()};
-        model.forward(tile);
-        if (given) {
-            by_output(given + first * sizes.outputs, sizes.outputs, tile);
-            model.accumulate(tile, first > 0 ? 1 : 0, sum.data());
-        } else {
-            by_example(tile.values, sizes.outputs, tile,
-                       result.mutable_data() + first * sizes.outputs);
-        }
-    }
-    if (given) {
-        model.finish(weights.data(), sum.data(), result.mutable_data());
+    const double *at = sized(weights, sizes.weights),
+                 *given = slopes ? sized(*slopes, size * sizes.outputs) : nullptr;
+    double* found = result.mutable_data();
+    const Exchange exchange(model, given, found);
+    Loop loop(model, exchange, size, threads);
+    {
+        const py::gil_scoped_release released;
+        loop.sum(at, batch, false, given ? found : nullptr);
     }
     return result;
 }
 
-using Pair = std::array<std::size_t, 2>;
+// The most doubles that a pass over all examples holds.
+double footprint(Model& model, std::size_t threads) {
+    const Exchange exchange(model, nullptr, nullptr);
+    return Loop(model, exchange, model.sizes.examples, threads).footprint();
+}
 
 void require_sizes(const std::vector<std::size_t>& sizes) {
     require(!sizes.empty() && sizes.size() <= deepest + 1 && std::ranges::min(sizes) > 0 &&
@@ -58,52 +71,30 @@ void require_sizes(const std::vector<std::size_t>& sizes) {
             "a network has at most 512 layers, each of 1 to 2**27 units");
 }
 
-std::unique_ptr<Model> mlp(const Array<double>& data, const std::vector<std::size_t>& widths,
-                           bool square, double leak) {
-    require_sizes(widths);
-    require(widths.size() > 1, "a network needs a layer");
-    return mlp_model(rows_of(data, widths[0]), widths, {square, leak});
-}
-
-// The extents are those of a ConvNetShape, and the counts its inputs, channels and outputs.
-std::unique_ptr<Model> convnet(const Array<double>& data, const std::array<Pair, 4>& extents,
-                               std::array<std::size_t, 3> counts, bool maximum, bool square,
-                               double leak) {
-    const auto [grid, signal, taps, window] = extents;
-    const auto [inputs, channels, outputs] = counts;
-    for (const std::size_t axis : {0, 1}) {
-        require_sizes({grid[axis], taps[axis], window[axis], inputs, channels, outputs});
-        require(std::max(taps[axis], window[axis]) <= signal[axis] && signal[axis] <= grid[axis],
-                "the filters and windows must fit the signal");
-    }
-    require(double(grid[0]) * double(grid[1]) * double(channels) * double(inputs + outputs) <
-                0x1p40,
-            "the network is too large");
-    const auto extent = [](Pair sizes) { return Extent{sizes[0], sizes[1]}; };
-    const ConvNetShape shape{extent(grid), extent(signal), extent(taps), extent(window),
-                             inputs,       channels,       outputs,      maximum};
-    return convnet_model(rows_of(data, inputs * shape.grid.size()), shape, {square, leak});
-}
-
-std::unique_ptr<Model> entries(Map& map, const Array<std::int64_t>& chosen,
-                               const std::vector<std::size_t>& widths) {
+std::span<const std::int64_t> places_below(const Array<std::int64_t>& chosen, std::size_t end) {
     const auto places = span_of(chosen);
-    require(!places.empty() && std::ranges::min(places) >= 0 && map.predictor_size >> 32 == 0 &&
-                std::cmp_less(std::ranges::max(places), map.predictor_size),
+    require(!places.empty() && std::ranges::min(places) >= 0 &&
+                std::cmp_less(std::ranges::max(places), end),
             "there is no such entry");
-    if (!widths.empty()) {
-        require_sizes(widths);
-        require(map.predictor_size % widths[0] == 0 &&
-                    fully_connected_map(widths, map.predictor_size / widths[0])->weight_count ==
-                        map.weight_count,
-                "the widths do not fit the map");
-    }
-    return entry_model(map, places, widths);
+    return places;
 }
 
 void bind_matrices(py::module_& module) {
-    module.def("entry_model", &entries, py::arg("map"), py::arg("places").noconvert(),
-               py::arg("widths"), py::keep_alive<0, 1>(), py::keep_alive<0, 2>());
+    module.def(
+        "entry_model",
+        [](Map& map, const Array<std::int64_t>& places) {
+            return entry_model(map, places_below(places, map.predictor_size));
+        },
+        py::arg("map"), py::arg("places").noconvert(), py::keep_alive<0, 1>(),
+        py::keep_alive<0, 2>());
+    module.def("factored_entry_model", [](const Array<std::int64_t>& places,
+                                          const std::vector<std::size_t>& widths,
+                                          std::size_t columns) {
+        require_sizes(widths);
+        require(widths.size() > 1 && columns <= largest_size, "there must be two factors");
+        const std::size_t size = widths[0] * (columns > 0 ? columns : widths[0]);
+        return factored_entry_model(places_below(places, size), widths, columns);
+    });
     module.def("gram_map", [](std::size_t size, std::size_t width) {
         require_sizes({size, width});
         return gram_map(size, width);
@@ -133,10 +124,12 @@ void bind_matrices(py::module_& module) {
 void bind_models(py::module_& module) {
     py::class_<Model>(module, "Model", py::module_local())
         .def("apply", &apply, py::arg("weights"), py::arg("examples"),
-             py::arg("slopes") = py::none());
+             py::arg("slopes") = py::none(), py::arg("threads") = 1)
+        .def_property_readonly("runs", [](const Model& self) { return self.sizes.runs; })
+        .def("footprint", &footprint);
     module.def(
         "linear_model",
-        [](Map& map, const Array<double>& data, std::size_t outputs) -> std::unique_ptr<Model> {
+        [](Map& map, const py::array& data, std::size_t outputs) -> std::unique_ptr<Model> {
             require(outputs > 0 && map.predictor_size % outputs == 0,
                     "the outputs do not fit the map");
             const std::size_t columns = map.predictor_size / outputs;
@@ -147,13 +140,27 @@ void bind_models(py::module_& module) {
         py::arg("map"), py::arg("data").noconvert(), py::arg("outputs"), py::keep_alive<0, 1>(),
         py::keep_alive<0, 2>());
 
-    module.def("mlp_model", &mlp, py::arg("data").noconvert(), py::arg("widths"), py::arg("square"),
-               py::arg("leak"), py::keep_alive<0, 1>());
-    module.def("convnet_model", &convnet, py::arg("data").noconvert(), py::arg("extents"),
-               py::arg("counts"), py::arg("maximum"), py::arg("square"), py::arg("leak"),
-               py::keep_alive<0, 1>());
+    module.def(
+        "linear_model_in_lanes",
+        [](const Map& map, const Array<double>& data, std::size_t runs) {
+            return linear_model_in_lanes(map, rows_of(data, map.predictor_size),
+                                         std::max<std::size_t>(runs, 1));
+        },
+        py::arg("map"), py::arg("data").noconvert(), py::arg("runs"), py::keep_alive<0, 2>());
+    module.def(
+        "held_model",
+        [](Model& inner, const Array<double>& weights,
+           const Array<std::int64_t>& free) -> std::unique_ptr<Model> {
+            sized(weights, inner.sizes.weights);
+            const auto places = places_below(free, inner.sizes.weights);
+            return std::make_unique<HeldModel>(
+                inner, values_of(weights), std::vector<std::size_t>(places.begin(), places.end()));
+        },
+        py::keep_alive<0, 1>());
 
     py::class_<Map>(module, "Map", py::module_local())
+        .def_property_readonly(
+            "has_lanes", [](const Map& map) { return map.in_lanes(Tile::padding) != nullptr; })
         .def("predict",
              [](Map& map, const Array<double>& weights) {
                  Array<double> predictor(static_cast<py::ssize_t>(map.predictor_size));

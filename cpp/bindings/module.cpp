@@ -5,6 +5,7 @@ PYBIND11_MODULE(IBFAST_MODULE, module) {
     ibfast::bindings::bind_conv(module);
     ibfast::bindings::bind_rows(module);
     ibfast::bindings::bind_models(module);
+    ibfast::bindings::bind_layers(module);
     ibfast::bindings::bind_objective(module);
     ibfast::bindings::bind_descent(module);
     ibfast::bindings::bind_callbacks(module);

@@ -1,4 +1,4 @@
-#include "descent/runs.hpp"
+#include "descent/lanewise.hpp"
 
 namespace ibfast {
 namespace {
@@ -10,26 +10,26 @@ using V = Vec<double>;
 // The gradient underflows long before training ends, so the averages are held in units of
 // exp(level), which follows them. Gradient, decay and eps are brought to those units at each step.
 // The memory is the number of steps, the level, the means and the mean squares.
-class Adam {
+template <class T> class Adam {
   public:
-    explicit Adam(const Settings& settings)
-        : first_(settings.at("beta1")), second_(settings.at("beta2")), log_first_(std::log(first_)),
-          log_second_(std::log(second_)), log_eps_(std::log(settings.at("eps"))),
-          log_decay_(std::log(settings.at("weight_decay"))), decoupled_(settings.at("decoupled")) {}
+    Adam(Given<T> given, const Layout& /*layout*/)
+        : first_(given["beta1"]), second_(given["beta2"]), log_first_(xsimd::log(first_)),
+          log_second_(xsimd::log(second_)), log_eps_(xsimd::log(given["eps"])),
+          log_decay_(xsimd::log(given["weight_decay"])), decoupled_(given["decoupled"]),
+          with_decay_(given.has("weight_decay")) {}
 
     static std::size_t memory_size(std::size_t weights) { return 2 + 2 * weights; }
 
-    template <class T> [[nodiscard]] T apply(const Runs<T>& runs) const {
+    [[nodiscard]] T apply(const Runs<T>& runs) const {
         using xsimd::exp, xsimd::expm1, xsimd::log, xsimd::max, xsimd::select, xsimd::sqrt;
         const double *weights = runs.weights, *gradient = runs.gradient;
-        const T count = runs.remembered(0) + 1.0;
-        const T before = select(count > 1.0, runs.remembered(1), T(-HUGE_VAL));
-        const T slope = runs.norm(gradient),
-                length(log_decay_ > -HUGE_VAL ? runs.norm(weights) : T(0));
+        const T count = read<T>(runs.memory_at(0)) + 1.0;
+        const T before = select(count > 1.0, read<T>(runs.memory_at(1)), T(-HUGE_VAL));
+        const T slope = runs.norm(gradient), length(with_decay_ ? runs.norm(weights) : T(0));
         const T level = max(max(before + log_second_ / 2, runs.log_loss + log(slope)),
                             max(log_decay_ + log(length), T(lowest_level)));
-        runs.remember(0, count);
-        runs.remember(1, level);
+        write(runs.memory_at(0), count);
+        write(runs.memory_at(1), level);
 
         const V of_gradient(select(slope > 0.0, exp(runs.log_loss - level), T(0)));
         const V of_weights(select(length > 0.0, exp(log_decay_ - level), T(0)));
@@ -39,12 +39,11 @@ class Adam {
         const V eps(exp(log_eps_ - level) * root);
         const V rate(runs.step_size * root / -expm1(count * log_first_));
         const V shrink(1.0 - runs.step_size * decoupled_);
-        double *means = runs.memory + 2 * runs.count, *squares = means + runs.size;
-        for_each_vector(runs.size, [=, first = first_, second = second_,
-                                    moved = runs.moved](auto at) {
+        double *means = runs.memory_at(2), *squares = runs.memory_at(2 + runs.size);
+        runs.for_each([=, first = V(first_), second = V(second_), moved = runs.moved](auto at) {
             const V g = of_gradient * at.load(gradient) + of_weights * at.load(weights);
-            const V mean = keep_mean * at.load(means) + (1 - first) * g;
-            const V square = keep_square * at.load(squares) + (1 - second) * g * g;
+            const V mean = keep_mean * at.load(means) + (1.0 - first) * g;
+            const V square = keep_square * at.load(squares) + (1.0 - second) * g * g;
             at.store(means, select(abs(mean) < faded, V(0), mean));
             at.store(squares, select(square < faded, V(0), square));
             const V spread = sqrt(square) + eps;
@@ -55,10 +54,11 @@ class Adam {
     }
 
   private:
-    double first_, second_, log_first_, log_second_, log_eps_, log_decay_, decoupled_;
+    T first_, second_, log_first_, log_second_, log_eps_, log_decay_, decoupled_;
+    bool with_decay_;
 };
 
-const Registered<OverLanes<Adam>> registered("adam");
+const Registered registered("adam", for_any_runs<Adam>);
 
 } // namespace
 } // namespace ibfast

@@ -8,11 +8,10 @@
 namespace ibfast {
 namespace {
 
-constexpr double epsilon = std::numeric_limits<double>::epsilon();
 constexpr double longest_move = 0.1; // of the weights' norm
 constexpr double shortfall = 0.5, growth = 1000;
-// Beyond this, rounding in the margins visibly changes the examples' weights.
-constexpr double lowest_log_loss = -1e12;
+// The rounding error of the margins that visibly changes the examples' weights.
+constexpr double visible_rounding = 2.22e-4;
 
 // Over a move this short, beside the weights, a smooth loss is quadratic. Its values and its slopes
 // then show the same bend, to this share.
@@ -26,10 +25,10 @@ constexpr double growth_among_kinks = 1.5;
 double slack(const Loss& loss, const Point& from, double since_kink) {
     const double fade = 1 / std::sqrt(since_kink);
     if (loss.tailed()) {
-        return first_tailed_slack * fade + (from.margin > 0 ? lasting_slack : 0);
+        return first_tailed_slack * fade + (from.margin[0] > 0 ? lasting_slack : 0);
     }
-    return std::max(first_slack, loss.unit() > 0 ? loss.unit() / std::exp(from.log_loss) : 0) *
-           fade;
+    const double sum = std::exp(from.log_loss[0] - loss.targets.log_scale);
+    return std::max(first_slack, loss.unit() > 0 ? loss.unit() / sum : 0) * fade;
 }
 
 // Backtracking on the log loss, or on a loss without a tail itself. Asking for half the decrease
@@ -47,35 +46,42 @@ class Automatic final : public Optimizer {
   public:
     Automatic(const Settings& /*settings*/, const Layout& /*layout*/) : Optimizer(2) {}
 
-    Move step(Objective& objective, const Point& from, Point& to, double /*step_size*/) override {
+    Stop step(Objective& objective, Point& from, Point& to, Move& move) override {
         double &next_rate = memory[0], &since_kink = memory[1];
-        if (from.log_loss < lowest_log_loss) {
-            return {Stop::precision};
+        const double epsilon = objective.rounded ? std::numeric_limits<float>::epsilon()
+                                                 : std::numeric_limits<double>::epsilon();
+        if (from.log_loss[0] * epsilon < -visible_rounding) {
+            return Stop::precision;
         }
         const std::size_t size = from.weights.size();
-        const double* gradient = from.gradient.data();
-        const double slope = norm(gradient, size);
+        const double* direction = direction_of(from);
+        // The move's length and the descent rate are speed and slope^2, for each unit of the rate.
+        const double speed = norm(direction, size);
+        const double slope =
+            rates.arrays.empty() ? speed : std::sqrt(dot(direction, from.gradient.data(), size));
         if (!std::isfinite(slope)) {
-            return {Stop::diverged};
+            return Stop::diverged;
         }
         const bool tailed = objective.loss.tailed();
         const bool smooth = objective.model.smooth() && objective.loss.smooth();
         since_kink = smooth || since_kink == 0 ? 0 : since_kink + 1;
         const double length = norm(from.weights.data(), size);
-        const double noise = 64 * epsilon * std::max(1.0, std::abs(from.log_loss));
-        double rate = (length > 0 ? longest_move * length : 1 / slope) / slope;
+        const double noise = 64 * epsilon * std::max(1.0, std::abs(from.log_loss[0]));
+        double rate = length > 0 ? longest_move * length / speed : 1 / slope / slope;
         rate = next_rate > 0 ? std::min(rate, next_rate) : rate;
-        while (std::isfinite(rate) && rate * slope > epsilon * length) {
-            add_scaled(from.weights.data(), -rate, gradient, to.weights.data(), size);
+        while (std::isfinite(rate) && rate * speed > epsilon * length) {
+            add_scaled(from.weights.data(), -rate, direction, to.weights.data(), size);
             objective.evaluate(to);
-            const double rise = to.log_loss - from.log_loss;
+            move.size[0] = rate;
+            move.log_factor[0] = -from.log_loss[0];
+            const double rise = to.log_loss[0] - from.log_loss[0];
             const double promised = rate * slope * slope;
             const double gained = tailed ? -rise : -std::expm1(rise);
             const double shrink = tailed ? 1 : 1 - gained; // of the gradient's unit
             if (since_kink > 0) {
                 if (gained >= promised / 2 - slack(objective.loss, from, since_kink)) {
                     next_rate = rate * growth_among_kinks * shrink;
-                    return {Stop::none, rate, -from.log_loss};
+                    return Stop::none;
                 }
                 rate /= 2;
                 continue;
@@ -83,26 +89,42 @@ class Automatic final : public Optimizer {
             // The rate times the curvature. Where rounding hides the decrease, slopes show it.
             const bool visible = promised > 1000 * noise;
             const auto by_slopes = [&] {
-                return 1 - shrink * dot(gradient, to.gradient.data(), size) / slope / slope;
+                return 1 - shrink * dot(direction, to.gradient.data(), size) / slope / slope;
             };
             const double bend =
                 visible || !(gained >= -noise) ? 2 * (1 - gained / promised) : by_slopes();
             // Steps that pass can zigzag across a kink too, and shrink for ever.
-            const bool suspect =
-                !smooth && visible && bend > shortfall && rate * slope < short_move * length;
-            since_kink = suspect && std::abs(bend - by_slopes()) > agreement * bend ? 1 : 0;
+            const bool suspect = !smooth && bend > shortfall && rate * speed < short_move * length;
+            // In single precision, rounding hides the decrease long before moves are that short.
+            const bool kink = visible ? suspect && std::abs(bend - by_slopes()) > agreement * bend
+                                      : suspect && objective.rounded;
+            since_kink = kink ? 1 : 0;
             if (bend <= 1) {
                 next_rate = rate * (bend * growth > shortfall ? shortfall / bend : growth);
                 next_rate *= shrink;
-                return {Stop::none, rate, -from.log_loss};
+                return Stop::none;
             }
             rate *= bend < 8 ? shortfall / bend : 0.1;
         }
-        return {Stop::stationary};
+        return Stop::stationary;
     }
+
+  private:
+    const double* direction_of(const Point& from) {
+        if (rates.arrays.empty()) {
+            return from.gradient.data();
+        }
+        scaled_.assign(from.gradient.data(), from.gradient.data() + from.gradient.size());
+        for (const auto& [first, end, rate] : rates.arrays) {
+            scale(rate[0], scaled_.data() + first, scaled_.data() + first, end - first);
+        }
+        return scaled_.data();
+    }
+
+    std::vector<double> scaled_;
 };
 
-const Registered<Automatic> registered("automatic");
+const Registered registered("automatic", for_one_run<Automatic>);
 
 } // namespace
 } // namespace ibfast

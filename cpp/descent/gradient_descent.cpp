@@ -1,4 +1,4 @@
-#include "descent/runs.hpp"
+#include "descent/lanewise.hpp"
 
 namespace ibfast {
 namespace {
@@ -6,29 +6,32 @@ namespace {
 using V = Vec<double>;
 
 // Steps of a given size, with momentum and weight decay as in PyTorch.
-class GradientDescent {
+template <class T> class GradientDescent {
   public:
-    explicit GradientDescent(const Settings& settings)
-        : normalized_(settings.at("normalized") != 0), momentum_(settings.at("momentum")),
-          decay_(settings.at("weight_decay")) {}
+    GradientDescent(Given<T> given, const Layout& /*layout*/)
+        : momentum_(given["momentum"]), decay_(given["weight_decay"]),
+          normalized_(given.has("normalized")), with_momentum_(given.has("momentum")),
+          with_decay_(given.has("weight_decay")) {}
 
     [[nodiscard]] std::size_t memory_size(std::size_t weights) const {
-        return plain() ? 0 : weights;
+        return with_momentum_ ? weights : 0;
     }
 
-    template <class T> [[nodiscard]] T apply(const Runs<T>& runs) const {
+    [[nodiscard]] T apply(const Runs<T>& runs) const {
         const double *weights = runs.weights, *gradient = runs.gradient;
         double *velocities = runs.memory, *moved = runs.moved;
         const V gain(normalized_ ? T(1) : xsimd::exp(runs.log_loss)), step_size(runs.step_size);
-        if (plain()) {
-            for_each_vector(runs.size, [=, rate = step_size * gain](auto at) {
+        if (!with_momentum_ && !with_decay_) {
+            runs.for_each([=, rate = step_size * gain](auto at) {
                 at.store(moved, fnma(rate, at.load(gradient), at.load(weights)));
             });
         } else {
-            for_each_vector(runs.size, [=, momentum = momentum_, decay = decay_](auto at) {
-                const V pull = gain * at.load(gradient) + decay * at.load(weights);
-                const V velocity = momentum * at.load(velocities) + pull;
-                at.store(velocities, select(abs(velocity) < faded, V(0), velocity));
+            runs.for_each([=, momentum = V(momentum_), decay = V(decay_)](auto at) {
+                V velocity = gain * at.load(gradient) + decay * at.load(weights);
+                if (velocities) {
+                    velocity += momentum * at.load(velocities);
+                    at.store(velocities, select(abs(velocity) < faded, V(0), velocity));
+                }
                 at.store(moved, at.load(weights) - step_size * velocity);
             });
         }
@@ -36,13 +39,11 @@ class GradientDescent {
     }
 
   private:
-    [[nodiscard]] bool plain() const { return momentum_ == 0 && decay_ == 0; }
-
-    bool normalized_;
-    double momentum_, decay_;
+    T momentum_, decay_;
+    bool normalized_, with_momentum_, with_decay_;
 };
 
-const Registered<OverLanes<GradientDescent>> registered("gradient descent");
+const Registered registered("gradient descent", for_any_runs<GradientDescent>);
 
 } // namespace
 } // namespace ibfast

@@ -1,4 +1,4 @@
-#include "descent/runs.hpp"
+#include "descent/lanewise.hpp"
 
 namespace ibfast {
 namespace {
@@ -7,31 +7,32 @@ using V = Vec<double>;
 
 // Takes a plain step on the gradient of a potential, entry by entry: that of |w|^p / p, or else
 // asinh(w / (2 alpha^2)).
-class Mirror {
+template <class T> class Mirror {
   public:
-    explicit Mirror(const Settings& settings)
-        : power_(settings.at("p") - 1), knee_(2 * settings.at("alpha") * settings.at("alpha")),
-          normalized_(settings.at("normalized") != 0) {}
+    Mirror(Given<T> given, const Layout& /*layout*/)
+        : power_(given["p"] - 1.0), knee_(2.0 * given["alpha"] * given["alpha"]),
+          hyperbolic_(given.has("alpha")), normalized_(given.has("normalized")) {}
 
     static std::size_t memory_size(std::size_t /*weights*/) { return 0; }
 
-    template <class T> [[nodiscard]] T apply(const Runs<T>& runs) const {
+    [[nodiscard]] T apply(const Runs<T>& runs) const {
         const V rate(runs.step_size * (normalized_ ? T(1) : xsimd::exp(runs.log_loss)));
-        const auto raised = [](V x, double power) { return copysign(exp(log(abs(x)) * power), x); };
-        for_each_vector(runs.size, [&](auto at) {
+        const auto raised = [](V x, V power) { return copysign(exp(log(abs(x)) * power), x); };
+        runs.for_each([&](auto at) {
             const V weights = at.load(runs.weights), move = rate * at.load(runs.gradient);
-            at.store(runs.moved, knee_ > 0 ? knee_ * sinh(asinh(weights / knee_) - move)
-                                           : raised(raised(weights, power_) - move, 1 / power_));
+            at.store(runs.moved, hyperbolic_
+                                     ? knee_ * sinh(asinh(weights / knee_) - move)
+                                     : raised(raised(weights, power_) - move, 1.0 / power_));
         });
         return normalized_ ? -runs.log_loss : T(0);
     }
 
   private:
-    double power_, knee_;
-    bool normalized_;
+    V power_, knee_;
+    bool hyperbolic_, normalized_;
 };
 
-const Registered<OverLanes<Mirror>> registered("mirror");
+const Registered registered("mirror", for_any_runs<Mirror>);
 
 } // namespace
 } // namespace ibfast

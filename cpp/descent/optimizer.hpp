@@ -7,26 +7,28 @@
 #include <string>
 #include <vector>
 
+#include "descent/rates.hpp"
 #include "objective/objective.hpp"
 
 namespace ibfast {
 
-// Why descent stopped, if it did.
+// Why a run stopped, if it did.
 enum class Stop : std::uint8_t { none, log_loss, stationary, precision, diverged };
 
+// One step of each run. The clock advances by size * exp(log_factor). For plain gradient descent,
+// that is the step's multiple of the gradient of the loss itself.
 struct Move {
-    Stop stop = Stop::none;
-    // The clock advances by size * exp(log_factor). For plain gradient descent, that is the step's
-    // multiple of the gradient of the loss itself.
-    double size = 0, log_factor = 0;
+    Each<double> size{}; // it comes as the schedule's value
+    Each<double> log_factor{};
 };
 
-// One rule's own settings, as its Python class names them.
-using Settings = std::map<std::string, double>;
+// One rule's own settings, as its Python class names them. Runs that share lanes agree on which of
+// them are zero.
+using Settings = std::map<std::string, Each<double>>;
 
 using Shapes = std::vector<std::vector<std::size_t>>;
 
-// The layers, which lie end to end in the weights.
+// The arrays of one run, which lie end to end in its weights.
 struct Layout {
     explicit Layout(Shapes shapes);
 
@@ -39,11 +41,15 @@ class Optimizer {
     explicit Optimizer(std::size_t memory_size) : memory(memory_size) {}
     virtual ~Optimizer() = default;
 
-    // Sets the weights of `to` and ends by evaluating it, unless the move says to stop. `step_size`
-    // is the schedule's value.
-    virtual Move step(Objective& objective, const Point& from, Point& to, double step_size) = 0;
+    // Takes up new settings, once a lane has another run.
+    virtual void configure(const Settings& /*settings*/) {}
 
-    std::vector<double> memory; // the rule's own: it starts as zeros, and is saved with the run
+    // Sets the weights of `to` and ends by evaluating it, unless it stops; only a single run can.
+    // That may use up the gradient of `from`.
+    virtual Stop step(Objective& objective, Point& from, Point& to, Move& move) = 0;
+
+    Buffer<double> memory; // the rule's own: it starts as zeros, and is saved with the run
+    Rates rates;
 };
 
 // A rule that needs nothing of the objective but the gradient where it stands.
@@ -51,29 +57,29 @@ class Update : public Optimizer {
   public:
     using Optimizer::Optimizer;
 
-    virtual Move update(const Point& from, double step_size, double* moved) = 0;
+    virtual Stop update(const Point& from, Move& move, double* moved) = 0;
 
-    Move step(Objective& objective, const Point& from, Point& to, double step_size) final {
-        const Move move = update(from, step_size, to.weights.data());
-        if (move.stop == Stop::none) {
-            objective.evaluate(to);
-        }
-        return move;
-    }
+    Stop step(Objective& objective, Point& from, Point& to, Move& move) final;
 };
 
-using OptimizerFactory = std::unique_ptr<Optimizer> (*)(const Settings&, const Layout&);
+// It returns null if the rule cannot take that many runs in lanes.
+using OptimizerFactory = std::unique_ptr<Optimizer> (*)(const Settings&, const Layout&,
+                                                        std::size_t runs);
 
 // Every rule, by name.
 std::map<std::string, OptimizerFactory>& optimizers();
 
-template <class Rule> struct Registered {
-    explicit Registered(const char* name) noexcept {
-        optimizers()[name] = [](const Settings& settings, const Layout& layout) {
-            return std::unique_ptr<Optimizer>(std::make_unique<Rule>(settings, layout));
-        };
+struct Registered {
+    Registered(const char* name, OptimizerFactory factory) noexcept {
+        optimizers()[name] = factory;
     }
 };
+
+template <class Rule>
+std::unique_ptr<Optimizer> for_one_run(const Settings& settings, const Layout& layout,
+                                       std::size_t runs) {
+    return runs == 1 ? std::make_unique<Rule>(settings, layout) : nullptr;
+}
 
 // An average that only fades would end among the subnormal numbers, which are very slow.
 inline constexpr double faded = 1e-300;

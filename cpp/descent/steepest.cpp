@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "descent/runs.hpp"
+#include "descent/lanewise.hpp"
 #include "linalg/dense.hpp"
 #include "linalg/svd.hpp"
 
@@ -19,14 +19,13 @@ constexpr double truncated = 1e-10;
 //
 // Momentum and decoupled decay are as in PyTorch's Muon. As in Adam, the velocity is held in units
 // of exp(level). The memory is whether there has been a step, the level, and the velocity.
-class Steepest final : public Update {
+template <class T> class Steepest {
   public:
-    Steepest(const Settings& settings, const Layout& layout)
-        : Update(settings.at("momentum") > 0 ? 2 + layout.size : 0), p_(settings.at("norm")),
-          momentum_(settings.at("momentum")), decay_(settings.at("weight_decay")),
-          normalized_(settings.at("normalized") != 0), nesterov_(settings.at("nesterov") != 0),
-          ahead_(nesterov_ ? layout.size : 0) {
-        for (const auto& shape : settings.at("spectral") != 0 ? layout.shapes : Shapes()) {
+    Steepest(Given<T> given, const Layout& layout)
+        : p_(given.settings.at("norm")[0]), momentum_(given["momentum"]),
+          decay_(given["weight_decay"]), with_momentum_(given.has("momentum")),
+          normalized_(given.has("normalized")), ahead_(given.has("nesterov") ? layout.size : 0) {
+        for (const auto& shape : given.has("spectral") ? layout.shapes : Shapes()) {
             const std::size_t size = Layout({shape}).size, rows = shape.empty() ? 1 : shape[0];
             if (size > 0) {
                 values_.resize(values_.size() + layers_.emplace_back(rows, size / rows).rank);
@@ -35,37 +34,50 @@ class Steepest final : public Update {
         shaped_ = values_;
     }
 
-    Move update(const Point& from, double step_size, double* moved) override {
-        const std::size_t size = from.weights.size();
-        const double* pull = memory.empty() ? from.gradient.data() : with_momentum(from);
-        const double level = memory.empty() ? from.log_loss : memory[1];
-        double* direction = moved;
-        layers_.empty() ? find_direction(pull, size, direction) : find_by_layers(pull, direction);
-        const double slope = dot(pull, direction, size); // the pull's dual norm
-        const double length = step_size * (normalized_ ? 1 : slope * std::exp(level));
-        if (!std::isfinite(slope)) {
-            return {Stop::diverged};
+    [[nodiscard]] std::size_t memory_size(std::size_t weights) const {
+        return with_momentum_ ? 2 + weights : 0;
+    }
+
+    [[nodiscard]] T apply(const Runs<T>& runs) {
+        using xsimd::select;
+        const double* velocity = with_momentum_ ? accelerate(runs) : runs.gradient;
+        const T level = with_momentum_ ? read<T>(runs.memory_at(1)) : runs.log_loss;
+        double* direction = runs.moved;
+        T slope(0); // the velocity's dual norm
+        if constexpr (Runs<T>::single) {
+            layers_.empty() ? find_direction(velocity, runs.size, direction)
+                            : find_by_layers(velocity, direction);
+            slope = dot(velocity, direction, runs.size);
+        } else {
+            runs.for_each([&](auto at) {
+                at.store(direction, sign(at.load(velocity)));
+                slope += abs(at.load(velocity));
+            });
         }
-        add_scaled(from.weights.data(), -length, direction, moved, size);
-        if (decay_ > 0) {
-            add_scaled(moved, -step_size * decay_, from.weights.data(), moved, size);
-        }
-        const bool rescaled = normalized_ && slope > 0;
-        return {Stop::none, step_size, rescaled ? -level - std::log(slope) : 0};
+        // A slope that is not finite makes the weights NaN, and so stops the run.
+        const V length(runs.step_size *
+                       (normalized_ ? 1.0 + 0.0 * slope : slope * xsimd::exp(level)));
+        runs.for_each([=, weights = runs.weights, decay = V(runs.step_size * decay_)](auto at) {
+            const V moved = fnma(length, at.load(direction), at.load(weights));
+            at.store(direction, fnma(decay, at.load(weights), moved));
+        });
+        return normalized_ ? select(slope > 0.0, -level - xsimd::log(slope), T(0)) : T(0);
     }
 
   private:
-    const double* with_momentum(const Point& from) {
-        const std::size_t size = from.weights.size();
-        const double* gradient = from.gradient.data();
-        const double faded_level = memory[0] > 0 ? memory[1] + std::log(momentum_) : -HUGE_VAL;
-        const double slope = norm(gradient, size);
-        memory[0] = 1;
-        memory[1] = std::max({faded_level, from.log_loss + std::log(slope), lowest_level});
-        const double keep = std::exp(faded_level - memory[1]), momentum = momentum_;
-        const double own = slope > 0 ? std::exp(from.log_loss - memory[1]) : 0;
-        double *velocities = &memory[2], *ahead = nesterov_ ? ahead_.data() : nullptr;
-        for_each_vector(size, [=](auto at) {
+    const double* accelerate(const Runs<T>& runs) {
+        using xsimd::exp, xsimd::log, xsimd::max, xsimd::select;
+        const auto begun = read<T>(runs.memory) > 0.0;
+        const T faded_level =
+            select(begun, read<T>(runs.memory_at(1)) + log(momentum_), T(-HUGE_VAL));
+        const T slope = runs.norm(runs.gradient);
+        const T level = max(max(faded_level, runs.log_loss + log(slope)), T(lowest_level));
+        write(runs.memory, T(1));
+        write(runs.memory_at(1), level);
+        const V keep(exp(faded_level - level)), momentum(momentum_);
+        const V own(select(slope > 0.0, exp(runs.log_loss - level), T(0)));
+        double *velocities = runs.memory_at(2), *ahead = ahead_.empty() ? nullptr : ahead_.data();
+        runs.for_each([=, gradient = runs.gradient](auto at) {
             const V fresh = own * at.load(gradient), velocity = keep * at.load(velocities) + fresh;
             at.store(velocities, select(abs(velocity) < faded, V(0), velocity));
             if (ahead) {
@@ -75,14 +87,14 @@ class Steepest final : public Update {
         return ahead ? ahead : velocities;
     }
 
-    void find_by_layers(const double* pull, double* direction) {
+    void find_by_layers(const double* velocity, double* direction) {
         double* values = values_.data();
         for (Svd& layer : layers_) {
-            layer.factor(pull, values);
+            layer.factor(velocity, values);
             const double least = truncated * *std::max_element(values, values + layer.rank);
             std::replace_if(
                 values, values + layer.rank, [=](double one) { return one < least; }, 0);
-            pull += layer.rows * layer.columns;
+            velocity += layer.rows * layer.columns;
             values += layer.rank;
         }
         find_direction(values_.data(), values_.size(), values = shaped_.data());
@@ -116,13 +128,23 @@ class Steepest final : public Update {
         scale(std::pow(reduce_add(total), -1 / p_), direction, direction, size);
     }
 
-    double p_, momentum_, decay_;
-    bool normalized_, nesterov_;
+    double p_;
+    T momentum_, decay_;
+    bool with_momentum_, normalized_;
     std::vector<Svd> layers_;
-    std::vector<double> ahead_, values_, shaped_; // the last two: the pull's and the direction's
+    // Nesterov's look-ahead, and the singular values of the velocity and of the direction.
+    std::vector<double> ahead_, values_, shaped_;
 };
 
-const Registered<Steepest> registered("steepest");
+// Only sign descent acts entry by entry.
+std::unique_ptr<Optimizer> make(const Settings& settings, const Layout& layout, std::size_t runs) {
+    const Given<double> given{settings, 0};
+    const bool signs =
+        std::isinf(given["norm"]) && !given.has("spectral") && !given.has("nesterov");
+    return runs == 1 || signs ? for_any_runs<Steepest>(settings, layout, runs) : nullptr;
+}
+
+const Registered registered("steepest", make);
 
 } // namespace
 } // namespace ibfast

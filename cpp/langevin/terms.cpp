@@ -33,7 +33,7 @@ class ModelLoss final : public Terms {
 
     double sum(const double* x, const std::size_t* examples, std::size_t size, bool valued,
                double* gradient) override {
-        return loop_.sum(x, {examples, size}, valued, gradient);
+        return loop_.sum(x, {examples, size}, valued, gradient).loss[0];
     }
 
     void prefetch(const std::size_t* examples, std::size_t size) const override {

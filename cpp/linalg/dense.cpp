@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 
 #include "simd/transpose.hpp"
 
@@ -25,34 +26,36 @@ double norm_from(double square, const double* a, std::size_t size, std::size_t s
 
 } // namespace
 
-double dot(const double* a, const double* b, std::size_t size) {
-    Vec<double> sums[4] = {0.0, 0.0, 0.0, 0.0};
+template <class T> T dot(const T* a, const T* b, std::size_t size) {
+    Vec<T> sums[4] = {T(0), T(0), T(0), T(0)};
     std::size_t i = 0;
-    for (; i + 4 * width <= size; i += 4 * width) {
+    for (; i + 4 * lanes<T> <= size; i += 4 * lanes<T>) {
         unroll<4>(IBFAST_UNROLLED(v) {
-            sums[v] = fma(load(a + i + v * width), load(b + i + v * width), sums[v]);
+            sums[v] = fma(load(a + i + v * lanes<T>), load(b + i + v * lanes<T>), sums[v]);
         });
     }
-    for (; i + width <= size; i += width) {
+    for (; i + lanes<T> <= size; i += lanes<T>) {
         sums[0] = fma(load(a + i), load(b + i), sums[0]);
     }
-    double sum = reduce_add((sums[0] + sums[1]) + (sums[2] + sums[3]));
+    T sum = reduce_add((sums[0] + sums[1]) + (sums[2] + sums[3]));
     for (; i < size; ++i) {
         sum += a[i] * b[i];
     }
     return sum;
 }
+template float dot(const float*, const float*, std::size_t);
+template double dot(const double*, const double*, std::size_t);
 
 double norm(const double* a, std::size_t size) { return norm_from(dot(a, a, size), a, size, 1); }
 
-void norms_abreast(const double* a, std::size_t size, double* norms) {
+void norms_in_lanes(const double* a, std::size_t size, std::size_t stride, double* norms) {
     Vec<double> squares(0);
-    for (std::size_t i = 0; i < size * width; i += width) {
+    for (std::size_t i = 0; i < size * stride; i += stride) {
         squares = fma(load(a + i), load(a + i), squares);
     }
     store(norms, squares);
     for (std::size_t lane = 0; lane < width; ++lane) {
-        norms[lane] = norm_from(norms[lane], a + lane, size, width);
+        norms[lane] = norm_from(norms[lane], a + lane, size, stride);
     }
 }
 
@@ -70,26 +73,39 @@ void scale(double factor, const double* a, double* out, std::size_t size) {
     std::transform(a, a + size, out, [=](double value) { return factor * value; });
 }
 
-void transpose(const double* from, std::size_t rows, std::size_t columns, double* to) {
-    if (rows == 1 || columns == 1) {
-        std::copy_n(from, rows * columns, to);
-        return;
-    }
+void round_to_single(double* values, std::size_t size) {
+    std::transform(values, values + size, values, [](double value) {
+        return double(float(std::abs(value) < std::numeric_limits<float>::min() ? 0 : value));
+    });
+}
+
+template <class From, class To>
+void transpose(std::size_t rows, std::size_t columns, const From* from, std::size_t from_pitch,
+               To* to, std::size_t to_pitch) {
     const std::size_t high = rows - rows % width, wide = columns - columns % width;
     for (std::size_t column = 0; column < wide; column += width) {
         for (std::size_t row = 0; row < high; row += width) {
             Vec<double> square[width];
-            unroll<width>(
-                IBFAST_UNROLLED(i) { square[i] = load(from + (row + i) * columns + column); });
+            unroll<width>(IBFAST_UNROLLED(i) {
+                square[i] = widened(from + (row + i) * from_pitch + column);
+            });
             transpose(square);
-            unroll<width>(IBFAST_UNROLLED(i) { store(to + (column + i) * rows + row, square[i]); });
+            unroll<width>(
+                IBFAST_UNROLLED(i) { store(to + (column + i) * to_pitch + row, square[i]); });
         }
+    }
+    if (rows == 1 && to_pitch == 1) {
+        std::copy_n(from, columns, to);
+        return;
     }
     for (std::size_t column = 0; column < columns; ++column) {
         for (std::size_t row = column < wide ? high : 0; row < rows; ++row) {
-            to[column * rows + row] = from[row * columns + column];
+            to[column * to_pitch + row] = To(from[row * from_pitch + column]);
         }
     }
 }
+template void transpose(std::size_t, std::size_t, const double*, std::size_t, double*, std::size_t);
+template void transpose(std::size_t, std::size_t, const float*, std::size_t, double*, std::size_t);
+template void transpose(std::size_t, std::size_t, const double*, std::size_t, float*, std::size_t);
 
 } // namespace ibfast

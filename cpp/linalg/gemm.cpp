@@ -9,14 +9,14 @@
 namespace ibfast {
 namespace {
 
-using V = Vec<double>;
+template <class T> using Operand = Strided<const T>;
 
 // A block of c fills the registers, but for one row of the panel and one entry of a.
-constexpr std::size_t block_vectors = most_columns;
+constexpr std::size_t block_vectors = 3;
 template <std::size_t N> constexpr std::size_t rows_beside = many_registers ? 8 : 10 - 2 * N;
-constexpr std::size_t panel_columns = block_vectors * V::size;
+template <class T> constexpr std::size_t panel_columns = block_vectors * lanes<T>;
 // A panel of b stays in the L1 cache while a slab of a, in the L2 cache, goes by.
-constexpr std::size_t panel_rows = 3072 / panel_columns, slab_rows = 128;
+constexpr std::size_t panel_rows = 3072 / panel_columns<double>, slab_rows = 128;
 // A thin product is bound by memory, and the hardware fetches ahead in about this many rows at
 // once.
 constexpr std::size_t streams = 16, cached_values = 32000;
@@ -26,17 +26,23 @@ struct Range {
 };
 
 // Copies part of b into rows of N vectors, padded with zeros.
-template <std::size_t N>
-IBFAST_INLINE void pack(Factor b, Range rows, Range columns, double* panel) {
+template <std::size_t N, class T>
+__attribute__((noinline)) void pack(const Operand<T>& b, Range rows, Range columns, T* panel) {
+    using V = Vec<T>;
     constexpr std::size_t pitch = N * V::size;
     std::size_t k = 0;
     if (columns.size == pitch && b.column_step == 1) {
         for (; k < rows.size; ++k) {
             std::memcpy(panel + k * pitch, &b(rows.first + k, columns.first), sizeof(V[N]));
         }
+    } else if (b.column_step == 1) {
+        std::fill_n(panel, rows.size * pitch, 0);
+        for (; k < rows.size; ++k) {
+            std::copy_n(&b(rows.first + k, columns.first), columns.size, panel + k * pitch);
+        }
     } else if (b.row_step == 1 && !b.rows) {
         for (; k + V::size <= rows.size; k += V::size) {
-            unroll<N>(IBFAST_UNROLLED(v) {
+            for (std::size_t v = 0; v < N; ++v) {
                 V square[V::size];
                 unroll<V::size>(IBFAST_UNROLLED(i) {
                     const std::size_t j = v * V::size + i;
@@ -47,7 +53,7 @@ IBFAST_INLINE void pack(Factor b, Range rows, Range columns, double* panel) {
                 unroll<V::size>(IBFAST_UNROLLED(i) {
                     store(panel + (k + i) * pitch + v * V::size, square[i]);
                 });
-            });
+            }
         }
     }
     for (; k < rows.size; ++k) {
@@ -59,10 +65,11 @@ IBFAST_INLINE void pack(Factor b, Range rows, Range columns, double* panel) {
 
 // The products of a block of a's rows with N vectors, of which b(k, v) gives row k. Where the block
 // has too few rows, the last is computed again.
-template <std::size_t N, class B>
-IBFAST_INLINE void sum_block(const Factor& a, Range rows, Range inner, B b,
-                             V (&sums)[rows_beside<N>][N]) {
-    const double* row[rows_beside<N>];
+template <std::size_t N, class T, class B>
+IBFAST_INLINE void sum_block(const Operand<T>& a, Range rows, Range inner, B b,
+                             Vec<T> (&sums)[rows_beside<N>][N]) {
+    using V = Vec<T>;
+    const T* row[rows_beside<N>];
     unroll<rows_beside<N>>(IBFAST_UNROLLED(r) {
         row[r] = &a(rows.first + std::min<std::size_t>(r, rows.size - 1), inner.first);
         unroll<N>(IBFAST_UNROLLED(v) { sums[r][v] = V(0); });
@@ -78,105 +85,107 @@ IBFAST_INLINE void sum_block(const Factor& a, Range rows, Range inner, B b,
     }
 }
 
+// Adds a block that is at an edge of c, or of another type.
+template <class T, class Out>
+void add_block(const T* block, std::size_t pitch, Range rows, Range columns, Out keep,
+               const Strided<Out>& c) {
+    for (std::size_t i = 0; i < rows.size; ++i, block += pitch) {
+        Out* to = &c(rows.first + i, columns.first);
+        std::size_t j = 0;
+        for (; c.column_step == 1 && j + lanes<Out> <= columns.size; j += lanes<Out>) {
+            const Place<Out, true> at{j, lanes<Out>};
+            at.store(to, keep == 0 ? at.load(block) : keep * at.load(to) + at.load(block));
+        }
+        for (to += j; j < columns.size; ++j, to += c.column_step) {
+            *to = keep == 0 ? block[j] : keep * *to + block[j];
+        }
+    }
+}
+
 // One block of c.
-template <std::size_t N>
-__attribute__((noinline)) void multiply_block(const Factor& a, const double* panel, Range rows,
-                                              Range inner, Range columns, double keep,
-                                              const Strided<double>& c) {
+template <std::size_t N, class T, class Out>
+__attribute__((noinline)) void multiply_block(const Operand<T>& a, const T* panel, Range rows,
+                                              Range inner, Range columns, Out keep,
+                                              const Strided<Out>& c) {
+    using V = Vec<T>;
     constexpr std::size_t block_rows = rows_beside<N>;
     V sums[block_rows][N];
     const auto b = [=](std::size_t k, std::size_t v) {
         return load(panel + (k * N + v) * V::size);
     };
     sum_block<N>(a, rows, inner, b, sums);
-    if (rows.size == block_rows && columns.size == N * V::size && c.column_step == 1) {
-        unroll<block_rows>(IBFAST_UNROLLED(r) {
-            double* to = &c(rows.first + r, columns.first);
-            unroll<N>(IBFAST_UNROLLED(v) {
-                double* at = to + v * V::size;
-                store(at, keep == 0 ? sums[r][v] : fma(V(keep), load(at), sums[r][v]));
+    if constexpr (std::is_same_v<T, Out>) {
+        const bool whole = rows.size == block_rows && columns.size == N * V::size;
+        if (whole && c.column_step == 1) {
+            unroll<block_rows>(IBFAST_UNROLLED(r) {
+                T* to = &c(rows.first + r, columns.first);
+                unroll<N>(IBFAST_UNROLLED(v) {
+                    T* at = to + v * V::size;
+                    store(at, keep == 0 ? sums[r][v] : fma(V(keep), load(at), sums[r][v]));
+                });
             });
-        });
-        return;
+            return;
+        }
+        if (whole && block_rows % V::size == 0 && c.row_step == 1 && !c.rows && keep == 0) {
+            unroll<block_rows / V::size * N>(IBFAST_UNROLLED(n) {
+                const std::size_t i = n / N * V::size, v = n % N;
+                V square[V::size];
+                unroll<V::size>(IBFAST_UNROLLED(r) { square[r] = sums[i + r][v]; });
+                transpose(square);
+                T* to = &c(rows.first + i, columns.first + v * V::size);
+                unroll<V::size>(IBFAST_UNROLLED(j) { store(to + j * c.column_step, square[j]); });
+            });
+            return;
+        }
     }
-    if (rows.size == block_rows && block_rows % V::size == 0 && columns.size == N * V::size &&
-        c.row_step == 1 && !c.rows && keep == 0) {
-        unroll<block_rows / V::size * N>(IBFAST_UNROLLED(n) {
-            const std::size_t i = n / N * V::size, v = n % N;
-            V square[V::size];
-            unroll<V::size>(IBFAST_UNROLLED(r) { square[r] = sums[i + r][v]; });
-            transpose(square);
-            double* to = &c(rows.first + i, columns.first + v * V::size);
-            unroll<V::size>(IBFAST_UNROLLED(j) { store(to + j * c.column_step, square[j]); });
-        });
-        return;
-    }
-    double block[block_rows][N * V::size];
+    alignas(cache_line) T block[block_rows][N * V::size];
     unroll<block_rows>(IBFAST_UNROLLED(r) {
         unroll<N>(IBFAST_UNROLLED(v) { store(block[r] + v * V::size, sums[r][v]); });
     });
-    for (std::size_t i = 0; i < rows.size; ++i) {
-        double* to = &c(rows.first + i, columns.first);
-        for (std::size_t j = 0; j < columns.size; ++j, to += c.column_step) {
-            *to = keep == 0 ? block[i][j] : keep * *to + block[i][j];
-        }
-    }
+    add_block(block[0], N * V::size, rows, columns, keep, c);
 }
 
-template <std::size_t N>
-void multiply_panel(Factor a, Factor b, Range slab, Range inner, Range columns, double keep,
-                    Strided<double> c) {
-    alignas(cache_line) double panel[panel_rows * N * V::size];
-    pack<N>(b, inner, columns, panel);
+template <std::size_t N, class T, class Out>
+void multiply_panel(const Operand<T>& a, const Operand<T>& b, Range slab, Range inner,
+                    Range columns, Out keep, const Strided<Out>& c) {
+    alignas(cache_line) T packed[panel_rows * N * lanes<T>];
+    const bool ready =
+        columns.size == N * lanes<T> && b.row_step == columns.size && b.column_step == 1 && !b.rows;
+    if (!ready) {
+        pack<N>(b, inner, columns, packed);
+    }
+    const T* panel = ready ? &b(inner.first, columns.first) : packed;
     for (std::size_t i = 0; i < slab.size; i += rows_beside<N>) {
         const Range rows{slab.first + i, std::min(rows_beside<N>, slab.size - i)};
         multiply_block<N>(a, panel, rows, inner, columns, keep, c);
     }
 }
 
-template <std::size_t N>
-void multiply_by(std::size_t rows, std::size_t inner, const Factor& a, const Column* columns) {
-    const double* factors[N];
-    unroll<N>(IBFAST_UNROLLED(v) { factors[v] = columns[v].factor; });
-    const auto b = [&](std::size_t k, std::size_t v) { return load(factors[v] + k * V::size); };
-    for (std::size_t i = 0; i < rows; i += rows_beside<N>) {
-        const std::size_t size = std::min(rows_beside<N>, rows - i);
-        V sums[rows_beside<N>][N];
-        sum_block<N>(a, {i, size}, {0, inner}, b, sums);
-        unroll<N>(IBFAST_UNROLLED(v) {
-            const double* keep = columns[v].keep;
-            double* to = columns[v].product + i * V::size;
-            unroll<rows_beside<N>>(IBFAST_UNROLLED(r) {
-                if (double* at = to + r * V::size; r < size) {
-                    store(at, keep ? fma(load(keep), load(at), sums[r][v]) : sums[r][v]);
-                }
-            });
-        });
-    }
-}
-
 // sum += N rows, `pitch` apart, times their factors.
-template <std::size_t N>
-IBFAST_INLINE void add_rows(const double* rows, std::size_t pitch, const double* factors,
-                            double* sum, std::size_t size) {
-    V factor[N];
-    unroll<N>(IBFAST_UNROLLED(r) { factor[r] = V(factors[r]); });
-    for_each_vector(size, [&](auto at) IBFAST_FORCED {
-        V total = at.load(sum);
+template <std::size_t N, class T, class Out>
+IBFAST_INLINE void add_rows(const T* rows, std::size_t pitch, const T* factors, Out* sum,
+                            std::size_t size) {
+    Vec<Out> factor[N];
+    unroll<N>(IBFAST_UNROLLED(r) { factor[r] = Vec<Out>(factors[r]); });
+    for_each_vector<Out>(size, [&](auto at) IBFAST_FORCED {
+        Vec<Out> total = at.load(sum);
         unroll<N>(IBFAST_UNROLLED(r) { total = fma(factor[r], at.load(rows + r * pitch), total); });
         at.store(sum, total);
     });
 }
 
 // A product with a vector uses each entry once, so it is bound by memory and reads it in order.
-bool multiplied_by_vector(ProductShape shape, Factor a, Factor b, double keep, Strided<double> c) {
+template <class T, class Out>
+bool multiplied_by_vector(ProductShape shape, Operand<T> a, Operand<T> b, Out keep,
+                          Strided<Out> c) {
     const auto [rows, inner, columns] = shape;
     if (columns == 1 && b.row_step == 1 && a.column_step == 1) {
         for (std::size_t i = rows; i-- > 0;) { // backwards, to start on what is still in cache
             c(i, 0) = (keep == 0 ? 0 : keep * c(i, 0)) + dot(&a(i, 0), b.values, inner);
         }
-    } else if (keep == 0 && columns == 1 && a.row_step == 1 && b.row_step == 1 && c.row_step == 1) {
-        std::fill_n(c.values, rows, 0);
+    } else if (columns == 1 && a.row_step == 1 && b.row_step == 1 && c.row_step == 1) {
+        std::transform(c.values, c.values + rows, c.values,
+                       [=](Out old) { return keep == 0 ? 0 : keep * old; });
         std::size_t k = 0;
         for (; k + 4 <= inner; k += 4) {
             add_rows<4>(&a(0, k), a.column_step, b.values + k, c.values, rows);
@@ -186,9 +195,10 @@ bool multiplied_by_vector(ProductShape shape, Factor a, Factor b, double keep, S
         }
     } else if (keep == 0 && inner == 1 && b.column_step == 1 && c.column_step == 1) {
         for (std::size_t i = 0; i < rows; ++i) {
-            const V factor(a(i, 0));
-            double* row = &c(i, 0);
-            for_each_vector(columns, [&](auto at) { at.store(row, factor * at.load(b.values)); });
+            const Vec<Out> factor(a(i, 0));
+            Out* row = &c(i, 0);
+            for_each_vector<Out>(columns,
+                                 [&](auto at) { at.store(row, factor * at.load(b.values)); });
         }
     } else {
         return false;
@@ -198,21 +208,13 @@ bool multiplied_by_vector(ProductShape shape, Factor a, Factor b, double keep, S
 
 } // namespace
 
-void multiply_columns(std::size_t rows, std::size_t inner, Factor a,
-                      std::span<const Column> columns) {
-    unroll<most_columns>(IBFAST_UNROLLED(v) {
-        if (columns.size() == v + 1) {
-            multiply_by<v + 1>(rows, inner, a, columns.data());
-        }
-    });
-}
-
-void multiply(ProductShape shape, Factor a, Factor b, double keep, Strided<double> c) {
-    if (!a.rows && !b.rows && !c.rows && multiplied_by_vector(shape, a, b, keep, c)) {
+template <class T, class Out>
+void multiply(ProductShape shape, Operand<T> a, Operand<T> b, double keep, Strided<Out> c) {
+    if (!a.rows && !b.rows && !c.rows && multiplied_by_vector(shape, a, b, Out(keep), c)) {
         return;
     }
     const bool streams_c = shape.inner <= streams && shape.rows * shape.columns > cached_values;
-    const bool streams_a = shape.columns <= panel_columns && a.column_step > 1 &&
+    const bool streams_a = shape.columns <= panel_columns<T> && a.column_step > 1 &&
                            shape.rows * shape.inner > cached_values;
     const std::size_t height = streams_c ? streams : streams_a ? shape.rows : slab_rows;
     const std::size_t depth = streams_a ? streams : panel_rows;
@@ -220,16 +222,20 @@ void multiply(ProductShape shape, Factor a, Factor b, double keep, Strided<doubl
         const Range slab{i, std::min(height, shape.rows - i)};
         for (std::size_t k = 0; k < shape.inner; k += depth) {
             const Range inner{k, std::min(depth, shape.inner - k)};
-            for (std::size_t j = 0; j < shape.columns; j += panel_columns) {
-                const Range columns{j, std::min(panel_columns, shape.columns - j)};
-                unroll<block_vectors>(IBFAST_UNROLLED(v) {
-                    if (ceil_div(columns.size, V::size) == v + 1) {
-                        multiply_panel<v + 1>(a, b, slab, inner, columns, k == 0 ? keep : 1, c);
-                    }
-                });
+            for (std::size_t j = 0; j < shape.columns; j += panel_columns<T>) {
+                const Range columns{j, std::min(panel_columns<T>, shape.columns - j)};
+                const std::size_t vectors = ceil_div(columns.size, lanes<T>);
+                const auto panel = vectors == 1   ? multiply_panel<1, T, Out>
+                                   : vectors == 2 ? multiply_panel<2, T, Out>
+                                                  : multiply_panel<block_vectors, T, Out>;
+                panel(a, b, slab, inner, columns, Out(k == 0 ? keep : 1), c);
             }
         }
     }
 }
+
+template void multiply(ProductShape, Operand<float>, Operand<float>, double, Strided<float>);
+template void multiply(ProductShape, Operand<float>, Operand<float>, double, Strided<double>);
+template void multiply(ProductShape, Operand<double>, Operand<double>, double, Strided<double>);
 
 } // namespace ibfast

@@ -5,7 +5,6 @@
 #pragma once
 
 #include <cstddef>
-#include <span>
 
 namespace ibfast {
 
@@ -27,20 +26,21 @@ struct ProductShape {
     std::size_t rows, inner, columns; // none is zero
 };
 
-// c = keep * c + a b. If `keep` is 0, c is not read. It overlaps neither factor.
-void multiply(ProductShape shape, Factor a, Factor b, double keep, Strided<double> c);
+// c = keep * c + a b. If `keep` is 0, c is not read. It overlaps neither factor. A product of
+// floats may go to doubles.
+template <class T, class Out>
+void multiply(ProductShape shape, Strided<const T> a, Strided<const T> b, double keep,
+              Strided<Out> c);
 
-// An array of vectors to multiply, and where its product goes. `keep` is as above, for each lane,
-// or null if the product is not to be read.
-struct Column {
-    const double *factor, *keep;
-    double* product;
-};
-inline constexpr std::size_t most_columns = 3;
+// For arguments in braces, from which no type can be deduced.
+inline void multiply(ProductShape shape, Factor a, Factor b, double keep, Strided<double> c) {
+    multiply<double, double>(shape, a, b, keep, c);
+}
 
-// Multiplies a, of shape (rows, inner), by each column. A lane's bits depend on its own values
-// alone.
-void multiply_columns(std::size_t rows, std::size_t inner, Factor a,
-                      std::span<const Column> columns);
+// The same where every entry is a vector of T, and each lane has a product of its own. Steps still
+// count numbers, and the entries of a row of c are adjacent. It adds to c if `add`.
+template <class T, class Out>
+void multiply_lanes(ProductShape shape, Strided<const T> a, Strided<const T> b, bool add,
+                    Strided<Out> c);
 
 } // namespace ibfast

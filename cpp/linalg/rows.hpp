@@ -11,8 +11,12 @@ struct Rows {
 
     const double* values;
     std::size_t count, pitch;
+    const float* singles = nullptr; // in place of `values`: they halve what a pass has to read
 
     const double* operator[](std::size_t row) const { return values + row * pitch; }
+
+    [[nodiscard]] double norm(std::size_t row) const;
+    [[nodiscard]] double margin(std::size_t row, const double* vector) const;
 
     // The inner products of `group` rows with `vector`. Each one's bits depend on its own row
     // alone.

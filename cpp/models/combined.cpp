@@ -41,8 +41,8 @@ class SideBySide final : public Map {
         join(change);
     }
 
-    [[nodiscard]] std::unique_ptr<Map> abreast() const override {
-        auto left = left_.abreast(), right = right_.abreast();
+    [[nodiscard]] std::unique_ptr<Map> in_lanes(std::size_t runs) const override {
+        auto left = left_.in_lanes(runs), right = right_.in_lanes(runs);
         if (outputs_ > 1 || !left || !right) {
             return nullptr;
         }

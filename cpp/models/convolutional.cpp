@@ -69,14 +69,14 @@ class Convolutional final : public Map {
         crop(heads_.front(), change);
     }
 
-    [[nodiscard]] std::unique_ptr<Map> abreast() const override {
+    [[nodiscard]] std::unique_ptr<Map> in_lanes(std::size_t runs) const override {
         const std::size_t depth = tails_.size();
         const auto single = [&](const Grids& grids) { return grids.size() == signal_.size(); };
         if (depth == 1) {
-            return product_map(1, 0, weight_count)->abreast();
+            return product_map(1, 0, weight_count)->in_lanes(runs);
         }
         const bool full = std::ranges::all_of(tails_, single) && taps_ == signal_;
-        return full ? spectral_map_abreast(signal_, depth) : nullptr;
+        return full ? spectral_map_in_lanes(signal_, depth, runs) : nullptr;
     }
 
   private:

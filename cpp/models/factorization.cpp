@@ -1,11 +1,11 @@
 // Matrix factorisation, beyond what a fully connected network already is.
 #include <algorithm>
-#include <cmath>
 
-#include "linalg/dense.hpp"
 #include "linalg/gemm.hpp"
 #include "models/matrices.hpp"
+#include "models/slopes.hpp"
 #include "runtime/buffer.hpp"
+#include "simd/transpose.hpp"
 
 namespace ibfast {
 namespace {
@@ -36,27 +36,34 @@ class Gram final : public Map {
     std::size_t size_, width_;
 };
 
-// The sum is the gradient in the whole predictor, so a tile should hold many entries.
-class Entries : public Model {
+constexpr std::size_t entry_tile = 1024;
+
+// The sum is the gradient in the whole predictor.
+class Entries final : public Model {
   public:
-    Entries(Map& map, std::span<const std::int64_t> places, std::size_t work)
-        : Model(
-              {map.weight_count, places.size(), 1, map.predictor_size, work,
-               std::max<std::size_t>(map.predictor_size / 2 / Tile::padding, 128) * Tile::padding}),
+    Entries(Map& map, std::span<const std::int64_t> places)
+        : Model({.weights = map.weight_count,
+                 .examples = places.size(),
+                 .outputs = 1,
+                 .sum = map.predictor_size,
+                 .work = 1,
+                 .tile = entry_tile,
+                 .predictor = map.predictor_size}),
           map_(map), places_(places), predictor_(map.predictor_size) {}
 
     void prepare(const double* weights) override { map_.predict(weights, predictor_.data()); }
 
     void forward(const Tile& tile) const override {
         for (std::size_t i = 0; i < tile.size; ++i) {
-            tile.values[i] = predictor_[place(tile, i)];
+            tile.values[i] = predictor_[places_[tile.examples[i]]];
         }
     }
 
-    void accumulate(const Tile& tile, double keep, double* sum) const final {
-        keep == 0 ? void(std::fill_n(sum, sizes.sum, 0)) : scale(keep, sum, sum, sizes.sum);
+    void accumulate(const Tile& tile, bool add, double* sum) const override {
+        drop_negligible_slopes<double>(tile, 1);
+        std::fill_n(sum, add ? 0 : sizes.sum, 0);
         for (std::size_t i = 0; i < tile.size; ++i) {
-            sum[place(tile, i)] += std::abs(tile.values[i]) < least_slope ? 0 : tile.values[i];
+            sum[places_[tile.examples[i]]] += tile.values[i];
         }
     }
 
@@ -64,76 +71,108 @@ class Entries : public Model {
         map_.pull_back(weights, sum, gradient);
     }
 
-    [[nodiscard]] std::span<const double> predictor() const override {
-        return {predictor_.data(), predictor_.size()};
+    void write_predictor(std::size_t /*run*/, double* to) const override {
+        std::copy_n(predictor_.data(), predictor_.size(), to);
     }
 
-  protected:
-    [[nodiscard]] std::size_t place(const Tile& tile, std::size_t i) const {
-        return static_cast<std::size_t>(places_[tile.examples[i]]);
-    }
-
+  private:
     Map& map_;
     std::span<const std::int64_t> places_;
     Buffer<double> predictor_;
 };
 
-// An entry is a row of the first layer times a column of the others' product, the tail. That spares
-// the three largest products of a step. The predictor is stored by columns.
-class FactoredEntries final : public Entries {
+// An entry is the inner product of two vectors: its row of the first factor, and its column of the
+// other factors' product. So no step forms the matrix. One table holds the vectors of all rows and
+// then of all columns, padded with zeros, and the sum is the gradient in that table.
+class FactoredEntries final : public Model {
   public:
-    FactoredEntries(Map& map, std::span<const std::int64_t> places,
-                    const std::vector<std::size_t>& widths)
-        : Entries(map, places, widths[1]), rows_(widths[0]), width_(widths[1]),
-          rest_(
-              fully_connected_map({widths.begin() + 1, widths.end()}, map.predictor_size / rows_)),
-          tail_(rest_->predictor_size), upstream_(tail_.size()) {}
+    FactoredEntries(std::unique_ptr<Map> rest, std::span<const std::int64_t> places,
+                    std::size_t rows, std::size_t width)
+        : Model({.weights = rows * width + (rest ? rest->weight_count : 0),
+                 .examples = places.size(),
+                 .outputs = 1,
+                 .sum = (rows + (rest ? rest->predictor_size / width : 0)) *
+                        whole_vectors<double>(width),
+                 .work = whole_vectors<double>(width),
+                 .tile = entry_tile,
+                 .predictor = rows * (rest ? rest->predictor_size / width : rows)}),
+          rest_(std::move(rest)), rows_(rows), width_(width), pitch_(sizes.work), table_(sizes.sum),
+          columns_(rest_ ? rest_->predictor_size : 0) {
+        for (const std::size_t place : places) {
+            pairs_.push_back({place % rows * pitch_, (place / rows + (rest_ ? rows : 0)) * pitch_});
+        }
+    }
 
     void prepare(const double* weights) override {
-        weights_ = weights;
-        rest_->predict(weights + rows_ * width_, tail_.data());
+        copy_rows(rows_, weights, width_, table_.data(), pitch_);
+        if (rest_) {
+            rest_->predict(weights + rows_ * width_, columns_.data());
+            copy_rows(columns_.size() / width_, columns_.data(), width_, &table_[rows_ * pitch_],
+                      pitch_);
+        }
     }
 
     void forward(const Tile& tile) const override {
-        for (std::size_t i = 0; i < tile.size; ++i) {
-            // Both fit 32 bits, whose division is several times quicker.
-            const auto at = static_cast<std::uint32_t>(place(tile, i)), rows = std::uint32_t(rows_);
-            tile.values[i] = dot(weights_ + at % rows * width_, &tail_[at / rows * width_], width_);
+        for (std::size_t i = 0; i < tile.size; i += V::size) {
+            V sums[V::size];
+            unroll<V::size>(IBFAST_UNROLLED(n) {
+                const auto [row, column] = pairs_[tile.examples[i + n]];
+                sums[n] = V(0);
+                for (std::size_t k = 0; k < pitch_; k += V::size) {
+                    sums[n] = fma(load(&table_[row + k]), load(&table_[column + k]), sums[n]);
+                }
+            });
+            store(tile.values + i, lane_sums(sums));
+        }
+    }
+
+    void accumulate(const Tile& tile, bool add, double* sum) const override {
+        drop_negligible_slopes<double>(tile, 1);
+        std::fill_n(sum, add ? 0 : sizes.sum, 0);
+        const double* table = table_.data();
+        for (std::size_t i = 0, size = tile.size, pitch = pitch_; i < size; ++i) {
+            const auto [row, column] = pairs_[tile.examples[i]];
+            const V slope(tile.values[i]);
+            for (std::size_t k = 0; k < pitch; k += V::size) {
+                store(sum + row + k, fma(slope, load(table + column + k), load(sum + row + k)));
+                store(sum + column + k, fma(slope, load(table + row + k), load(sum + column + k)));
+            }
         }
     }
 
     void finish(const double* weights, const double* sum, double* gradient) override {
-        std::fill_n(gradient, rows_ * width_, 0);
-        std::fill_n(upstream_.data(), upstream_.size(), 0);
-        std::vector<std::size_t> seen(rows_);
-        for (std::size_t column = 0; column < tail_.size(); column += width_, sum += rows_) {
-            std::size_t count = 0;
-            for (std::size_t row = 0; row < rows_; ++row) {
-                seen[count] = row;
-                count += sum[row] != 0 ? 1 : 0;
-            }
-            for (const std::size_t row : std::span(seen).first(count)) {
-                double *own = gradient + row * width_, *other = &upstream_[column];
-                add_scaled(own, sum[row], &tail_[column], own, width_);
-                add_scaled(other, sum[row], weights + row * width_, other, width_);
-            }
+        copy_rows(rows_, sum, pitch_, gradient, width_);
+        if (rest_) {
+            copy_rows(columns_.size() / width_, sum + rows_ * pitch_, pitch_, columns_.data(),
+                      width_);
+            rest_->pull_back(weights + rows_ * width_, columns_.data(), gradient + rows_ * width_);
         }
-        rest_->pull_back(weights + rows_ * width_, upstream_.data(), gradient + rows_ * width_);
     }
 
-    // Only records ask for it.
-    [[nodiscard]] std::span<const double> predictor() const override {
-        if (weights_) {
-            map_.predict(weights_, predictor_.data());
-        }
-        return Entries::predictor();
+    // It is stored by columns.
+    void write_predictor(std::size_t /*run*/, double* to) const override {
+        multiply({sizes.predictor / rows_, width_, rows_},
+                 {&table_[rest_ ? rows_ * pitch_ : 0], pitch_}, {table_.data(), 1, pitch_}, 0,
+                 {to, rows_});
     }
 
   private:
-    std::size_t rows_, width_;
-    std::unique_ptr<Map> rest_;
-    Buffer<double> tail_, upstream_;
-    const double* weights_ = nullptr;
+    using V = Vec<double>;
+    struct Pair {
+        std::size_t row, column; // where their vectors start in the table
+    };
+
+    void copy_rows(std::size_t count, const double* from, std::size_t from_pitch, double* to,
+                   std::size_t to_pitch) const {
+        for (std::size_t i = 0; i < count; ++i, from += from_pitch, to += to_pitch) {
+            std::copy_n(from, width_, to);
+        }
+    }
+
+    std::unique_ptr<Map> rest_; // the other factors, or null if the columns are the rows
+    std::size_t rows_, width_, pitch_;
+    std::vector<Pair> pairs_;
+    Buffer<double> table_, columns_;
 };
 
 } // namespace
@@ -142,12 +181,16 @@ std::unique_ptr<Map> gram_map(std::size_t size, std::size_t width) {
     return std::make_unique<Gram>(size, width);
 }
 
-std::unique_ptr<Model> entry_model(Map& map, std::span<const std::int64_t> places,
-                                   const std::vector<std::size_t>& widths) {
-    if (widths.size() > 1) {
-        return std::make_unique<FactoredEntries>(map, places, widths);
-    }
-    return std::make_unique<Entries>(map, places, 1);
+std::unique_ptr<Model> entry_model(Map& map, std::span<const std::int64_t> places) {
+    return std::make_unique<Entries>(map, places);
+}
+
+std::unique_ptr<Model> factored_entry_model(std::span<const std::int64_t> places,
+                                            const std::vector<std::size_t>& widths,
+                                            std::size_t columns) {
+    auto rest =
+        columns > 0 ? fully_connected_map({widths.begin() + 1, widths.end()}, columns) : nullptr;
+    return std::make_unique<FactoredEntries>(std::move(rest), places, widths[0], widths[1]);
 }
 
 } // namespace ibfast

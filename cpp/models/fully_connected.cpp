@@ -72,8 +72,9 @@ class FullyConnected final : public Map {
         }
     }
 
-    [[nodiscard]] std::unique_ptr<Map> abreast() const override {
-        return last_ == 0 && outputs_ == 1 ? product_map(1, 0, weight_count)->abreast() : nullptr;
+    [[nodiscard]] std::unique_ptr<Map> in_lanes(std::size_t runs) const override {
+        return last_ == 0 && outputs_ == 1 ? product_map(1, 0, weight_count)->in_lanes(runs)
+                                           : nullptr;
     }
 
   private:

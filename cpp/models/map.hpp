@@ -24,12 +24,13 @@ class Map {
     // The gradient of <upstream, predictor> in the weights.
     virtual void pull_back(const double* weights, const double* upstream, double* gradient) = 0;
 
-    // The predictor's derivative along `move`: by default a central difference, good to ten digits.
-    virtual void push_forward(const double* weights, const double* move, double* change);
+    // The predictor's derivative along `move`.
+    virtual void push_forward(const double* weights, const double* move, double* change) = 0;
 
-    // The same map for a vector of runs, or null. Each entry of its arrays is a vector, with one
-    // run in each lane.
-    [[nodiscard]] virtual std::unique_ptr<Map> abreast() const { return nullptr; }
+    // The same map for several runs, or null. Its arrays have their entries side by side.
+    [[nodiscard]] virtual std::unique_ptr<Map> in_lanes(std::size_t /*runs*/) const {
+        return nullptr;
+    }
 
     const std::size_t weight_count, predictor_size;
 };
@@ -56,9 +57,9 @@ struct ConvolutionalShape {
 };
 std::unique_ptr<Map> convolutional_map(const ConvolutionalShape& shape);
 
-// The latter at full width and with one channel, for a vector of runs. It is null unless the FFT
+// The latter at full width and with one channel, for several runs. It is null unless the FFT
 // takes the signal's sizes as they are.
-std::unique_ptr<Map> spectral_map_abreast(Extent signal, std::size_t depth);
+std::unique_ptr<Map> spectral_map_in_lanes(Extent signal, std::size_t depth, std::size_t runs);
 
 // These keep references to their maps.
 

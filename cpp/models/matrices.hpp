@@ -12,11 +12,15 @@ namespace ibfast {
 // U times its transpose, for U of shape (size, width).
 std::unique_ptr<Map> gram_map(std::size_t size, std::size_t width);
 
-// Each example is one coordinate of the map's predictor. If there are more than one of `widths`,
-// the map must be fully_connected_map(widths, columns), and only those entries are then computed.
-// It keeps references to the map and the places.
-std::unique_ptr<Model> entry_model(Map& map, std::span<const std::int64_t> places,
-                                   const std::vector<std::size_t>& widths);
+// Each example is one coordinate of the map's predictor. It keeps references to both.
+std::unique_ptr<Model> entry_model(Map& map, std::span<const std::int64_t> places);
+
+// The same for fully_connected_map(widths, columns) with two or more widths or, if `columns` is
+// zero, for gram_map(widths[0], widths[1]). A pass costs in proportion to the entries and the
+// width.
+std::unique_ptr<Model> factored_entry_model(std::span<const std::int64_t> places,
+                                            const std::vector<std::size_t>& widths,
+                                            std::size_t columns);
 
 // A layer is square blocks of these sizes, end to end. Each block of the predictor is its gain
 // times the product of the layers' blocks, with the last layer on the left.

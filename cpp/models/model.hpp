@@ -1,13 +1,22 @@
 // A model as the loop over data sees it: from weights to outputs on chosen examples, and back.
+// What passes through this interface is double, whatever the precision in which a model computes.
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <span>
 
 namespace ibfast {
 
 // A smaller slope counts as zero, which keeps clear of subnormal numbers.
-inline constexpr double least_slope = 1e-290;
+template <class T> inline constexpr double least_slope = 1e-290;
+template <> inline constexpr double least_slope<float> = 1e-30;
+
+// A model may work on several runs at once, a multiple of the lanes of a vector of doubles. Every
+// array then has an entry for each run side by side in place of each value: the weights, the sum,
+// a batch and a tile's outputs.
+inline constexpr std::size_t most_runs = 24;
+template <class T> using Each = std::array<T, most_runs>;
 
 // Chosen examples. The list goes on with valid ones to a multiple of Tile::padding.
 using Batch = std::span<const std::size_t>;
@@ -20,7 +29,9 @@ struct Tile {
     std::size_t size;
     double* values;    // (outputs, pitch): the outputs, and then the loss's slopes in them
     std::size_t pitch; // a multiple of `padding`, all of which may be written
-    double* scratch;   // the model's own, which lasts from forward to accumulate
+    void* scratch;     // the model's own, which lasts from forward to accumulate
+    std::size_t runs = 1;
+    std::size_t first = 0; // its place in the batch, unless a screen chose its examples
 };
 
 // One evaluation is `prepare`; then `forward` and `accumulate` on each tile, from several threads
@@ -34,8 +45,11 @@ class Model {
         std::size_t weights, examples, outputs;
         std::size_t sum;         // of what `accumulate` adds up
         std::size_t work;        // about the multiplications in one example's outputs
-        std::size_t tile;        // the best number of examples, a multiple of Tile::padding
-        std::size_t scratch = 0; // for each example of a tile
+        std::size_t tile;        // the best number of entries, a multiple of Tile::padding
+        std::size_t scratch = 0; // in doubles, for each entry of a tile
+        std::size_t runs = 1;
+        std::size_t predictor = 0;    // of one run, if the model is linear
+        bool sum_is_gradient = false; // so that it needs no `finish`
     };
 
     explicit Model(Sizes sizes) : sizes(sizes) {}
@@ -45,12 +59,12 @@ class Model {
 
     virtual void forward(const Tile& tile) const = 0;
 
-    // sum = keep * sum + the tile's part, which is linear in its slopes. If `keep` is 0, `sum` is
-    // not read. The slopes may be overwritten.
-    virtual void accumulate(const Tile& tile, double keep, double* sum) const = 0;
+    // Writes the tile's part of the sum, or adds it. That is linear in the tile's slopes, which may
+    // be overwritten.
+    virtual void accumulate(const Tile& tile, bool add, double* sum) const = 0;
 
     // Turns the sum over all tiles into the gradient in the weights.
-    virtual void finish(const double* weights, const double* sum, double* gradient) = 0;
+    virtual void finish(const double* /*weights*/, const double* /*sum*/, double* /*gradient*/) {}
 
     // False if it may have kinks.
     [[nodiscard]] virtual bool smooth() const { return true; }
@@ -58,8 +72,8 @@ class Model {
     // A hint that these examples come next.
     virtual void prefetch(Batch /*examples*/) const {}
 
-    // The prepared linear predictor, if there is one. The sum is then the gradient in it.
-    [[nodiscard]] virtual std::span<const double> predictor() const { return {}; }
+    // Writes one run's linear predictor, at the prepared weights.
+    virtual void write_predictor(std::size_t /*run*/, double* /*to*/) const {}
 
     const Sizes sizes;
 };

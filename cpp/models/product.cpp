@@ -71,8 +71,7 @@ class Product final : public Map {
         });
     }
 
-    [[nodiscard]] std::unique_ptr<Map> abreast() const override {
-        constexpr std::size_t runs = lanes<double>;
+    [[nodiscard]] std::unique_ptr<Map> in_lanes(std::size_t runs) const override {
         return product_map(depth_, pairs_ * runs, (predictor_size - 2 * pairs_) * runs);
     }
 

@@ -6,10 +6,13 @@
 
 namespace ibfast {
 
-inline void drop_negligible_slopes(const Tile& tile, std::size_t outputs) {
-    for (std::size_t i = 0; i < outputs * tile.pitch; i += lanes<double>) {
-        const Vec<double> slope = load(tile.values + i);
-        store(tile.values + i, select(abs(slope) < least_slope, Vec<double>(0), slope));
+// For products in T.
+template <class T> void drop_negligible_slopes(const Tile& tile, std::size_t outputs) {
+    for (double* row = tile.values; row < tile.values + outputs * tile.pitch; row += tile.pitch) {
+        for (std::size_t i = 0, size = tile.size; i < size; i += lanes<double>) {
+            const Vec<double> slope = load(row + i);
+            store(row + i, select(abs(slope) < least_slope<T>, Vec<double>(0), slope));
+        }
     }
 }
 

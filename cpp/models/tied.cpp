@@ -29,8 +29,8 @@ class Tied final : public Map {
         });
     }
 
-    [[nodiscard]] std::unique_ptr<Map> abreast() const override {
-        return tied_map(depth_, predictor_size * lanes<double>);
+    [[nodiscard]] std::unique_ptr<Map> in_lanes(std::size_t runs) const override {
+        return tied_map(depth_, predictor_size * runs);
     }
 
   private:

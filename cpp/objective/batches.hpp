@@ -5,35 +5,25 @@
 #include <cstddef>
 #include <cstdint>
 #include <optional>
+#include <utility>
 #include <vector>
-
-#include "models/model.hpp"
 
 namespace ibfast {
 
 class Batches {
   public:
-    // With a size of zero, or of all the rows, every batch is all the rows in order.
-    Batches(std::size_t rows, std::size_t size, std::uint64_t seed);
+    Batches(std::size_t rows, std::size_t size) : size_(size), order_(rows) {}
 
-    [[nodiscard]] std::size_t size() const { return size_; }
-
-    // It lasts until the next call.
-    Batch at(std::uint64_t step) {
-        if (!order_.empty()) {
-            draw(step);
-        }
-        return {batch_.data(), size_};
-    }
+    // Writes the step's batch to every `stride`-th place, with its rows counted from `first`.
+    void draw(std::uint64_t seed, std::uint64_t step, std::size_t first, std::size_t* batch,
+              std::size_t stride);
 
   private:
-    void draw(std::uint64_t step);
-    void shuffle(std::uint64_t epoch);
+    void shuffle(std::uint64_t seed, std::uint64_t epoch);
 
     std::size_t size_;
-    std::uint64_t seed_;
-    std::optional<std::uint64_t> epoch_;
-    std::vector<std::size_t> order_, batch_;
+    std::optional<std::pair<std::uint64_t, std::uint64_t>> shuffled_; // its seed and epoch
+    std::vector<std::size_t> order_;
 };
 
 } // namespace ibfast

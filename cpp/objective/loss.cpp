@@ -14,13 +14,14 @@ namespace {
 using V = Vec<double>;
 
 // A function of the margin is a struct like those below. `at` gives its value and minus its slope,
-// both zero at infinity, and `fall` gives the latter alone, with no shift.
+// both zero at infinity, and `decrease` gives the latter alone, with no shift.
 struct Term {
-    V value, fall;
+    V value, decrease;
 
     // For the examples from `first`.
     [[nodiscard]] IBFAST_INLINE Term weighted(const double* weights, std::size_t first) const {
-        return weights ? Term{value * load(weights + first), fall * load(weights + first)} : *this;
+        return weights ? Term{value * load(weights + first), decrease * load(weights + first)}
+                       : *this;
     }
 };
 
@@ -31,7 +32,7 @@ struct Exponential {
         const V value = exp(shift - margin);
         return {value, value};
     }
-    static V fall(V margin) { return exp(-margin); }
+    static V decrease(V margin) { return exp(-margin); }
 };
 
 // With t = exp(-|m|): log(1 + exp(-m)) = log1p(t) + max(-m, 0), and minus its slope is
@@ -46,7 +47,7 @@ struct Logistic {
         return {select(wrong, soft - margin, tail * select(t < 1e-17, V(1), soft / t)),
                 tail / (1.0 + t)};
     }
-    static V fall(V margin) { return 1.0 / (1.0 + exp(margin)); }
+    static V decrease(V margin) { return 1.0 / (1.0 + exp(margin)); }
 };
 
 struct Untailed {
@@ -58,9 +59,9 @@ struct Untailed {
 struct Hinge : Untailed {
     static constexpr bool smooth = false;
     static Term at(V margin, V /*shift*/) {
-        return {select(margin >= 1.0, V(0), 1.0 - margin), fall(margin)};
+        return {select(margin >= 1.0, V(0), 1.0 - margin), decrease(margin)};
     }
-    static V fall(V margin) { return select(margin >= 1.0, V(0), V(1)); }
+    static V decrease(V margin) { return select(margin >= 1.0, V(0), V(1)); }
 };
 
 // The chance that standard normal noise makes the margin negative.
@@ -70,16 +71,16 @@ struct SmoothedZeroOne : Untailed {
         double values[V::size];
         store(values, margin / std::numbers::sqrt2);
         std::ranges::transform(values, values, [](double value) { return std::erfc(value) / 2; });
-        return {load(values), fall(margin)};
+        return {load(values), decrease(margin)};
     }
-    static V fall(V margin) {
+    static V decrease(V margin) {
         return exp(-0.5 * margin * margin) * (std::numbers::inv_sqrtpi / std::numbers::sqrt2);
     }
 };
 
-template <class Function, class Base = Loss> class Of : public Base {
+template <class Function> class Of : public Loss {
   public:
-    explicit Of(const Targets& targets) : Base(targets) {
+    explicit Of(const Targets& targets) : Loss(targets) {
         if (const double* weights = targets.weights) {
             mean_weight_ =
                 std::reduce(weights, weights + targets.examples) / double(targets.examples);
@@ -89,45 +90,57 @@ template <class Function, class Base = Loss> class Of : public Base {
     [[nodiscard]] bool tailed() const override { return Function::tailed; }
     [[nodiscard]] bool smooth() const override { return Function::smooth; }
     [[nodiscard]] double unit() const override { return Function::smooth ? 0 : mean_weight_; }
-    [[nodiscard]] double shift(double margin) const override { return Function::shift(margin); }
+    void shift(const double* margins, std::size_t runs, double* shifts) const override {
+        std::transform(margins, margins + runs, shifts,
+                       [this](double margin) { return Function::shift(margin - softening_); });
+    }
+
+  protected:
+    double softening_ = 0; // the most by which the function's argument is below the margin
 
   private:
     double mean_weight_ = 1;
 };
 
-// Terms has `V weigh_lanes(tile, answers, V shift, valued)`, which sums within each lane.
-template <class Terms> class ByLanes final : public Terms {
+// The vectors of a tile that belong to the same runs.
+struct Steps {
+    std::size_t first, step;
+};
+
+// Terms has `V weigh_vectors(tile, answers, steps, V shift, valued)`, which sums within each lane.
+template <class Terms> class ByVectors final : public Terms {
   public:
     using Terms::Terms;
 
-    double weigh(const Tile& tile, const Answers& answers, double shift,
-                 bool valued) const override {
-        return reduce_add(this->weigh_lanes(tile, answers, V(shift), valued));
-    }
-    void weigh_abreast(const Tile& tile, const Answers& answers, const double* shifts,
-                       double* sums) const override {
-        store(sums, this->weigh_lanes(tile, answers, load(shifts), true));
+    void weigh(const Tile& tile, const Answers& answers, const double* shifts, bool valued,
+               double* sums) const override {
+        const bool single = tile.runs == 1;
+        for (std::size_t r = 0; r < tile.runs; r += V::size) {
+            const V sum = this->weigh_vectors(tile, answers, {r, std::max(tile.runs, V::size)},
+                                              single ? V(*shifts) : load(shifts + r), valued);
+            single ? void(*sums += reduce_add(sum)) : store(sums + r, load(sums + r) + sum);
+        }
     }
 };
 
 // The function of each example's margin, for two classes on one output.
-template <class Function> class OfMargin : public Of<Function, AbreastLoss> {
+template <class Function> class OfMargin : public Of<Function> {
   public:
-    using Of<Function, AbreastLoss>::Of;
+    using Of<Function>::Of;
 
-    [[nodiscard]] IBFAST_INLINE V weigh_lanes(const Tile& tile, const Answers& answers, V shift,
-                                              bool valued) const {
+    [[nodiscard]] IBFAST_INLINE V weigh_vectors(const Tile& tile, const Answers& answers,
+                                                Steps steps, V shift, bool valued) const {
         const double *margins = answers.margins, *signs = answers.targets,
                      *weights = answers.weights;
         double* slopes = tile.values;
         V sum(0);
-        for (std::size_t i = 0, size = tile.size; i < size; i += V::size) {
+        for (std::size_t i = steps.first, size = tile.size; i < size; i += steps.step) {
             const V margin = load(margins + i);
-            const auto [value, fall] =
-                (valued ? Function::at(margin, shift) : Term{V(0), Function::fall(margin)})
+            const auto [value, decrease] =
+                (valued ? Function::at(margin, shift) : Term{V(0), Function::decrease(margin)})
                     .weighted(weights, i);
             sum += value;
-            store(slopes + i, signs ? -fall * load(signs + i) : -fall);
+            store(slopes + i, signs ? -decrease * load(signs + i) : -decrease);
         }
         return sum;
     }
@@ -146,14 +159,14 @@ IBFAST_INLINE auto replacer(const Tile& tile, std::size_t outputs, const Answers
 }
 
 // The sum of the function over a class's leads on the others.
-template <class Function> class OfEachLead final : public Of<Function> {
+template <class Function> class OfEachLead : public Of<Function> {
   public:
     using Of<Function>::Of;
 
-    double weigh(const Tile& tile, const Answers& answers, double shift,
-                 bool /*valued*/) const override {
+    [[nodiscard]] IBFAST_INLINE V weigh_vectors(const Tile& tile, const Answers& answers,
+                                                Steps steps, V shift, bool /*valued*/) const {
         V sum(0);
-        for (std::size_t i = 0; i < tile.size; i += V::size) {
+        for (std::size_t i = steps.first; i < tile.size; i += steps.step) {
             const auto replace = replacer(tile, this->targets.outputs, answers, i);
             // Lanes beyond the tile's end lead by infinity.
             V mine = select(load(answers.margins + i) == HUGE_VAL, V(HUGE_VAL), V(0)), total(0);
@@ -165,30 +178,27 @@ template <class Function> class OfEachLead final : public Of<Function> {
                 const V lead = select(own, V(HUGE_VAL), mine - output);
                 const Term term = Function::at(lead, shift).weighted(answers.weights, i);
                 sum += term.value;
-                total += term.fall;
-                return term.fall;
+                total += term.decrease;
+                return term.decrease;
             });
-            replace([&](V fall, auto own) { return select(own, -total, fall); });
+            replace([&](V decrease, auto own) { return select(own, -total, decrease); });
         }
-        return reduce_add(sum);
+        return sum;
     }
 };
 
 // The function of one soft margin, -log sum exp(-lead), over a class's leads on the others. So the
 // logistic loss becomes the softmax loss, and the exponential one a sum over the leads.
-template <class Function> class OfSoftLead final : public Of<Function> {
+template <class Function> class OfSoftLead : public Of<Function> {
   public:
-    explicit OfSoftLead(const Targets& targets)
-        : Of<Function>(targets), softening_(std::log(double(targets.outputs - 1))) {}
-
-    [[nodiscard]] double shift(double margin) const override {
-        return Function::shift(margin - softening_);
+    explicit OfSoftLead(const Targets& targets) : Of<Function>(targets) {
+        this->softening_ = std::log(double(targets.outputs - 1));
     }
 
-    double weigh(const Tile& tile, const Answers& answers, double shift,
-                 bool /*valued*/) const override {
+    [[nodiscard]] IBFAST_INLINE V weigh_vectors(const Tile& tile, const Answers& answers,
+                                                Steps steps, V shift, bool /*valued*/) const {
         V sum(0);
-        for (std::size_t i = 0; i < tile.size; i += V::size) {
+        for (std::size_t i = steps.first; i < tile.size; i += steps.step) {
             const auto replace = replacer(tile, this->targets.outputs, answers, i);
             V rival(-HUGE_VAL), total(0);
             replace([&](V output, auto own) {
@@ -202,31 +212,34 @@ template <class Function> class OfSoftLead final : public Of<Function> {
             });
             const V soft = load(answers.margins + i) - log(total);
             const Term term = Function::at(soft, shift).weighted(answers.weights, i);
-            const V factor = term.fall / total;
-            replace([&](V share, auto own) { return select(own, -term.fall, factor * share); });
+            const V factor = term.decrease / total;
+            replace([&](V share, auto own) { return select(own, -term.decrease, factor * share); });
             sum += term.value;
         }
-        return reduce_add(sum);
+        return sum;
     }
-
-  private:
-    double softening_; // the most by which the soft margin is below the least lead
 };
 
-// Half the square of each residual.
-class Squared : public AbreastLoss {
+// Half the square of each residual. A class stands for 1 in its own output, and 0 in the others.
+class Squared : public Loss {
   public:
-    using AbreastLoss::AbreastLoss;
+    using Loss::Loss;
 
-    [[nodiscard]] IBFAST_INLINE V weigh_lanes(const Tile& tile, const Answers& answers, V /*shift*/,
-                                              bool /*valued*/) const {
+    [[nodiscard]] IBFAST_INLINE V weigh_vectors(const Tile& tile, const Answers& answers,
+                                                Steps steps, V /*shift*/, bool /*valued*/) const {
         V sum(0);
         const double* weights = answers.weights;
-        for (std::size_t row = 0; row < targets.outputs * tile.pitch; row += tile.pitch) {
-            const double* wanted = answers.targets + row;
-            double* values = tile.values + row;
-            for (std::size_t i = 0, size = tile.size; i < size; i += V::size) {
-                const V residual = load(values + i) - load(wanted + i);
+        const bool one_hot = targets.kind == Targets::Kind::classes;
+        for (std::size_t k = 0; k < targets.outputs; ++k) {
+            const double* given = answers.targets + (one_hot ? 0 : k * tile.pitch);
+            double* values = tile.values + k * tile.pitch;
+            for (std::size_t i = steps.first, size = tile.size; i < size; i += steps.step) {
+                V wanted = load(given + i);
+                if (one_hot) { // lanes beyond the tile's end lead by infinity
+                    wanted = select(wanted == double(k) && load(answers.margins + i) != HUGE_VAL,
+                                    V(1), V(0));
+                }
+                const V residual = load(values + i) - wanted;
                 const V slope = weights ? residual * load(weights + i) : residual;
                 store(values + i, slope);
                 sum = fma(slope, residual, sum);
@@ -236,8 +249,32 @@ class Squared : public AbreastLoss {
     }
 };
 
+// The prediction is the first of the largest outputs or, from one output, +1 only above zero.
+class ZeroOne : public Loss {
+  public:
+    using Loss::Loss;
+
+    [[nodiscard]] IBFAST_INLINE V weigh_vectors(const Tile& tile, const Answers& answers,
+                                                Steps steps, V /*shift*/, bool /*valued*/) const {
+        V sum(0);
+        for (std::size_t i = steps.first; i < tile.size; i += steps.step) {
+            const V label = load(answers.targets + i), margin = load(answers.margins + i);
+            // Where the examples carry their signs, multiplying by those again gave the outputs.
+            V best = targets.folded ? margin : load(tile.values + i);
+            V predicted = targets.outputs > 1 ? V(0) : select(best > 0.0, V(1), V(-1));
+            for (std::size_t k = 1; k < targets.outputs; ++k) {
+                const V output = load(tile.values + k * tile.pitch + i);
+                predicted = select(output > best, V(double(k)), predicted);
+                best = max(best, output);
+            }
+            sum += select(predicted != label && margin != HUGE_VAL, V(1), V(0));
+        }
+        return sum;
+    }
+};
+
 template <class Chosen> std::unique_ptr<Loss> make(const Targets& targets) {
-    return std::make_unique<Chosen>(targets);
+    return std::make_unique<ByVectors<Chosen>>(targets);
 }
 
 using enum Targets::Kind;
@@ -247,25 +284,34 @@ constexpr struct {
     Targets::Kind kind;
     std::unique_ptr<Loss> (*make)(const Targets&);
 } losses[] = {
-    {"exponential", signs, make<ByLanes<OfMargin<Exponential>>>},
+    {"exponential", signs, make<OfMargin<Exponential>>},
     {"exponential", classes, make<OfSoftLead<Exponential>>},
-    {"logistic", signs, make<ByLanes<OfMargin<Logistic>>>},
+    {"logistic", signs, make<OfMargin<Logistic>>},
     {"logistic", classes, make<OfSoftLead<Logistic>>},
-    {"hinge", signs, make<ByLanes<OfMargin<Hinge>>>},
+    {"hinge", signs, make<OfMargin<Hinge>>},
     {"hinge", classes, make<OfEachLead<Hinge>>},
-    {"squared", reals, make<ByLanes<Squared>>},
-    {"zero-one", signs, make<ByLanes<OfMargin<SmoothedZeroOne>>>},
+    {"squared", reals, make<Squared>},
+    {"squared", signs, make<Squared>},
+    {"squared", classes, make<Squared>},
+    {"zero-one", signs, make<OfMargin<SmoothedZeroOne>>},
 };
 
 } // namespace
 
 std::unique_ptr<Loss> make_loss(std::string_view name, const Targets& targets) {
     for (const auto& loss : losses) {
-        if (loss.name == name && loss.kind == targets.kind) {
+        if (loss.name == name && loss.kind == targets.kind &&
+            (targets.values || name != "squared")) {
             return loss.make(targets);
         }
     }
     throw std::invalid_argument("there is no such loss for these targets");
+}
+
+std::unique_ptr<Loss> zero_one_loss(Targets targets) {
+    targets.values = targets.values ? targets.values : targets.folded;
+    targets.weights = nullptr;
+    return make<ZeroOne>(targets);
 }
 
 } // namespace ibfast

@@ -2,6 +2,7 @@
 // values and slopes are multiplied by exp(shift).
 #pragma once
 
+#include <algorithm>
 #include <memory>
 #include <string_view>
 
@@ -29,27 +30,22 @@ class Loss {
 
     // For a tail, a shift that keeps sums in range. It never falls as the smallest margin rises,
     // and an example whose margin exceeds it by c has at most 2 exp(-c) of the largest loss.
-    [[nodiscard]] virtual double shift(double /*smallest_margin*/) const { return 0; }
+    virtual void shift(const double* /*smallest_margins*/, std::size_t runs, double* shifts) const {
+        std::fill_n(shifts, runs, 0);
+    }
 
-    // Replaces the tile's outputs by the loss's slopes in them, and returns the weighted sum. That
-    // may be left out unless `valued`, and the shift is then zero.
-    virtual double weigh(const Tile& tile, const Answers& answers, double shift,
-                         bool valued) const = 0;
+    // Replaces the tile's outputs by the loss's slopes in them, and adds each run's weighted sum to
+    // `sums`. That may be left out unless `valued`, and the shifts are then zero.
+    virtual void weigh(const Tile& tile, const Answers& answers, const double* shifts, bool valued,
+                       double* sums) const = 0;
 
     const Targets targets;
 };
 
-// A loss of one output that can also weigh a vector of runs. The tile and its answers then hold
-// each example once for every lane, and each lane has a shift and a sum of its own.
-class AbreastLoss : public Loss {
-  public:
-    using Loss::Loss;
-
-    virtual void weigh_abreast(const Tile& tile, const Answers& answers, const double* shifts,
-                               double* sums) const = 0;
-};
-
 // Throws std::invalid_argument for an unknown name, or for targets of the wrong kind.
 std::unique_ptr<Loss> make_loss(std::string_view name, const Targets& targets);
+
+// It counts the examples whose class is not the predicted one, whatever their weights.
+std::unique_ptr<Loss> zero_one_loss(Targets targets);
 
 } // namespace ibfast

@@ -1,20 +1,55 @@
 #include "objective/objective.hpp"
 
+#include <algorithm>
 #include <cmath>
+
+#include "linalg/dense.hpp"
 
 namespace ibfast {
 
 Objective::Objective(Model& model, const Loss& loss, const Options& options)
-    : model(model), loss(loss), all_(model.sizes.examples, 0, 0),
-      batches_(model.sizes.examples, options.batch_size, options.seed),
-      whole_(model, loss, all_.size(), options.threads) {
-    if (batches_.size() < all_.size() || loss.targets.noise > 0) {
-        estimate_.emplace(model, loss, batches_.size(), options.threads);
+    : model(model), loss(loss), rounded(options.rounded), runs(model.sizes.runs),
+      examples(model.sizes.examples / options.data_sets),
+      batch_size(options.batch_size == 0 ? examples : std::min(options.batch_size, examples)),
+      all_(examples * runs + Tile::padding),
+      drawn_(batch_size < examples ? batch_size * runs + Tile::padding : 0),
+      batches_(drawn_.empty() ? 0 : runs, Batches(drawn_.empty() ? 0 : examples, batch_size)),
+      whole_(model, loss, examples * runs, options.threads) {
+    for (std::size_t i = 0; i < examples * runs; ++i) {
+        all_[i] = i / runs;
+    }
+    if (!drawn_.empty() || loss.targets.noise > 0) {
+        estimate_.emplace(model, loss, batch_size * runs, options.threads);
+    }
+    if (loss.targets.kind != Targets::Kind::reals) {
+        wrong_ = zero_one_loss(loss.targets);
+        errors_.emplace(model, *wrong_, examples * runs, options.threads);
     }
     const auto* linear = dynamic_cast<const LinearModel*>(&model);
-    if (linear && loss.tailed() && !loss.targets.values && !options.entrywise) {
+    if (linear && loss.tailed() && !loss.targets.values && !options.entrywise && runs == 1) {
         screen_.emplace(*linear, loss);
     }
+}
+
+void Objective::assign(std::size_t lane, std::size_t data_set, std::uint64_t seed) {
+    const std::size_t first = data_set * examples;
+    for (std::size_t n = 0; first != draws_.firsts[lane] && n < examples; ++n) {
+        all_[n * runs + lane] = first + n;
+    }
+    draws_.firsts[lane] = first;
+    draws_.seeds[lane] = seed;
+}
+
+Batch Objective::draw(const Point& point) {
+    std::copy_n(point.step.begin(), runs, draws_.steps.begin());
+    if (drawn_.empty()) {
+        return {all_.data(), examples * runs};
+    }
+    for (std::size_t lane = 0; lane < runs; ++lane) {
+        batches_[lane].draw(draws_.seeds[lane], point.step[lane], draws_.firsts[lane],
+                            &drawn_[lane], runs);
+    }
+    return {drawn_.data(), batch_size * runs};
 }
 
 void Objective::evaluate(Point& point) {
@@ -22,20 +57,42 @@ void Objective::evaluate(Point& point) {
         measure(point);
         return;
     }
-    const Loop::Choice choice{batches_.at(point.step), &point.step};
-    note(estimate_->log_sum(point.weights.data(), choice, point.gradient.data()), point);
-    point.log_loss += std::log(double(all_.size()) / double(batches_.size()));
+    run(*estimate_, {draw(point), &draws_}, point, true);
+    const double log_share = std::log(double(batch_size) / double(examples));
+    for (std::size_t r = 0; r < runs; ++r) {
+        point.log_loss[r] -= log_share;
+    }
 }
 
 void Objective::measure(Point& point, bool with_gradient) {
-    const Loop::Choice choice{all_.at(0), nullptr, screen_ ? &*screen_ : nullptr, point.pivot};
-    double* gradient = with_gradient ? point.gradient.data() : nullptr;
-    note(whole_.log_sum(point.weights.data(), choice, gradient), point);
+    const Batch all(all_.data(), examples * runs);
+    run(whole_, {all, nullptr, screen_ ? &*screen_ : nullptr, point.pivot}, point, with_gradient);
 }
 
-void Objective::note(const Tally& tally, Point& point) {
-    point.log_loss = std::log(tally.loss) - tally.shift;
-    point.margin = tally.margin;
+Each<double> Objective::errors(const double* weights, const Each<double>& margins) {
+    Each<double> shares{};
+    const auto separated = [](double margin) { return margin > 0; };
+    if (errors_ && !std::all_of(margins.begin(), margins.begin() + runs, separated)) {
+        const Batch all(all_.data(), examples * runs);
+        const Tally& counts = errors_->sum(weights, all, true, nullptr);
+        for (std::size_t r = 0; r < runs; ++r) {
+            shares[r] = counts.loss[r] / double(examples);
+        }
+    }
+    return shares;
+}
+
+void Objective::run(Loop& loop, const Loop::Choice& choice, Point& point,
+                    bool with_gradient) const {
+    if (rounded) {
+        round_to_single(point.weights.data(), point.weights.size());
+    }
+    const Tally& tally =
+        loop.log_sum(point.weights.data(), choice, with_gradient ? point.gradient.data() : nullptr);
+    for (std::size_t r = 0; r < runs; ++r) {
+        point.log_loss[r] = std::log(tally.loss[r]) - tally.shift[r] + loss.targets.log_scale;
+        point.margin[r] = tally.margin[r];
+    }
     point.tightest = tally.tightest;
 }
 

@@ -35,11 +35,11 @@ Screen::Screen(const LinearModel& model, const Loss& loss)
     std::fill_n(credit_.data(), credit_.size(), -Limits::infinity());
     double least = Limits::infinity(), most = 0;
     for (std::size_t row = 0; row < rows.count; ++row) {
-        norms_[row] = norm(rows[row], rows.pitch);
+        norms_[row] = rows.norm(row);
         least = norms_[row] > 0 ? std::min(least, norms_[row]) : least;
         most = std::max(most, norms_[row]);
     }
-    double spread = std::max(most / least, 1.0); // of the rows' pull at equal margins
+    double spread = std::max(most / least, 1.0); // of the rows' gradients at equal margins
     if (const double* weights = loss.targets.weights) {
         const auto [lightest, heaviest] = std::ranges::minmax(std::span(weights, rows.count));
         spread *= heaviest / lightest;
@@ -49,12 +49,14 @@ Screen::Screen(const LinearModel& model, const Loss& loss)
 
 void Screen::aim(std::size_t pivot, std::size_t last_counted) {
     const Rows& rows = model_.rows;
-    const double* predictor = model_.predictor().data();
+    const double* predictor = model_.predictor();
     inverse_norm_ = 0;
     if (4 * last_counted < 3 * rows.count) { // else the bound costs more than it saves
         follow(predictor);
     }
-    threshold_ = loss_.shift(dot(rows[pivot], predictor, rows.pitch)) + cutoff_;
+    const double margin = rows.margin(pivot, predictor);
+    loss_.shift(&margin, 1, &threshold_);
+    threshold_ += cutoff_;
 }
 
 void Screen::follow(const double* predictor) {
@@ -106,7 +108,7 @@ Screen::Reader::Reader(Screen& screen, const std::size_t* all, std::size_t first
 
 bool Screen::Reader::fill(Tile& tile) {
     const Rows& data = screen_.model_.rows;
-    const double* predictor = screen_.model_.predictor().data();
+    const double* predictor = screen_.model_.predictor();
     const double threshold = screen_.threshold_, inverse_norm = screen_.inverse_norm_;
     const std::size_t full = screen_.model_.sizes.tile, count = count_;
     std::size_t held = held_ - given_, done = done_;

@@ -41,13 +41,18 @@ void gather(const double* values, std::size_t columns, const Tile& tile, double*
 }
 
 // Philox's counter is the example, the column and the step, with a bit that no shuffle's has.
-void add_noise(const Targets& targets, const Tile& tile, std::uint64_t step, double* row) {
+void add_noise(const Targets& targets, const Tile& tile, const Draws& draws, double* row) {
     for (std::size_t k = 0; k < targets.columns(); ++k, row += tile.pitch) {
         for (std::size_t i = 0; i < tile.size; i += V::size) {
             std::uint64_t examples[V::size];
             std::copy_n(tile.examples + i, V::size, examples);
-            Words words{load(examples), Word(k), Word(step), Word(step >> 32 | 1U << 31)};
-            philox<1>(&words, targets.seed);
+            const auto each = [&](const Each<std::uint64_t>& values) {
+                return tile.runs == 1 ? Word(values[0]) : load(&values[i % tile.runs]);
+            };
+            const Word step = each(draws.steps);
+            Words words{load(examples) - each(draws.firsts), Word(k), step,
+                        step >> 32 | Word(1U << 31)};
+            philox<1>(&words, each(draws.seeds));
             const V clean = load(row + i);
             if (targets.kind == Targets::Kind::reals) {
                 store(row + i, clean + targets.noise * normal_pair(words[0], words[1])[0]);
@@ -91,8 +96,7 @@ void find_leads(const Tile& tile, std::size_t outputs, const Answers& answers) {
 
 } // namespace
 
-Answers Targets::read(const Tile& tile, const std::uint64_t* step, bool measured,
-                      double* room) const {
+Answers Targets::read(const Tile& tile, const Draws* draws, bool measured, double* room) const {
     Answers answers{.targets = nullptr, .weights = nullptr, .margins = tile.values};
     if (weights) {
         gather(weights, 1, tile, answers.weights = room);
@@ -100,8 +104,8 @@ Answers Targets::read(const Tile& tile, const std::uint64_t* step, bool measured
     if (values) {
         answers.margins = room + tile.pitch;
         gather(values, columns(), tile, answers.targets = room + 2 * tile.pitch);
-        if (step && noise > 0) {
-            add_noise(*this, tile, *step, answers.targets);
+        if (draws && noise > 0) {
+            add_noise(*this, tile, *draws, answers.targets);
         }
         for (std::size_t k = 0; k < outputs; ++k) {
             pad(tile.values + k * tile.pitch, tile.size, 0);

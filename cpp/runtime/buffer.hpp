@@ -20,6 +20,13 @@ template <class T> class Buffer {
         std::memset(static_cast<void*>(data_.get()), 0, size * sizeof(T));
     }
 
+    // Grows to at least this size, which loses its contents.
+    void fit(std::size_t size) {
+        if (size_ < size) {
+            *this = Buffer(size);
+        }
+    }
+
     [[nodiscard]] T* data() const { return data_.get(); }
     [[nodiscard]] std::size_t size() const { return size_; }
     T& operator[](std::size_t i) const { return data_.get()[i]; }

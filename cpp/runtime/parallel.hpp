@@ -17,11 +17,13 @@ class Tasks {
         std::atomic<std::size_t> claimed{0};
         std::size_t first = 0, count = 0;
     };
-    Tasks(std::span<Range> ranges, std::size_t home) : ranges_(ranges), at_(home) {}
+    Tasks(std::span<Range> ranges, std::size_t seat) : seat(seat), ranges_(ranges), at_(seat) {}
 
     // An unclaimed task, taken from the far end of its range if `backward`. All threads of one job
     // must go the same way.
     std::optional<std::size_t> next(bool backward = false);
+
+    const std::size_t seat; // this thread's number in the job, which is below its `threads`
 
   private:
     std::span<Range> ranges_;

@@ -31,9 +31,10 @@ IBFAST_INLINE Word widening_product(Word a, Word b) {
 }
 
 // Replaces N counters by their random words. Several at once hide the multiplier's latency.
-template <std::size_t N> IBFAST_INLINE void philox(Words* counters, std::uint64_t key) {
-    auto first = static_cast<std::uint32_t>(key), second = static_cast<std::uint32_t>(key >> 32);
-    for (int round = 0; round < 10; ++round, first += 0x9E3779B9, second += 0xBB67AE85) {
+// The key is one 64-bit integer, or a Word with one for each lane.
+template <std::size_t N, class Key> IBFAST_INLINE void philox(Words* counters, Key key) {
+    Key first = key, second = key >> 32;
+    for (int round = 0; round < 10; ++round, first += Key(0x9E3779B9), second += Key(0xBB67AE85)) {
         unroll<N>(IBFAST_UNROLLED(n) {
             Words& c = counters[n];
             const Word a = widening_product(c[0], Word(0xD2511F53));

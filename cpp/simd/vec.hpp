@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <type_traits>
 #include <utility>
 
 // GCC 12 reports false uninitialised values inside its own AVX-512 header.
@@ -38,19 +39,46 @@ template <class T> constexpr std::size_t whole_vectors(std::size_t n) {
     return ceil_div(n, lanes<T>) * lanes<T>;
 }
 
-// One vector's place in several arrays of doubles. In the last, lanes beyond the end read as zero.
-template <bool Whole> struct Place {
+// Loads and stores between doubles in registers and floats in memory, which xsimd does lane by
+// lane.
+IBFAST_INLINE Vec<double> widened(const double* from) { return load(from); }
+IBFAST_INLINE Vec<double> widened(const float* from) {
+#if XSIMD_WITH_AVX512F
+    return _mm512_cvtps_pd(_mm256_loadu_ps(from));
+#elif XSIMD_WITH_AVX2
+    return _mm256_cvtps_pd(_mm_loadu_ps(from));
+#else
+    return Vec<double>::load_unaligned(from);
+#endif
+}
+IBFAST_INLINE void store(float* to, Vec<double> value) {
+#if XSIMD_WITH_AVX512F
+    _mm256_storeu_ps(to, _mm512_cvtpd_ps(value));
+#elif XSIMD_WITH_AVX2
+    _mm_storeu_ps(to, _mm256_cvtpd_ps(value));
+#else
+    value.store_unaligned(to);
+#endif
+}
+
+// One vector's place in several arrays. In the last, lanes beyond the end read as zero. A vector
+// of doubles also reads and writes arrays of floats.
+template <class T, bool Whole> struct Place {
     std::size_t first, count;
 
-    IBFAST_INLINE Vec<double> load(const double* array) const {
-        double padded[lanes<double>] = {};
+    template <class Stored> IBFAST_INLINE Vec<T> load(const Stored* array) const {
+        Stored padded[lanes<T>] = {};
         if constexpr (!Whole) {
             std::copy_n(array + first, count, padded);
         }
-        return ibfast::load(Whole ? array + first : padded);
+        if constexpr (std::is_same_v<T, double>) {
+            return widened(Whole ? array + first : padded);
+        } else {
+            return ibfast::load(Whole ? array + first : padded);
+        }
     }
-    IBFAST_INLINE void store(double* array, Vec<double> value) const {
-        double padded[lanes<double>];
+    template <class Stored> IBFAST_INLINE void store(Stored* array, Vec<T> value) const {
+        Stored padded[lanes<T>];
         ibfast::store(Whole ? array + first : padded, value);
         if constexpr (!Whole) {
             std::copy_n(padded, count, array + first);
@@ -59,13 +87,14 @@ template <bool Whole> struct Place {
 };
 
 // Calls body(place) for each vector of arrays of this size.
-template <class Body> IBFAST_INLINE void for_each_vector(std::size_t size, Body body) {
-    const std::size_t rest = size % lanes<double>;
-    for (std::size_t first = 0; first < size - rest; first += lanes<double>) {
-        body(Place<true>{first, lanes<double>});
+template <class T = double, class Body>
+IBFAST_INLINE void for_each_vector(std::size_t size, Body body) {
+    const std::size_t rest = size % lanes<T>;
+    for (std::size_t first = 0; first < size - rest; first += lanes<T>) {
+        body(Place<T, true>{first, lanes<T>});
     }
     if (rest > 0) {
-        body(Place<false>{size - rest, rest});
+        body(Place<T, false>{size - rest, rest});
     }
 }
 

@@ -1,4 +1,4 @@
-// Loads of narrow values into wider lanes, which xsimd would take through memory.
+// Loads of 16-bit integers as floats, which xsimd would take through memory.
 #pragma once
 
 #include <cstdint>
@@ -6,16 +6,6 @@
 #include "simd/vec.hpp"
 
 namespace ibfast {
-
-IBFAST_INLINE Vec<double> widened(const float* from) {
-#if XSIMD_WITH_AVX512F
-    return _mm512_cvtps_pd(_mm256_loadu_ps(from));
-#elif XSIMD_WITH_AVX2
-    return _mm256_cvtps_pd(_mm_loadu_ps(from));
-#else
-    return Vec<double>::load_unaligned(from);
-#endif
-}
 
 IBFAST_INLINE Vec<float> widened(const std::int16_t* from) {
 #if XSIMD_WITH_AVX512F

@@ -121,7 +121,7 @@ void check_objectives() {
         Point point(2 * size);
         std::ranges::copy(weights, point.weights.data());
         (repeat % 2 == 0 ? screened : general).evaluate(point);
-        expect(std::abs(point.log_loss - std::log(loss)) < 1e-12 &&
+        expect(std::abs(point.log_loss[0] - std::log(loss)) < 1e-12 &&
                    close(point.gradient.data(), gradient, 100),
                "objective");
     }
@@ -161,11 +161,11 @@ void check_outputs(std::size_t count, std::size_t outputs, bool squared) {
     LinearModel model(*map, {rows.data(), count, pitch}, outputs);
     const auto kind = squared ? Targets::Kind::reals : Targets::Kind::classes;
     const auto criterion = make_loss(squared ? "squared" : "logistic",
-                                     {kind, count, outputs, targets.data(), shares.data()});
+                                     {kind, count, outputs, targets.data(), nullptr, shares.data()});
     Point point(weights.size());
     std::ranges::copy(weights, point.weights.data());
     Objective(model, *criterion, {.threads = 3}).evaluate(point);
-    expect(std::abs(point.log_loss - std::log(loss)) < 1e-12 &&
+    expect(std::abs(point.log_loss[0] - std::log(loss)) < 1e-12 &&
                close(point.gradient.data(), gradient, 100),
            "several outputs", outputs);
 }

@@ -70,22 +70,9 @@ def test_outputs_gradients_and_steps_are_pytorchs(kind, settings, shape, activat
     assert_allclose(doubled, 2**net.degree * net.forward(start, X), rtol=1e-9)
 
 
-@pytest.mark.parametrize("activation", ACTIVATIONS)
-@pytest.mark.parametrize(("kind", "settings", "shape"), CASES)
-def test_away_from_kinks_subgradients_are_gradients(kind, settings, shape, activation):
-    net, X = kind(**settings, activation=activation), RANDOM.standard_normal((3, *shape))
-    layers, slopes = net.init(shape, scale=1), RANDOM.standard_normal((3, net.outputs))
-    form, weights = net._form(shape, layers, None), flat(layers)
-    found, errors = form.subgradients(weights, X, slopes, 0 * weights, 1.0)
-    each = slopes if net.outputs > 1 else slopes[:, 0]
-    wanted = [flat(net.gradient(layers, X[[n]], each[[n]])) for n in range(3)]
-    assert_allclose(found, wanted, rtol=1e-9, atol=1e-10)
-    assert not errors.any()
-
-
 @pytest.mark.parametrize("count", [20, 150])
-def test_a_turned_first_layer_changes_nothing(count, tmp_path):
-    (X, y), net = ib.datasets.make_separable(count + 9, 80), ib.MLP(2, width=12)
+def test_a_rotated_first_layer_changes_nothing(count, tmp_path):
+    (X, y), net = ib.datasets.make_separable(count + 9, 80), ib.MLP(2, width=60)
     options = {
         "optimizer": ib.GD(0.003),
         "test": (X[:9], y[:9]),

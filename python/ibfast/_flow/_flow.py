@@ -22,7 +22,7 @@ from ibfast._util.blas import serial_blas
 from ibfast._util.progress import Progress
 from ibfast._util.threads import resolve_threads
 from ibfast.networks import LinearForm, Model, checked_model
-from ibfast.training import Init, Probes, Run, checked_keep, pose
+from ibfast.training import Init, Probes, Run, checked_keep, pose, require_predictor
 
 _COPIES = 24  # of the weights: the past points of the integrator, and a Newton step
 
@@ -93,7 +93,8 @@ def flow(
     time = None if time is None else checks.nonnegative("time", time)
     level = None if log_loss is None else checks.finite("log_loss", log_loss)
     tol, moments = checks.tolerance(tol), _checked_records(records)
-    kept, threads = checked_keep(keep, checked_model(net)), resolve_threads(threads)
+    kept, threads = checked_keep(keep), resolve_threads(threads)
+    require_predictor(kept, checked_model(net))
     loss = checks.one_of("loss", loss, LOSSES)
     with Progress(progress, "flow", None) as bar:
         given = pose(net, X, y, loss, init, seed, copies=_COPIES, adaptive=True)

@@ -34,7 +34,7 @@ class Observer:
         rows: Rows,
         loss: Loss | Coupled,
         records: int | list[float],
-        kept: set[str],
+        kept: frozenset[str],
         probes: Probes,
         bar: Progress,
     ) -> None:

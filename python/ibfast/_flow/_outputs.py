@@ -12,7 +12,7 @@ import numpy as np
 
 from ibfast._problem.vectors import length
 from ibfast._util.checks import Floats, Shape
-from ibfast.networks import Network, NonLinearForm, Weights, bind
+from ibfast.networks import Network, StackForm, Weights, bind
 from ibfast.training import Problem, Run
 
 _MOST = 4096  # weights, and outputs on all examples: each is the order of a dense matrix
@@ -49,7 +49,7 @@ class _Outputs(Network):
 def linearised(problem: Problem) -> tuple[Problem, Floats]:
     """The linear problem, and its examples."""
     net, form, count = _Outputs(problem), problem.form, len(problem.inputs)
-    if form.kinked if isinstance(form, NonLinearForm) else _has_kink(net, problem.start):
+    if form.kinked if isinstance(form, StackForm) else _has_kink(net, problem.start):
         raise ValueError(
             f"net is {problem.net!r}, which has kinks, where gradient flow is not defined; "
             "ib.compare takes it by steps"

@@ -6,7 +6,8 @@ import dataclasses
 
 import numpy as np
 
-from ibfast._optimizers._built_in import BuiltIn, Native
+from ibfast._optimizers._built_in import BuiltIn
+from ibfast._optimizers._rule import Rule
 from ibfast._util import checks
 from ibfast._util.schedules import Schedule
 
@@ -44,6 +45,8 @@ class Adam(BuiltIn):
     weight_decay: float = 0.0
     batch_size: int | None = None
 
+    _decoupled = False
+
     def __post_init__(self) -> None:
         if np.shape(self.betas) != (2,):
             raise ValueError(f"betas is {self.betas!r}; expected two numbers")
@@ -53,11 +56,12 @@ class Adam(BuiltIn):
             weight_decay=checks.nonnegative("weight_decay", self.weight_decay),
         )
 
-    @property
-    def _native(self) -> Native:
-        beta1, beta2 = self.betas
-        settings = {"eps": self.eps, "weight_decay": self.weight_decay, "decoupled": 0.0}
-        return Native("adam", settings | {"beta1": beta1, "beta2": beta2}, memory="moments")
+    def _rule(self) -> Rule:
+        added, decoupled = (0.0, self.weight_decay) if self._decoupled else (self.weight_decay, 0.0)
+        settings = {"beta1": self.betas[0], "beta2": self.betas[1], "eps": self.eps}
+        return self._native(
+            "adam", settings | {"weight_decay": added, "decoupled": decoupled}, "moments"
+        )
 
 
 @dataclasses.dataclass(frozen=True)
@@ -77,9 +81,4 @@ class AdamW(Adam):
 
     weight_decay: float = dataclasses.field(default=0.01, kw_only=True)
 
-    @property
-    def _native(self) -> Native:
-        name, settings, memory = super()._native
-        return Native(
-            name, {**settings, "weight_decay": 0.0, "decoupled": self.weight_decay}, memory
-        )
+    _decoupled = True

@@ -4,26 +4,27 @@ from __future__ import annotations
 
 import abc
 import dataclasses
-from collections.abc import Mapping
-from typing import Any, NamedTuple
+import functools
+from typing import Any
 
 import numpy as np
 
 from ibfast._native import core
 from ibfast._optimizers._optimizer import Optimizer, State
-from ibfast._optimizers._recipe import Recipe, plain
+from ibfast._optimizers._own import own_rule
+from ibfast._optimizers._rule import Recipe, Rule
 from ibfast._util import checks
-from ibfast._util.checks import Floats, Shape
+from ibfast._util.checks import Shape
 from ibfast._util.schedules import Schedule, checked_schedule, value_at
 from ibfast.networks import Layers, Weights, layer_arrays
+from ibfast.solvers import Penalty
 
 
-class Native(NamedTuple):
-    """A rule of cpp/descent."""
-
-    name: str  # under which it is registered
-    settings: Mapping[str, float]
-    memory: str | None = None  # as in `Recipe`. It is saved, so a new layout needs a new word
+def rule_of(optimizer: object) -> Rule:
+    if isinstance(optimizer, BuiltIn) and type(optimizer).update is BuiltIn.update:
+        return optimizer._rule()
+    example = "one such as ib.GD(0.1), or an instance of ib.Optimizer"
+    return own_rule(checks.instance("optimizer", optimizer, Optimizer, example))  # type: ignore[type-abstract]
 
 
 class BuiltIn(Optimizer):
@@ -31,12 +32,10 @@ class BuiltIn(Optimizer):
 
     step_size: Schedule | None
 
-    _in_any_basis = False  # whether an orthogonal change of the weights leaves its steps the same
-    _entrywise = True  # whether the gradient's smallest entries count as much as its largest
     _chooses_steps = False  # whether `step_size` may be None
 
     def start(self, weights: Weights) -> State:
-        return [self._begin([np.shape(layer) for layer in weights], None).memory]
+        return [np.zeros(self._begin([np.shape(layer) for layer in weights]).memory_size)]
 
     def update(
         self, weights: Weights, gradient: Weights, state: State, step: int
@@ -45,37 +44,34 @@ class BuiltIn(Optimizer):
         if self.step_size is None:
             raise ValueError(f"{self!r} chooses its steps from the loss; update needs a step_size")
         layers = Layers([layer.shape for layer in layer_arrays("weights", weights)])
-        rule = self._begin(layers.shapes, state[0])
         flats = layers.receive("weights", weights), layers.receive("gradient", gradient)
-        moved = rule.update(*flats, value_at("step_size", self.step_size, step))
-        return layers.unpack(moved), [rule.memory]
+        native, step_size = self._begin(layers.shapes), value_at("step_size", self.step_size, step)
+        moved, memory = native.update(*flats, state[0][: native.memory_size], step_size)
+        return layers.unpack(moved), [memory]
 
-    def _begin(self, shapes: list[Shape], memory: Floats | None) -> core.Optimizer:
-        name, settings, _ = self._native
-        return core.Optimizer(name, settings, shapes, np.zeros(0) if memory is None else memory)
+    def _begin(self, shapes: list[Shape]) -> core.Optimizer:
+        rule = self._rule()
+        native = core.optimizer(str(rule.name), rule.settings, shapes, 1)
+        assert native is not None
+        return native
 
-    @property
     @abc.abstractmethod
-    def _native(self) -> Native: ...
+    def _rule(self) -> Rule:
+        """It ends in a call of `_native`."""
 
-    @property
-    def _in_changing_basis(self) -> bool:
-        """Whether its memory also holds nothing that a change of the weights would spoil."""
-        return self._in_any_basis
-
-    @property
-    def _title(self) -> str:
-        """For figures."""
-        return type(self).__name__
-
-    @property
-    def _recipe(self) -> Recipe:
-        kind: Any = next(
-            kind for kind in type(self).__mro__ if kind.__module__.startswith(__package__)
-        )
-        names = (field.name for field in dataclasses.fields(kind))
-        settings = {name: plain(getattr(self, name)) for name in names}
-        return Recipe(kind.__name__, settings, self._native.memory)
+    def _native(
+        self,
+        name: str,
+        settings: dict[str, float],
+        memory: str | None = None,
+        title: str = "",
+        **traits: bool,
+    ) -> Rule:
+        """The rule that cpp/descent has under that name. The rest is as in `Recipe` and `Rule`."""
+        kind, arguments = _arguments(type(self))
+        recipe = Recipe(kind, {one: _plain(getattr(self, one)) for one in arguments}, memory)
+        ordered, title = dict(sorted(settings.items())), title or type(self).__name__
+        return Rule(self, recipe, title, name, ordered, self.step_size, self.batch_size, **traits)
 
     def _check(self, **checked: Any) -> None:
         if self.step_size is not None or not self._chooses_steps:
@@ -84,3 +80,19 @@ class BuiltIn(Optimizer):
             checked["batch_size"] = checks.integer("batch_size", self.batch_size, least=1)
         for name, value in checked.items():
             object.__setattr__(self, name, value)
+
+
+@functools.lru_cache
+def _arguments(subclass: type) -> tuple[str, list[str]]:
+    """The name of the built-in class, and those of its arguments."""
+    kind: Any = next(one for one in subclass.__mro__ if one.__module__.startswith(str(__package__)))
+    return kind.__name__, [field.name for field in dataclasses.fields(kind)]
+
+
+def _plain(setting: Any) -> Any:
+    """A setting as it comes back from a file."""
+    if setting is None or isinstance(setting, float | int):
+        return setting
+    if isinstance(setting, Penalty):
+        return {"kind": type(setting).__name__, **vars(setting)}
+    return "schedule" if callable(setting) else list(setting)

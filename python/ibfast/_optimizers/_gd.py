@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import dataclasses
 
-from ibfast._optimizers._built_in import BuiltIn, Native
+from ibfast._optimizers._built_in import BuiltIn
+from ibfast._optimizers._rule import Rule
 from ibfast._util import checks
 from ibfast._util.schedules import Schedule
 
@@ -44,8 +45,6 @@ class GD(BuiltIn):
     weight_decay: float = 0.0
     batch_size: int | None = None
 
-    _in_any_basis = True
-    _entrywise = False
     _chooses_steps = True
 
     def __post_init__(self) -> None:
@@ -58,25 +57,18 @@ class GD(BuiltIn):
             if self.step_size is None and getattr(self, name):
                 raise ValueError(f"{name} is {getattr(self, name)}, which needs a step_size")
 
-    @property
-    def _native(self) -> Native:
+    def _rule(self) -> Rule:
+        traits = {"in_any_basis": True, "entrywise": False}
         if self.step_size is None:
-            return Native("automatic", {}, memory="step size")
+            return self._native("automatic", {}, "step size", "descent", **traits)
         settings = {
-            "normalized": self.normalized,
             "momentum": self.momentum,
+            "normalized": self.normalized,
             "weight_decay": self.weight_decay,
         }
         velocity = "normalised velocity" if self.normalized else "velocity"
-        return Native("gradient descent", settings, memory=velocity if self.momentum else None)
-
-    @property
-    def _in_changing_basis(self) -> bool:
-        return not self.momentum
-
-    @property
-    def _title(self) -> str:
-        if self.step_size is None:
-            return "descent"
         extras = " with momentum" if self.momentum else " with decay" if self.weight_decay else ""
-        return f"{'normalised' if self.normalized else 'plain'} descent{extras}"
+        title = f"{'normalised' if self.normalized else 'plain'} descent{extras}"
+        return self._native(
+            "gradient descent", settings, velocity if self.momentum else None, title, **traits
+        )

@@ -5,7 +5,8 @@ from __future__ import annotations
 import dataclasses
 import math
 
-from ibfast._optimizers._built_in import BuiltIn, Native
+from ibfast._optimizers._built_in import BuiltIn
+from ibfast._optimizers._rule import Rule
 from ibfast._util import checks
 from ibfast._util.schedules import Schedule
 from ibfast.solvers import Hyperbolic, Lp
@@ -49,11 +50,7 @@ class Mirror(BuiltIn):
             raise ValueError(expected)
         self._check(normalized=bool(checks.one_of("normalized", self.normalized, (False, True))))
 
-    @property
-    def _native(self) -> Native:
+    def _rule(self) -> Rule:
         p, alpha = (self.penalty.p, 0) if isinstance(self.penalty, Lp) else (0, self.penalty.alpha)
-        return Native("mirror", {"p": p, "alpha": alpha, "normalized": self.normalized})
-
-    @property
-    def _title(self) -> str:
-        return "mirror descent"
+        settings = {"p": p, "alpha": alpha, "normalized": self.normalized}
+        return self._native("mirror", settings, title="mirror descent")

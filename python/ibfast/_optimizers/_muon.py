@@ -5,7 +5,8 @@ from __future__ import annotations
 import dataclasses
 import math
 
-from ibfast._optimizers._built_in import BuiltIn, Native
+from ibfast._optimizers._built_in import BuiltIn
+from ibfast._optimizers._rule import Rule
 from ibfast._optimizers._steepest import steepest
 from ibfast._util import checks
 from ibfast._util.schedules import Schedule
@@ -58,7 +59,6 @@ class Muon(BuiltIn):
             weight_decay=checks.nonnegative("weight_decay", self.weight_decay),
         )
 
-    @property
-    def _native(self) -> Native:
+    def _rule(self) -> Rule:
         others = {"nesterov": self.nesterov, "weight_decay": self.weight_decay}
-        return steepest(math.inf, True, self.momentum, **others)
+        return self._native(*steepest(math.inf, True, self.momentum, **others))

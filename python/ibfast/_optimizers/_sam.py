@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import dataclasses
 
-from ibfast._optimizers._built_in import BuiltIn, Native
+from ibfast._optimizers._built_in import BuiltIn
+from ibfast._optimizers._rule import Rule
 from ibfast._util import checks
 from ibfast._util.schedules import Schedule
 
@@ -35,15 +36,12 @@ class SAM(BuiltIn):
     normalized: bool = False
     batch_size: int | None = None
 
-    _in_any_basis = True
-    _entrywise = False
-
     def __post_init__(self) -> None:
         self._check(
             radius=checks.nonnegative("radius", self.radius),
             normalized=bool(checks.one_of("normalized", self.normalized, (False, True))),
         )
 
-    @property
-    def _native(self) -> Native:
-        return Native("sam", {"radius": self.radius, "normalized": self.normalized})
+    def _rule(self) -> Rule:
+        settings = {"radius": self.radius, "normalized": self.normalized}
+        return self._native("sam", settings, in_any_basis=True, entrywise=False)

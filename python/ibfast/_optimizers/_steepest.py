@@ -6,7 +6,8 @@ import dataclasses
 import math
 import numbers
 
-from ibfast._optimizers._built_in import BuiltIn, Native
+from ibfast._optimizers._built_in import BuiltIn
+from ibfast._optimizers._rule import Rule
 from ibfast._util import checks
 from ibfast._util.schedules import Schedule
 from ibfast.solvers import Lp, Schatten
@@ -60,28 +61,20 @@ class Steepest(BuiltIn):
             momentum=checks.fraction("momentum", self.momentum),
         )
 
-    @property
-    def _order(self) -> float:
-        return self.norm.p if isinstance(self.norm, Lp | Schatten) else self.norm
-
-    @property
-    def _native(self) -> Native:
-        spectral = isinstance(self.norm, Schatten)
-        return steepest(self._order, spectral, self.momentum, normalized=self.normalized)
-
-    @property
-    def _entrywise(self) -> bool:  # type: ignore[override]
-        return self._order > 2
-
-    @property
-    def _title(self) -> str:
+    def _rule(self) -> Rule:
+        order = self.norm.p if isinstance(self.norm, Lp | Schatten) else self.norm
         titles = {1: "coordinate descent", math.inf: "sign descent"}
-        if isinstance(self.norm, Schatten):
+        if spectral := isinstance(self.norm, Schatten):
             titles = {1: "nuclear descent", math.inf: "spectral descent"}
-        return titles.get(self._order, "steepest descent") + " with momentum" * (self.momentum > 0)
+        title = titles.get(order, "steepest descent") + " with momentum" * (self.momentum > 0)
+        native = steepest(order, spectral, self.momentum, normalized=self.normalized)
+        return self._native(*native, title, entrywise=order > 2)
 
 
-def steepest(order: float, spectral: bool, momentum: float, **others: float) -> Native:
+def steepest(
+    order: float, spectral: bool, momentum: float, **others: float
+) -> tuple[str, dict[str, float], str | None]:
+    """The native rule's name and settings, and what its memory holds."""
     settings = {"normalized": 1.0, "nesterov": 0.0, "weight_decay": 0.0} | others
     settings |= {"norm": order, "spectral": spectral, "momentum": momentum}
-    return Native("steepest", settings, memory="scaled velocity" if momentum else None)
+    return "steepest", settings, "scaled velocity" if momentum else None

@@ -1,6 +1,7 @@
 """A loss with its targets, as the native loop over data takes them."""
 
 import dataclasses
+import math
 from collections.abc import Callable
 
 import numpy as np
@@ -12,9 +13,10 @@ from ibfast._problem.groups import Indices
 from ibfast._problem.labels import Targets, class_targets, value_targets
 from ibfast._problem.own_loss import Adapter, Loss
 from ibfast._util import checks
+from ibfast._util.arrays import dense
 from ibfast._util.checks import Floats
 
-# Those of cpp/objective/loss.cpp that users may name, and whether each takes class labels.
+# Those of cpp/objective/loss.cpp that users may name, and whether each takes only class labels.
 CLASSIFIES = {"exponential": True, "logistic": True, "hinge": True, "squared": False}
 
 
@@ -38,7 +40,14 @@ def is_for_classes(loss: object) -> bool:
 
 
 def targets_for(loss: str | Loss, y: ArrayLike, count: int, outputs: int) -> Targets:
-    return (class_targets if is_for_classes(loss) else value_targets)(y, count, outputs)
+    """The squared loss takes classes too: text, booleans, or a label for several outputs."""
+    classifies = is_for_classes(loss)
+    if loss == "squared":
+        given = dense("y", y)
+        text = given.dtype.kind in "OT" and given.size and isinstance(given.flat[0], str)
+        labelled = given.shape in ((count,), (count, 1))
+        classifies = labelled and bool(outputs > 1 or text or given.dtype.kind in "SUb")
+    return (class_targets if classifies else value_targets)(y, count, outputs)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -48,23 +57,33 @@ class Criterion:
     linear: bool = True  # whether the model is, so that its examples can carry their signs
     weights: Floats | None = None  # of the examples, all positive
     noise: float = 0.0
+    mean: bool = False  # whether training divides the sum by the examples' total weight
+    data_sets: int = 1  # which lie end to end, and have the same total weight
 
     @property
     def signs(self) -> Floats | None:
         """By which to multiply the examples. That spares work, and lets the screen skip rows."""
         single = self.targets.classes is not None and self.targets.outputs == 1
-        plain = self.linear and isinstance(self.loss, str) and not self.noise
-        return self.targets.signs if single and plain else None
+        plain = self.linear and isinstance(self.loss, str) and CLASSIFIES.get(self.loss, True)
+        return self.targets.signs if single and plain and not self.noise else None
 
-    def native(self, seed: int = 0) -> "core.Loss":
+    @property
+    def log_scale(self) -> float:
+        """Of the factor by which training takes the sum."""
+        count = len(self.targets.signs) // self.data_sets
+        total = count if self.weights is None else self.weights[:count].sum()
+        return -math.log(total) if self.mean else 0.0
+
+    def native(self) -> "core.Loss":
         targets = core.Targets(
             len(self.targets.signs),
             self.targets.outputs,
             self.targets.classes is not None,
-            self._columns() if self.signs is None else None,
+            self._columns(),
+            self.signs is not None,
             self.weights,
             self.noise,
-            seed,
+            self.log_scale,
         )
         if isinstance(self.loss, str):
             return core.Loss(self.loss, targets)

@@ -81,6 +81,12 @@ class Targets:
     labels: Indices | None = None  # each example's class, where there are several outputs
     values: Floats | None = None  # real targets: (N,), or (N, outputs)
 
+    def as_values(self) -> Floats:
+        """(N, outputs), for the squared loss. A class is one-hot or, on one output, its sign."""
+        if self.labels is not None:
+            return np.eye(self.outputs)[self.labels]
+        return (self.signs if self.values is None else self.values).reshape(-1, self.outputs)
+
     def only(self, kept: NDArray[np.bool_]) -> "Targets":
         """Those of some examples, with the same classes."""
         labels, values = (None if y is None else y[kept] for y in (self.labels, self.values))

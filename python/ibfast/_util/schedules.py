@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator
+from typing import Any
 
 import numpy as np
 
-from ibfast._util.arrays import dense
 from ibfast._util.checks import Floats, nonnegative, positive
 
 Schedule = float | Callable[[int], float]
+
+STRETCH = 1024  # steps of a schedule that are computed ahead
 
 
 class Vectorized:
@@ -24,12 +26,13 @@ def checked_schedule(name: str, value: Schedule) -> Schedule:
 def value_at(name: str, schedule: Schedule, step: int) -> float:
     if not callable(schedule):
         return nonnegative(name, schedule)
-    value: object = schedule(step)
+    value: Any = schedule(step)
     if type(value) is float and 0 <= value < math.inf:
         return value
     name = f"{name}({step})"
-    single = isinstance(value, np.ndarray) and value.size == 1
-    return nonnegative(name, dense(name, value).item() if single else value)
+    # An array of NumPy, JAX or PyTorch, with one entry.
+    single = hasattr(value, "item") and math.prod(getattr(value, "shape", ())) == 1
+    return nonnegative(name, value.item() if single and not np.ma.is_masked(value) else value)
 
 
 def scheduled(name: str, schedule: Schedule, first: int, end: int) -> Floats:
@@ -43,5 +46,5 @@ def scheduled(name: str, schedule: Schedule, first: int, end: int) -> Floats:
 
 def stretches(first: int, end: int, *schedules: Schedule) -> Iterator[tuple[int, int]]:
     """Split a range of steps so that little of any schedule is computed ahead."""
-    size = 1024 if any(map(callable, schedules)) else max(end - first, 1)
+    size = STRETCH if any(map(callable, schedules)) else max(end - first, 1)
     return ((start, min(start + size, end)) for start in range(first, end, size))

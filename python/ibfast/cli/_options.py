@@ -13,7 +13,7 @@ from ibfast._problem.criterion import CLASSIFIES
 from ibfast._util.checks import Shape, example_shape, integer
 from ibfast.cli._data import Data, require_two_classes
 from ibfast.networks import (
-    LEAKS,
+    ACTIVATIONS,
     MLP,
     ConvNet,
     Convolutional,
@@ -138,7 +138,7 @@ def add_network(parser: argparse.ArgumentParser, losses: Iterable[str] = CLASSIF
         metavar="NAME",
         help="group: such as dihedral:8, or cyclic:2,symmetric:3 for a product",
     )
-    add("--activation", choices=LEAKS, help="mlp and convnet: (default relu)")
+    add("--activation", choices=ACTIVATIONS, help="mlp and convnet: (default relu)")
     add("--bias", action="store_true", default=None, help="mlp: in the first layer")
     add("--pool", choices=("max", "average"), help="convnet, which also takes the options of conv")
     add("--pool-size", type=count, metavar="P", help="convnet: (default 2)")

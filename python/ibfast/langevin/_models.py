@@ -5,6 +5,7 @@ from __future__ import annotations
 import abc
 import functools
 import math
+from collections.abc import Mapping
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,6 +14,7 @@ from ibfast._native import core
 from ibfast._problem.basis import Basis
 from ibfast._problem.criterion import Criterion, checked_loss, targets_for
 from ibfast._problem.entries import Entries, examples_or_entries
+from ibfast._problem.groups import Indices
 from ibfast._problem.labels import class_targets, value_targets
 from ibfast._problem.own_loss import Loss
 from ibfast._problem.vectors import unit
@@ -256,6 +258,9 @@ class NetworkLoss(_OnData):
         As for `ibfast.train`.
     prior_scale, reduction
         As for `LogisticRegression`.
+    fixed : dict, optional
+        Arrays to hold fixed, by their place among the weights, as in ``{0: run.weights[0]}``. x
+        then holds only the others, so a learning coefficient is that of those layers alone.
 
     Examples
     --------
@@ -276,13 +281,15 @@ class NetworkLoss(_OnData):
         loss: str | Loss = "exponential",
         prior_scale: ArrayLike | None = None,
         reduction: str = "sum",
+        fixed: Mapping[int, ArrayLike] | None = None,
     ) -> None:
         self._net, loss, examples = checked_model(net), checked_loss(loss), examples_or_entries(X)
         self._layers = layer_arrays(f"{type(net).__name__}.init()", net.init(examples.shape[1:]))
         dense = not isinstance(examples, Entries)
         self._sample = examples[:2].copy() if dense else examples[:2]
         form = bind(net, examples, self._layers, plainly=True)
-        super().__init__(len(examples), form.size, prior_scale, reduction)
+        self._free = self._hold({} if fixed is None else fixed)
+        super().__init__(len(examples), len(self._free), prior_scale, reduction)
         targets = targets_for(loss, y, len(examples), form.outputs)
         self._criterion = Criterion(loss, targets, form.linear and dense)
         # The potential outlives this call, so it keeps no view of the caller's data.
@@ -293,24 +300,45 @@ class NetworkLoss(_OnData):
         self._criterion.verify(lambda chosen: model.apply(start, chosen))
 
     def flatten(self, weights: Weights) -> Floats:
-        """Return the point x that holds these layers."""
-        return self._form().pack("weights", layer_arrays("weights", weights))
+        """Return the point x that holds these layers, which include any fixed ones."""
+        return self._form().pack("weights", layer_arrays("weights", weights))[self._free]
 
     def weights(self, x: ArrayLike) -> Weights:
-        """Return the layers that one point x holds."""
-        return self._form().unpack(fitted("x", vector("x", x), self.dim))
+        """Return the layers that one point x holds, with any fixed ones in their places."""
+        flat = (form := self._form()).pack("weights", self._layers)
+        flat[self._free] = fitted("x", vector("x", x), self.dim)
+        return form.unpack(flat)
+
+    def _hold(self, fixed: Mapping[int, ArrayLike]) -> Indices:
+        """Put those arrays among the layers, and return the places of all other weights."""
+        free = [np.ones(layer.size, bool) for layer in self._layers]
+        for place, given in checks.instance("fixed", fixed, Mapping, "a dict of arrays").items():  # type: ignore[type-abstract]
+            index = checks.one_of("a key of fixed", place, range(-len(free), len(free)))
+            array, shape = checks.finite_array(f"fixed[{place}]", given), self._layers[index].shape
+            if array.shape != shape:
+                raise ValueError(f"fixed[{place}] has shape {array.shape}; expected {shape}")
+            self._layers[index], free[index][:] = array.copy(), False
+        if not len(places := np.flatnonzero(np.concatenate(free))):
+            raise ValueError("fixed holds every array; expected some to be free")
+        return places
+
+    def _model(self, inputs: Floats) -> core.Model:
+        model = (form := self._form()).native(inputs)
+        if self.dim == form.size:
+            return model
+        return core.held_model(model, form.pack("weights", self._layers), self._free)
 
     def _form(self) -> Form:
         return bind(self._net, self._sample, self._layers, plainly=True, checked=False)
 
     def _terms(self) -> core.Terms:
-        return core.model_terms(self._form().native(self._inputs), self._criterion.native())
+        return core.model_terms(self._model(self._inputs), self._criterion.native())
 
     def _native(self, dim: int) -> core.Potential:
         if self._compressed is None:
             return super()._native(dim)
         rows, criterion, rest = self._compressed
-        fit = self._exact(core.model_terms(self._form().native(rows), criterion.native()))
+        fit = self._exact(core.model_terms(self._model(rows), criterion.native()))
         return core.weighted_sum([fit], [1.0], self._weight * rest)
 
     @functools.cached_property

@@ -1,31 +1,40 @@
 """Models: immutable descriptions that hold no weights, and their native forms."""
 
-from typing import Any
-
 from ibfast.networks._binding import bind, checked_model, checked_network
 from ibfast.networks._callbacks import outputs_of
 from ibfast.networks._convnet import ConvNet
 from ibfast.networks._convolutional import Convolutional
 from ibfast.networks._curvature import Curvature
+from ibfast.networks._derivatives import Derivatives
 from ibfast.networks._diagonal import Diagonal
 from ibfast.networks._form import Form, Layers, LinearForm, layer_arrays
 from ibfast.networks._fully_connected import FullyConnected
 from ibfast.networks._group import GroupConvolutional
 from ibfast.networks._interface import Model, Weights
-from ibfast.networks._layered import Layered
+from ibfast.networks._layered import Layered, deviations
+from ibfast.networks._layers import ACTIVATIONS, Activation, Conv, Dense, Embedding, Pool
 from ibfast.networks._matrix import MatrixFactorization
 from ibfast.networks._mlp import MLP
 from ibfast.networks._network import Network, planes_of, scores
-from ibfast.networks._nonlinear import LEAKS, NonLinear, NonLinearForm
+from ibfast.networks._nonlinear import NonLinear
+from ibfast.networks._saved import BUILT_IN, restored_model, stored_model
+from ibfast.networks._sequential import Sequential
+from ibfast.networks._stack import StackForm
 from ibfast.networks._stationarity import weight_stationarity
 
 __all__ = [
-    "LEAKS",
+    "ACTIVATIONS",
+    "BUILT_IN",
     "MLP",
+    "Activation",
+    "Conv",
     "ConvNet",
     "Convolutional",
     "Curvature",
+    "Dense",
+    "Derivatives",
     "Diagonal",
+    "Embedding",
     "Form",
     "FullyConnected",
     "GroupConvolutional",
@@ -36,27 +45,19 @@ __all__ = [
     "Model",
     "Network",
     "NonLinear",
-    "NonLinearForm",
+    "Pool",
+    "Sequential",
+    "StackForm",
     "Weights",
     "bind",
     "checked_model",
     "checked_network",
+    "deviations",
     "layer_arrays",
     "outputs_of",
     "planes_of",
+    "restored_model",
     "scores",
+    "stored_model",
     "weight_stationarity",
 ]
-
-BUILT_IN: dict[str, Any] = {
-    kind.__name__: kind
-    for kind in (
-        Convolutional,
-        Diagonal,
-        FullyConnected,
-        MLP,
-        ConvNet,
-        MatrixFactorization,
-        GroupConvolutional,
-    )
-}

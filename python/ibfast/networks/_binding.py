@@ -67,7 +67,7 @@ def bind(
         NonLinear.forward,
         NonLinear.gradient,
     ):
-        return net._form(shape, layers, examples if adaptive else None)
+        return net._fitted_to(layers)._stack(shape).form(examples if adaptive else None)
     sample = examples[sample_of(len(examples))]
     if isinstance(net, Network):
         form = OwnNetworkForm(net, shape, shapes)

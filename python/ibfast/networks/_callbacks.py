@@ -1,13 +1,15 @@
 """The forms of a user's own network or model, which the native loops call back."""
 
+import functools
 import math
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from ibfast._native import core
 from ibfast._problem.basis import Basis, for_outputs
+from ibfast._problem.differences import central
 from ibfast._util import checks
 from ibfast._util.checks import Floats, Shape
 from ibfast.networks._form import Form, Layers, LinearForm
@@ -16,6 +18,8 @@ from ibfast.networks._network import Network
 
 
 class OwnNetworkForm(LinearForm):
+    exact_products = False
+
     def __init__(self, net: Network, shape: Shape, shapes: list[Shape]) -> None:
         name, basis = type(net).__name__, for_outputs(Basis(shape), net._outputs)
         degree = checks.positive(f"{name}.degree", net.degree)
@@ -37,8 +41,12 @@ class OwnNetworkForm(LinearForm):
             gradients = net.backward(layers.unpack(flat), upstream.reshape(predictor_shape))
             return layers.receive(f"{name}.backward()", gradients)
 
-        native = core.callback_map(layers.size, basis.size, predict, pull_back)
+        push_forward = functools.partial(central, predict)
+        native = core.callback_map(layers.size, basis.size, predict, pull_back, push_forward)
         super().__init__(native, basis, shapes, degree)
+
+    def predictor_hvp(self, weights: Floats, move: Floats, upstream: Floats) -> Floats:
+        return central(lambda moved: self.map.pull_back(moved, upstream), weights, move)
 
 
 class OwnModelForm(Form):
@@ -52,7 +60,9 @@ class OwnModelForm(Form):
         self._each = outputs.shape[1:]
         super().__init__([layer.shape for layer in layers], math.prod(self._each), degree)
 
-    def inputs(self, examples: NDArray[Any], signs: Floats | None = None) -> Floats:
+    def inputs(
+        self, examples: NDArray[Any], signs: Floats | None = None, dtype: DTypeLike = np.float64
+    ) -> Floats:
         return _read_only(examples)
 
     def native(self, inputs: Floats) -> "core.Model":

@@ -27,6 +27,11 @@ class WithIntercept(LinearForm):
     def unpack(self, flat: Floats) -> Weights:
         return [*self._main.unpack(flat[..., : self._main.size]), super().unpack(flat)[-1]]
 
+    def predictor_hvp(self, weights: Floats, move: Floats, upstream: Floats) -> Floats:
+        size, (main, own) = self._main.size, _split(upstream, self.outputs)
+        first = self._main.predictor_hvp(weights[:size], move[:size], main)
+        return np.concatenate([first, self._own.predictor_hvp(weights[size:], move[size:], own)])
+
     def curvature(self, weights: Floats, upstream: Floats) -> Curvature:
         if not self.exact_curvature:
             return GaussNewton(lambda rows: self.images(weights, rows))
@@ -34,8 +39,9 @@ class WithIntercept(LinearForm):
         parts = self._main.curvature(weights[:size], main), self._own.curvature(weights[size:], own)
         return _Apart(*parts, size, self.outputs)
 
-    def _flatten(self, layers: Weights) -> Floats:
-        return np.concatenate([self._main._flatten(layers[:-1]), layers[-1].ravel()])
+    def encode(self, entries: Floats) -> Floats:
+        main, own = np.split(entries, [self._main.size], axis=-1)
+        return np.concatenate([self._main.encode(main), own], axis=-1)
 
 
 def _split(coordinates: Floats, outputs: int) -> tuple[Floats, Floats]:
@@ -76,17 +82,21 @@ class Branched(LinearForm):
         super().__init__(native, basis, [*shared, (*last, outputs)], self._one.degree)
 
     def unpack(self, flat: Floats) -> Weights:
-        shared, last = flat[..., : self._shared], flat[..., self._shared :]
-        branches = [
-            self._one.unpack(np.concatenate([shared, last[..., k :: self.outputs]], axis=-1))
-            for k in range(self.outputs)
-        ]
+        branches = [self._one.unpack(branch) for branch in self._branches(flat)]
         return [*branches[0][:-1], np.stack([layers[-1] for layers in branches], axis=-1)]
 
     def curvature(self, weights: Floats, upstream: Floats) -> Curvature:
         return GaussNewton(lambda rows: self.images(weights, rows))
 
-    def _flatten(self, layers: Weights) -> Floats:
-        lasts = np.moveaxis(layers[-1], -1, 0)
-        flats = np.array([self._one._flatten([*layers[:-1], last]) for last in lasts])
-        return np.concatenate([flats[0, : self._shared], flats[:, self._shared :].T.ravel()])
+    def encode(self, entries: Floats) -> Floats:
+        flats = np.stack([self._one.encode(branch) for branch in self._branches(entries)], axis=-1)
+        lasts = flats[..., self._shared :, :].reshape(*entries.shape[:-1], -1)
+        return np.concatenate([flats[..., : self._shared, 0], lasts], axis=-1)
+
+    def _branches(self, values: Floats) -> list[Floats]:
+        """Those that belong to each output."""
+        shared, last = np.split(values, [self._shared], axis=-1)
+        return [
+            np.concatenate([shared, last[..., k :: self.outputs]], axis=-1)
+            for k in range(self.outputs)
+        ]

@@ -22,7 +22,7 @@ from ibfast._problem.dense import Symmetric
 from ibfast._util import checks
 from ibfast._util.checks import Floats, Shape
 from ibfast.networks._combined import Branched
-from ibfast.networks._curvature import Bilinear, Curvature, Differenced, GaussNewton
+from ibfast.networks._curvature import Bilinear, Curvature, Dense, GaussNewton
 from ibfast.networks._diagonal import Diagonal
 from ibfast.networks._filters import bounded_factors, full_factors
 from ibfast.networks._form import LinearForm, ProductForm
@@ -109,8 +109,7 @@ class Convolutional(Layered):
         It is known wherever `penalty` is. With bounded kernels on images, too few channels may be
         unable to reach ``2 * penalty(beta)``; that raises ValueError.
         """
-        layers = self.factor(beta, intercept) if np.any(intercept) else self.factor(beta)
-        return float(sum(np.square(layer).sum() for layer in layers))
+        return float(sum(np.square(layer).sum() for layer in self.factor(beta, intercept)))
 
     def factor(self, beta: ArrayLike, intercept: ArrayLike = 0) -> Weights:
         values = checks.one_example("beta", beta, stacked=bool(self._stacked))
@@ -137,6 +136,17 @@ class Convolutional(Layered):
     def _layer_shapes(self, shape: Shape) -> list[Shape]:
         *filters, last = Layout(self, shape).shapes
         return [*filters, (*last, *self._stacked)]
+
+    def _as_matrices(self, shapes: list[Shape]) -> list[Shape]:
+        """With the axis that one channel leaves out. A single layer is the predictor itself."""
+        if self.channels > 1 or self.channel_axis is not None or self.depth == 1:
+            return shapes
+        return [(1, *shape) for shape in shapes[: self.depth]] + shapes[self.depth :]
+
+    def _fan_ins(self, shape: Shape) -> list[int]:
+        layout = Layout(self, shape)
+        filters = [channels * math.prod(layout.taps) for channels in layout.channels[:-1]]
+        return [*filters, math.prod(layout.shapes[-1])]
 
     def _example_shape(self, weights: Weights) -> Shape:
         last = weights[-1].shape[: weights[-1].ndim - len(self._stacked)]
@@ -197,7 +207,7 @@ class _Filters(LinearForm):
         if self.degree == 1 or not self.exact_curvature:
             return GaussNewton(lambda rows: self.images(weights, rows))
         if self.degree > 2:
-            return Differenced(self.map, weights, upstream)
+            return Dense(self, weights, upstream)
         layout, split = self._layout, math.prod(self.shapes[0])
         planes = upstream.reshape(-1, *layout.signal)
         part = slice(split, None) if layout.full else slice(split)

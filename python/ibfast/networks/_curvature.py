@@ -6,6 +6,7 @@ stands for B = I - C at given weights.
 
 import abc
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -14,8 +15,9 @@ from ibfast._problem.dense import Symmetric
 from ibfast._problem.groups import Indices
 from ibfast._util.checks import Floats
 
-_DIFFERENCE = 3e-8  # relative step of a forward difference: about the root of the rounding error
-_SMALLEST_STEPPED = 1e-4  # weights below this share of the largest take the step of that size
+if TYPE_CHECKING:
+    from ibfast.networks._form import LinearForm
+
 _LEAST_SCALE = 1e-100  # of a coordinate that cannot move, so that one may still divide by it
 
 
@@ -144,33 +146,32 @@ class GaussNewton(Curvature):
         return images @ images.T
 
 
-class Differenced(Curvature):
-    """For any network: C as a dense matrix, from one gradient per weight.
+class Dense(Curvature):
+    """For any network: C as a dense matrix, from one Hessian product per weight.
 
-    Where C is known to be zero between some `parts` of the weights, those share their gradients.
+    Where C is known to be zero between some `parts` of the weights, those share their products.
     """
 
     MOST_WEIGHTS = 4096
 
     def __init__(
-        self, map: "core.Map", weights: Floats, upstream: Floats, parts: list[Indices] | None = None
+        self,
+        form: "LinearForm",
+        weights: Floats,
+        upstream: Floats,
+        parts: list[Indices] | None = None,
     ) -> None:
-        self._map, self._weights = map, weights
+        self._map, self._weights = form.map, weights
         self._parts = parts or [np.arange(len(weights))]
-        sizes, turns = np.abs(weights), np.empty(len(weights), np.intp)
-        steps = _DIFFERENCE * np.maximum(sizes, _SMALLEST_STEPPED * sizes.max() or 1)
+        products = np.zeros((max(map(len, self._parts)), len(weights)))
         for part in self._parts:
-            turns[part] = np.arange(len(part))
-        changes = np.tile(weights, (turns.max() + 1, 1))
-        changes[turns, np.arange(len(weights))] += steps
-        for row in changes:
-            row[:] = map.pull_back(row, upstream)
-        changes -= map.pull_back(weights, upstream)
+            products[np.arange(len(part)), part] = 1
+        for row in products:
+            row[:] = form.predictor_hvp(weights, row, upstream)
         self._factors = []
         for part in self._parts:
-            matrix = changes if parts is None else changes[: len(part), part]
-            # Of the two estimates of each entry, the one with the longer step has less rounding.
-            matrix = (matrix + matrix.T) / -(steps[part, None] + steps[part])
+            matrix = products if parts is None else products[: len(part), part]
+            matrix = (matrix + matrix.T) / -2
             matrix.flat[:: len(part) + 1] += 1
             self._factors.append(Symmetric(matrix))
         self.negatives = sum(factors.negatives for factors in self._factors)

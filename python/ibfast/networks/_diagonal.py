@@ -14,7 +14,7 @@ from ibfast._util.checks import Floats, Shape, one_example
 from ibfast.networks._curvature import Curvature, Entrywise
 from ibfast.networks._form import LinearForm, ProductForm
 from ibfast.networks._interface import Weights
-from ibfast.networks._layered import Layered
+from ibfast.networks._layered import Layered, Scale
 from ibfast.solvers import Hyperbolic, Lp, Penalty
 
 
@@ -50,9 +50,10 @@ class Diagonal(Layered):
         super().__post_init__()
         object.__setattr__(self, "tied", bool(checks.one_of("tied", self.tied, (False, True))))
 
-    def init(self, shape: Shape | int, *, scale: float = 0.1, seed: int = 0) -> Weights:
+    def init(self, shape: Shape | int, *, scale: Scale = 0.1, seed: int = 0) -> Weights:
         layers = super().init(shape, scale=scale, seed=seed)
-        return [np.full_like(layer, scale) for layer in layers] if self.tied else layers
+        level = 2**0.5 if scale == "he" else scale
+        return [np.full_like(layer, level) for layer in layers] if self.tied else layers
 
     def penalty(self, shape: Shape | int) -> Penalty | None:
         return Lp(2 / self.depth)
@@ -85,6 +86,12 @@ class Diagonal(Layered):
     def _layer_shapes(self, shape: Shape) -> list[Shape]:
         return [shape] * (2 if self.tied else self.depth)
 
+    def _random_fan_ins(self, shape: Shape) -> list[int]:
+        return [] if self.tied else super()._random_fan_ins(shape)
+
+    def _fan_ins(self, shape: Shape) -> list[int]:
+        return [1] * len(self._layer_shapes(shape))
+
     def _example_shape(self, weights: Weights) -> Shape:
         return weights[0].shape
 
@@ -96,8 +103,13 @@ class Diagonal(Layered):
 
 
 class _Tied(LinearForm):
+    def predictor_hvp(self, weights: Floats, move: Floats, upstream: Floats) -> Floats:
+        return self._second_derivatives(weights, upstream).ravel() * move
+
     def curvature(self, weights: Floats, upstream: Floats) -> Curvature:
+        slopes = self.degree * weights.reshape(2, -1) ** (self.degree - 1)
+        return Entrywise(slopes, 1 - self._second_derivatives(weights, upstream))
+
+    def _second_derivatives(self, weights: Floats, upstream: Floats) -> Floats:
         depth, layers = self.degree, weights.reshape(2, -1)
-        slopes = depth * layers ** (depth - 1)
-        bends = depth * (depth - 1) * layers ** max(depth - 2, 0) * [upstream, -upstream]
-        return Entrywise(slopes, 1 - bends)
+        return depth * (depth - 1) * layers ** max(depth - 2, 0) * np.array([upstream, -upstream])

@@ -7,13 +7,16 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from ibfast._native import core
 from ibfast._problem.basis import Basis
 from ibfast._util.checks import Floats, Shape, finite_array, real_array, require_memory
-from ibfast.networks._curvature import Blocks, Curvature, Differenced
+from ibfast.networks._curvature import Blocks, Curvature, Dense
+from ibfast.networks._derivatives import Derivatives, ThroughPredictor
 from ibfast.networks._interface import Weights
+
+_IN_LANES = 2**20  # weights of all runs, beyond which a linear network fills only one vector
 
 
 def layer_arrays(name: str, weights: Sequence[ArrayLike]) -> Weights:
@@ -27,14 +30,14 @@ class Layers:
 
     def __init__(self, shapes: list[Shape]) -> None:
         self.shapes = shapes
-        self._ends = [0, *itertools.accumulate(math.prod(shape) for shape in shapes)]
-        self.size = self._ends[-1]
+        ends = [0, *itertools.accumulate(map(math.prod, shapes))]
+        self.spans, self.size = list(itertools.pairwise(ends)), ends[-1]
 
     def pack(self, name: str, layers: Weights) -> Floats:
         shapes = [layer.shape for layer in layers]
         if shapes != self.shapes:
             raise ValueError(f"{name} has layers of shapes {shapes}; expected {self.shapes}")
-        return self._flatten(layers)
+        return self.encode(np.concatenate([layer.ravel() for layer in layers]))
 
     def receive(self, name: str, layers: object) -> Floats:
         """`pack`, for what a user's function returned."""
@@ -45,14 +48,14 @@ class Layers:
 
     def unpack(self, flat: Floats) -> Weights:
         """Split (..., size) into layers, each of shape (..., *its own)."""
-        spans = itertools.pairwise(self._ends)
         return [
             flat[..., start:end].reshape(flat.shape[:-1] + shape)
-            for (start, end), shape in zip(spans, self.shapes, strict=True)
+            for (start, end), shape in zip(self.spans, self.shapes, strict=True)
         ]
 
-    def _flatten(self, layers: Weights) -> Floats:
-        return np.concatenate([layer.ravel() for layer in layers])
+    def encode(self, entries: Floats) -> Floats:
+        """From the layers' own entries laid end to end, (..., size), to flat weights."""
+        return entries
 
 
 class Form(Layers, abc.ABC):
@@ -62,17 +65,34 @@ class Form(Layers, abc.ABC):
     """
 
     linear = False
+    predictor_size = 0
+    # Whether each run's bits stay the same when `encode` and `unpack` take many runs at once.
+    exact_in_batches = True
 
     def __init__(self, shapes: list[Shape], outputs: int, degree: float | None) -> None:
         super().__init__(shapes)
         self.outputs, self.degree = outputs, degree
+        self.stacked = (outputs,) if outputs > 1 else ()  # the axis of outputs that users see
 
     @abc.abstractmethod
-    def inputs(self, examples: NDArray[Any], signs: Floats | None = None) -> Floats:
+    def inputs(
+        self, examples: NDArray[Any], signs: Floats | None = None, dtype: DTypeLike = np.float64
+    ) -> Floats:
         """The data as `native` takes it, for any number of forms. Only linear ones take signs."""
 
     @abc.abstractmethod
     def native(self, inputs: Floats) -> "core.Model": ...
+
+    def derivatives(self, inputs: Floats, threads: int = 1) -> Derivatives:
+        return Derivatives(self.native(inputs), len(inputs), threads)
+
+    def suits_lanes(self, inputs: Floats) -> bool:
+        """Whether many runs are faster with one in each lane of a vector."""
+        return False
+
+    def in_lanes(self, inputs: Floats, runs: int) -> "core.Model":
+        """The model for that. It may hold fewer runs at a time, or more."""
+        raise NotImplementedError
 
 
 class LinearForm(Form):
@@ -80,26 +100,65 @@ class LinearForm(Form):
 
     degree: float
     linear = True
+    exact_products = True  # else `predictor_hvp` and the map's `push_forward` take differences
     exact_curvature = True  # else Newton's method converges only linearly, and only for short steps
     matrix_free = False  # whether the flow should take the squared loss by gradients alone
     reaches_penalty = True  # else the network's penalty is only a bound on what training reaches
 
     def __init__(self, map: "core.Map", basis: Basis, shapes: list[Shape], degree: float) -> None:
         super().__init__(shapes, basis.outputs, degree)
-        self.map, self.basis = map, basis
+        self.map, self.basis, self.predictor_size = map, basis, basis.size
 
-    def inputs(self, examples: NDArray[Any], signs: Floats | None = None) -> Floats:
-        return self.basis.signed_rows(examples, np.ones(len(examples)) if signs is None else signs)
+    def inputs(
+        self, examples: NDArray[Any], signs: Floats | None = None, dtype: DTypeLike = np.float64
+    ) -> Floats:
+        rows = self.basis.signed_rows(examples, np.ones(len(examples)) if signs is None else signs)
+        with np.errstate(over="ignore"):  # training then reports that the outputs overflow
+            return rows.astype(dtype, copy=False)
 
     def native(self, inputs: Floats) -> "core.Model":
         return core.linear_model(self.map, inputs, self.outputs)
 
+    def derivatives(self, inputs: Floats, threads: int = 1) -> Derivatives:
+        return ThroughPredictor(self, self.of_predictor(inputs), len(inputs), threads)
+
+    def suits_lanes(self, inputs: Floats) -> bool:
+        return self.outputs == 1 and inputs.ndim == 2 and self.map.has_lanes
+
+    def in_lanes(self, inputs: Floats, runs: int) -> "core.Model":
+        runs = min(runs, max(_IN_LANES // self.size, 1))
+        return core.linear_model_in_lanes(self.map, inputs.astype(np.float64, copy=False), runs)
+
+    def of_predictor(self, inputs: Floats) -> "core.Model":
+        """The model whose weights are the predictor's coordinates."""
+        identity = core.product_map(1, 0, self.basis.size)
+        return core.linear_model(identity, inputs.astype(np.float64, copy=False), self.outputs)
+
+    def predictor_hvp(self, weights: Floats, move: Floats, upstream: Floats) -> Floats:
+        """The Hessian of ``<upstream, predictor>`` in the weights, times the move.
+
+        The predictor is linear in each layer. So moving one layer changes the others' gradients by
+        what they are with the move in its place.
+        """
+        product = np.zeros_like(weights)
+        for start, end in self.spans:
+            if move[start:end].any():
+                mixed = np.concatenate([weights[:start], move[start:end], weights[end:]])
+                change = self.map.pull_back(mixed, upstream)
+                change[start:end] = 0
+                product += change
+        return product
+
     def affine(self, weights: Floats) -> tuple[Floats, Floats | float]:
         """The predictor and the intercept, as users see them."""
-        coordinates = self.map.predict(weights)
+        return self.affines(self.map.predict(weights)[None])[0]
+
+    def affines(self, coordinates: Floats) -> list[tuple[Floats, Floats | float]]:
+        """The same for each row of the predictors' coordinates."""
+        intercepts = self.basis.intercept(coordinates)
         several = self.basis.has_intercept and self.basis.stacked
-        intercept = self.basis.intercept(coordinates)
-        return self.basis.decode(coordinates), intercept if several else float(intercept.flat[0])
+        each = intercepts if several else intercepts.reshape(len(intercepts), -1)[:, 0].tolist()
+        return list(zip(self.basis.decode(coordinates), each, strict=True))
 
     def images(self, weights: Floats, rows: Floats) -> Floats:
         """Each row's gradient in the weights, in some orthonormal coordinates."""
@@ -111,12 +170,12 @@ class LinearForm(Form):
         return weights
 
     def curvature(self, weights: Floats, upstream: Floats) -> Curvature:
-        if self.size > Differenced.MOST_WEIGHTS:
+        if self.size > Dense.MOST_WEIGHTS:
             raise ValueError(
-                f"net has {self.size} weights; flow takes at most {Differenced.MOST_WEIGHTS} for "
+                f"net has {self.size} weights; flow takes at most {Dense.MOST_WEIGHTS} for "
                 "this kind of network, and train has no limit"
             )
-        return Differenced(self.map, weights, upstream)
+        return Dense(self, weights, upstream)
 
 
 class TransformedLayers(LinearForm):
@@ -129,8 +188,9 @@ class TransformedLayers(LinearForm):
         layers = self.basis.decode(flat.reshape(*flat.shape[:-1], len(self.shapes), -1))
         return list(np.moveaxis(layers, flat.ndim - 1, 0))
 
-    def _flatten(self, layers: Weights) -> Floats:
-        return self.basis.encode(np.stack(layers)).ravel()
+    def encode(self, entries: Floats) -> Floats:
+        layers = entries.reshape(*entries.shape[:-1], len(self.shapes), *self.basis.shape)
+        return self.basis.encode(layers).reshape(entries.shape)
 
 
 class ProductForm(TransformedLayers):

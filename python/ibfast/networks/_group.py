@@ -14,7 +14,7 @@ from ibfast._problem.groups import Indices
 from ibfast._problem.representations import Blocks, OfGroup, checked_group
 from ibfast._util import checks
 from ibfast._util.checks import Floats, Shape
-from ibfast.networks._curvature import Curvature, Differenced
+from ibfast.networks._curvature import Curvature, Dense
 from ibfast.networks._form import LinearForm, TransformedLayers
 from ibfast.networks._interface import Weights
 from ibfast.networks._layered import Layered, checked_depth
@@ -91,6 +91,8 @@ class GroupConvolutional(OfGroup, Layered):
 
 
 class _InBlocks(TransformedLayers):
+    exact_in_batches = False
+
     def __init__(self, map: core.Map, blocks: Blocks, depth: int) -> None:
         super().__init__(map, blocks, depth)
         places, ends = (
@@ -101,4 +103,4 @@ class _InBlocks(TransformedLayers):
 
     def curvature(self, weights: Floats, upstream: Floats) -> Curvature:
         checks.require_memory("the flow", 4 * max(map(len, self._parts)) * self.size)
-        return Differenced(self.map, weights, upstream, self._parts)
+        return Dense(self, weights, upstream, self._parts)

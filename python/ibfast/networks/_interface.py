@@ -64,3 +64,11 @@ class Model(abc.ABC):
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}()"
+
+    def _random_fan_ins(self, shape: Shape) -> list[int]:
+        """Those of each array, if `init` is `random_layers`, and else none."""
+        return []
+
+    def _as_matrices(self, shapes: list[Shape]) -> list[Shape]:
+        """The arrays as a spectral rule sees them: it takes the first axis for the rows."""
+        return shapes

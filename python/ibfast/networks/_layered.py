@@ -6,7 +6,7 @@ import abc
 import dataclasses
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -18,6 +18,8 @@ from ibfast.networks._combined import WithIntercept
 from ibfast.networks._form import LinearForm, ProductForm, layer_arrays
 from ibfast.networks._interface import Weights
 from ibfast.networks._network import Network
+
+Scale = float | Literal["he"]
 
 _DEEPEST = 512
 
@@ -38,11 +40,19 @@ def checked_width(width: Any, depth: int) -> int | Shape:
     return widths
 
 
-def random_layers(shapes: list[Shape], scale: float, seed: int) -> Weights:
+def deviations(fan_ins: Sequence[int], scale: Scale) -> list[float]:
+    """Of each array's starting weights. A fan-in of 0 stands for a bias."""
+    if not isinstance(scale, str):
+        return [checks.positive("scale", scale)] * len(fan_ins)
+    checks.one_of("scale", scale, ("he",))
+    return [math.sqrt(2 / fan_in) if fan_in else 0.0 for fan_in in fan_ins]
+
+
+def random_layers(shapes: list[Shape], fan_ins: Sequence[int], scale: Scale, seed: int) -> Weights:
     checks.require_memory("the network", sum(map(math.prod, shapes)))
-    scale = checks.positive("scale", scale)
+    scales = deviations(fan_ins, scale)
     random = np.random.default_rng(checks.integer("seed", seed, least=0))
-    return [random.normal(0, scale, layer) for layer in shapes]
+    return [one * random.standard_normal(shape) for one, shape in zip(scales, shapes, strict=True)]
 
 
 def described(net: Any) -> str:
@@ -69,7 +79,7 @@ class Layered(Network):
         return described(self)
 
     # Whether an intercept is the product of weights of its own, in one more array after the layers.
-    # The next four methods then know nothing of it.
+    # The next five methods then know nothing of it.
     _separate_intercept = True
     # Whether the basis of `_form` is found numerically, so that another machine may find another.
     _computed_basis = False
@@ -77,6 +87,10 @@ class Layered(Network):
     @abc.abstractmethod
     def _layer_shapes(self, shape: Shape) -> list[Shape]:
         """The shapes of the layers, for examples of this shape."""
+
+    def _fan_ins(self, shape: Shape) -> list[int]:
+        """How many of each layer's weights meet in one of its outputs."""
+        return [layer[0] for layer in self._layer_shapes(shape)]
 
     @abc.abstractmethod
     def _example_shape(self, weights: Weights) -> Shape:
@@ -106,11 +120,15 @@ class Layered(Network):
     def degree(self) -> int:  # type: ignore[override]
         return self.depth
 
-    def init(self, shape: Shape | int, *, scale: float = 0.1, seed: int = 0) -> Weights:
-        shapes = self._layer_shapes(checks.example_shape("shape", shape))
+    def init(self, shape: Shape | int, *, scale: Scale = 0.1, seed: int = 0) -> Weights:
+        shape = checks.example_shape("shape", shape)
+        shapes = self._layer_shapes(shape)
         if self._extra_layer:
-            shapes = [*shapes, (len(self._intercept_form().shapes), *self._stacked)]
-        return random_layers(shapes, scale, seed)
+            shapes.append((len(self._intercept_form().shapes), *self._stacked))
+        return random_layers(shapes, Layered._random_fan_ins(self, shape), scale, seed)
+
+    def _random_fan_ins(self, shape: Shape) -> list[int]:
+        return self._fan_ins(shape) + [1] * self._extra_layer
 
     def predictor(self, weights: Sequence[ArrayLike]) -> Floats:
         form, flat = self._bind(weights)

@@ -1,6 +1,7 @@
 """A model's margins as functions of its weights, with their derivatives."""
 
 import abc
+import math
 from typing import Any
 
 import numpy as np
@@ -8,14 +9,12 @@ from numpy.typing import NDArray
 
 from ibfast._problem.groups import Indices
 from ibfast._problem.labels import Targets
+from ibfast._problem.leads import Leads
 from ibfast._problem.rows import encoded
-from ibfast._problem.vectors import length
 from ibfast._util.checks import Floats, require_memory
 from ibfast._util.threads import resolve_threads
 from ibfast.networks._form import Form, LinearForm
-from ibfast.networks._nonlinear import NonLinearForm
-
-_STEP = 1e-7  # of a difference, beside the weights: short, so that it crosses few kinks
+from ibfast.networks._stack import StackForm
 
 
 class Margins(abc.ABC):
@@ -50,7 +49,7 @@ class Margins(abc.ABC):
 def margins_of(form: Form, examples: NDArray[Any], targets: Targets) -> Margins:
     if isinstance(form, LinearForm):
         return _Linear(form, examples, targets)
-    if isinstance(form, NonLinearForm) and form.kinked:
+    if isinstance(form, StackForm) and form.kinked:
         return Kinked(form, examples, targets)
     return _General(form, examples, targets)
 
@@ -81,58 +80,40 @@ class _Linear(Margins):
 
 class _General(Margins):
     def __init__(self, form: Form, examples: NDArray[Any], targets: Targets) -> None:
-        self._model, self._targets = form.native(form.inputs(examples)), targets
-        self._all = np.arange(len(examples))
-        self._own = np.zeros((len(examples), form.outputs), bool)
-        if targets.labels is not None:
-            self._own[self._all, targets.labels] = True
-        self._signs = targets.signs[:, None] * (1 if targets.labels is None else -1)
+        self._inputs, self._leads = form.inputs(examples), Leads(targets)
+        self._model = form.derivatives(self._inputs)
 
     def at(self, weights: Floats) -> Floats:
-        outputs = self._model.apply(weights, self._all)
-        own = outputs.sum(axis=1, where=self._own, keepdims=True)
-        margins: Floats = (own + self._signs * outputs)[~self._own]
-        return margins
+        return self._leads.of(self._model.outputs(weights)).ravel()
 
     def along(self, weights: Floats, move: Floats) -> Floats:
-        step = _STEP * length(weights) / (length(move) or 1)
-        return (self.at(weights + step * move) - self.at(weights - step * move)) / (2 * step)
+        return self._leads.of(self._model.jvp(weights, move)).ravel()
 
     def pull(self, weights: Floats, factors: Floats) -> Floats:
-        table = self._table(factors)
-        if not len(heavy := np.flatnonzero(table.any(axis=1))):
-            return np.zeros_like(weights)
-        return self._model.apply(weights, heavy, self._slopes(heavy, table[heavy]))
+        return self._model.vjp(weights, self._leads.slopes(factors))
 
     def images(self, weights: Floats, chosen: Indices) -> Floats:
         require_memory("the examples' gradients", 4 * len(chosen) * len(weights))
-        count = int((~self._own).sum())
-        return np.array([self.pull(weights, np.eye(1, count, row)[0]) for row in chosen])
+        return np.array([self.pull(weights, self._only(row)) for row in chosen])
 
     def by_example(self, values: Floats) -> Floats:
-        return values if self._targets.labels is None else self._table(values)
+        return self._leads.by_example(values)
 
-    def _slopes(self, examples: Indices, table: Floats) -> Floats:
-        """In those examples' outputs, from a row of factors for each."""
-        own = self._own[examples] * table.sum(axis=1, keepdims=True)
-        return np.asarray(self._signs[examples] * table + own)
-
-    def _table(self, values: Floats) -> Floats:
-        table = np.zeros(self._own.shape)
-        table[~self._own] = values
-        return table
+    def _only(self, row: int) -> Floats:
+        return np.eye(1, math.prod(self._leads.shape), row)
 
 
 class Kinked(_General):
-    def __init__(self, form: NonLinearForm, examples: NDArray[Any], targets: Targets) -> None:
+    def __init__(self, form: StackForm, examples: NDArray[Any], targets: Targets) -> None:
         super().__init__(form, examples, targets)
-        self._form, self._examples = form, examples
+        self._form = form
 
     def subgradients(
         self, weights: Floats, chosen: Indices, move: Floats, price: float
     ) -> tuple[Floats, Floats]:
-        """One for each chosen margin, as `NonLinearForm` gives them."""
-        require_memory("the examples' gradients", 12 * len(chosen) * len(weights))
-        examples, outputs = (places[chosen] for places in np.nonzero(~self._own))
-        slopes = self._slopes(examples, np.eye(self._own.shape[1])[outputs])
-        return self._form.subgradients(weights, self._examples[examples], slopes, move, price)
+        """One for each chosen margin, as `StackForm` gives them."""
+        require_memory("the examples' gradients", 4 * len(chosen) * len(weights))
+        examples = chosen // self._leads.shape[1]
+        pairs = zip(chosen, examples, strict=True)
+        slopes = np.array([self._leads.slopes(self._only(row))[n] for row, n in pairs])
+        return self._form.subgradients(weights, self._inputs[examples], slopes, move, price)

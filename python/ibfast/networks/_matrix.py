@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from ibfast._native import core
 from ibfast._problem.basis import Basis, ChannelBasis
@@ -132,23 +132,36 @@ class _Factors(LinearForm):
         super().__init__(
             native, ChannelBasis(shape, 1, Basis(shape[:1])), net._layer_shapes(shape), net.depth
         )
-        self._chain = [] if net.symmetric else widths
+        self._widths, self._columns = widths, 0 if net.symmetric else shape[1]
         self.exact_curvature = self.size <= _FEW
         self.matrix_free = not self.exact_curvature
 
-    def inputs(self, examples: NDArray[Any] | Entries, signs: Floats | None = None) -> Any:
-        return (
-            examples.places(self.basis)
-            if isinstance(examples, Entries)
-            else super().inputs(examples, signs)
-        )
+    def inputs(
+        self,
+        examples: NDArray[Any] | Entries,
+        signs: Floats | None = None,
+        dtype: DTypeLike = np.float64,
+    ) -> Any:
+        if isinstance(examples, Entries):
+            return np.asarray(examples.columns * examples.matrix[0] + examples.rows, np.int64)
+        return super().inputs(examples, signs, dtype)
 
     def native(self, inputs: Any) -> core.Model:
-        return (
-            core.entry_model(self.map, inputs, self._chain)
-            if inputs.ndim == 1
-            else super().native(inputs)
-        )
+        if inputs.ndim > 1:
+            return super().native(inputs)
+        if self.degree == 1:
+            return core.entry_model(self.map, inputs)
+        return core.factored_entry_model(inputs, self._widths, self._columns)
+
+    def of_predictor(self, inputs: Any) -> core.Model:
+        if inputs.ndim > 1:
+            return super().of_predictor(inputs)
+        return core.entry_model(core.product_map(1, 0, self.basis.size), inputs)
+
+    def predictor_hvp(self, weights: Floats, move: Floats, upstream: Floats) -> Floats:
+        if self.degree == 2:  # the gradient is then linear in the weights, even if they are tied
+            return self.map.pull_back(move, upstream)
+        return super().predictor_hvp(weights, move, upstream)
 
     def curvature(self, weights: Floats, upstream: Floats) -> Curvature:
         if self.exact_curvature:

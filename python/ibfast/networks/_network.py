@@ -48,6 +48,7 @@ class Network(Model):
         """Return starting weights for examples of this shape, first layer first.
 
         The built-in networks draw every weight from a normal distribution of deviation `scale`.
+        With ``scale="he"`` that is ``sqrt(2 / fan-in)`` for each layer.
         """
 
     @abc.abstractmethod

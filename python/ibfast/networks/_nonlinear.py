@@ -1,95 +1,55 @@
-"""What the built-in networks with an activation share."""
+"""What the built-in networks that are stacks of layers share."""
 
 from __future__ import annotations
 
 import abc
-import dataclasses
+import math
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from ibfast._util import checks
 from ibfast._util.checks import Floats, Shape
+from ibfast._util.threads import resolve_threads
 from ibfast.networks._form import Form, layer_arrays
 from ibfast.networks._interface import Model, Weights
-from ibfast.networks._layered import described, random_layers
+from ibfast.networks._layered import Scale, described, random_layers
+from ibfast.networks._layers import Layer
+from ibfast.networks._network import planes_of
+from ibfast.networks._stack import Stack, degree_of
 
-# Each but the square is max(z, leak * z). The leak of "leaky_relu" is PyTorch's.
-LEAKS = {"relu": 0.0, "leaky_relu": 0.01, "identity": 1.0, "square": None}
-# A unit counts as on its kink within this share of its range. Descent hovers about that close, and
-# on raw data few units come so close by chance.
-NEAR_KINK = 1e-4
-
-
-@dataclasses.dataclass(frozen=True)
-class Activation:
-    leak: float | None
-
-    @property
-    def kinked(self) -> bool:
-        return self.leak not in (None, 1)
-
-    @property
-    def native(self) -> tuple[bool, float]:
-        return self.leak is None, self.leak or 0.0
-
-    def value(self, z: Floats) -> Floats:
-        return z * z if self.leak is None else np.maximum(z, self.leak * z)
-
-    def slopes(self, z: Floats) -> Floats:
-        return 2 * z if self.leak is None else np.where(z > 0, 1.0, self.leak)
-
-    def choose(
-        self, z: Floats, near: NDArray[np.bool_], upstream: Floats, change: Floats, price: float
-    ) -> tuple[Floats, Floats]:
-        """The slopes that gain most from a `change` of z, and their errors; see `subgradients`."""
-        slopes = self.slopes(z)
-        if not self.kinked:
-            return slopes, np.zeros_like(z)
-        jumps = 1 + (self.leak or 0) - 2 * slopes
-        errors = np.abs(jumps * upstream * z)
-        flipped = near & (jumps * upstream * change > price * errors)
-        return slopes + flipped * jumps, np.where(flipped, errors, 0)
-
-
-class NonLinearForm(Form):
-    kinked: bool
-
-    @abc.abstractmethod
-    def subgradients(
-        self, weights: Floats, examples: NDArray[Any], slopes: Floats, move: Floats, price: float
-    ) -> tuple[Floats, Floats]:
-        """For each example, a subgradient of its outputs times its `slopes`, and its error.
-
-        Near a kink or a tie either side may be taken. The error is how far that changes the
-        weighted outputs. The sides are chosen to raise the inner product with `move`, less `price`
-        times the error.
-        """
+_SHOWN = 16  # neurons, in a figure
 
 
 class NonLinear(Model):
-    """A subclass is a frozen dataclass. Its methods take weights of any hidden width."""
-
-    activation: str
-    outputs: int
+    """A subclass is a frozen dataclass."""
 
     def __repr__(self) -> str:
         return described(self)
 
-    def init(self, shape: Shape | int, *, scale: float = 0.1, seed: int = 0) -> Weights:
-        """Return weights drawn from a normal distribution of deviation `scale`."""
-        return random_layers(self._layer_shapes(checks.example_shape("shape", shape)), scale, seed)
+    @property
+    def degree(self) -> int | None:  # type: ignore[override]
+        return degree_of(self._layers())
+
+    def init(self, shape: Shape | int, *, scale: Scale = 0.1, seed: int = 0) -> Weights:
+        """Return weights drawn from a normal distribution of deviation `scale`.
+
+        With ``scale="he"`` that is ``sqrt(2 / fan-in)`` for each array, and biases are zero.
+        """
+        stack = self._stack(checks.example_shape("shape", shape))
+        return random_layers(stack.shapes, stack.fan_ins, scale, seed)
 
     def forward(self, weights: Sequence[ArrayLike], X: ArrayLike) -> Floats:
         """Return the outputs, of shape (N,) or (N, outputs), for the examples in `X`."""
-        return self._apply(weights, X, None)[1].reshape(-1, *self._stacked)
+        form, outputs = self._apply(weights, X, None)
+        return outputs.reshape(-1, *form.stacked)
 
     def gradient(
         self, weights: Sequence[ArrayLike], X: ArrayLike, grad_outputs: ArrayLike
     ) -> Weights:
-        """Return the gradient of ``sum(grad_outputs * forward(weights, X))`` for each layer."""
+        """Return the gradient of ``sum(grad_outputs * forward(weights, X))`` for each array."""
         form, flat = self._apply(weights, X, checks.finite_array("grad_outputs", grad_outputs))
         return form.unpack(flat)
 
@@ -100,39 +60,46 @@ class NonLinear(Model):
         examples = checks.examples(
             array, shape=array.shape[1:] if array.ndim > 1 and not len(array) else None
         )
-        form = self._form(examples.shape[1:], layers, None)
+        form = self._fitted_to(layers)._stack(examples.shape[1:]).form()
         flat, count = form.pack("weights", layers), len(examples)
-        if slopes is not None and slopes.shape != (expected := (count, *self._stacked)):
+        if slopes is not None and slopes.shape != (expected := (count, *form.stacked)):
             raise ValueError(f"grad_outputs has shape {slopes.shape}; expected {expected}")
         if not count:
             return form, np.zeros(0 if slopes is None else form.size)
-        return form, form.native(form.inputs(examples)).apply(flat, np.arange(count), slopes)
+        model = form.native(form.inputs(examples))
+        return form, model.apply(flat, np.arange(count), slopes, resolve_threads(None))
 
-    def _check(self, **checked: Any) -> None:
-        checks.one_of("activation", self.activation, LEAKS)
-        checked["outputs"] = checks.integer("outputs", self.outputs, least=1)
+    def _first_layer(self, weights: Weights, shape: Shape) -> Floats:
+        """Its filters or its strongest neurons, as a stack of signals or images."""
+        stack = self._fitted_to(weights)._stack(shape)
+        kind, sizes = next(one for one in stack.natives if one[0] in ("dense", "conv", "embedding"))
+        signal = stack.seen[1:]
+        if kind == "conv":
+            taps = weights[0].shape[-len(signal) :]
+            room = [(0, size - length) for size, length in zip(signal, taps, strict=True)]
+            return np.pad(weights[0].reshape(-1, *taps), [(0, 0), *room])
+        if kind == "embedding":
+            signal = weights[0].shape[1:2]  # the table of the first token
+        neurons = weights[0].reshape(-1, int(sizes[1]))[: math.prod(signal)].T
+        strongest = np.argsort(-np.linalg.norm(neurons, axis=1), kind="stable")[:_SHOWN]
+        return planes_of(neurons[strongest].reshape(-1, *signal))
+
+    def _set(self, **checked: Any) -> None:
         for name, value in checked.items():
             object.__setattr__(self, name, value)
 
-    @property
-    def _activation(self) -> Activation:
-        return Activation(LEAKS[self.activation])
-
-    @property
-    def _outputs(self) -> int:
-        return self.outputs
-
-    @property
-    def _stacked(self) -> Shape:
-        return (self.outputs,) if self.outputs > 1 else ()
-
     @abc.abstractmethod
-    def _first_layer(self, weights: Weights, shape: Shape) -> Floats:
-        """Its filters or its strongest neurons, as a stack of signals or images."""
+    def _layers(self) -> Sequence[Layer]: ...
 
-    @abc.abstractmethod
-    def _layer_shapes(self, shape: Shape) -> list[Shape]: ...
+    def _stack(self, shape: Shape) -> Stack:
+        return Stack.of(self._layers(), shape)
 
-    @abc.abstractmethod
-    def _form(self, shape: Shape, layers: Weights, data: NDArray[Any] | None) -> NonLinearForm:
-        """For such examples and layers. Given training `data`, flat weights may depend on those."""
+    def _fitted_to(self, layers: Weights) -> NonLinear:
+        """The network that such weights belong to, if it lets them have other widths."""
+        return self
+
+    def _random_fan_ins(self, shape: Shape) -> list[int]:
+        return self._stack(shape).fan_ins
+
+    def _layer_shapes(self, shape: Shape) -> list[Shape]:
+        return self._stack(shape).shapes

@@ -31,11 +31,11 @@ def weight_stationarity(
     least norm of ``(sum(a grad m) - w, sum(a (m - 1)) degree / |w|)`` over multipliers a >= 0,
     divided by ``|w|``. Zero means stationary, which a saddle point is too.
 
-    For `MLP` and `ConvNet`, a unit on its kink may take any slope between its two, and tied entries
+    In a built-in network, a unit on its kink may take any slope between its two, and tied entries
     of a pooling window may share it in any way. That also holds within 1e-4 of a kink or tie,
-    relative to the unit's range; the change that it would make to the margin is then added to
-    ``m - 1``. Your own model's gradient is taken as it is, so on a kink its residual can be above
-    zero at a stationary point.
+    relative to the largest value in its layer; the change that it would make to the margin is then
+    added to ``m - 1``. Your own model's gradient is taken as it is, so on a kink its residual can
+    be above zero at a stationary point.
 
     Parameters
     ----------

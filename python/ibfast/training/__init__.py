@@ -1,7 +1,13 @@
 """Training by steps, and what it shares with the flow: problems, histories and runs."""
 
 from ibfast.training._diagnosis import Outcome
-from ibfast.training._history import History, checked_keep, history_of, keeps_directions
+from ibfast.training._history import (
+    History,
+    checked_keep,
+    history_of,
+    keeps_directions,
+    require_predictor,
+)
 from ibfast.training._many import fits_lanes, outcomes_of, train_many
 from ibfast.training._probes import Probes
 from ibfast.training._problem import Init, Problem, pose
@@ -23,6 +29,7 @@ __all__ = [
     "matched",
     "outcomes_of",
     "pose",
+    "require_predictor",
     "restore_run",
     "sharpness",
     "stored_run",

@@ -6,11 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ibfast._native import core
-from ibfast._optimizers import Stepper
+from ibfast._optimizers import Rule
 from ibfast._problem.own_loss import Loss
+from ibfast._util.checks import Floats
 from ibfast._util.errors import ConvergenceWarning, DivergenceError, warn_unconverged
 from ibfast.networks import Layered, NonLinear
+from ibfast.training._job import Job
 from ibfast.training._options import Options
 from ibfast.training._problem import Problem
 from ibfast.training._run import Run
@@ -21,50 +22,54 @@ _HOPELESS = -100  # as a margin: the exponential loss is then too steep for any 
 
 class Outcome(NamedTuple):
     run: Run
-    trouble: Exception | None
+    job: Job
+    options: Options
 
     def result(self) -> Run:
         """The run as `train` gives it, with its error or warning."""
-        if isinstance(self.trouble, ConvergenceWarning):
-            warn_unconverged(str(self.trouble))
-        elif self.trouble:
-            raise self.trouble
+        if isinstance(trouble := self.trouble(), ConvergenceWarning):
+            warn_unconverged(str(trouble))
+        elif trouble:
+            raise trouble
         return self.run
 
-
-def diagnosed(run: Run, problem: Problem, options: Options, descent: "core.Descent") -> Outcome:
-    trouble: Exception | None = None
-    if not math.isfinite(run.log_loss):
-        trouble = ValueError(f"at the starting weights, {_cause_of_bad_loss(problem)}")
-    elif run.stop_reason == "diverged":
-        trouble = DivergenceError(
+    def trouble(self) -> Exception | None:
+        """Finding it may take a pass over the data."""
+        run, problem = self.run, self.job.problem
+        if run.converged:
+            return None
+        if run.stop_reason != "diverged":
+            return ConvergenceWarning(
+                f"the log loss is {run.log_loss:.6g} after {run.steps} steps, above the requested "
+                f"{self.options.log_loss:g}; {_advice(run)}"
+            )
+        assert run._resume is not None
+        if not math.isfinite(run.log_loss) and run.steps == getattr(self.options.init, "steps", 0):
+            cause = _cause_of_bad_loss(problem, run._resume["weights"])
+            return ValueError(f"at the starting weights, {cause}")
+        return DivergenceError(
             f"training diverged at step {run.steps + 1}, from a log loss of {run.log_loss:.4g}; "
-            f"{_cause_of_divergence(problem, options.stepper, descent)}",
+            f"{_cause_of_divergence(problem, self.options.optimizer, run, run._resume['weights'])}",
             run.steps + 1,
             run,
         )
-    elif not run.converged:
-        trouble = ConvergenceWarning(
-            f"the log loss is {run.log_loss:.6g} after {run.steps} steps, above the requested "
-            f"{options.level:g}; {_advice(run)}"
-        )
-    return Outcome(run, trouble)
 
 
-def _cause_of_divergence(problem: Problem, stepper: Stepper, descent: "core.Descent") -> str:
-    """`descent` stands at the last point whose loss was finite."""
-    sound, started = np.isfinite(descent.gradient).all(), descent.state[0] > 0
+def _cause_of_divergence(problem: Problem, rule: Rule, run: Run, weights: Floats) -> str:
+    """The run stands at the last point whose loss was finite."""
+    gradient = problem.objective(1).measure(weights, with_gradient=True)[1]
+    sound, started = np.isfinite(gradient).all(), run.steps > 0
     if not sound and not started:
         return f"at the starting weights, {_cause_of_bad_gradient(problem)}"
-    if descent.log_loss > _OVERFLOWING and not started:
+    if run.log_loss > _OVERFLOWING and not started:
         return "the starting outputs are so wrong that the loss overflows; lower init, or scale X"
     shorter = "lower step_size, or let ib.GD() choose it"
-    if stepper.recipe.kind == "own":
-        shorter = f"check {stepper.title}.update() for NaN, or shorten its steps"
+    if rule.recipe.kind == "own":
+        shorter = f"check {rule.title}.update() for NaN, or shorten its steps"
     if sound:
         return shorter
     cause = _cause_of_bad_gradient(problem)
-    return cause if stepper.step_size is None else f"there, {cause}; or else {shorter}"
+    return cause if rule.step_size is None else f"there, {cause}; or else {shorter}"
 
 
 def _advice(run: Run) -> str:
@@ -79,10 +84,8 @@ def _advice(run: Run) -> str:
     return "raise steps" if run.margin > 0 else "raise steps, unless the classes overlap"
 
 
-def _cause_of_bad_loss(problem: Problem) -> str:
-    outputs = problem.form.native(problem.inputs).apply(
-        problem.start, np.arange(len(problem.inputs))
-    )
+def _cause_of_bad_loss(problem: Problem, weights: Floats) -> str:
+    outputs = problem.form.native(problem.inputs).apply(weights, np.arange(len(problem.inputs)))
     if isinstance(loss := problem.criterion.loss, Loss) and np.isfinite(outputs).all():
         return f"{type(loss).__name__}.value() gives NaN or infinity for some example"
     if np.isnan(outputs).any() and not isinstance(problem.net, Layered | NonLinear):

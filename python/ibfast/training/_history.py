@@ -1,6 +1,6 @@
 """What is recorded along the way."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Set
 from typing import Any
 
 import numpy as np
@@ -17,19 +17,21 @@ _OF_PREDICTOR = {"gradient", "predictor", "direction"}
 _MOST_UNASKED = 10**9 // 8  # values in the directions that one call records by default
 
 
-def checked_keep(keep: str | Iterable[str], net: Model | None = None) -> set[str]:
+def checked_keep(keep: str | Iterable[str]) -> frozenset[str]:
     names = [keep] if isinstance(keep, str) or not isinstance(keep, Iterable) else keep
     known = ("weights", "gradient", "predictor", "sharpness", "direction")
-    kept = {checks.one_of("keep", name, known) for name in names}
-    if net is not None and not isinstance(net, Network) and (wanted := kept & _OF_PREDICTOR):
+    return frozenset(checks.one_of("keep", name, known) for name in names)
+
+
+def require_predictor(kept: Set[str], net: Model) -> None:
+    if not isinstance(net, Network) and (wanted := kept & _OF_PREDICTOR):
         raise ValueError(
             f"keep is {min(wanted)!r}, but {net!r} has no linear predictor; expected 'weights' or "
             "'sharpness'"
         )
-    return kept
 
 
-def keeps_directions(kept: set[str], values: int) -> bool:
+def keeps_directions(kept: Set[str], values: int) -> bool:
     """Whether histories have a `direction`, if all that a call records would hold so many values.
 
     The limit is fixed, so that a program gives the same result on every machine.
@@ -37,15 +39,15 @@ def keeps_directions(kept: set[str], values: int) -> bool:
     return "direction" in kept or values <= _MOST_UNASKED
 
 
-def checked_records(records: Any) -> int | list[int]:
+def checked_records(records: Any) -> int | tuple[int, ...]:
     """A count, or step numbers."""
     if isinstance(records, list | tuple | range) or np.ndim(records) == 1:
         checks.require_memory("records", 5 * len(records))
-        return [checks.integer("a step in records", step, least=0) for step in records]
+        return tuple(checks.integer("a step in records", step, least=0) for step in records)
     return checks.integer("records", records, least=0)
 
 
-def record_steps(first: int, last: int, records: int | list[int]) -> list[int]:
+def record_steps(first: int, last: int, records: int | tuple[int, ...]) -> list[int]:
     """The steps to record, in order. They include both ends."""
     if isinstance(records, int):
         return _log_spaced(first, last, records)
@@ -66,7 +68,7 @@ def _log_spaced(first: int, last: int, count: int) -> list[int]:
 def history_of(
     form: Form,
     scalars: History,
-    kept: set[str],
+    kept: Set[str],
     predictors: Floats | None,
     gradients: Floats | None,
     weights: Floats | None,
@@ -92,34 +94,13 @@ def history_of(
     return history
 
 
-class GrowingHistory:
-    """It starts where an earlier history ends, and takes that in if it keeps the same things.
-
-    At most `records` rows are added.
-    """
-
-    def __init__(self, earlier: History | None, records: int) -> None:
-        self._columns, self._capacity = earlier or {}, records
-        self._count: int | None = None
-
-    def extend(self, rows: History) -> None:
-        if self._count is None:
-            earlier, self._columns, self._count = self._columns, rows, len(rows["step"])
-            if _layout(earlier) == _layout(rows) and rows.keys() <= earlier.keys():
-                self._columns = {key: earlier[key][:-1] for key in rows}
-                self._count = len(earlier["step"]) - 1
-                self._capacity += self._count
-                self.extend(rows)
-            return
-        first, self._count = self._count, self._count + len(rows["step"])
-        for key, column in self._columns.items():
-            if len(column) < self._count:
-                self._columns[key] = np.empty((self._capacity, *column.shape[1:]), column.dtype)
-                self._columns[key][:first] = column
-            self._columns[key][first : self._count] = rows[key]
-
-    def so_far(self) -> History:
-        return {key: column[: self._count] for key, column in self._columns.items()}
+def joined(earlier: History, later: History) -> History:
+    """`later` starts where `earlier` ends, and takes that in if the two keep the same things."""
+    if "error" in later and "error" not in earlier:  # formats 1 and 2 did not record it
+        earlier = earlier | {"error": np.full(len(earlier["step"]), np.nan)}
+    if _layout(earlier) != _layout(later) or not later.keys() <= earlier.keys():
+        return later
+    return {key: np.concatenate([earlier[key][:-1], column]) for key, column in later.items()}
 
 
 def _layout(history: History) -> dict[str, Shape]:

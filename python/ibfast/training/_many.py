@@ -1,4 +1,4 @@
-"""Many runs of one model on the same data."""
+"""Many runs in one call."""
 
 from __future__ import annotations
 
@@ -6,28 +6,33 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
-from ibfast._util.errors import ConvergenceWarning, warn_unconverged
+from ibfast._util.errors import warn_unconverged
 from ibfast._util.grids import Grid, Point, expand
 from ibfast._util.progress import Progress
 from ibfast._util.threads import resolve_threads
-from ibfast.networks import Model, checked_model
+from ibfast.networks import Model
 from ibfast.training._diagnosis import Outcome
-from ibfast.training._fleet import Fleet
-from ibfast.training._options import Options, checked_options
+from ibfast.training._options import CHECKS, Options
+from ibfast.training._pool import Pool
 from ibfast.training._run import Run
 from ibfast.training._train import train
 
 _OF_THE_CALL = ("threads", "progress")
+_DATA = {"X", "y"}
 _DEFAULTS = {k: v for k, v in (train.__kwdefaults__ or {}).items() if k not in _OF_THE_CALL}
 
 
-def train_many(net: Model, X: ArrayLike, y: ArrayLike, points: Grid, **shared: Any) -> list[Run]:
+def train_many(
+    net: Model | None, X: ArrayLike | None, y: ArrayLike | None, points: Grid, **shared: Any
+) -> list[Run]:
     """Train one run for each point of a grid, on all threads.
 
-    Runs that differ only in seed, starting weights, step size, steps or stopping level share the
-    lanes of the processor's vectors, and each pass over the data. That holds for diagonal,
-    full-width convolutional and depth-1 networks of one output, under a built-in loss and `GD`,
-    `Adam`, `AdamW` or `Mirror` with a step size and full batches. Others take the loop of `train`.
+    Where that is faster, runs share the processor's SIMD lanes, with one run in each lane. They
+    need the same network, built-in loss and kind of optimiser: `GD` with a step size, `Adam`,
+    `AdamW`, `Mirror` or sign descent. Their seeds, starts, step sizes, rates, decay and stops may
+    differ. That holds for small networks of dense and embedding layers, which may also have
+    minibatches and data of their own. On shared data and full batches it also holds for diagonal,
+    full-width convolutional and depth-1 linear networks of one output.
 
     Each run agrees with `train`'s to rounding, and its bits do not depend on the other points.
     Histories have a `direction` if all together fit in 1 GB, or if `keep` names it.
@@ -35,10 +40,10 @@ def train_many(net: Model, X: ArrayLike, y: ArrayLike, points: Grid, **shared: A
     Parameters
     ----------
     net, X, y
-        As for `train`.
+        As for `train`. Each may be None if every point has its own.
     points : dict of lists, or list of dicts
-        Options of `train`. A dict of lists stands for their product, with the last name varying
-        fastest. All are checked before any training.
+        Arguments of `train`, among them `net`, `X` and `y`. A dict of lists stands for their
+        product, with the last name varying fastest. All are checked before any training.
     **shared
         Options of `train` for every run. With many runs, ``records=0`` spares most of the memory.
         `threads` and `progress` are for the whole call.
@@ -58,58 +63,65 @@ def train_many(net: Model, X: ArrayLike, y: ArrayLike, points: Grid, **shared: A
     (100, 1.0)
     """
     outcomes = outcomes_of(net, X, y, points, **shared)
-    for missed, what in ((False, "diverged"), (True, "missed log_loss")):
-        troubled = [
-            (i, one.trouble)
-            for i, one in enumerate(outcomes)
-            if one.trouble and isinstance(one.trouble, ConvergenceWarning) == missed
-        ]
-        if troubled:
-            first, trouble = troubled[0]
+    troubled = [i for i, one in enumerate(outcomes) if not one.run.converged]
+    for diverged, what in ((True, "diverged"), (False, "missed log_loss")):
+        if found := [
+            i for i in troubled if (outcomes[i].run.stop_reason == "diverged") == diverged
+        ]:
+            trouble = outcomes[found[0]].trouble()
             warn_unconverged(
-                f"{len(troubled)} of {len(outcomes)} runs {what}. In points[{first}], {trouble}"
+                f"{len(found)} of {len(outcomes)} runs {what}. In points[{found[0]}], {trouble}"
             )
     return [one.run for one in outcomes]
 
 
-def outcomes_of(
-    net: Model, X: ArrayLike, y: ArrayLike, points: Grid, **shared: Any
-) -> list[Outcome]:
+def outcomes_of(net: Any, X: Any, y: Any, points: Grid, **shared: Any) -> list[Outcome]:
     """The same runs, each with what `train` would have raised or warned."""
     threads, progress = resolve_threads(shared.pop("threads", None)), shared.pop("progress", None)
-    fleet = _fleet(net, X, y, expand(points, "points"), shared)
-    with Progress(progress, "train", len(fleet), "run") as bar:
-        return fleet.run(threads, bar)
+    pool = _pool({"net": net, "X": X, "y": y}, listed := expand(points, "points"), shared)
+    with Progress(progress, "train", len(listed), "run") as bar:
+        return pool.run(threads, bar)
 
 
 def fits_lanes(net: Model, X: ArrayLike, y: ArrayLike, point: Point) -> bool:
     """Whether such a run gains from company."""
-    return _fleet(net, X, y, [point], {}).session(0).descent.fits_lanes()
+    return _pool({"net": net, "X": X, "y": y}, [point], {}).in_lanes(0)
 
 
-def _fleet(net: Model, X: ArrayLike, y: ArrayLike, points: list[Point], shared: Point) -> Fleet:
-    net = checked_model(net)
+def _pool(problem: Point, points: list[Point], shared: Point) -> Pool:
     _require_known(shared)
-    fleet = Fleet(net, X, y, len(points))
+    given = {name: value for name, value in problem.items() if value is not None}
+    common = {name: CHECKS[name](value) for name, value in (_DEFAULTS | shared | given).items()}
+    checked: dict[tuple[str, int], Any] = {}  # the points of a grid share their values
+    pool, names = Pool(), None
     for i, point in enumerate(points):
         try:
-            fleet.add(_options(net, point, shared))
+            if point.keys() != names:
+                _require_fit(point, shared, given)
+                names = point.keys()
+            own = common.copy()
+            for name, value in point.items():
+                if (name, id(value)) not in checked:
+                    checked[name, id(value)] = CHECKS[name](value)
+                own[name] = checked[name, id(value)]
+            pool.add(Options(**own), own_data=not _DATA.isdisjoint(point))
         except (ValueError, TypeError) as error:
             error.add_note(f"This was found in points[{i}].")
             raise
-    return fleet
+    return pool
 
 
-def _options(net: Model, point: Point, shared: Point) -> Options:
+def _require_fit(point: Point, shared: Point, given: Point) -> None:
     _require_known(point)
     if both := point.keys() & shared.keys():
         raise ValueError(f"{min(both)} is both shared and in points; expected one or the other")
-    return checked_options(net, **_DEFAULTS | shared | point)
+    if missing := {"net", "X", "y"} - point.keys() - given.keys():
+        raise TypeError(f"{min(missing)} is None; expected it as an argument, or in every point")
 
 
 def _require_known(options: Point) -> None:
-    for name in options.keys() - _DEFAULTS.keys():
+    for name in options.keys() - CHECKS.keys():
         if name in _OF_THE_CALL:
             raise TypeError(f"{name} is in points; expected it as an argument of train_many")
         hint = "; give optimizer=ib.GD(step_size)" if name in ("step_size", "lr") else ""
-        raise TypeError(f"{name!r} is no option of train; expected {', '.join(_DEFAULTS)}{hint}")
+        raise TypeError(f"{name!r} is no option of train; expected {', '.join(CHECKS)}{hint}")

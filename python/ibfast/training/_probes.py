@@ -1,6 +1,7 @@
 """Figures that take extra passes over data, and so are measured only at records."""
 
 import dataclasses
+from collections.abc import Set
 from typing import Any
 
 import numpy as np
@@ -12,47 +13,33 @@ from ibfast._util import frames
 from ibfast._util.checks import Floats
 from ibfast.networks import MatrixFactorization
 from ibfast.training._problem import Problem
-from ibfast.training._sharpness import sharpness_at
+from ibfast.training._sharpness import Sharpness
 
 
 class Probes:
-    """The test curves and the sharpness. It is false if none of them is wanted."""
+    """The test curves and the sharpness at any weights. It is false if none of them is wanted."""
 
-    def __init__(self, problem: Problem, test: object, kept: set[str], threads: int) -> None:
-        self._test = None if test is None else _Test(_posed(problem, test), threads)
-        self._objective = problem.objective(threads) if "sharpness" in kept else None
+    def __init__(self, problem: Problem, test: object, kept: Set[str], threads: int) -> None:
+        self._test = None if test is None else tested(problem, test).objective(threads)
+        self._sharpness = Sharpness(problem, threads) if "sharpness" in kept else None
+        self._classifies = problem.targets.classes is not None
 
     def __bool__(self) -> bool:
-        return bool(self._test or self._objective)
+        return bool(self._test or self._sharpness)
 
     def measure(self, weights: Floats) -> dict[str, float]:
-        figures = self._test.measure(weights) if self._test else {}
-        if self._objective:
-            figures["sharpness"] = sharpness_at(self._objective, weights)
+        figures = {}
+        if self._test:
+            with np.errstate(over="ignore"):
+                figures["test_loss"] = float(np.exp(self._test.measure(weights, False)[0]))
+        if self._test and self._classifies:
+            figures["test_error"] = self._test.errors(weights)
+        if self._sharpness:
+            figures["sharpness"] = self._sharpness(weights)
         return figures
 
 
-class _Test:
-    def __init__(self, problem: Problem, threads: int) -> None:
-        self._objective, self._targets = problem.objective(threads), problem.targets
-        self._model, self._signs = problem.form.native(problem.inputs), problem.criterion.signs
-
-    def measure(self, weights: Floats) -> dict[str, float]:
-        log_loss, targets = self._objective.measure(weights, with_gradient=False)[0], self._targets
-        with np.errstate(over="ignore"):
-            figures = {"test_loss": float(np.exp(log_loss))}
-        if targets.classes is None:
-            return figures
-        outputs = self._model.apply(weights, np.arange(len(targets.signs)))
-        if targets.labels is not None:
-            wrong = outputs.argmax(axis=1) != targets.labels
-        else:
-            unsigned = outputs[:, 0] * (1 if self._signs is None else self._signs)
-            wrong = (unsigned > 0) != (targets.signs > 0)
-        return figures | {"test_error": float(wrong.mean())}
-
-
-def _posed(problem: Problem, test: Any) -> Problem:
+def tested(problem: Problem, test: Any) -> Problem:
     """The same model and loss on the test examples."""
     if not isinstance(test, tuple | list) or len(test) != 2:
         raise TypeError(f"test is {test!r:.40}; expected a pair (X, y)")
@@ -66,8 +53,8 @@ def _posed(problem: Problem, test: Any) -> Problem:
         targets = matching_targets(y, len(examples), problem.targets)
     except (ValueError, TypeError) as error:
         raise type(error)(f"in test, {error}") from None
-    criterion = Criterion(
-        problem.criterion.loss, targets, problem.form.linear and not isinstance(examples, Entries)
-    )
-    inputs = problem.form.inputs(examples, criterion.signs)
+    linear = problem.form.linear and not isinstance(examples, Entries)
+    criterion = Criterion(problem.criterion.loss, targets, linear, mean=problem.criterion.mean)
+    single = problem.inputs.dtype == np.float32
+    inputs = problem.form.inputs(examples, criterion.signs, np.float32 if single else np.float64)
     return dataclasses.replace(problem, inputs=inputs, criterion=criterion)

@@ -1,12 +1,13 @@
 """What every way of training starts from, and how it ends in a run."""
 
 import dataclasses
+import functools
 import numbers
-from collections.abc import Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, DTypeLike
 
 from ibfast._native import core
 from ibfast._problem.criterion import Criterion, checked_loss, name_of, targets_for
@@ -30,10 +31,10 @@ from ibfast.networks import (
 )
 from ibfast.training._run import Run, matched
 
-Init = float | Sequence[ArrayLike] | Run
+Init = float | str | Sequence[ArrayLike] | Run
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True, eq=False)
 class Problem:
     net: Any
     form: Form
@@ -45,40 +46,64 @@ class Problem:
     sample_weight: Floats | None = None  # as given; the criterion has only the positive ones
     feature_names: list[str] | None = None
     target_names: list[str] | None = None
+    another_form: Callable[[], Form] = NotImplemented  # one like `form`, for another thread
 
     @property
     def targets(self) -> Targets:
         return self.criterion.targets
 
-    def objective(
-        self, threads: int, *, batch_size: int | None = None, seed: int = 0, entrywise: bool = True
-    ) -> "core.Objective":
-        model, loss = self.form.native(self.inputs), self.criterion.native(seed)
-        size = min(batch_size or 0, len(self.inputs))
-        return core.Objective(model, loss, size, seed, threads, entrywise)
+    @property
+    def layout(self) -> Hashable:
+        """What problems must share to be `stacked`."""
+        criterion = self.criterion
+        return (
+            self.inputs.shape,
+            self.targets.classes is None,
+            criterion.weights is None,
+            criterion.log_scale,
+        )
 
-    def restarted(self, form: Form, layers: Weights, scale: float | None) -> "Problem":
-        """The same data under a form like its own, from other weights."""
-        return dataclasses.replace(self, form=form, start=form.pack("init", layers), scale=scale)
+    @functools.cached_property
+    def facts(self) -> dict[str, Any]:
+        """The fields that all its runs have in common."""
+        return {
+            "classes": self.targets.classes,
+            "_loss": name_of(self.criterion.loss),
+            "_shape": None if self.form.linear else self.shape,
+            "_weighted": self.criterion.weights is not None,
+            "_sample_weight": self.sample_weight,
+            "feature_names": self.feature_names,
+            "_target_names": self.target_names,
+            "_label_noise": self.criterion.noise,
+        }
+
+    def objective(self, threads: int, *, of_predictor: bool = False) -> "core.Objective":
+        form = self.form
+        model = form.of_predictor if of_predictor and isinstance(form, LinearForm) else form.native
+        return core.Objective(model(self.inputs), self.criterion.native(), threads)
 
     def run(self, weights: Floats, **outcome: Any) -> Run:
-        if isinstance(self.form, LinearForm):
-            outcome["predictor"], outcome["intercept"] = self.form.affine(weights)
-        else:
-            outcome["predictor"], outcome["_shape"] = None, self.shape
-        return Run(
-            self.net,
-            self.form.unpack(weights.copy()),
-            classes=self.targets.classes,
-            _loss=name_of(self.criterion.loss),
-            _scale=self.scale,
-            _weighted=self.criterion.weights is not None,
-            _sample_weight=self.sample_weight,
-            feature_names=self.feature_names,
-            _target_names=self.target_names,
-            _label_noise=self.criterion.noise,
-            **outcome,
-        )
+        form = self.form
+        predictor, intercept = form.affine(weights) if isinstance(form, LinearForm) else (None, 0.0)
+        outcome |= {"intercept": intercept, "_scale": self.scale}
+        return Run(self.net, form.unpack(weights.copy()), predictor, **self.facts | outcome)
+
+
+def stacked(problems: list[Problem]) -> Problem:
+    """The first, with the examples of all end to end."""
+    if len(problems) == 1:
+        return problems[0]
+
+    def together(parts: list[Any], *names: str) -> Any:
+        present = (name for name in names if getattr(parts[0], name) is not None)
+        arrays = {name: np.concatenate([getattr(part, name) for part in parts]) for name in present}
+        return dataclasses.replace(parts[0], **arrays)
+
+    targets = together([one.targets for one in problems], "signs", "labels", "values")
+    criterion = together([one.criterion for one in problems], "weights")
+    criterion = dataclasses.replace(criterion, targets=targets, data_sets=len(problems))
+    problem: Problem = together(problems, "inputs")
+    return dataclasses.replace(problem, criterion=criterion)
 
 
 def pose(
@@ -94,6 +119,8 @@ def pose(
     adaptive: bool = False,
     sample_weight: ArrayLike | None = None,
     label_noise: float = 0.0,
+    mean: bool = False,
+    dtype: DTypeLike = np.float64,
     init_name: str = "init",
 ) -> Problem:
     """Check the arguments and transform the data. The job holds `copies` of the weights."""
@@ -105,10 +132,12 @@ def pose(
     all_weights = None if sample_weight is None else _checked_weights(sample_weight, len(examples))
     # Bad labels are refused before any costly work, if the number of outputs is known by then.
     targets = None
-    if isinstance(net, Layered | NonLinear) and type(net) in BUILT_IN.values():
-        targets = targets_for(loss, y, len(examples), net._outputs)
+    if type(net) in BUILT_IN.values():
+        outputs = net._stack(shape).outputs if isinstance(net, NonLinear) else net._outputs  # type: ignore[attr-defined]
+        targets = targets_for(loss, y, len(examples), outputs)
     layers, scale = starting_layers(net, shape, loss, init, checks.integer("seed", seed, least=0))
-    form = bind(net, examples, layers, plainly=plainly, adaptive=adaptive)
+    binding = functools.partial(bind, net, examples, layers, plainly=plainly, adaptive=adaptive)
+    form = binding()
     if init_name == "init" and isinstance(net, NonLinear):  # whose form would take any width
         Layers(net._layer_shapes(shape)).pack(init_name, layers)
     needed = examples.size + copies * form.size
@@ -122,14 +151,15 @@ def pose(
     if weights is not None and not (kept := weights > 0).all():
         examples, targets, weights = examples[kept], targets.only(kept), weights[kept]
     criterion = Criterion(
-        loss, targets, form.linear and not isinstance(examples, Entries), weights, noise
+        loss, targets, form.linear and not isinstance(examples, Entries), weights, noise, mean
     )
-    inputs = form.inputs(examples, criterion.signs)
+    inputs = form.inputs(examples, criterion.signs, dtype)
     criterion.verify(lambda chosen: form.native(inputs).apply(start, chosen))
     features = (earlier and earlier.feature_names) or frames.column_names(X)
-    outputs = (earlier and earlier._target_names) or frames.column_names(y)
-    names = features, outputs if form.outputs > 1 and targets.classes is None else None
-    return Problem(net, form, shape, inputs, criterion, start, scale, all_weights, *names)
+    columns = (earlier and earlier._target_names) or frames.column_names(y)
+    names = features, columns if form.outputs > 1 and targets.classes is None else None
+    again = functools.partial(binding, checked=False)
+    return Problem(net, form, shape, inputs, criterion, start, scale, all_weights, *names, again)
 
 
 def starting_layers(
@@ -139,16 +169,21 @@ def starting_layers(
     if isinstance(init, Run):
         if type(init.net) is not type(net):
             raise ValueError(f"init is a run of {init.net!r}; expected one of {net!r}")
-        return layer_arrays("init.weights", init.weights), init._scale if init._loss == name_of(
-            loss
-        ) else None
+        scale = init._scale if init._loss == name_of(loss) else None
+        return layer_arrays("init.weights", init.weights), scale
+    if isinstance(init, str) and init == "he":
+        if not isinstance(net, Layered | NonLinear):
+            raise ValueError(
+                f"init is 'he', but the fan-ins of {net!r} are not known; pass weights"
+            )
+        return net.init(shape, scale="he", seed=seed), None
     if isinstance(init, numbers.Real):
         scale = checks.positive("init", init)
         drawn = net.init(shape, scale=scale, seed=seed)
         return layer_arrays(f"{type(net).__name__}.init()", drawn), scale
     if isinstance(init, list | tuple):
         return layer_arrays("init", init), None
-    raise TypeError(f"init is {init!r:.40}; expected a scale, a list of layers or a Run")
+    raise TypeError(f"init is {init!r:.40}; expected a scale, 'he', a list of layers or a Run")
 
 
 def _checked_weights(sample_weight: ArrayLike, count: int) -> Floats:

@@ -14,7 +14,16 @@ from ibfast._problem.vectors import unit
 from ibfast._util import checks, frames, storage
 from ibfast._util.checks import Floats, Shape
 from ibfast._util.formats import fields_of
-from ibfast.networks import BUILT_IN, Model, Network, Weights, checked_model, outputs_of, scores
+from ibfast.networks import (
+    Model,
+    Network,
+    Weights,
+    checked_model,
+    outputs_of,
+    restored_model,
+    scores,
+    stored_model,
+)
 
 # Marks the fields that runs gained later, so that sweep folders still recognise their runs.
 _NOT_IN_DIGEST = {"ibfast_digest": False}
@@ -38,7 +47,7 @@ class Run:
         The smallest of ``y * decision_function(X)``, with labels as signs. With several classes,
         the smallest lead of an example's class over another. Real targets have none to speak of.
     log_loss : float
-        The logarithm of the loss summed over examples, at `weights`.
+        The logarithm of the loss at `weights`: summed over examples, unless `reduction` was "mean".
     steps : int
         Steps taken, those of any run that this one continues included.
     stop_reason : str
@@ -54,12 +63,13 @@ class Run:
     history : dict of ndarray
         At each record: `step`; `log_time`, the log of the summed effective step sizes, which are 1
         for your own optimiser; `log_loss`; `log_norm` of the weights; `normalized_margin`, which is
-        the margin over that norm to the model's degree, or `margin` if it has none; and any
-        `direction`, which must be in `keep` if it takes over 1 GB. With `test`, also `test_loss`
-        and `test_error`. If kept, also `weights`, with the layers laid end to end; `predictor`,
-        with any `intercept`; `gradient`, of the log loss in the predictor; and `sharpness`. On the
-        way to a flow's limit, `log_time` and `log_loss` may overflow, and the weights stop growing,
-        as does all that is measured from them.
+        the margin over that norm to the model's degree, or `margin` if it has none; for classes,
+        `error`, the share of examples that are misclassified; and any `direction`, which must be in
+        `keep` if it takes over 1 GB. With `test`, also `test_loss` and `test_error`. If kept, also
+        `weights`, with the layers laid end to end; `predictor`, with any `intercept`; `gradient`,
+        of the log loss in the predictor; and `sharpness`. On the way to a flow's limit, `log_time`
+        and `log_loss` may overflow, and the weights stop growing, as does all that is measured from
+        them.
     """
 
     # Two are untyped, so that typed code for linear networks needs no narrowing.
@@ -100,7 +110,7 @@ class Run:
         if isinstance(self.net, Network):
             return scores(X, self.predictor, self.net._outputs) + self.intercept
         examples = np.array(checks.examples(X, shape=self._shape), np.float64, order="C")
-        outputs = outputs_of(self.net, [layer.copy() for layer in self.weights], examples)
+        outputs = outputs_of(self.net, [np.array(w, np.float64) for w in self.weights], examples)
         return outputs[:, 0] if outputs.shape[1:] == (1,) else outputs
 
     def predict(self, X: ArrayLike) -> NDArray[Any]:
@@ -150,14 +160,8 @@ def matched(X: Any, y: Any, run: Run | None = None) -> tuple[Any, Any]:
 
 
 def stored_run(run: Run) -> storage.Fields:
-    name = type(run.net).__name__
-    settings = None
-    if BUILT_IN.get(name) is type(run.net):
-        settings = {
-            one.name: getattr(run.net, one.name) for one in dataclasses.fields(run.net) if one.init
-        }
     return fields_of("Run", run) | {
-        "net": {"name": name, "settings": settings},
+        "net": stored_model(run.net),
         "_optimizer": run._optimizer and fields_of("Recipe", run._optimizer),
     }
 
@@ -165,7 +169,7 @@ def stored_run(run: Run) -> storage.Fields:
 def restore_run(fields: storage.Fields, net: Model | None) -> Run:
     name, settings = fields["net"]["name"], fields["net"]["settings"]
     if settings is not None:
-        saved = BUILT_IN[name](**settings)
+        saved = restored_model(name, settings)
         if net is not None and net != saved:
             raise ValueError(f"net is {net!r}, but the run's network is {saved!r}")
         net = saved

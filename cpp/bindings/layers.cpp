@@ -1,0 +1,113 @@
+// Stacks of layers. A layer comes as its kind, and the fields of its description in order.
+#include <algorithm>
+#include <tuple>
+
+#include <pybind11/stl.h>
+
+#include "bindings/bindings.hpp"
+#include "layers/description.hpp"
+
+namespace ibfast::bindings {
+namespace {
+
+using namespace layers;
+
+using Given = std::vector<std::tuple<std::string, std::vector<double>>>;
+
+// Keeps every product of one layer's sizes far from overflow.
+constexpr double largest_product = 0x1p56;
+
+Description described(const std::string& kind, const std::vector<double>& fields) {
+    std::size_t taken = 0;
+    double product = 1;
+    const auto number = [&] { return fields.at(taken++); };
+    const auto size = [&](double least = 1) {
+        const double value = number();
+        require(value >= least && value < largest_product,
+                "a layer has a size that is out of range");
+        return static_cast<std::size_t>(value);
+    };
+    const auto factor = [&] {
+        const std::size_t value = size();
+        require((product *= double(value)) < largest_product, "the network is too large");
+        return value;
+    };
+    // Braces evaluate their items in order.
+    if (kind == "dense") {
+        return Dense{factor(), factor()};
+    }
+    if (kind == "embedding") {
+        return Embedding{factor(), factor()};
+    }
+    if (kind == "bias") {
+        return Bias{factor()};
+    }
+    if (kind == "conv") {
+        return Conv{{factor(), factor()},
+                    {factor(), factor()},
+                    {size(0), size(0)},
+                    {size(), size()},
+                    factor(),
+                    number(),
+                    number() != 0};
+    }
+    if (kind == "pool") {
+        return Pool{{factor(), factor()}, {factor(), factor()}, number() != 0};
+    }
+    return Activation{kind};
+}
+
+Stack stack_of(const Given& given) {
+    Stack stack;
+    for (const auto& [kind, fields] : given) {
+        stack.push_back(described(kind, fields));
+    }
+    return stack;
+}
+
+template <class T> Examples<T> examples_of(const py::array& data) {
+    require(Array<T>::check_(data) && data.ndim() == 2 && data.size() > 0,
+            "the data must be a matrix");
+    return {static_cast<const T*>(data.data()), static_cast<std::size_t>(data.shape(0)),
+            static_cast<std::size_t>(data.shape(1))};
+}
+
+std::unique_ptr<Model> sequential(const Given& given, const py::array& data, bool in_lanes) {
+    const auto make = [&]<class T>(Examples<T> examples) {
+        return in_lanes ? sequential_in_lanes(stack_of(given), examples)
+                        : sequential_model(stack_of(given), examples);
+    };
+    return Array<float>::check_(data) ? make(examples_of<float>(data))
+                                      : make(examples_of<double>(data));
+}
+
+std::pair<Array<double>, Array<double>>
+subgradients(const Given& given, const Array<double>& data, const Array<double>& weights,
+             const Array<double>& move, const Array<double>& slopes, double near, double price) {
+    const Stack stack = stack_of(given);
+    const auto examples = examples_of<double>(data);
+    Array<double> gradients({data.shape(0), weights.size()}), errors(data.shape(0));
+    const Subgradients job{
+        span_of(weights),         span_of(move),        span_of(slopes), near, price,
+        gradients.mutable_data(), errors.mutable_data()};
+    {
+        const py::gil_scoped_release released;
+        find_subgradients(stack, examples, job);
+    }
+    return {gradients, errors};
+}
+
+} // namespace
+
+void bind_layers(py::module_& module) {
+    module.def("sequential_model", &sequential, py::keep_alive<0, 2>());
+    module.def(
+        "tangent_model",
+        [](const Given& given, const py::array& data) {
+            return tangent_model(stack_of(given), examples_of<double>(data));
+        },
+        py::keep_alive<0, 2>());
+    module.def("subgradients", &subgradients);
+}
+
+} // namespace ibfast::bindings

@@ -1,0 +1,86 @@
+// Matrix products with one run in each lane. No sum crosses lanes, so nothing is packed.
+#include "linalg/gemm.hpp"
+#include "simd/vec.hpp"
+
+namespace ibfast {
+namespace {
+
+// A block of c stays in registers, beside one row of b and one entry of a.
+constexpr std::size_t block_rows = many_registers ? 4 : 2, block_columns = 4;
+
+template <class T, class Out> IBFAST_INLINE void put(Vec<T> sum, bool add, Out* to) {
+    alignas(Vec<T>) T values[lanes<T>];
+    store(values, sum);
+    unroll<lanes<T> / lanes<Out>>(IBFAST_UNROLLED(part) {
+        const Place<Out, true> at{part * lanes<Out>, lanes<Out>};
+        at.store(to, add ? at.load(to) + at.load(values) : at.load(values));
+    });
+}
+
+template <class T, class Out> struct Product {
+    ProductShape shape;
+    Strided<const T> a, b;
+    Strided<Out> c;
+    bool add;
+
+    // Covers the columns from j on with blocks of up to C, and then of fewer.
+    template <std::size_t C> void columns_from(std::size_t j) const {
+        for (; j + C <= shape.columns; j += C) {
+            rows_from<block_rows*(C == 1 ? 2 : 1), C>(0, j);
+        }
+        if constexpr (C > 1) {
+            columns_from<C / 2>(j);
+        }
+    }
+
+    template <std::size_t R, std::size_t C>
+    __attribute__((noinline)) void rows_from(std::size_t i, std::size_t j) const {
+        const Product own = *this; // a copy, which no store can alias
+        for (; i + R <= own.shape.rows; i += R) {
+            own.block<R, C>(i, j);
+        }
+        if constexpr (R > 1) {
+            if (i < own.shape.rows) {
+                rows_from<R / 2, C>(i, j);
+            }
+        }
+    }
+
+    template <std::size_t R, std::size_t C>
+    IBFAST_INLINE void block(std::size_t i, std::size_t j) const {
+        const T *left = a.values + i * a.row_step, *right = b.values + j * b.column_step;
+        Vec<T> sums[R * C];
+        unroll<R * C>(IBFAST_UNROLLED(n) { sums[n] = Vec<T>(0); });
+        std::size_t k = shape.inner;
+        do {
+            Vec<T> across[C];
+            unroll<C>(IBFAST_UNROLLED(v) { across[v] = load(right + v * b.column_step); });
+            unroll<R>(IBFAST_UNROLLED(r) {
+                const Vec<T> entry = load(left + r * a.row_step);
+                unroll<C>(IBFAST_UNROLLED(v) {
+                    sums[r * C + v] = fma(entry, across[v], sums[r * C + v]);
+                });
+            });
+            left += a.column_step;
+            right += b.row_step;
+        } while (--k > 0);
+        Out* to = c.values + i * c.row_step + j * c.column_step;
+        unroll<R * C>(
+            IBFAST_UNROLLED(n) { put(sums[n], add, to + n / C * c.row_step + n % C * lanes<T>); });
+    }
+};
+
+} // namespace
+
+template <class T, class Out>
+void multiply_lanes(ProductShape shape, Strided<const T> a, Strided<const T> b, bool add,
+                    Strided<Out> c) {
+    Product<T, Out>{shape, a, b, c, add}.template columns_from<block_columns>(0);
+}
+
+template <class T> using Operand = Strided<const T>;
+template void multiply_lanes(ProductShape, Operand<float>, Operand<float>, bool, Strided<float>);
+template void multiply_lanes(ProductShape, Operand<float>, Operand<float>, bool, Strided<double>);
+template void multiply_lanes(ProductShape, Operand<double>, Operand<double>, bool, Strided<double>);
+
+} // namespace ibfast
