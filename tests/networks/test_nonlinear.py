@@ -74,18 +74,18 @@ def test_outputs_gradients_and_steps_are_pytorchs(kind, settings, shape, activat
 def test_a_rotated_first_layer_changes_nothing(count, tmp_path):
     (X, y), net = ib.datasets.make_separable(count + 9, 80), ib.MLP(2, width=60)
     options = {
-        "optimizer": ib.GD(0.003),
+        "optimizer": ib.GD(3e-4),
         "test": (X[:9], y[:9]),
         "keep": "weights",
         "records": [20],
     }
-    run, plain = (ib.train(one, X[9:], y[9:], steps=40, **options) for one in (net, Relu()))
+    run, plain = (ib.train(one, X[9:], y[9:], steps=40, **options) for one in (net, Relu(60)))
     for key, values in plain.history.items():
         assert_allclose(run.history[key], values, atol=1e-11, err_msg=key)
     ib.train(net, X[9:], y[9:], steps=20, **options).save(tmp_path / "run")
     half = ib.load(tmp_path / "run")
     assert_same_run(ib.train(net, X[9:], y[9:], steps=20, init=half, **options), run)
-    other = (ib.train(one, X, y, steps=5, init=half.weights, **options) for one in (Relu(),))
+    other = (ib.train(one, X, y, steps=5, init=half.weights, **options) for one in (Relu(60),))
     assert_allclose(
         flat(ib.train(net, X, y, steps=5, init=half, **options).weights),
         flat(next(other).weights),
@@ -177,7 +177,7 @@ def test_the_flow_of_your_own_smooth_model():
         (lambda X, y: ib.flow(Relu(), X, y), "ib.compare"),
         (lambda X, y: ib.flow(ib.ConvNet(activation="square", pool="max"), X, y), "ib.compare"),
         (lambda X, y: ib.flow(ib.MLP(3, activation="square"), X, y), "at most 4096"),
-        (lambda X, y: ib.MLP(activation="tanh"), "activation is 'tanh'"),
+        (lambda X, y: ib.MLP(activation="elu"), "activation is 'elu'"),
         (lambda X, y: ib.MLP(3, width=[4]), "2 sizes"),
         (lambda X, y: ib.ConvNet(pool="min"), "pool is 'min'"),
         (lambda X, y: ib.train(ib.ConvNet(pool="max", pool_size=9), X, y), "pool_size is 9"),

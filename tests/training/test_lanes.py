@@ -122,7 +122,7 @@ def test_points_may_hold_networks_of_any_kind():
         ib.ConvNet(),
         ib.MLP(2, width=90),
     ]
-    options = {"optimizer": ib.GD(1e-4), "steps": 10, "init": "he"}
+    options = {"optimizer": ib.GD(1e-4), "steps": 10, "init": "he", "loss": "logistic"}
     runs = ib.train_many(None, X, y, {"net": nets, "seed": [1, 2]}, **options)
     for run, net, seed in zip(runs, np.repeat(nets, 2), [1, 2] * 5, strict=True):
         assert run.net is net

@@ -8,7 +8,7 @@ from helpers import assert_same_run, python
 from numpy.testing import assert_array_equal
 
 import ibfast as ib
-from ibfast.training import _history, _session
+from ibfast.training import _history, _records
 
 X, y = ib.datasets.make_separable(12, 16)
 NET = ib.Convolutional(2)
@@ -32,7 +32,7 @@ def test_records_in_parts_have_the_same_bits(options, table, monkeypatch):
         return [first, *ib.train_many(NET, X, y, {"init": [0.2, first]}, **settings)]
 
     whole = runs()
-    monkeypatch.setattr(_session, "_TABLE", table)
+    monkeypatch.setattr(_records, "_CHUNK", table)
     for run, other in zip(runs(), whole, strict=True):
         assert_same_run(run, other)
         assert run.history.keys() == other.history.keys()
@@ -77,7 +77,7 @@ def test_a_large_completion():
             print(error)
         """,
     )
-    assert said.startswith("101\na history of 200 records needs")
+    assert said.startswith("101\nthe history needs")
     assert said.endswith("lower records, or take 'predictor' out of keep\n")
 
 

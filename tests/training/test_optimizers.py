@@ -122,11 +122,11 @@ def test_minibatches_stop_on_the_whole_loss():
 
 
 @pytest.mark.parametrize("net", NETS, ids=str)
-@pytest.mark.parametrize("rule", RULES, ids=lambda rule: rule._title)
+@pytest.mark.parametrize("rule", RULES, ids=lambda rule: type(rule).__name__)
 def test_continuing_is_exact(net, rule, tmp_path):
     data, options = variant_data(net, (11,), count=30), {"optimizer": rule, "loss": "logistic"}
     ib.train(net, *data, steps=23, seed=5, **options).save(tmp_path / "run")
-    assert ib.load(tmp_path / "run")._optimizer == rule._recipe
+    assert ib.load(tmp_path / "run")._optimizer == rule._rule().recipe
     continued = ib.train(net, *data, steps=37, init=ib.load(tmp_path / "run"), **options)
     assert_same_run(continued, ib.train(net, *data, steps=60, seed=5, **options))
 

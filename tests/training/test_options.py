@@ -167,7 +167,9 @@ def test_the_error_is_that_of_predict_even_at_ties(net):
 def test_a_schedule_may_return_a_tensor():
     torch = pytest.importorskip("torch")
     runs = (
-        ib.train(TANH, X, Y, optimizer=ib.GD(lambda step, kind=kind: kind(0.5 ** (step + 8))), steps=3)
+        ib.train(
+            TANH, X, Y, optimizer=ib.GD(lambda step, kind=kind: kind(0.5 ** (step + 8))), steps=3
+        )
         for kind in (float, np.float32, torch.tensor)
     )
     assert len({run.log_loss for run in runs}) == 1

@@ -78,7 +78,7 @@ def test_another_optimiser_starts_afresh():
         ib.Adam(0.01, weight_decay=0.1, batch_size=7),
         ib.Steepest(3, 0.01),
     ],
-    ids=lambda rule: rule._title,
+    ids=lambda rule: type(rule).__name__,
 )
 def test_own_parts_take_the_built_in_steps(rule):
     net = ib.FullyConnected(2, outputs=3)
@@ -108,7 +108,7 @@ def test_overriding_a_built_in_update_takes_effect():
 def test_a_model_has_no_predictor(tmp_path):
     run = ib.train(variant(Relu, degree=None), *XOR, steps=300)
     assert (run.predictor, run.direction, run.intercept, run.score(*XOR)) == (None, None, 0, 1)
-    assert run.history.keys() == {"step", "log_time", "log_loss", "log_norm", "margin"}
+    assert run.history.keys() == {"step", "log_time", "log_loss", "log_norm", "margin", "error"}
     assert run.history["margin"][-1] == run.margin > 0
     run.save(tmp_path / "run")
     with pytest.raises(ValueError, match="custom Mine; pass one as net="):

@@ -177,7 +177,7 @@ def test_progress(capsys):
         ({"init": "small"}, "init is 'small'"),
         ({"init": NET.init(29)}, "init has layers of shapes"),
         ({"keep": ["loss"]}, "keep is 'loss'"),
-        ({"steps": 10**12, "records": 10**12}, "history of .* needs about"),
+        ({"steps": 10**12, "records": 10**12}, "history needs about"),
     ],
 )
 def test_bad_input(arguments, message):

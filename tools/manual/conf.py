@@ -14,10 +14,10 @@ from latex2mathml.converter import convert
 from sphinx.application import Sphinx
 
 ROOT = Path(__file__).parents[2]
-MODULES = ("", ".langevin", ".ccnn", ".datasets", ".groups", ".plot", ".torch")
+MODULES = ("", ".langevin", ".ccnn", ".datasets", ".groups", ".layers", ".plot", ".torch")
 CONTENTS = {
     "Start": "tutorial gallery",
-    "Topics": "training limits non-linear matrices-and-groups own-parts langevin ccnn sweeps "
+    "Topics": "training layers limits non-linear matrices-and-groups own-parts langevin ccnn sweeps "
     "convolution command-line data",
     "Reference": "api " + " ".join(f"ibfast{name}" for name in MODULES),
     "Background": "claims methods performance architecture contributing",

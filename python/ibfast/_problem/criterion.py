@@ -40,13 +40,13 @@ def is_for_classes(loss: object) -> bool:
 
 
 def targets_for(loss: str | Loss, y: ArrayLike, count: int, outputs: int) -> Targets:
-    """The squared loss takes classes too: text, booleans, or a label for several outputs."""
+    """The squared loss takes classes too: text, or a label for several outputs."""
     classifies = is_for_classes(loss)
     if loss == "squared":
         given = dense("y", y)
         text = given.dtype.kind in "OT" and given.size and isinstance(given.flat[0], str)
         labelled = given.shape in ((count,), (count, 1))
-        classifies = labelled and bool(outputs > 1 or text or given.dtype.kind in "SUb")
+        classifies = labelled and bool(outputs > 1 or text or given.dtype.kind in "SU")
     return (class_targets if classifies else value_targets)(y, count, outputs)
 
 

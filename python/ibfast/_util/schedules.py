@@ -30,9 +30,11 @@ def value_at(name: str, schedule: Schedule, step: int) -> float:
     if type(value) is float and 0 <= value < math.inf:
         return value
     name = f"{name}({step})"
+    if np.ma.is_masked(value):
+        raise ValueError(f"{name} holds a masked value; expected a number")
     # An array of NumPy, JAX or PyTorch, with one entry.
     single = hasattr(value, "item") and math.prod(getattr(value, "shape", ())) == 1
-    return nonnegative(name, value.item() if single and not np.ma.is_masked(value) else value)
+    return nonnegative(name, value.item() if single else value)
 
 
 def scheduled(name: str, schedule: Schedule, first: int, end: int) -> Floats:

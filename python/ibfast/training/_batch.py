@@ -40,6 +40,7 @@ class Batch:
         self._records = Records(job, options, self._steps.tolist(), directions)
         self._reasons: dict[int, str] = {}  # of the runs that a callback has stopped
         self._seen = np.zeros(len(options), np.int64)  # records that the callback has had
+        self._ended: dict[int, Run] = {}  # the results that a callback was shown
         self._own: OwnSteps | None = None
         self._sharpness = functools.cache(lambda problem: Sharpness(problem, threads))
 
@@ -86,7 +87,7 @@ class Batch:
             ends = np.where(active, ends, self._steps)
         if not watched:
             self._records.convert(range(len(ends)), range(self.descent.recorded.max()))
-        runs = self._runs(slice(None))
+        runs = [self._ended.get(i, run) for i, run in enumerate(self._runs(slice(None)))]
         return [Outcome(*each) for each in zip(runs, self._jobs, self._options, strict=True)]
 
     @property
@@ -165,7 +166,10 @@ class Batch:
                 )
             self._records.convert(range(i, i + 1), range(row, row + 1))
             if options.callback and not diverged:
-                answer = options.callback(self._runs(slice(i, i + 1), running=bool(active[i]))[0])
+                (run,) = self._runs(slice(i, i + 1), running=bool(active[i]))
+                answer = options.callback(run)
+                if not active[i]:
+                    self._ended[i] = run
                 # Whatever else a function may happen to return, such as a plot, stops nothing.
                 if active[i] and isinstance(answer, bool | np.bool_) and answer:
                     self._reasons[i] = "callback"

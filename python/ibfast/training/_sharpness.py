@@ -74,8 +74,9 @@ class Sharpness:
             raise ValueError("the loss is not finite at these weights, so it has no sharpness")
         if log_loss < _UNDERFLOW:
             return 0.0
-        # Products are in units of the loss, unless that is so small that it may be an exact fit.
-        level = max(log_loss, 0.0)
+        # Products are in units of the loss, unless a small one may be an exact fit.
+        tailed = self._criterion.loss in ("exponential", "logistic")
+        level = log_loss if tailed else max(log_loss, 0.0)
         exact = self._model.exact and isinstance(self._criterion.loss, str)
         times = (
             self._exact(weights, level) if exact else self._differenced(weights, level, log_loss)

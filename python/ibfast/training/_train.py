@@ -57,7 +57,7 @@ def train(
     y : array_like, shape (N,)
         Labels: numbers, booleans or strings. The larger of two is +1, and several outputs take a
         class each. For the squared loss, real targets: (N, outputs) if there are several. It also
-        takes labels, as one-hot targets or, for booleans or strings on one output, as +1 and -1.
+        takes labels, as one-hot targets or, for strings on one output, as +1 and -1.
     loss : {"exponential", "logistic", "hinge", "squared"} or Loss
         Summed over the examples. With several outputs, "logistic" is the softmax loss, and
         "exponential" and "hinge" sum over each class that an example must beat. "squared" is half
