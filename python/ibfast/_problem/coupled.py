@@ -6,7 +6,7 @@ import math
 import numpy as np
 
 from ibfast._problem.labels import Targets
-from ibfast._problem.losses import LOGISTIC, Loss, loss_named
+from ibfast._problem.losses import LOGISTIC, Loss, loss_named, root_factor
 from ibfast._problem.rows import Rows
 from ibfast._util.checks import Floats
 
@@ -109,11 +109,8 @@ class Softmax(Coupled):
             chosen // self._rivals, return_index=True, return_inverse=True
         )
         roots = np.sqrt(probabilities[chosen])
-        rest = np.maximum(1 - np.add.reduceat(probabilities[chosen], starts), 0)
-        u, scaled = (
-            (roots / np.sqrt(1 + np.sqrt(rest))[groups])[:, None],
-            roots[:, None] * rows[chosen],
-        )
+        factors = root_factor(np.add.reduceat(probabilities[chosen], starts))
+        u, scaled = (roots * factors[groups])[:, None], roots[:, None] * rows[chosen]
         return np.asarray(scaled - u * np.add.reduceat(u * scaled, starts)[groups])
 
     def gradient(self, predictor: Floats, rows: Rows) -> tuple[Floats, Floats | None]:

@@ -1,9 +1,98 @@
-"""Small dense systems that may be close to singular."""
+"""Factorisations of dense matrices that may be badly scaled or close to singular."""
+
+import math
 
 import numpy as np
-from scipy.linalg import lapack
+from scipy import linalg
+from scipy.linalg import blas, lapack
 
-from ibfast._util.checks import Floats
+from ibfast._util.checks import Floats, require_memory
+
+# Cholesky's method on a Gram matrix is several times as quick as QR, but squares the condition
+# number. For unit rows, these are the least singular values at which it loses nothing that a
+# tolerance sees, and at which it still gives a useful Newton step.
+_WELL_CONDITIONED, _FOR_NEWTON = 1e-3, 1e-6
+TAKE_FEWER = "take fewer examples or features"  # the advice where a solver lacks memory
+
+
+def pivoted_qr(matrix: Floats) -> tuple[Floats, Floats]:
+    """Q and R with ``matrix = Q @ R``, which err in each row only on that row's own scale.
+
+    That holds for Householder's method with column pivoting once the largest rows come first.
+    """
+    order = np.argsort(-np.abs(matrix).max(axis=1, initial=0), kind="stable")
+    q, r, pivots = linalg.qr(matrix[order], mode="economic", pivoting=True, check_finite=False)
+    return np.asarray(q[np.argsort(order)]), np.asarray(r[:, np.argsort(pivots)])
+
+
+def rank_revealing_qr(matrix: Floats) -> tuple[Floats, Floats]:
+    """Q and R with ``matrix = Q @ R``, as many rows in R as the rank, and those of falling size.
+
+    It is Householder's method, pivoting on the largest column. What remains of a column counts as
+    zero once it is within that column's own rounding errors. So a small column is never lost, and
+    the noise of a large one never passes for data.
+    """
+    require_memory("a least-squares fit", 5 * matrix.size, TAKE_FEWER)
+    sizes = 2.0 ** np.frexp(np.abs(matrix).max(axis=0))[1]
+    work, first = matrix / sizes, None
+    noise = (16 + math.sqrt(max(work.shape))) * np.finfo(float).eps * np.linalg.norm(work, axis=0)
+    if len(work) > work.shape[1]:
+        first, work = linalg.qr(work, mode="economic", check_finite=False)
+    rank, width = 0, work.shape[1]
+    work = np.hstack([work, np.eye(len(work))])
+    while rank < len(work):
+        rest = work[rank:]
+        norms = np.sqrt(np.einsum("ij,ij->j", rest[:, :width], rest[:, :width]))
+        spent = norms <= noise
+        if spent.all():
+            break
+        rest[:, np.flatnonzero(spent & (norms > 0))] = 0
+        pivot = int(np.argmax(np.where(spent, 0, norms * sizes)))
+        normal = rest[:, pivot].copy()
+        normal[0] += math.copysign(norms[pivot], normal[0])
+        blas.dger(-2 / (normal @ normal), normal @ rest, normal, a=rest.T, overwrite_a=True)
+        noise = np.hypot(noise, noise[pivot] * rest[0, :width] / norms[pivot])
+        rank += 1
+    q = work[:rank, width:].T
+    return q if first is None else first @ q, work[:rank, :width] * sizes
+
+
+def cholesky(gram: Floats, least: float = _WELL_CONDITIONED) -> Floats | None:
+    """The upper factor of a matrix with unit diagonal, if its singular values exceed `least`.
+
+    Inverse iteration estimates that. LAPACK's estimate, in the 1-norm, is far too low if large.
+    """
+    factor, failed = lapack.dpotrf(gram)
+    if failed:
+        return None
+    once = lapack.dpotrs(factor, np.cos(np.arange(len(gram)) ** 2))[0]
+    twice = lapack.dpotrs(factor, once)[0]
+    return factor if once @ once > least**4 * (twice @ twice) else None
+
+
+def triangular(rows: Floats) -> Floats:
+    """An upper triangle whose columns have the same inner products as these unit rows."""
+    factor = cholesky(rows @ rows.T) if len(rows) <= rows.shape[1] else None
+    return np.asarray(np.linalg.qr(rows.T, mode="r")) if factor is None else factor
+
+
+class NormalEquations:
+    """The matrix ``A @ A.T + diag(diagonal)``, with A given in blocks of columns.
+
+    It is factored by Cholesky's method or, where that would lose too many digits, by QR of A.
+    """
+
+    def __init__(self, blocks: list[Floats], diagonal: Floats | None = None) -> None:
+        gram = np.asarray(sum(block @ block.T for block in blocks))
+        gram.flat[:: len(gram) + 1] += 0 if diagonal is None else diagonal
+        self._scales = scales = 1 / np.sqrt(gram.diagonal())
+        self._factor = cholesky((gram * scales).T * scales, _FOR_NEWTON)
+        if self._factor is None:
+            blocks = blocks if diagonal is None else [*blocks, np.diag(np.sqrt(diagonal))]
+            self._factor = np.asarray(np.linalg.qr(np.hstack(blocks).T * scales, mode="r"))
+
+    def solve(self, values: Floats) -> Floats:
+        return np.asarray(self._scales * lapack.dpotrs(self._factor, self._scales * values)[0])
 
 
 class Symmetric:

@@ -22,8 +22,16 @@ def log_sum_exp(values: Floats) -> float:
     return largest + math.log(np.exp(values - largest).sum())
 
 
+def root_factor(square: Floats | float) -> Floats:
+    """The c with ``(I - c**2 v v')**2 = I - v v'``, where ``v @ v`` is `square`, at most 1.
+
+    This gives the root of any softmax's Hessian, ``diag(p) - outer(p, p)``, with v = sqrt(p).
+    """
+    return np.asarray(1 / np.sqrt(1 + np.sqrt(np.maximum(1 - square, 0))))
+
+
 @dataclasses.dataclass(frozen=True)
-class Smoothed:
+class SmoothedMargin:
     """Derivatives of the one margin whose loss is the sum of all, which is concave in them.
 
     Its gradient is `weights`, and its Hessian is -R.T @ R, where R = (I - outer(u, u)) diag(roots).
@@ -78,7 +86,7 @@ class Loss(abc.ABC):
         large = shift - np.log(np.maximum(scaled, 1) / stiffness)
         return q, np.where(scaled > 1, large, margins + (scaled - stiffness * start))
 
-    def smoothed(self, margins: Floats) -> Smoothed:
+    def smoothed(self, margins: Floats) -> SmoothedMargin:
         # Every loss here is exponential far out, and a shift keeps the digits of the differences.
         margins = margins - max(margins.min() - _FAR, 0)
         overall = np.array([self.inverse(self.log_total(margins))])
@@ -87,7 +95,7 @@ class Loss(abc.ABC):
         # The Hessian is -diag(roots) (I - outer(v, v)) diag(roots), with |v| <= 1.
         v = np.divide(weights, roots, out=np.zeros_like(roots), where=roots > 0)
         v *= math.sqrt(self.decay(overall)[0])
-        return Smoothed(weights, roots, v / math.sqrt(1 + math.sqrt(max(1 - v @ v, 0))))
+        return SmoothedMargin(weights, roots, v * root_factor(v @ v))
 
 
 class _Exponential(Loss):

@@ -18,7 +18,9 @@ NUCLEAR = Schatten(1, of="example")
 def complete(examples: Entries, wanted: Floats, penalty: object, tol: float) -> Solution:
     if penalty != NUCLEAR:
         raise TypeError(f"penalty is {penalty!r:.60}; for X from ib.entries, expected {NUCLEAR!r}")
-    require_memory("matrix completion", COPIES * math.prod(examples.matrix))
+    require_memory(
+        "matrix completion", COPIES * math.prod(examples.matrix), "take a smaller matrix"
+    )
     counts = examples.summed(np.ones(len(wanted)))
     known = examples.summed(wanted) / np.maximum(counts, 1)
     if (misses := entry_misses(examples, wanted, known)).max() > tol:

@@ -37,7 +37,7 @@ class Estimate(NamedTuple):
         return all(part is None or np.isfinite(part).all() for part in self[:3])
 
 
-class Smoothed(abc.ABC):
+class SmoothedDual(abc.ABC):
     """A smooth, convex stand-in for ``dual_norm ** q / q``, near one point. See `smoothing`."""
 
     gradient: Floats
@@ -66,7 +66,7 @@ class Geometry(abc.ABC):
     def dual_norm(self, gradient: Floats) -> float: ...
 
     @abc.abstractmethod
-    def smoothed(self, gradient: Floats, weight: float) -> Smoothed | None:
+    def smoothed(self, gradient: Floats, weight: float) -> SmoothedDual | None:
         """With a barrier of this weight. None means that the point is outside its domain."""
 
     def rough_value(self, predictor: Floats) -> float:

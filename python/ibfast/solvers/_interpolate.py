@@ -10,9 +10,10 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from ibfast._problem.basis import Basis
+from ibfast._problem.dense import TAKE_FEWER
 from ibfast._problem.entries import Entries, EntryFits, examples_or_entries
 from ibfast._problem.labels import Targets, real_targets
-from ibfast._util import checks
+from ibfast._util import checks, frames
 from ibfast._util.checks import Floats
 from ibfast.solvers._checker.linear import Checker, contradicts, unmet
 from ibfast.solvers._complete import complete
@@ -69,6 +70,7 @@ def interpolate(
     >>> ib.interpolate([[1, 2]], [4], ib.Lp(1)).predictor
     array([0., 2.])
     """
+    frames.require_same_rows(X, y=y)
     tol, examples = checks.tolerance(tol), examples_or_entries(X)
     if isinstance(penalty, VariationNorm):
         refuse_intercept(intercept)
@@ -101,7 +103,7 @@ def best_fits(examples: NDArray[Any], plain: Basis, wanted: Floats, relative: bo
     """A `LeastSquares` or, for entries, the part of it that judges a predictor."""
     if isinstance(examples, Entries):
         return EntryFits(examples, wanted)
-    checks.require_memory("a least-squares fit", 7 * examples.size)
+    checks.require_memory("a least-squares fit", 7 * examples.size, TAKE_FEWER)
     return LeastSquares(plain.each.join(examples, 1.0), wanted, relative)
 
 

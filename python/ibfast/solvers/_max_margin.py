@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from numpy.typing import ArrayLike
 
-from ibfast._util import checks
+from ibfast._util import checks, frames
 from ibfast._util.checks import Floats
 from ibfast.solvers._penalties.penalty import Penalty
 from ibfast.solvers._penalties.variation import VariationNorm
@@ -68,6 +68,7 @@ def max_margin(
     tol = checks.tolerance(tol)
     if isinstance(penalty, VariationNorm):
         refuse_intercept(intercept)
+        frames.require_same_rows(X, y=y)
         with solving():
             return TwoLayers.separating(checks.examples(X), y, penalty).solve(tol)
     problem = Problem(X, y, penalty, threads, intercept=intercept)

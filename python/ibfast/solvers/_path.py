@@ -7,8 +7,9 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ibfast._problem.dense import TAKE_FEWER
 from ibfast._problem.losses import Loss, loss_named
-from ibfast._util import checks
+from ibfast._util import checks, frames
 from ibfast.solvers._checker.judged import Judged
 from ibfast.solvers._checker.path import judge_loss
 from ibfast.solvers._geometry import Estimate, Grouped
@@ -68,10 +69,13 @@ def regularization_path(
         raise ValueError(f"radii is {sizes!s:.60}; expected a list of numbers that are at least 0")
     if not isinstance(penalty, Lp | FourierLp):
         raise TypeError(f"penalty is {penalty!r:.60}; expected ib.Lp(p) or ib.FourierLp(p)")
+    frames.require_same_rows(X, y=y)
     examples = checks.examples(X)
     count, width = len(examples), examples[0].size
     # Newton's method holds a few copies of X, and more of at most twice as many rows as columns.
-    checks.require_memory("the path", (5 * count + 12 * (min(count, 2 * width) + 4)) * width)
+    checks.require_memory(
+        "the path", (5 * count + 12 * (min(count, 2 * width) + 4)) * width, TAKE_FEWER
+    )
     problem = Problem(examples, y, penalty, None, outputs=1, intercept=intercept)
     assert isinstance(problem.geometry, Grouped)
     with solving():

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 from ibfast._problem.basis import Basis
 from ibfast._problem.labels import Targets, class_targets, label_array
 from ibfast._problem.rows import Rows, encoded
-from ibfast._util import checks
+from ibfast._util import checks, frames
 from ibfast._util.checks import Floats
 from ibfast._util.threads import resolve_threads
 from ibfast.solvers._checker.linear import Checker
@@ -34,6 +34,7 @@ class Problem:
         intercept: bool = False,
     ) -> None:
         """By default there is one output for two classes, unless the penalty is for matrices."""
+        frames.require_same_rows(X, y=y)
         self.penalty, intercept = checked_penalty(penalty), checked_intercept(intercept)
         self.examples, threads = checks.examples(X), resolve_threads(threads)
         count, entrywise = len(self.examples), isinstance(penalty, Lp)

@@ -11,7 +11,7 @@ from ibfast._util.checks import Floats
 from ibfast._util.errors import NotSeparableError
 from ibfast.solvers._checker.linear import Checker
 from ibfast.solvers._geometry import Estimate
-from ibfast.solvers._methods.euclidean import Surrounded, shortest_for_all
+from ibfast.solvers._methods.euclidean import InfeasibleError, shortest_for_all
 from ibfast.solvers._methods.scaling import equilibrate
 from ibfast.solvers._sums import dot
 
@@ -28,7 +28,7 @@ def separator(rows: Rows, check: Checker, tol: float, advice: str) -> Estimate |
     """
     try:
         return shortest_for_all(rows, tol)
-    except Surrounded as failure:
+    except InfeasibleError as failure:
         _refuse_if_proven(rows, check, failure.weights, advice)
     # Scaling rows and columns changes the shortest separator, but not whether there is one.
     by_example, by_column = equilibrate(rows.examples)
@@ -36,7 +36,7 @@ def separator(rows: Rows, check: Checker, tol: float, advice: str) -> Estimate |
     by_row = rows.spread(by_example)
     try:
         found = shortest_for_all(scaled, _ANY)
-    except Surrounded as failure:
+    except InfeasibleError as failure:
         _refuse_if_proven(rows, check, failure.weights * by_row, advice)
         return None
     predictor = found.predictor.reshape(-1, len(by_column)) * by_column

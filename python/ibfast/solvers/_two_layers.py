@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from ibfast._problem.dense import TAKE_FEWER
 from ibfast._problem.labels import real_targets, two_classes
 from ibfast._problem.vectors import unit
 from ibfast._util.checks import Floats, require_memory
@@ -40,7 +41,9 @@ class TwoLayers:
 
     def __init__(self, examples: NDArray[Any], bias: bool, targets: Floats, equal: bool) -> None:
         # A fit keeps every example in its Newton systems, which are dense.
-        require_memory("two ReLU layers", 8 * (examples.size + equal * len(examples) ** 2))
+        require_memory(
+            "two ReLU layers", 8 * (examples.size + equal * len(examples) ** 2), TAKE_FEWER
+        )
         self._examples, self._bias = examples, bias
         given = plain_basis(examples.shape[1:], 1, bias).join(examples, 1.0)
         self._check = NetworkChecker(given, targets, equal)

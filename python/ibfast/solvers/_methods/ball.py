@@ -12,18 +12,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ibfast._problem.dense import Compressed, Symmetric
+from ibfast._problem.dense import Compressed, Symmetric, rank_revealing_qr
 from ibfast._problem.losses import Loss
 from ibfast._problem.vectors import power_norm
 from ibfast._util.checks import Floats
 from ibfast.solvers._geometry import Estimate, Grouped
 from ibfast.solvers._methods import central_path
-from ibfast.solvers._methods.scaling import refined_shares, triangulate
+from ibfast.solvers._methods.scaling import refined_shares
 from ibfast.solvers._sums import EPS
 
 _LOWEST = 1e-14  # level, relative to the margins that matter
 _LIGHT = 1e-12  # times the heaviest, below which an example's part of the Hessian is left out
-# Woodbury's formula has this for a condition number, at most, before the rows need grading.
+# The condition number of Woodbury's formula above which the rows go through a pivoted QR first.
 _STIFF = 1e12
 _SHRINK = 1e-4  # of a radius that was too large to work with
 _MOST_PASSES = 12
@@ -58,20 +58,20 @@ class _Ball:
         """The inverse of the blocks, applied to vectors or to rows of them."""
         norm, bound, labels = self._norm, self._t, self._norm.groups.labels
         spread, half = bound**2 - self._room / 2, self._room / 2
-        # The share of the blocks' own freedom in t that the curvature of t**p leaves.
+        # Sherman and Morrison's factor for adding the curvature of t**p to each block.
         share: Floats | float = 0.0
         if norm.p < math.inf:
             share = 1 / (1 + spread * math.sqrt(len(bound)) * (norm.p - 1) * self.rim / bound)
         c = norm.encode(b) / self._gains
         along = norm.groups.sums(c * self._c)
-        # The radial move follows from the bound's, so that their difference escapes its rounding.
+        # The radial move comes from that of t, so that the small gap t - |c| keeps its digits.
         rise = share * (spread * t + bound * along)
         radial = (bound * rise - half * along) / spread
         tail = half[labels] * c + radial[..., labels] * self._c
         return _Vector(rise, norm.decode(tail / self._gains))
 
 
-class _Centre(central_path.Point):
+class _LossCentre(central_path.BarrierPoint):
     def __init__(
         self, ball: _Ball, rows: Floats, loss: Loss, point: _Vector, radius: float, weight: float
     ) -> None:
@@ -89,8 +89,8 @@ class _Centre(central_path.Point):
         # The loss's Hessian is data.T @ data.
         data = gain * smoothed.root(self._chosen, self._rows[self._chosen])
         if not self._factor(Compressed(data).rows):
-            self._factor(triangulate(data)[1])
-        self._move, self._force = self._solve(-self.gradient[:count], -self.gradient[count:])
+            self._factor(rank_revealing_qr(data)[1])
+        self._move, self._remainder = self._solve(-self.gradient[:count], -self.gradient[count:])
         return np.concatenate(self._move)
 
     def tangent(self) -> Floats:
@@ -109,7 +109,7 @@ class _Centre(central_path.Point):
             chosen, smoothed.root(chosen, changes[:, None])[:, 0]
         )
         weights, tail = np.maximum(weights, 0), None
-        pull = self._weight * (self._ball.gradient.b + self._force) * binds
+        pull = self._weight * (self._ball.gradient.b + self._remainder) * binds
         size = max(float(np.abs(pull).max()), 1 / self._radius)
         errors = np.abs(weights @ self._rows - pull) + EPS * (weights @ np.abs(self._rows))
         if errors.sum() > gap * size:
@@ -130,16 +130,16 @@ class _Centre(central_path.Point):
         return bool(stiffness < _STIFF)
 
     def _solve(self, t: Floats, b: Floats) -> tuple[_Vector, Floats]:
-        """The inverse Hessian times (t, b), and the part of b that the ball's blocks bear."""
-        left, right, forces = self._left, self._right, np.zeros(len(self._left.t))
+        """The inverse Hessian times (t, b), and b less the low-rank terms times that move."""
+        left, right, applied = self._left, self._right, np.zeros(len(self._left.t))
         move = self._ball.inverse(t, b)
-        # Woodbury's formula cancels badly, so the forces leave the right-hand side for as long as
-        # that gains digits. Further passes correct the move itself, for its smallest entries.
+        # Woodbury's formula cancels badly, so refine iteratively until the residual stops falling:
+        # first with the move recomputed each time, and then by corrections, for its small entries.
         for correcting in (False, True):
             last = np.full(2, np.inf)
             for _ in range(_MOST_PASSES):
-                more = self._system.solve(left.t @ move.t + left.b @ move.b - forces)
-                t, b, forces = t - more @ left.t, b - more @ left.b, forces + more
+                more = self._system.solve(left.t @ move.t + left.b @ move.b - applied)
+                t, b, applied = t - more @ left.t, b - more @ left.b, applied + more
                 if correcting:
                     move = _Vector(move.t - more @ right.t, move.b - more @ right.b)
                 else:
@@ -175,15 +175,15 @@ def least_loss(
 
 def _centres(
     norm: Grouped, rows: Floats, loss: Loss, radius: float
-) -> Iterator[tuple[float, _Centre]]:
+) -> Iterator[tuple[float, _LossCentre]]:
     """Each with the relative gap that it is likely to have."""
     count = norm.groups.count
 
-    def barrier(position: Floats, level: float) -> _Centre | None:
+    def barrier(position: Floats, level: float) -> _LossCentre | None:
         point = _Vector(position[:count], position[count:])
         if not (ball := _Ball(norm, point)).inside:
             return None
-        centre = _Centre(ball, rows, loss, point, min(radius, 1 / level), level / count)
+        centre = _LossCentre(ball, rows, loss, point, min(radius, 1 / level), level / count)
         centre.sharpening = level * radius > 1
         return centre
 

@@ -25,7 +25,7 @@ _DOWNHILL, _UPHILL = 0.5, 0.3
 _MOST_TRIALS, _MOST_HALVINGS = 60, 10
 
 
-class Point(abc.ABC):
+class BarrierPoint(abc.ABC):
     """A barrier at one point and level, in units in which its logarithms have weight 1."""
 
     gradient: Floats
@@ -39,7 +39,7 @@ class Point(abc.ABC):
         """After `newton`, the centre's derivative in the log of the level."""
 
 
-P = TypeVar("P", bound=Point)
+P = TypeVar("P", bound=BarrierPoint)
 Barrier = Callable[[Floats, float], P | None]  # None outside its domain
 
 

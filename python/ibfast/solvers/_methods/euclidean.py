@@ -5,12 +5,13 @@ from collections.abc import Iterator
 import numpy as np
 from scipy import linalg, optimize
 
+from ibfast._problem.dense import triangular
 from ibfast._problem.groups import Indices
 from ibfast._problem.rows import Rows
 from ibfast._problem.vectors import length
 from ibfast._util.checks import Floats
 from ibfast.solvers._geometry import Estimate
-from ibfast.solvers._methods.working_set import BATCH, lowest, solve_by_rows
+from ibfast.solvers._methods.working_set import BATCH, WorkingSet, lowest, solve_by_rows
 from ibfast.solvers._sums import EPS
 
 # The convex hull of unit rows cannot be told from zero when it comes this close.
@@ -18,7 +19,7 @@ _TOUCHING = 16 * EPS
 _MOST_FITS = 8  # each lowers c at least a thousandfold
 
 
-class Surrounded(Exception):
+class InfeasibleError(Exception):
     """No separator was found. The rows sum to nearly zero under these weights."""
 
     def __init__(self, weights: Floats) -> None:
@@ -31,17 +32,15 @@ def shortest_for_all(rows: Rows, tol: float) -> Estimate:
     def solve(chosen: Indices) -> Iterator[Estimate]:
         try:
             yield Estimate(*shortest(rows[chosen]))
-        except Surrounded as failure:
-            weights = np.zeros(len(rows))
-            weights[chosen] = failure.weights
-            raise Surrounded(weights) from None
+        except InfeasibleError as failure:
+            raise InfeasibleError(WorkingSet(len(rows), chosen).spread(failure.weights)) from None
 
     margins = rows.margins(rows.combine(1 / np.where(rows.norms > 0, rows.norms, np.inf)))
     return next(solve_by_rows(rows, solve, lowest(margins, 2 * BATCH), tol))
 
 
 def shortest(rows: Floats) -> tuple[Floats, Floats]:
-    """The shortest predictor with margins of 1, and its multipliers, or else `Surrounded`.
+    """The shortest predictor with margins of 1, and its multipliers, or else `InfeasibleError`.
 
     This is least-distance programming (Lawson and Hanson). With unit rows U and bounds b, the fit
     of (U.T @ u, c b @ u) to (0, 1) over u >= 0 gives the multipliers for any c > 0. It is accurate
@@ -49,7 +48,7 @@ def shortest(rows: Floats) -> tuple[Floats, Floats]:
     """
     norms = np.linalg.norm(rows, axis=1)
     if not norms.all():
-        raise Surrounded(1.0 * (np.arange(len(rows)) == norms.argmin()))
+        raise InfeasibleError(1.0 * (np.arange(len(rows)) == norms.argmin()))
     units, bounds = rows / norms[:, None], norms.min() / norms
     triangle = triangular(units)
     target = np.append(np.zeros(len(triangle)), 1)
@@ -58,7 +57,7 @@ def shortest(rows: Floats) -> tuple[Floats, Floats]:
         fit = nonnegative_fit(np.vstack([triangle, margin * bounds]), target)
         distance = length(triangle @ fit)
         if distance <= _TOUCHING * fit.sum():
-            raise Surrounded(fit / norms)
+            raise InfeasibleError(fit / norms)
         if distance >= 1e-3 * margin * (bounds @ fit):
             break
         margin = distance / (bounds @ fit)
@@ -69,17 +68,8 @@ def shortest(rows: Floats) -> tuple[Floats, Floats]:
         active = np.flatnonzero(fit)
         predictor = linalg.lstsq(units[active], bounds[active], lapack_driver="gelsy")[0]
     if not (units @ predictor > _TOUCHING * (np.abs(units) @ np.abs(predictor))).all():
-        raise Surrounded(fit / norms)
+        raise InfeasibleError(fit / norms)
     return predictor / norms.min(), fit / norms
-
-
-def triangular(rows: Floats) -> Floats:
-    """A small matrix whose columns have the same inner products as these unit rows."""
-    if len(rows) <= rows.shape[1]:
-        factor, failed = linalg.lapack.dpotrf(rows @ rows.T)
-        if not failed and linalg.lapack.dtrcon(factor)[0] > 1e-3:
-            return np.asarray(factor)  # four times as quick, and here as good
-    return np.asarray(np.linalg.qr(rows.T, mode="r"))
 
 
 def nonnegative_fit(matrix: Floats, target: Floats) -> Floats:

@@ -4,10 +4,11 @@ from collections.abc import Callable
 
 import numpy as np
 
+from ibfast._problem.dense import triangular
 from ibfast._problem.groups import Indices
 from ibfast._problem.vectors import length
 from ibfast._util.checks import Floats
-from ibfast.solvers._methods.euclidean import nonnegative_fit, triangular
+from ibfast.solvers._methods.euclidean import nonnegative_fit
 from ibfast.solvers._methods.working_set import BATCH, lowest
 from ibfast.solvers._results import Certificate
 
@@ -22,25 +23,24 @@ def closest_combination(columns: Floats, goal: Floats) -> tuple[Floats, float]:
 
 
 def fit_multipliers(
-    images: Callable[[Indices], Floats],
+    jacobian: Callable[[Indices], Floats],
     correlations: Callable[[Floats], Floats],
     target: Floats,
     slacks: Floats,
 ) -> Certificate:
-    """Minimise |(a @ images - target, a @ slacks)| / |target| over a >= 0.
+    """Minimise |(a @ jacobian - target, a @ slacks)| / |target| over a >= 0.
 
-    `images` gives the chosen examples' rows of that matrix, and `correlations` the product of all
-    its rows with the misfit of given multipliers. The matrix is never formed whole.
+    `jacobian` gives the chosen examples' rows of that matrix, and `correlations` the product of
+    all its rows with the residual of given multipliers. The matrix is never formed whole.
     """
     size = length(target)
     goal = np.append(target / size, 0)
     best = Certificate(1.0, np.zeros(len(slacks)))
-    chosen, tried = lowest(slacks, max(2 * BATCH, int((slacks < 1e-4).sum())))[: 4 * BATCH], 0
+    chosen = lowest(slacks, max(2 * BATCH, int((slacks < 1e-4).sum())))[: 4 * BATCH]
     seen = np.zeros(len(slacks), bool)
     while len(chosen):
-        columns = np.column_stack([images(chosen), slacks[chosen]])
+        columns = np.column_stack([jacobian(chosen), slacks[chosen]])
         fit, residual = closest_combination(columns, goal)
-        tried = len(chosen)
         if residual < best.residual * (1 - 1e-9):
             dual = np.zeros(len(slacks))
             dual[chosen] = size * fit
@@ -54,6 +54,6 @@ def fit_multipliers(
         if not len(wanted):
             break
         # Near a stationary point only rows with little slack can help, however large their gain.
-        order = lowest(-gains[wanted] / (slacks[wanted] + residual), max(BATCH, tried // 2))
+        order = lowest(-gains[wanted] / (slacks[wanted] + residual), max(BATCH, len(chosen) // 2))
         chosen = np.concatenate([best.support, wanted[order]])
     return best

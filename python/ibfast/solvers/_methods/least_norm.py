@@ -14,12 +14,11 @@ import dataclasses
 from collections.abc import Iterator
 
 import numpy as np
-from scipy.linalg import lapack
 
+from ibfast._problem.dense import TAKE_FEWER, NormalEquations
 from ibfast._util.checks import Floats, require_memory
-from ibfast.solvers._geometry import Geometry, Smoothed
+from ibfast.solvers._geometry import Geometry, SmoothedDual
 from ibfast.solvers._methods import central_path
-from ibfast.solvers._methods.scaling import cholesky
 
 # The shift is this times the weight. It bounds v by the inverse, where a huge column could raise
 # slacks at no cost, and it puts the origin inside the domain.
@@ -28,21 +27,19 @@ _SHIFT = 1e-3
 # press the iterates against its curved boundary, along which Newton's method crawls.
 _BALANCE = 2
 _LOWEST = 1e-14  # level, at which the distances to the barrier are a few rounding errors
-# Cholesky's method squares the condition number. Below this singular value, QR is needed.
-_SQUARABLE = 1e-6
 _REFINEMENTS = 3
 _COPIES = 12  # of the equations and their Gram matrix, in memory at once
 
 
 @dataclasses.dataclass
-class Centre(central_path.Point):
+class NormCentre(central_path.BarrierPoint):
     axes: Floats
     bounds: Floats
     weight: float
     position: Floats  # x
     pull: Floats  # g
     prices: Floats  # c
-    smoothed: Smoothed
+    smoothed: SmoothedDual
 
     def __post_init__(self) -> None:
         self._amounts = self.weight / self.prices  # v
@@ -50,25 +47,20 @@ class Centre(central_path.Point):
         self.gradient = self._excess(self.smoothed.gradient, self._amounts) / self.weight
 
     def newton(self) -> Floats:
-        parts = self.smoothed.root(self.axes), self.bounds * np.sqrt(self._amounts / self.prices)
-        hessian = parts[0] @ parts[0].T + parts[1] @ parts[1].T
-        self._scales = 1 / np.sqrt(hessian.diagonal())
-        factor = cholesky((hessian * self._scales).T * self._scales, _SQUARABLE)
-        if factor is None:
-            factor = np.asarray(np.linalg.qr(np.hstack(parts).T * self._scales, mode="r"))
-        self._factor = factor
-        return self._cancel(self.gradient * self.weight)
+        parts = [self.smoothed.root(self.axes), self.bounds * np.sqrt(self._amounts / self.prices)]
+        self._hessian = NormalEquations(parts)
+        return -self._hessian.solve(self.gradient * self.weight)
 
     def tangent(self) -> Floats:
         drift = self._amounts * (1 - _SHIFT * self.weight / self.prices)
         drift[-1] -= self._amounts[-1]  # the last logarithm keeps its weight
-        return self._cancel(self._excess(self.smoothed.drift, drift))
+        return -self._hessian.solve(self._excess(self.smoothed.drift, drift))
 
     def primal(self) -> tuple[Floats, Floats, Floats]:
         """u and v after the Newton step, and that step's change of g."""
         predictor, amounts, change = self.smoothed.gradient, self._amounts, np.zeros_like(self.pull)
         for _ in range(_REFINEMENTS):
-            move = self._cancel(self._excess(predictor, amounts))
+            move = -self._hessian.solve(self._excess(predictor, amounts))
             predictor = predictor + self.smoothed.times(move @ self.axes)
             amounts = amounts - self._amounts / self.prices * (move @ self.bounds)
             change += move @ self.axes
@@ -77,30 +69,27 @@ class Centre(central_path.Point):
     def _excess(self, predictor: Floats, amounts: Floats) -> Floats:
         return self.axes @ predictor - self.bounds @ amounts
 
-    def _cancel(self, excess: Floats) -> Floats:
-        return np.asarray(-self._scales * lapack.dpotrs(self._factor, self._scales * excess)[0])
-
 
 def require_room(count: int, size: int) -> None:
     """Refuse a plane of so many equations and coordinates if its Newton systems cannot fit."""
-    require_memory("the interior-point method", _COPIES * count * (count + size))
+    require_memory("the interior-point method", _COPIES * count * (count + size), TAKE_FEWER)
 
 
 def centres(
     norm: Geometry, axes: Floats, bounds: Floats, start: Floats
-) -> Iterator[tuple[float, Centre]]:
+) -> Iterator[tuple[float, NormCentre]]:
     """Follow the path from a multiple of `start`, at which no bound is negative."""
     slacks = bounds.shape[1] - 1
     boost = max(1, _BALANCE * slacks / norm.parts)
     count = boost * norm.parts + slacks
 
-    def barrier(position: Floats, level: float) -> Centre | None:
+    def barrier(position: Floats, level: float) -> NormCentre | None:
         weight = level / count
         pull, prices = position @ axes, position @ bounds + _SHIFT * weight
         smoothed = norm.smoothed(pull, boost * weight) if prices.min() > 0 else None
         if smoothed is None:
             return None
-        return Centre(axes, bounds, weight, position, pull, prices, smoothed)
+        return NormCentre(axes, bounds, weight, position, pull, prices, smoothed)
 
     position = start * (0.5 / (norm.dual_norm(start @ axes) or np.inf))
     inside = barrier(position, 1.0) is not None

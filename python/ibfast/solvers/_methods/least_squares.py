@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 import numpy as np
-from scipy import linalg
 
+from ibfast._problem.dense import pivoted_qr
 from ibfast._problem.vectors import length
 from ibfast._util.checks import Floats
 from ibfast.solvers._checker.linear import imbalance, misses
@@ -87,10 +87,7 @@ class LeastSquares:
 
 
 def _projected(columns: Floats, weights: Floats, targets: Floats) -> Floats:
-    # With the largest rows first and pivoting, QR errs in each row only on that row's own scale.
-    order = np.argsort(-np.abs(columns).max(axis=1, initial=0), kind="stable")
-    basis = np.empty_like(columns)
-    basis[order] = linalg.qr(columns[order], mode="economic", pivoting=True)[0]
+    basis = pivoted_qr(columns)[0]
     return np.asarray(((targets.T * weights) @ basis @ basis.T / weights).T)
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from ibfast._util.checks import Floats
 from ibfast.solvers._geometry import Estimate, Geometry
-from ibfast.solvers._methods.least_norm import Centre, centres, require_room
+from ibfast.solvers._methods.least_norm import NormCentre, centres, require_room
 from ibfast.solvers._methods.scaling import Plane, refined_shares
 from ibfast.solvers._sums import EPS, dot
 
@@ -52,17 +52,17 @@ class _Constraints:
         start = plane.axes @ self._matrix.sum(axis=0)
         return np.ascontiguousarray(self._norm.encode(axes)), bounds, start
 
-    def misjudged(self, centre: Centre) -> bool:
+    def misjudged(self, centre: NormCentre) -> bool:
         return not 1 / _MISJUDGED < centre.prices[-1] < _MISJUDGED
 
-    def predictor(self, centre: Centre) -> Floats:
+    def predictor(self, centre: NormCentre) -> Floats:
         coordinates, amounts, _ = centre.primal()
         point = np.append(self._norm.decode(coordinates), amounts[:-1]) / amounts[-1]
         for _ in range(2):
             point += self._plane.correction(1 / self._units - self._matrix @ point)
         return np.asarray(point[: self._width] * self._size)
 
-    def estimates(self, centre: Centre, level: float, tol: float) -> Iterator[Estimate]:
+    def estimates(self, centre: NormCentre, level: float, tol: float) -> Iterator[Estimate]:
         norm, rows, predictor = self._norm, self._rows, self.predictor(centre)
         prices = np.maximum(centre.position @ centre.bounds[:, :-1], 0)
         dual, pull = prices * self._size / self._units, norm.decode(centre.pull)

@@ -5,6 +5,7 @@ import math
 import numpy as np
 from scipy.linalg import lapack
 
+from ibfast._problem.dense import TAKE_FEWER
 from ibfast._problem.groups import Groups
 from ibfast._util.checks import Floats, require_memory
 
@@ -26,7 +27,9 @@ def polish(
     if not (len(rows) and 0 < used.sum() <= len(rows) + _MOST_TIES):
         return predictor, dual
     kept, columns = groups.only(used)
-    require_memory("Newton's method on the support", 4 * (len(rows) + len(columns)) ** 2)
+    require_memory(
+        "Newton's method on the support", 4 * (len(rows) + len(columns)) ** 2, TAKE_FEWER
+    )
     matrix, values, last = rows[:, columns], predictor[columns], math.inf
     together, factors = kept.labels[:, None] == kept.labels, None
     for _ in range(_MOST_ITERATIONS):

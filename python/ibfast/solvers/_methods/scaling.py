@@ -1,19 +1,16 @@
 """Linear algebra on matrices whose rows and columns differ by many orders of magnitude."""
 
-import math
 from collections.abc import Callable
 
 import numpy as np
 from scipy import linalg
 from scipy.linalg import blas, lapack
 
+from ibfast._problem.dense import cholesky, rank_revealing_qr, triangular
 from ibfast._problem.vectors import unit
-from ibfast._util.checks import Floats, require_memory
-from ibfast.solvers._sums import EPS, NEGLIGIBLE, dot
+from ibfast._util.checks import Floats
+from ibfast.solvers._sums import NEGLIGIBLE, dot
 
-# Cholesky's method on the Gram matrix is several times as quick as QR. With unit rows and no
-# singular value below this, it loses nothing that a tolerance sees.
-_WELL_CONDITIONED = 1e-3
 _REFINEMENTS = 3  # each gains the digits that the condition number leaves
 
 
@@ -34,38 +31,6 @@ def equilibrate(matrix: Floats) -> tuple[Floats, Floats]:
     return 2.0**-rows, 2.0 ** -np.where(filled.any(0), columns, 0)
 
 
-def triangulate(matrix: Floats) -> tuple[Floats, Floats]:
-    """Q and R with ``matrix = Q @ R``, as many rows in R as the rank, and those of falling size.
-
-    It is Householder's method, pivoting on the largest column. What remains of a column counts as
-    zero once it is within that column's own rounding errors. So a small column is never lost, and
-    the noise of a large one never passes for data.
-    """
-    require_memory("a least-squares fit", 5 * matrix.size)
-    sizes = 2.0 ** np.frexp(np.abs(matrix).max(axis=0))[1]
-    work, first = matrix / sizes, None
-    noise = (16 + math.sqrt(max(work.shape))) * EPS * np.linalg.norm(work, axis=0)
-    if len(work) > work.shape[1]:
-        first, work = linalg.qr(work, mode="economic", check_finite=False)
-    rank, width = 0, work.shape[1]
-    work = np.hstack([work, np.eye(len(work))])
-    while rank < len(work):
-        rest = work[rank:]
-        norms = np.sqrt(np.einsum("ij,ij->j", rest[:, :width], rest[:, :width]))
-        spent = norms <= noise
-        if spent.all():
-            break
-        rest[:, np.flatnonzero(spent & (norms > 0))] = 0
-        pivot = int(np.argmax(np.where(spent, 0, norms * sizes)))
-        normal = rest[:, pivot].copy()
-        normal[0] += math.copysign(norms[pivot], normal[0])
-        blas.dger(-2 / (normal @ normal), normal @ rest, normal, a=rest.T, overwrite_a=True)
-        noise = np.hypot(noise, noise[pivot] * rest[0, :width] / norms[pivot])
-        rank += 1
-    turn = work[:rank, width:].T
-    return turn if first is None else first @ turn, work[:rank, :width] * sizes
-
-
 class Plane:
     """The equations ``matrix @ x = values``, as ``axes @ x = transform @ values``.
 
@@ -76,13 +41,19 @@ class Plane:
 
     def __init__(self, matrix: Floats) -> None:
         self.span = None  # of the columns, orthonormal; None if that is the whole space
-        found = _orthonormal(matrix, always=False) if len(matrix) <= matrix.shape[1] else None
-        if found is None:
-            turn, graded = triangulate(matrix)
-            axes, transform = _orthonormal(graded, always=True) or (graded, np.eye(len(graded)))
-            found = axes, transform @ turn.T
-            self.span = turn if len(graded) < len(matrix) else None
-        self.axes, self.transform = found
+        units, q = unit(matrix), None
+        factor = cholesky(units @ units.T) if len(matrix) <= matrix.shape[1] else None
+        if factor is None:
+            q, matrix = rank_revealing_qr(matrix)
+            self.span = q if len(matrix) < len(q) else None
+            if not len(matrix):
+                self.axes, self.transform = matrix, q.T
+                return
+            factor = triangular(units := unit(matrix))
+        inverse = lapack.dtrtri(factor.T, lower=True)[0]
+        self.axes = blas.dtrmm(1, inverse, units.T, side=True, lower=True, trans_a=True).T
+        transform = inverse / np.vecdot(matrix, units)
+        self.transform = transform if q is None else transform @ q.T
 
     def correction(self, errors: Floats) -> Floats:
         """The shortest x with ``matrix @ x = errors``."""
@@ -91,33 +62,6 @@ class Plane:
     def combination(self, vector: Floats) -> Floats:
         """The weights under which the matrix's rows come closest to `vector`."""
         return np.asarray((self.axes @ vector) @ self.transform)
-
-
-def cholesky(gram: Floats, least: float) -> Floats | None:
-    """The upper factor of a matrix with unit diagonal, if its singular values exceed `least`.
-
-    Inverse iteration estimates that. LAPACK's estimate, in the 1-norm, is far too low if large.
-    """
-    factor, failed = lapack.dpotrf(gram)
-    if failed:
-        return None
-    once = lapack.dpotrs(factor, np.cos(np.arange(len(gram)) ** 2))[0]
-    twice = lapack.dpotrs(factor, once)[0]
-    return factor if once @ once > least**4 * (twice @ twice) else None
-
-
-def _orthonormal(matrix: Floats, always: bool) -> tuple[Floats, Floats] | None:
-    """Orthonormal rows and the matrix that gives them: `always`, or if well conditioned."""
-    if not (len(matrix) and matrix.any(axis=1).all()):
-        return None
-    units = unit(matrix)
-    if (factor := cholesky(units @ units.T, _WELL_CONDITIONED)) is None:
-        if not always:
-            return None
-        factor = np.asarray(np.linalg.qr(units.T, mode="r"))
-    inverse = lapack.dtrtri(factor.T, lower=True)[0]
-    axes = blas.dtrmm(1, inverse, units.T, side=True, lower=True, trans_a=True).T
-    return axes, inverse / np.vecdot(matrix, units)
 
 
 def refined(
@@ -143,11 +87,11 @@ def refined_shares(rows: Floats, dual: Floats, pull: Floats, size: float) -> tup
     Doubling one costs as much as an error of `size` in the sum.
     """
     used = np.flatnonzero(dual)
-    turn, upper = linalg.qr(dual[used, None] * rows[used], mode="economic", check_finite=False)
+    q, upper = linalg.qr(dual[used, None] * rows[used], mode="economic", check_finite=False)
     plane, padding = Plane(np.hstack([upper, size * np.eye(len(upper))])), np.zeros(len(upper))
 
     def combination(errors: Floats) -> Floats:
-        return dual[used] * (turn @ plane.combination(np.append(errors, padding)))
+        return dual[used] * (q @ plane.combination(np.append(errors, padding)))
 
     result = np.zeros((2, len(dual)))
     result[:, used] = refined(rows[used], dual[used], pull, combination)

@@ -14,7 +14,7 @@ import numpy as np
 
 from ibfast._problem.groups import Groups
 from ibfast._util.checks import Floats
-from ibfast.solvers._geometry import Smoothed
+from ibfast.solvers._geometry import SmoothedDual
 
 _MOST_ITERATIONS = 50
 _SETTLED = 1e-8  # a Newton step this short leaves an error of its square
@@ -58,7 +58,7 @@ def _room(sizes: Floats, q: float, weight: float) -> Floats:
     return np.asarray(np.exp(log_room))
 
 
-class OfGroups(Smoothed):
+class OfGroups(SmoothedDual):
     """The sum of psi(norm / gain) over groups."""
 
     def __init__(
@@ -86,7 +86,7 @@ class OfGroups(Smoothed):
         return radial
 
 
-class OfSingularValues(Smoothed):
+class OfSingularValues(SmoothedDual):
     """The sum of psi over the singular values of a stack of matrices.
 
     In the singular vectors, the Hessian multiplies the symmetric part of a change by divided
@@ -119,8 +119,8 @@ class OfSingularValues(Smoothed):
         left, right, matrices = self._left, self._right, self._lift(vectors)
         if tall := left.shape[-2] > right.shape[-1]:
             matrices, left, right = matrices.mT, right.mT, left.mT
-        turned, outer = left.mT @ matrices, self._ratio[..., None] ** power
-        core = turned @ right.mT
+        rotated, outer = left.mT @ matrices, self._ratio[..., None] ** power
+        core = rotated @ right.mT
         inner = self._symmetric**power * (core + core.mT) + self._skew**power * (core - core.mT)
-        result: Floats = left @ (outer * turned + (inner / 2 - outer * core) @ right)
+        result: Floats = left @ (outer * rotated + (inner / 2 - outer * core) @ right)
         return result.mT if tall else result

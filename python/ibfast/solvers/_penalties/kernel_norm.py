@@ -14,7 +14,7 @@ from ibfast._problem.basis import fourier_basis
 from ibfast._problem.vectors import length, unit
 from ibfast._util import checks
 from ibfast._util.checks import Floats, Shape
-from ibfast.solvers._geometry import Geometry, Smoothed
+from ibfast.solvers._geometry import Geometry, SmoothedDual
 from ibfast.solvers._methods.least_norm import centres
 from ibfast.solvers._penalties.penalty import Homogeneous
 from ibfast.solvers._penalties.power import PowerGeometry
@@ -100,7 +100,7 @@ class KernelGeometry(Geometry):
         square = np.linalg.eigvalsh(self.gram(gradient / largest, gradient / largest))[-1]
         return float(largest * math.sqrt(max(square, 0)))
 
-    def smoothed(self, gradient: Floats, weight: float) -> Smoothed | None:
+    def smoothed(self, gradient: Floats, weight: float) -> SmoothedDual | None:
         factor, failed = lapack.dpotrf(np.eye(self.parts) - self.gram(gradient, gradient))
         if failed or not np.isfinite(factor).all():
             return None
@@ -116,7 +116,7 @@ class KernelGeometry(Geometry):
         best, least = np.eye(self.parts), math.inf
         for _, centre in centres(self, phases, levels[:, None] / self.rough_value(levels), levels):
             assert isinstance(centre.smoothed, _Barrier)
-            matrix = centre.smoothed.matrix + centre.smoothed.turn(centre.primal()[2])
+            matrix = centre.smoothed.matrix + centre.smoothed.matrix_change(centre.primal()[2])
             if (value := self.bound(matrix, predictor)) < least:
                 best, least = matrix, value
             if least * (1 - _ACCURACY) <= centre.position @ levels / self.dual_norm(centre.pull):
@@ -127,7 +127,7 @@ class KernelGeometry(Geometry):
         """The symmetric part of A(first) A(second)'."""
         return np.asarray((self._groups.sums(first * second) @ self._cosines)[self.lags])
 
-    def bend(self, matrix: Floats, pull: Floats, rows: Floats) -> Floats:
+    def curvature(self, matrix: Floats, pull: Floats, rows: Floats) -> Floats:
         """tr(S T S T') for each pair of rows, with S the matrix and T = gram(row, pull)."""
         # Between two lags it is the matrix's autocorrelation.
         by_lag, grid = self._groups.sums(rows * pull) @ self._cosines, 2 * self._periods
@@ -149,7 +149,7 @@ class KernelGeometry(Geometry):
         return np.asarray((self._cosines @ sums)[self._groups.labels])
 
 
-class _Barrier(Smoothed):
+class _Barrier(SmoothedDual):
     """-weight * log det(I - A A'). Its `matrix` is S = weight * inv(I - A A')."""
 
     def __init__(self, norm: KernelGeometry, point: Floats, matrix: Floats, weight: float) -> None:
@@ -157,17 +157,17 @@ class _Barrier(Smoothed):
         self._diagonal = 2 * np.maximum(norm.powers(matrix), 0)
         self.gradient = self.drift = self._diagonal * point
 
-    def turn(self, change: Floats) -> Floats:
+    def matrix_change(self, change: Floats) -> Floats:
         """The change of `matrix` with that of the point."""
         return 2 / self._weight * self.matrix @ self._norm.gram(change, self._point) @ self.matrix
 
     def root(self, rows: Floats) -> Floats:
-        bend = 4 / self._weight * self._norm.bend(self.matrix, self._point, rows)
-        factor, order, rank, _ = lapack.dpstrf(bend)
+        curvature = 4 / self._weight * self._norm.curvature(self.matrix, self._point, rows)
+        factor, order, rank, _ = lapack.dpstrf(curvature)
         return np.hstack(
             [rows * np.sqrt(self._diagonal), np.triu(factor[:rank]).T[order.argsort()]]
         )
 
     def times(self, vector: Floats) -> Floats:
-        turned = 2 * self._norm.powers(self.turn(vector))
-        return np.asarray(self._diagonal * vector + turned * self._point)
+        change = 2 * self._norm.powers(self.matrix_change(vector))
+        return np.asarray(self._diagonal * vector + change * self._point)

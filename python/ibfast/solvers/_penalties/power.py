@@ -12,7 +12,7 @@ from ibfast._problem.groups import Groups, Indices
 from ibfast._problem.rows import Rows
 from ibfast._problem.vectors import conjugate, power_norm
 from ibfast._util.checks import Floats, Shape
-from ibfast.solvers._geometry import Condition, Estimate, Grouped, Smoothed, plain_basis
+from ibfast.solvers._geometry import Condition, Estimate, Grouped, SmoothedDual, plain_basis
 from ibfast.solvers._methods.least_squares import LeastSquares, least_on_plane
 from ibfast.solvers._methods.margins import widest
 from ibfast.solvers._methods.polish import polish
@@ -98,7 +98,7 @@ class PowerGeometry(Grouped):
     def dual_norm(self, gradient: Floats) -> float:
         return power_norm(self.moduli(gradient), conjugate(self.p), self.counts)
 
-    def smoothed(self, gradient: Floats, weight: float) -> Smoothed | None:
+    def smoothed(self, gradient: Floats, weight: float) -> SmoothedDual | None:
         norms = np.sqrt(self.groups.sums(gradient**2))
         psi = profile(norms / self.gains, conjugate(self.p), weight)
         return psi and OfGroups(self.groups, self.gains, gradient, norms, psi)

@@ -14,8 +14,8 @@ from ibfast._problem.rows import Rows
 from ibfast._problem.vectors import conjugate, power_norm
 from ibfast._util import checks
 from ibfast._util.checks import Floats, Shape
-from ibfast.solvers._geometry import Condition, Estimate, Family, Smoothed
-from ibfast.solvers._methods.euclidean import Surrounded, shortest
+from ibfast.solvers._geometry import Condition, Estimate, Family, SmoothedDual
+from ibfast.solvers._methods.euclidean import InfeasibleError, shortest
 from ibfast.solvers._methods.least_squares import LeastSquares
 from ibfast.solvers._methods.smoothing import Linear, OfSingularValues, profile
 from ibfast.solvers._methods.working_set import BATCH, lowest, solve_by_rows
@@ -105,7 +105,7 @@ class SchattenGeometry(Family):
     def dual_norm(self, gradient: Floats) -> float:
         return power_norm(singular(self._of_gradient(gradient))[1], conjugate(self.p))
 
-    def smoothed(self, gradient: Floats, weight: float) -> Smoothed | None:
+    def smoothed(self, gradient: Floats, weight: float) -> SmoothedDual | None:
         if not np.isfinite(gradient).all():
             return None
         left, values, right = np.linalg.svd(self._of_gradient(gradient), full_matrices=False)
@@ -161,7 +161,7 @@ class SchattenGeometry(Family):
         near = int((margins < 1.001 * margins.min()).sum())
         try:
             return next(solve_by_rows(rows, solve, lowest(margins, near + BATCH), 1e-11)).predictor
-        except Surrounded:  # a start of too low a rank
+        except InfeasibleError:  # a start of too low a rank
             return around
 
     def _metric(self, around: Floats) -> tuple[Linear, Linear]:

@@ -20,15 +20,13 @@ to a factor.
 from collections.abc import Iterator
 
 import numpy as np
-from scipy.linalg import lapack
 
+from ibfast._problem.dense import TAKE_FEWER, NormalEquations
 from ibfast._util.checks import Floats, require_memory
 from ibfast.solvers._methods import central_path
-from ibfast.solvers._methods.scaling import cholesky
 from ibfast.solvers._relu.program import Neurons, Program
 
 _BALANCE = 1  # of the balls' barriers against all the others; see `least_norm`
-_SQUARABLE = 1e-6  # the least singular value at which Cholesky's method is accurate enough
 _LOWEST = 1e-12
 
 
@@ -38,7 +36,9 @@ class _Terms:
     def __init__(self, program: Program, neurons: Neurons, radius: float) -> None:
         self.rows, self.axes = program.reduced()
         count, size = self.rows.shape
-        require_memory("two ReLU layers", (6 * len(neurons.signs) * (size + 4) + 4 * count) * count)
+        require_memory(
+            "two ReLU layers", (6 * len(neurons.signs) * (size + 4) + 4 * count) * count, TAKE_FEWER
+        )
         self.program, self.signs, self.radius = program, neurons.signs, radius
         self.sides, on = (
             np.outer(neurons.signs, program.labels),
@@ -59,7 +59,7 @@ class _Terms:
         reach = max(np.linalg.norm(c @ self.rows, axis=1).max(), np.linalg.norm(dual) / self.radius)
         return np.append(dual, c[self.free]) / (2 * float(reach))
 
-    def at(self, position: Floats, level: float) -> "Centre | None":
+    def at(self, position: Floats, level: float) -> "NeuronCentre | None":
         dual, count = position[: len(self.rows)], len(self.rows)
         wanted = self.sides * dual
         c = self.held_on * wanted
@@ -70,10 +70,10 @@ class _Terms:
         least = self.program.levels @ dual if self.program.equal else dual.min()
         if not (least > 0 and rooms.min() > 0 and above.min() > 0 and below.min() > 0):
             return None
-        return Centre(self, level / self.count, dual, pulls, rooms, 1 / above, 1 / below)
+        return NeuronCentre(self, level / self.count, dual, pulls, rooms, 1 / above, 1 / below)
 
 
-class Centre(central_path.Point):
+class NeuronCentre(central_path.BarrierPoint):
     def __init__(
         self,
         terms: _Terms,
@@ -91,9 +91,9 @@ class Centre(central_path.Point):
         self._price = 1 / (weight * self.gain)
         self._vectors = pulls * (2 * terms.boost / self.rooms[:, None])
         self._hidden = self._vectors @ terms.rows.T
-        self._spring = 2 * terms.boost / (terms.radius**2 * rooms[-1])
+        self._stiffness = 2 * terms.boost / (terms.radius**2 * rooms[-1])
         self._floors = np.zeros_like(dual) if terms.program.equal else 1 / dual
-        self._own = self._spring * dual - self._floors - self._price * terms.program.levels
+        self._own = self._stiffness * dual - self._floors - self._price * terms.program.levels
         self._in_c = self._hidden - up + down
         in_dual = self._own + (terms.sides * (up + terms.held_on * self._hidden)).sum(axis=0)
         self.gradient = np.append(in_dual, self._in_c[terms.free])
@@ -115,12 +115,13 @@ class Centre(central_path.Point):
         axes, self._blocks = np.linalg.qr(np.hstack([self._roots[:, :, None] * rows, balls]))
         self._axes, self._follows = axes[:, : len(rows)], terms.sides * shares
         self._coupling = np.linalg.solve(self._blocks.mT, rows.T * self._follows[:, None])
-        diagonal = ((up * down * self._roots) ** 2).sum(axis=0) + self._floors**2 + self._spring
+        diagonal = ((up * down * self._roots) ** 2).sum(axis=0) + self._floors**2 + self._stiffness
         objective = np.sqrt(self._price / self.gain) * terms.program.levels
-        ball = self._spring / np.sqrt(terms.boost) * self.dual
-        self._factor(np.vstack([self._coupling.reshape(-1, len(rows)), objective, ball]), diagonal)
+        ball = self._stiffness / np.sqrt(terms.boost) * self.dual
+        root = np.vstack([self._coupling.reshape(-1, len(rows)), objective, ball])
+        self._hessian = NormalEquations([root.T], diagonal)
         kept = shares * (self._hidden + down) + (down * self._roots) ** 2 * up
-        move, self._turn = self._solve(
+        move, self._change = self._solve(
             self._own + (terms.sides * kept).sum(0), self._in_c * self._roots
         )
         self._rise = float(terms.program.levels @ move[: len(rows)]) / self.gain
@@ -131,30 +132,24 @@ class Centre(central_path.Point):
 
     def neurons(self) -> Neurons:
         """The primal point after the Newton step."""
-        vectors = self._vectors + np.linalg.solve(self._blocks, self._turn[:, :, None])[:, :, 0]
+        vectors = self._vectors + np.linalg.solve(self._blocks, self._change[:, :, None])[:, :, 0]
         return Neurons(
             self._terms.signs, vectors @ self._terms.axes / (self._price * (1 - self._rise))
-        )
-
-    def _factor(self, root: Floats, diagonal: Floats) -> None:
-        self._scales = 1 / np.sqrt(np.square(root).sum(axis=0) + diagonal)
-        root, rest = root * self._scales, np.diag(np.sqrt(diagonal) * self._scales)
-        factor = cholesky(root.T @ root + rest**2, _SQUARABLE)
-        self._triangle = (
-            np.linalg.qr(np.vstack([root, rest]), mode="r") if factor is None else factor
         )
 
     def _solve(self, in_dual: Floats, in_c: Floats) -> tuple[Floats, Floats]:
         """The step that cancels a gradient, and each neuron's change times its block."""
         inside = (in_c[:, None] @ self._axes)[:, 0]
         right = inside.ravel() @ self._coupling.reshape(inside.size, -1) - in_dual
-        dual = self._scales * lapack.dpotrs(self._triangle, self._scales * right)[0]
+        dual = self._hessian.solve(right)
         pulled = (self._follows * dual) @ self._terms.rows
-        turn = np.linalg.solve(self._blocks.mT, pulled[:, :, None])[:, :, 0] - inside
-        c = self._follows * dual - self._roots * (in_c + (self._axes @ turn[:, :, None])[:, :, 0])
-        return np.append(dual, c[self._terms.free]), turn
+        change = np.linalg.solve(self._blocks.mT, pulled[:, :, None])[:, :, 0] - inside
+        c = self._follows * dual - self._roots * (in_c + (self._axes @ change[:, :, None])[:, :, 0])
+        return np.append(dual, c[self._terms.free]), change
 
 
-def centres(program: Program, neurons: Neurons, radius: float) -> Iterator[tuple[float, Centre]]:
+def centres(
+    program: Program, neurons: Neurons, radius: float
+) -> Iterator[tuple[float, NeuronCentre]]:
     terms = _Terms(program, neurons, radius)
     return central_path.centres(terms.at, terms.start(), 1.0, _LOWEST)

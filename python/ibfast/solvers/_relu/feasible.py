@@ -10,6 +10,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from ibfast._problem.dense import TAKE_FEWER
 from ibfast._problem.groups import Indices
 from ibfast._problem.labels import Targets, listing
 from ibfast._util.checks import Floats, require_memory
@@ -57,7 +58,9 @@ def _proofs(check: NetworkChecker, bias: bool, tol: float) -> Iterator[tuple[Flo
         if not len(shared):
             return
         lines = np.unique(leaders[shared])
-        require_memory("two ReLU layers", 4 * len(shared) * (len(lines) + rows.shape[1]))
+        require_memory(
+            "two ReLU layers", 4 * len(shared) * (len(lines) + rows.shape[1]), TAKE_FEWER
+        )
         linear = sides[shared] * (sides * directions)[leaders[shared]]
         features = np.hstack([linear, (leaders[shared, None] == lines) * np.abs(sides[shared])])
         coefficients = np.zeros(len(rows))
