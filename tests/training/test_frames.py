@@ -8,6 +8,7 @@ from helpers import assert_same_run
 from numpy.testing import assert_array_equal
 
 import ibfast as ib
+from ibfast import langevin as lv
 
 X = pd.DataFrame(np.random.default_rng(0).normal(size=(20, 3)), columns=["a", "b", "c"])
 y, SHUFFLED = X["a"] > X["c"], X[["c", "a", "b"]]
@@ -93,3 +94,22 @@ def test_rows_in_another_order_are_refused(fit):
 def test_sample_weights_in_another_order_are_refused():
     with pytest.raises(ValueError, match="sample_weight has the index of X in another order"):
         ib.train(NET, X, y, sample_weight=X["b"].abs().sort_values())
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda y: ib.max_margin(X, y, ib.Lp(2)),
+        lambda y: ib.max_margin(X, y, ib.VariationNorm()),
+        lambda y: ib.interpolate(X, y, ib.Lp(2)),
+        lambda y: ib.stationarity(X, y, [1, 0, -1], ib.Lp(2)),
+        lambda y: ib.regularization_path(X, y, ib.Lp(2), [1]),
+        lambda y: lv.LogisticRegression(X, y),
+        lambda y: lv.LinearRegression(X, y, noise_scale=1),
+        lambda y: lv.ZeroOneLoss(X, y, smoothing=1),
+        lambda y: lv.NetworkLoss(NET, X, y),
+    ],
+)
+def test_solvers_and_potentials_refuse_rows_in_another_order(call):
+    with pytest.raises(ValueError, match="y has the index of X in another order"):
+        call(y[::-1])

@@ -18,7 +18,7 @@ from ibfast._problem.groups import Indices
 from ibfast._problem.labels import class_targets, value_targets
 from ibfast._problem.own_loss import Loss
 from ibfast._problem.vectors import unit
-from ibfast._util import checks
+from ibfast._util import checks, frames
 from ibfast._util.blas import serial_blas
 from ibfast._util.checks import Floats
 from ibfast.langevin._points import fitted, vector
@@ -120,6 +120,7 @@ class LogisticRegression(_OnRows):
         prior_scale: ArrayLike | None = None,
         reduction: str = "sum",
     ) -> None:
+        frames.require_same_rows(X, y=y)
         examples = checks.examples(X)
         super().__init__(len(examples), examples[0].size, prior_scale, reduction)
         self._criterion = Criterion("logistic", targets := class_targets(y, len(examples), 1))
@@ -148,6 +149,7 @@ class LinearRegression(_OnRows):
         prior_scale: ArrayLike | None = None,
         reduction: str = "sum",
     ) -> None:
+        frames.require_same_rows(X, y=y)
         examples, weight = checks.examples(X), checks.positive("noise_scale", noise_scale) ** -2
         super().__init__(len(examples), examples[0].size, prior_scale, reduction, weight)
         self._criterion = Criterion("squared", value_targets(y, len(examples), 1))
@@ -178,6 +180,7 @@ class ZeroOneLoss(_OnRows):
     def __init__(
         self, X: ArrayLike, y: ArrayLike, *, smoothing: float, reduction: str = "mean"
     ) -> None:
+        frames.require_same_rows(X, y=y)
         examples, smoothing = checks.examples(X), checks.positive("smoothing", smoothing)
         super().__init__(len(examples), examples[0].size, None, reduction)
         self._criterion = Criterion("zero-one", targets := class_targets(y, len(examples), 1))
@@ -283,6 +286,7 @@ class NetworkLoss(_OnData):
         reduction: str = "sum",
         fixed: Mapping[int, ArrayLike] | None = None,
     ) -> None:
+        frames.require_same_rows(X, y=y)
         self._net, loss, examples = checked_model(net), checked_loss(loss), examples_or_entries(X)
         self._layers = layer_arrays(f"{type(net).__name__}.init()", net.init(examples.shape[1:]))
         dense = not isinstance(examples, Entries)
