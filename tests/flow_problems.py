@@ -120,14 +120,15 @@ def long_case(seed):
 def relu_case(seed):
     """A network, data and options for `compare`, and whether the theory covers those."""
     random = np.random.default_rng([13, seed])
-    count, size = int(random.integers(4, 15)), int(random.integers(1, 4))
+    count, size = int(random.integers(4, 15)), int(random.choice([1, 2, 2, 3, 3]))
     X = random.standard_normal((count, size))
     y = np.sign(np.sin(2 * X[:, 0]) - X[:, -1] if seed % 2 else random.standard_normal(count))
     y[:2] = 1, -1
     X = [X, X + 3, X * 10 ** random.uniform(-1, 1, size), X * 0.1][random.integers(4)]
     options = {"loss": LOSSES[random.integers(2)], "steps": 10_000, "seed": seed}
+    options["init"] = float(random.choice([0.1, 0.5, 1]))
     if random.random() < 0.3:
         options["sample_weight"] = np.r_[1, 1, random.integers(0, 3, count - 2)]
     covered = seed % 5 != 4
-    net = ib.MLP(2, bias=size == 1 or random.random() < 0.7, width=int(random.choice([10, 50])))
+    net = ib.MLP(2, bias=size == 1 or random.random() < 0.7, width=int(random.choice([20, 100])))
     return net, X, y, options | ({} if covered else OUTSIDE[random.integers(4)]), covered

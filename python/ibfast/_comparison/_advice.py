@@ -20,16 +20,17 @@ def how_to_separate(run: Run, X: NDArray[Any]) -> str:
         return ""
     if run.steps < _FEW_STEPS and run.stop_reason == "steps":
         return "Raise steps."
-    if isinstance(net, MLP | Layered) and (trouble := _trouble(X)):
-        option = "bias" if isinstance(net, MLP) else "intercept"
-        also = "" if getattr(net, option) else f", and set {option}=True"
-        return (
-            f"{trouble}, which can stall descent. Standardise each column, as "
-            f"sklearn.preprocessing.scale does{also}."
-        )
+    if not isinstance(net, MLP | Layered):
+        return "Raise steps, unless this network cannot separate them."
+    option = "bias" if isinstance(net, MLP) else "intercept"
+    remedy = "Standardise each column, as sklearn.preprocessing.scale does"
+    remedy += "." if getattr(net, option) else f", and set {option}=True."
+    further = "raise steps"
     if isinstance(net, MLP) and net.depth > 1:
-        return "Descent is slow here, or in a local minimum. Raise width and steps."
-    return "Raise steps, unless this network cannot separate them."
+        further += " and width, with init=1"  # which keeps the neurons' kinks spread out
+    if trouble := _trouble(X):
+        return f"{trouble}, which can stall descent. {remedy} If that is not enough, {further}."
+    return f"Descent is slow here, or has stalled. {remedy} Then {further}."
 
 
 def _trouble(X: NDArray[Any]) -> str:

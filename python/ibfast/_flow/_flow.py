@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ibfast._flow._job import Job
+from ibfast._flow._job import Integration
 from ibfast._flow._limit import to_fit, to_limit
 from ibfast._flow._observer import Observer
 from ibfast._flow._outputs import linearised, restored
@@ -112,7 +112,7 @@ def flow(
         if targets.values is not None and not (isinstance(examples, Entries) or form.matrix_free):
             require_room(min(rows.examples.shape) * targets.outputs, rows.size)
         observer = Observer(problem, form, rows, loss_of(loss, targets), moments, kept, probes, bar)
-        job = Job(
+        job = Integration(
             problem, form, examples, rows, observer, tol, given.form.degree is not None, threads
         )
         # A step that is too long may overflow. It is then refused, like any other that fails.
@@ -128,7 +128,7 @@ def _checked_records(records: Any) -> int | list[float]:
     return checks.integer("records", records, least=0)
 
 
-def _follow(job: Job, time: float | None, level: float | None) -> Run:
+def _follow(job: Integration, time: float | None, level: float | None) -> Run:
     if time is not None or level is not None:
         return to_target(job, time, level)
     if job.problem.targets.classes is None:

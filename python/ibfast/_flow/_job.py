@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ibfast._flow._causes import explain
-from ibfast._flow._implicit import Point
 from ibfast._flow._observer import Observer
+from ibfast._flow._step import State
 from ibfast._flow._trajectory import Trajectory
 from ibfast._problem.basis import Basis
 from ibfast._problem.entries import Entries
@@ -32,7 +32,7 @@ FIT_SHARE = 0.01  # of tol: the distance to a best fit at which nothing is left 
 
 
 @dataclasses.dataclass(frozen=True)
-class Job:
+class Integration:
     problem: Problem
     form: LinearForm
     examples: NDArray[Any]  # the caller's own
@@ -96,11 +96,11 @@ class Job:
                 path.follow_overlap()
         return "" if path.advance() else "precision" if path.steps else "stationary"
 
-    def _cancels(self, point: Point) -> bool:
+    def _cancels(self, point: State) -> bool:
         terms = np.abs(point.multipliers).sum() * self.rows.norms.max()
-        return bool(length(point.pull) < _CANCELLED * terms)
+        return bool(length(point.gradient) < _CANCELLED * terms)
 
-    def distance_to_fit(self, point: Point) -> float:
+    def distance_to_fit(self, point: State) -> float:
         predictor = self.plain.convert(point.predictor, self.form.basis) / self.rows.scale
         return self.best_fits.distance(predictor)
 

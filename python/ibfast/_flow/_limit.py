@@ -5,8 +5,8 @@ import math
 
 import numpy as np
 
-from ibfast._flow._implicit import Point
-from ibfast._flow._job import FIT_SHARE, Job, margin_cap
+from ibfast._flow._job import FIT_SHARE, Integration, margin_cap
+from ibfast._flow._step import State
 from ibfast._flow._trajectory import Moment
 from ibfast._flow._verdict import limit_residual, weight_residual, within_rounding
 from ibfast._problem.rows import Rows
@@ -22,7 +22,7 @@ _ROUNDING_FLOOR = 30  # rounding errors of a margin, below which a residual fall
 _FIT_STRIDE = 8  # steps between measurements of the distance to a best fit, which cost as much
 
 
-def to_limit(job: Job) -> Run:
+def to_limit(job: Integration) -> Run:
     problem, observer, tol = job.problem, job.observer, job.tol
     form, penalty = job.form, _penalty(job)
     geometry = None if penalty is None else checked_penalty(penalty)._geometry_on(job.plain)
@@ -59,8 +59,8 @@ def to_limit(job: Job) -> Run:
     margin = point.margins.min()
     weights = point.weights / (margin ** (1 / form.degree) if margin > 0 else 1)
     run = observer.run(Moment(weights, 0, math.inf), path.steps, reason, False)
-    dual, pull = _witness(job.rows, point)
-    witness = job.rows.by_example(dual), job.rows.scale * job.plain.convert(pull, form.basis)
+    dual, gradient = _witness(job.rows, point)
+    witness = job.rows.by_example(dual), job.rows.scale * job.plain.convert(gradient, form.basis)
     residual = limit_residual(run, job.examples, problem.targets, job.plain, penalty, witness, tol)
     if best and residual <= tol:
         return dataclasses.replace(run, stop_reason="limit", converged=True)
@@ -70,28 +70,28 @@ def to_limit(job: Job) -> Run:
     return run
 
 
-def _witness(rows: Rows, point: Point) -> tuple[Floats, Floats]:
-    """Multipliers that are not negative, and their pull."""
+def _witness(rows: Rows, point: State) -> tuple[Floats, Floats]:
+    """Multipliers that are not negative, and their gradient."""
     dual = np.maximum(point.dual, 0)
     support = np.flatnonzero(dual)
-    pull = point.pull + rows.combine(dual - point.dual)
+    gradient = point.gradient + rows.combine(dual - point.dual)
     terms = dual[support] @ np.abs(rows[support])
-    return dual, within_rounding(pull, rows.combine(dual), terms / 2)  # half, to leave room
+    return dual, within_rounding(gradient, rows.combine(dual), terms / 2)  # half, to leave room
 
 
-def _estimate(job: Job, geometry: Geometry | None, point: Point) -> float:
+def _estimate(job: Integration, geometry: Geometry | None, point: State) -> float:
     """What `limit_residual` should find, from the integrator's own figures. It says when to ask."""
-    form, (dual, pull) = job.form, _witness(job.rows, point)
+    form, (dual, gradient) = job.form, _witness(job.rows, point)
     slack = float(dual @ (point.margins - point.margins.min()))
-    gradient = form.map.pull_back(point.weights, pull)
-    residual = weight_residual(point.weights, gradient, slack, form.degree)
+    vjp = form.map.pull_back(point.weights, gradient)
+    residual = weight_residual(point.weights, vjp, slack, form.degree)
     if geometry is None or residual > job.tol:
         return residual
-    predictor, pull = geometry.basis.convert(np.array([point.predictor, pull]), form.basis)
-    return max(residual, geometry.residual(predictor, point.margins, dual, pull))
+    predictor, gradient = geometry.basis.convert(np.array([point.predictor, gradient]), form.basis)
+    return max(residual, geometry.residual(predictor, point.margins, dual, gradient))
 
 
-def to_fit(job: Job) -> Run:
+def to_fit(job: Integration) -> Run:
     observer, tol = job.observer, job.tol
     path = job.trajectory(job.step_error, _COARSEST, True, math.inf)
     reason, distance = "", math.inf
@@ -114,6 +114,6 @@ def to_fit(job: Job) -> Run:
     return run
 
 
-def _penalty(job: Job) -> Penalty | None:
+def _penalty(job: Integration) -> Penalty | None:
     """The one that the limit must meet."""
     return job.problem.net.penalty(job.problem.shape) if job.form.reaches_penalty else None

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ibfast._flow._implicit import Point
+from ibfast._flow._step import State
 from ibfast._flow._trajectory import Moment, Trajectory
 from ibfast._problem.coupled import Coupled, Squared
 from ibfast._problem.losses import Loss
@@ -57,7 +57,7 @@ class Observer:
     def log_time(self, now: Moment) -> float:
         return now.log_time - 2 * math.log(self.unit)
 
-    def log_loss(self, now: Moment, point: Point | None = None) -> float:
+    def log_loss(self, now: Moment, point: State | None = None) -> float:
         if point is not None:
             return self._log_loss(now, point.margins)
         return self._log_loss(now, self._rows.margins(self._form.map.predict(now.weights)))
@@ -88,7 +88,7 @@ class Observer:
         if len(self._records) > 2 * self._most:
             self._records, self._stride = self._records[::2], 2 * self._stride
 
-    def finish(self, path: Trajectory, end: Moment, point: Point | None) -> None:
+    def finish(self, path: Trajectory, end: Moment, point: State | None) -> None:
         self._record_times(path, end)
         last = self._figures(path.steps, end, point)
         if self._records:
@@ -136,7 +136,7 @@ class Observer:
             return self.loss.log_total(margins)
         return float(-margins.min() * np.exp(self._form.degree * now.log_scale))
 
-    def _figures(self, step: int, now: Moment, point: Point | None) -> dict[str, Any]:
+    def _figures(self, step: int, now: Moment, point: State | None) -> dict[str, Any]:
         predictor = self._form.map.predict(now.weights) if point is None else point.predictor
         margins = self._rows.margins(predictor) if point is None else point.margins
         log_norm = np.log(length(now.weights) / self.unit)

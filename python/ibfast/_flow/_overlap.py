@@ -12,7 +12,7 @@ its own relative accuracy. That is the exact flow for data that differ from X in
 import numpy as np
 from scipy.linalg import lapack
 
-from ibfast._flow._implicit import column_sizes
+from ibfast._flow._step import column_sizes
 from ibfast._problem.coupled import Coupled, Softmax
 from ibfast._problem.losses import EXPONENTIAL, Loss
 from ibfast._problem.rows import Rows
@@ -79,10 +79,10 @@ class Overlapping(Coupled):
         return np.exp(np.maximum((self.shift + self._log_slopes(margins)) / 2, _LEAST_LOG_ROOT))
 
     def _pivot_sizes(self, roots: Floats) -> Floats:
-        return roots[self._pivots] * self._coordinates[self._pivots].diagonal()
+        return np.asarray(roots[self._pivots] * self._coordinates[self._pivots].diagonal())
 
     def _weighted(self, roots: Floats) -> Floats:
-        return self._coordinates * roots[:, None] / self._pivot_sizes(roots)
+        return np.asarray(self._coordinates * roots[:, None] / self._pivot_sizes(roots))
 
     def _choose_axes(self, rows: Rows, roots: Floats) -> None:
         """Then ``rows = coordinates @ axes``."""

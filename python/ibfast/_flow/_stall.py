@@ -17,7 +17,7 @@ _FROZEN = 1e-8  # a relative change of every weight that is only rounding
 _HEADWAY = 0.3  # a relative change of all weights that excuses any struggle
 
 
-class Watch:
+class StallDetector:
     def __init__(self, weights: Floats) -> None:
         self.setbacks = 0  # windows of struggle since the last headway
         self._checkpoint = self._window_start = weights

@@ -13,7 +13,6 @@ import numpy as np
 from scipy import linalg
 
 from ibfast._problem.dense import Compressed, Symmetric
-from ibfast._problem.rows import Rows
 from ibfast._util.checks import Floats, require_memory
 from ibfast.networks import Curvature
 
@@ -28,20 +27,7 @@ def require_room(count: int, size: int) -> None:
     require_memory("a step of the flow", 3 * count * size + 2 * min(count, 2 * size) ** 2, advice)
 
 
-def centred(rows: Rows, pull: Floats) -> Floats:
-    """Rows that are leads of one class over another pull all classes by a sum of zero.
-
-    Nothing resists the rounding errors of that sum, and over a large column they outweigh the
-    true pull over a small one.
-    """
-    count, size = rows.examples.shape
-    if rows.size == size or len(rows) * size == count * rows.size:  # one output, or real targets
-        return pull
-    table = pull.reshape(-1, size)
-    return np.asarray(table - table.mean(axis=0)).ravel()
-
-
-class Graded:
+class PivotedQr:
     """``original = Q @ rows``, as for `Compressed`. Pivoting sees the columns times `scales`."""
 
     def __init__(self, original: Floats, scales: Floats | float, independent: bool) -> None:
@@ -51,7 +37,7 @@ class Graded:
         q, r, pivots = linalg.qr(scaled[order], mode="economic", pivoting=True, check_finite=False)
         self.q, self.rows = np.empty_like(q), np.empty_like(r)
         self.q[order], self.rows[:, pivots] = q, r
-        # What is left of a large column that depends on others must not pass for a small one.
+        # Zero the rounding errors of a large dependent column, which could pass for a small column.
         if not independent:
             self.rows[np.abs(self.rows) < _ROUNDING * np.abs(self.rows).max(axis=0)] = 0
         self.rows /= scales
@@ -67,11 +53,13 @@ class System:
     """Solves for u = Q y + what lies outside the range of Q, where the matrix is the identity."""
 
     def __init__(
-        self, rows: Floats, curvature: Curvature, h: float, graded: bool, independent: bool
+        self, rows: Floats, curvature: Curvature, h: float, pivoted: bool, independent: bool
     ) -> None:
-        self._reduced = Graded(rows, curvature.scales, independent) if graded else Compressed(rows)
+        self._reduced = (
+            PivotedQr(rows, curvature.scales, independent) if pivoted else Compressed(rows)
+        )
         self.rows = np.asarray(self._reduced.rows, np.float64)  # R
-        self._square = len(self.rows) == len(rows)
+        self.curvature, self._square = curvature, len(self.rows) == len(rows)
         matrix = h * curvature.gram(self.rows)
         self._scales = 1 / np.sqrt(1 + np.abs(matrix.diagonal()))
         matrix.flat[:: len(matrix) + 1] += 1
@@ -83,7 +71,7 @@ class System:
 
     @property
     def accurate(self) -> bool:
-        """Whether the condition number is moderate, as one solve of no special kind shows."""
+        """Whether the condition number is moderate, as estimated from one generic solve."""
         if self._scales.min() ** 2 * _MOST_CONDITION > 1:  # the identity still shows everywhere
             return True
         probe = np.cos(np.arange(len(self.rows)) ** 2)
@@ -102,11 +90,11 @@ class System:
         return np.asarray(self._scales * self._factors.solve(self._scales * values))
 
     def feedback(self) -> Floats:
-        """For each row, the diagonal of h A M A' that is left once all other rows have answered.
+        """For each row, the diagonal of h A M A' that is left once all other rows are eliminated.
 
-        It is 1 / d - 1, where d is the diagonal of the system's inverse. This needs `graded`.
+        It is 1 / d - 1, where d is the diagonal of the system's inverse. This needs `pivoted`.
         """
-        assert isinstance(self._reduced, Graded)
+        assert isinstance(self._reduced, PivotedQr)
         q = self._reduced.q
         scaled = q * self._scales
         inside = np.vecdot(scaled, self._factors.solve(scaled.T).T)
@@ -122,18 +110,18 @@ class Systems:
     """
 
     def __init__(self, independent: bool = False) -> None:
-        self.graded, self._independent = False, independent
+        self.pivoted, self._independent = False, independent
         self._failures = 0
 
     def factor(self, rows: Floats, curvature: Curvature, h: float) -> System:
         require_room(*rows.shape)
-        system = System(rows, curvature, h, self.graded, self._independent)
-        if self.graded or system.accurate:
+        system = System(rows, curvature, h, self.pivoted, self._independent)
+        if self.pivoted or system.accurate:
             return system
-        self.graded = True
+        self.pivoted = True
         return System(rows, curvature, h, True, self._independent)
 
     def failed(self) -> None:
         """Newton's method did not converge."""
         self._failures += 1
-        self.graded |= self._failures >= _MOST_FAILURES
+        self.pivoted |= self._failures >= _MOST_FAILURES

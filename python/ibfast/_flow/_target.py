@@ -5,20 +5,20 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ibfast._flow._implicit import Point, column_sizes
-from ibfast._flow._job import FIT_SHARE, Job, margin_cap
+from ibfast._flow._job import FIT_SHARE, Integration, margin_cap
+from ibfast._flow._step import State, column_sizes
 from ibfast._flow._trajectory import Moment, Trajectory
 from ibfast._problem.vectors import length
 from ibfast._util.errors import warn_unconverged
 from ibfast.training import Run
 
-_PULL_ROUNDING = 1e-13  # of the gradient, relative to the sum of its terms' sizes
+_GRADIENT_ROUNDING = 1e-13  # of the gradient, relative to the sum of its terms' sizes
 _OUTPUT_ROUNDING = 2e-15  # of a residual, relative to the output that it was taken from
 _FROZEN_STRIDE = 16  # steps between checks, each of which costs two gradients
 _HIDDEN = 1e-9  # a multiplier this far below the largest may be lost in the others' rounding
 
 
-def to_target(job: Job, time: float | None, level: float | None) -> Run:
+def to_target(job: Integration, time: float | None, level: float | None) -> Run:
     observer, tol = job.observer, job.tol
     targets: dict[str, Callable[[Moment], float]] = {}  # each is reached where it is not negative
     if time is not None:
@@ -57,7 +57,7 @@ def to_target(job: Job, time: float | None, level: float | None) -> Run:
     return run
 
 
-def _cause(job: Job, path: Trajectory, run: Run, arrived: bool) -> str:
+def _cause(job: Integration, path: Trajectory, run: Run, arrived: bool) -> str:
     if run.stop_reason == "precision" and _frozen(job, path):
         return "this network can lower the loss only by less than rounding errors, so stop earlier"
     if run.stop_reason in ("time", "stationary") and _at_rest(job, path.point):
@@ -65,7 +65,7 @@ def _cause(job: Job, path: Trajectory, run: Run, arrived: bool) -> str:
     return "raise time" if arrived else job.cause(run)
 
 
-def _frozen(job: Job, path: Trajectory) -> bool:
+def _frozen(job: Integration, path: Trajectory) -> bool:
     """Whether the network has cancelled the gradient to rounding, and so may have hidden motion.
 
     It can where it is too narrow for the best predictor, or is not linear.
@@ -76,24 +76,24 @@ def _frozen(job: Job, path: Trajectory) -> bool:
     if point.multipliers.min() > _HIDDEN * point.multipliers.max():
         return False
     columns = column_sizes(job.rows)
-    size = np.abs(point.pull / np.where(columns > 0, columns, 1)).max()
+    size = np.abs(point.gradient / np.where(columns > 0, columns, 1)).max()
     size = size if path.protected else point.multipliers.sum()
     probe = size * columns * np.cos(np.arange(len(columns)) ** 2)
-    gradient, terms = (job.form.map.pull_back(point.weights, one) for one in (point.pull, probe))
-    noise = _PULL_ROUNDING * np.abs(terms)
+    vjp, terms = (job.form.map.pull_back(point.weights, one) for one in (point.gradient, probe))
+    noise = _GRADIENT_ROUNDING * np.abs(terms)
     drift = length(noise) * np.exp(path.now.log_time - point.shift)
-    return bool((np.abs(gradient) <= noise).all() and drift > job.tol * length(point.weights))
+    return bool((np.abs(vjp) <= noise).all() and drift > job.tol * length(point.weights))
 
 
-def _at_rest(job: Job, point: Point) -> bool:
+def _at_rest(job: Integration, point: State) -> bool:
     """Whether the loss has its least value over all predictors, to rounding."""
     rows, sizes = job.rows, np.abs(point.multipliers)
     if fits := job.problem.targets.classes is None:
-        sizes += _OUTPUT_ROUNDING / _PULL_ROUNDING * np.abs(point.margins)
-    pull = rows.combine(point.multipliers)
-    if length(pull) > _PULL_ROUNDING * float(sizes @ rows.norms):
+        sizes += _OUTPUT_ROUNDING / _GRADIENT_ROUNDING * np.abs(point.margins)
+    gradient = rows.combine(point.multipliers)
+    if length(gradient) > _GRADIENT_ROUNDING * float(sizes @ rows.norms):
         return False
     # Small columns or rows may still have a long way to go.
     if fits:
         return job.distance_to_fit(point) <= job.tol * FIT_SHARE
-    return bool((np.abs(pull) <= _PULL_ROUNDING * sizes.sum() * column_sizes(rows)).all())
+    return bool((np.abs(gradient) <= _GRADIENT_ROUNDING * sizes.sum() * column_sizes(rows)).all())

@@ -1,6 +1,6 @@
 """Gradient flow, followed on a clock on which it never slows down.
 
-The symbols are those of `_implicit`. At first the clock s is the one on which the multipliers q
+The symbols are those of `_primal_dual`. At first the clock s is the one on which the multipliers q
 sum to 1:
 
     dw/ds = J' Z' q,    dt = exp(shift) ds.
@@ -24,11 +24,12 @@ import numpy as np
 from scipy import optimize
 
 from ibfast._flow._bdf import Bdf
-from ibfast._flow._implicit import Guess, Implicit, Point
 from ibfast._flow._krylov import Krylov
-from ibfast._flow._newton import Newton
 from ibfast._flow._overlap import Overlapping
-from ibfast._flow._stall import Watch
+from ibfast._flow._primal import Primal
+from ibfast._flow._primal_dual import PrimalDual
+from ibfast._flow._stall import StallDetector
+from ibfast._flow._step import Guess, State
 from ibfast._flow._system import Systems
 from ibfast._problem.coupled import Coupled, Squared
 from ibfast._problem.entries import EntryRows
@@ -38,8 +39,8 @@ from ibfast._problem.vectors import length, unit
 from ibfast._util.checks import Floats
 from ibfast.networks import LinearForm
 
-# Under the cap, the starting weights fade only to this share of the norm. A coordinate that is out
-# of favour for a long while would otherwise sink to zero, and could never return.
+# Under the cap, the starting weights decay only to this share of the norm. A coordinate that
+# shrinks for a long while would otherwise reach exactly zero, and could never grow again.
 _ANCHOR = 1e-10
 _LONGEST = 1e6  # step under the cap, in units of the decay time; rounding grows with it
 _LONGEST_INEXACT = 0.7  # without the curvature, Newton's method diverges on steps longer than 1
@@ -49,7 +50,7 @@ _MOST_FAILURES = 100  # in a row, which shrink a step by far more than rounding 
 _NOISY = 0.01  # rounding errors above this share of the tolerance can get steps refused
 _USUAL_TOL = 1e-6  # which the limit must meet, however rough the path may be
 _UPHILL = 0.5  # a relative rise of the log loss that no step's own error explains
-_COARSE_MULTIPLIERS = 1e-11  # `rounding` above which only a graded system finds them well enough
+_COARSE_MULTIPLIERS = 1e-11  # `rounding` above which only a pivoted system finds them well enough
 _LOOSENING = 30  # of the tolerance, after a setback
 _MOST_SETBACKS = 4  # enough to loosen the finest usual tolerance, and then to try the coarsest
 _TAIL = 7  # beyond a margin of this - log(tol), a tailed loss is exponential to 0.1% of tol
@@ -74,8 +75,8 @@ class Moment:
 class Trajectory:
     """`tol` is each step's relative error: in every weight if `entrywise`, else in the norm.
 
-    Where rounding errors keep refusing steps, it is loosened as far as `coarsest`. `beat` is called
-    before each attempt at a step.
+    Where rounding errors keep refusing steps, it is loosened as far as `coarsest`. `on_attempt` is
+    called before each attempt at a step.
     """
 
     def __init__(
@@ -84,28 +85,28 @@ class Trajectory:
         rows: Rows,
         loss: Loss | Coupled,
         start: Floats,
-        beat: Callable[[], None],
+        on_attempt: Callable[[], None],
         *,
         tol: float,
         coarsest: float,
         entrywise: bool,
         cap: float,
     ) -> None:
-        self._form, self._rows, self._beat = form, rows, beat
+        self._form, self._rows, self._on_attempt = form, rows, on_attempt
         systems = Systems()
         free = isinstance(rows, EntryRows) or (form.matrix_free and isinstance(loss, Squared))
-        method = Krylov if free else Newton
-        self._newton = method(form, rows, loss, systems) if isinstance(loss, Coupled) else None
+        method = Krylov if free else Primal
+        self._primal = method(form, rows, systems, loss) if isinstance(loss, Coupled) else None
         self._loss = loss if isinstance(loss, Loss) else EXPONENTIAL
         self._tol, self._entrywise, self._cap = tol, entrywise, cap
-        self._implicit = Implicit(form, rows, self._loss, tol, systems)
+        self._primal_dual = PrimalDual(form, rows, systems, self._loss, tol)
         self._start_direction = unit(start)
         self._floor = length(start) / math.sqrt(len(start)) or 1.0
         self._overlap: Overlapping | None = None
-        self._decay, self._watch, self._coarsest = 0.0, Watch(start), coarsest
+        self._decay, self._stalls, self._coarsest = 0.0, StallDetector(start), coarsest
         self._least_noise = _NOISY * min(tol, _USUAL_TOL) / np.finfo(float).eps / rows.norms.max()
         self.steps = 0
-        self.protected = False  # against a gradient that cancels, by one of the next two methods
+        self.protected = False  # against cancellation, by `fit_outputs` or `follow_overlap`
         self.now = self._earlier = Moment(start, 0.0, -math.inf)
         self.point = self._evaluate(start)
         self._earlier_shift = self.point.shift
@@ -124,7 +125,7 @@ class Trajectory:
     def rounding(self) -> float:
         """About the rounding error of the margins that carry weight, relative to their size."""
         point = self.point
-        errors = self._implicit.margin_rounding(point.predictor)
+        errors = self._primal_dual.margin_rounding(point.predictor)
         return float(point.multipliers @ errors / (point.multipliers @ np.abs(point.margins)))
 
     def fit_outputs(self, fitted: Floats) -> None:
@@ -133,36 +134,36 @@ class Trajectory:
         Residuals that no predictor can remove cancel in the gradient only to rounding. Over a long
         time, that error would push the weights along directions that X does not see.
         """
-        assert self._newton is not None
-        self._newton.loss, self.protected = Squared(fitted), True
+        assert self._primal is not None
+        self._primal.loss, self.protected = Squared(fitted), True
 
     def follow_overlap(self) -> None:
         """Go on in the form for classes that overlap, which cannot take huge margins."""
-        loss = self._newton.loss if self._newton else self._loss
+        loss = self._primal.loss if self._primal else self._loss
         point, self._overlap = self.point, Overlapping(loss, self._rows)
-        self._newton = Newton(self._form, self._rows, self._overlap, Systems(independent=True))
+        self._primal = Primal(self._form, self._rows, Systems(independent=True), self._overlap)
         shift, self.protected = max(self.now.log_time, point.shift), True
-        self.point = self._newton.at(
-            point.weights, point.pull * math.exp(shift - point.shift), shift
+        self.point = self._primal.at(
+            point.weights, point.gradient * math.exp(shift - point.shift), shift
         )
         self._restart()
 
     def advance(self) -> bool:
         """Take one step, or return False if none can be taken."""
         least = self.point.margins.min()
-        if self._newton and self._newton.loss.tailed and least >= _TAIL - math.log(self._tol):
-            self._newton = None
+        if self._primal and self._primal.loss.tailed and least >= _TAIL - math.log(self._tol):
+            self._primal = None
             self.point = self._evaluate(self.point.weights)
             self._restart()
-        if not (self.capped or self._newton) and least >= self._cap:
+        if not (self.capped or self._primal) and least >= self._cap:
             self._start_decay()
         self._set_error_scales()
-        if self._watch.drifting(self.steps, self.point.weights, self._error_scales):
+        if self._stalls.drifting(self.steps, self.point.weights, self._error_scales):
             return False
         noisy, failures = self._noisy(), 0
-        while self._watch.setbacks <= _MOST_SETBACKS:
-            self._beat()
-            if self._watch.setback(self.steps, self.point.weights, noisy):
+        while self._stalls.setbacks <= _MOST_SETBACKS:
+            self._on_attempt()
+            if self._stalls.setback(self.steps, self.point.weights, noisy):
                 self._loosen()
             if self.capped:
                 longest = _LONGEST if self._form.exact_curvature else _LONGEST_INEXACT
@@ -204,7 +205,7 @@ class Trajectory:
         return fraction
 
     def set_accuracy(self, tol: float, entrywise: bool) -> None:
-        self._tol = self._implicit.tol = tol
+        self._tol = self._primal_dual.tol = tol
         self._entrywise = entrywise
 
     def _attempt(self) -> bool:
@@ -218,8 +219,8 @@ class Trajectory:
         if self.capped:
             anchor = _ANCHOR * length(point.weights) * self._start_direction
             base, shift = (base + gamma * self._decay * anchor) / damping, point.shift
-        start = Guess(guess[:-1], point.predictor, point.multipliers, point.pull, shift)
-        method = self._newton or self._implicit
+        start = Guess(guess[:-1], point.predictor, point.multipliers, point.gradient, shift)
+        method = self._primal or self._primal_dual
         found = method.solve(start, base, gamma / damping, gamma, self._norm)
         if found is None or self._uphill(found):
             bdf.fail()
@@ -231,9 +232,9 @@ class Trajectory:
         self.now = Moment(found.weights, *self._clocks(1.0))
         return True
 
-    def _uphill(self, found: Point) -> bool:
+    def _uphill(self, found: State) -> bool:
         """The loss never rises along a flow, so a step that raises it has followed rounding."""
-        if self._newton or not self._implicit.systems.graded:
+        if self._primal or not self._primal_dual.systems.pivoted:
             return False
         before, after = (self._loss.log_total(one.margins) for one in (self.point, found))
         return after - before > _UPHILL * max(abs(before), 1)
@@ -266,20 +267,20 @@ class Trajectory:
         elapsed = log_sum_exp(shifts + np.log(_NODE_WEIGHTS * span / 2))
         return 0.0, float(np.logaddexp(earlier.log_time, elapsed))
 
-    def _evaluate(self, weights: Floats) -> Point:
+    def _evaluate(self, weights: Floats) -> State:
         predictor = self._form.map.predict(weights)
         margins = self._rows.margins(predictor)
         if not np.isfinite(margins).all():
             raise ValueError(
                 "the starting weights give outputs that overflow; lower init, or scale X"
             )
-        if self._newton:
-            return self._newton.at(weights)
+        if self._primal:
+            return self._primal.at(weights)
         slopes = self._loss.log_slopes(margins)
         multipliers = np.exp(slopes - slopes.max())
         multipliers /= multipliers.sum()
-        pull, shift = self._rows.combine(multipliers), -log_sum_exp(slopes)
-        return Point(weights, predictor, margins, multipliers, multipliers, pull, shift)
+        gradient, shift = self._rows.combine(multipliers), -log_sum_exp(slopes)
+        return State(weights, predictor, margins, multipliers, multipliers, gradient, shift)
 
     def _start_decay(self) -> None:
         """Hold the margin at the cap. By Euler's identity, decay |w|**2 = degree * margin."""
@@ -292,14 +293,14 @@ class Trajectory:
         )
         self.now = Moment(point.weights, math.log(excess), self.now.log_time)
         self._decay = degree * self._cap / float(point.weights @ point.weights)
-        self._implicit.normalized = False
-        self._implicit.systems.graded |= self.rounding > _COARSE_MULTIPLIERS
+        self._primal_dual.normalized = False
+        self._primal_dual.systems.pivoted |= self.rounding > _COARSE_MULTIPLIERS
         self._restart()
 
     def _restart(self) -> None:
         point = self.point
         self._set_error_scales()
-        slope = self._form.map.pull_back(point.weights, point.pull)
+        slope = self._form.map.pull_back(point.weights, point.gradient)
         speed = self._norm(slope) + self._decay * self._norm(point.weights)
         step = _FIRST_STEP / speed if speed else math.inf
         self._bdf = Bdf(np.append(point.weights, point.shift), step)

@@ -1,7 +1,7 @@
 """Whether a flow has reached its limit, judged from the returned weights on the caller's data.
 
-The flow only supplies a witness, its multipliers and their pull. A wrong one can cost a success,
-but never earn one.
+The flow only supplies a witness: its multipliers, and their sum of the rows. A wrong one can cost a
+success, but never earn one.
 """
 
 import math
@@ -17,24 +17,25 @@ from ibfast._util.checks import Floats
 from ibfast.solvers import Checker, Penalty, checked_penalty, stationarity
 from ibfast.training import Run
 
-# Over a large column the pull cancels to almost nothing, which no float64 multipliers can express.
-# So it counts if it is the multipliers' sum over data that differs from X by this relative error.
+# In a large column that sum cancels to almost nothing, which no float64 multipliers can express. So
+# it counts if it is the multipliers' sum over data that differ from X by this relative error.
 _DATA_ROUNDING = 16 * np.finfo(float).eps
 
 
-def within_rounding(pull: Floats, total: Floats, terms: Floats) -> Floats:
-    """The nearest to `pull` that rounding allows for a sum, given the sum of its terms' sizes."""
-    return np.asarray(np.clip(pull, total - _DATA_ROUNDING * terms, total + _DATA_ROUNDING * terms))
+def within_rounding(claimed: Floats, total: Floats, terms: Floats) -> Floats:
+    """The nearest to `claimed` that rounding allows for a sum, given its terms' summed sizes."""
+    slack = _DATA_ROUNDING * terms
+    return np.asarray(np.clip(claimed, total - slack, total + slack))
 
 
-def weight_residual(weights: Floats, gradient: Floats, slack: float, degree: float) -> float:
+def weight_residual(weights: Floats, vjp: Floats, slack: float, degree: float) -> float:
     """That of `weight_stationarity`, for the best multiple of given multipliers.
 
-    `gradient` is their sum of the margins' gradients, and `slack` their sum of the margins'
+    `vjp` is their sum of the margins' gradients, and `slack` their sum of the margins'
     excess over the least.
     """
     size = length(weights)
-    reached = np.append(gradient, slack * degree / size)
+    reached = np.append(vjp, slack * degree / size)
     reached /= length(reached)
     target = np.append(weights / size, 0)
     return length(target - reached * max(float(reached @ target), 0))
@@ -51,24 +52,24 @@ def limit_residual(
 ) -> float:
     """The larger of the residuals of the weights and, if those are within `tol`, of the predictor.
 
-    The witness holds multipliers, of shape (N,) or (N, outputs), and their pull in `plain`.
+    The witness holds multipliers, of shape (N,) or (N, outputs), and their gradient in `plain`.
     """
-    net, (dual, pull), check = run.net, witness, Checker(examples, targets, plain.has_intercept)
+    net, (dual, gradient), check = run.net, witness, Checker(examples, targets, plain.has_intercept)
     beta = plain.join(run.predictor, run.intercept)
     if not (np.isfinite(beta).all() and dual.min() >= 0 and dual.max() > 0):
         return math.inf
     margins = check.margins(beta)
     if not margins.min() > 0:
         return math.inf
-    pull = within_rounding(pull, check.pull(dual), check.terms(dual))
-    upstream = plain.decode(pull).reshape(np.shape(net.predictor(run.weights)))
-    gradient = net._pull_back(run.weights, upstream, plain.intercept(pull))
+    gradient = within_rounding(gradient, check.pull(dual), check.terms(dual))
+    upstream = plain.decode(gradient).reshape(np.shape(net.predictor(run.weights)))
+    vjp = net._pull_back(run.weights, upstream, plain.intercept(gradient))
     by_row = (
         dual if targets.labels is None else dual[~np.eye(dual.shape[1], dtype=bool)[targets.labels]]
     )
     residual = weight_residual(
         np.concatenate([np.ravel(layer) for layer in run.weights]),
-        np.concatenate([np.ravel(layer) for layer in gradient]),
+        np.concatenate([np.ravel(layer) for layer in vjp]),
         float(by_row @ (margins - margins.min())),
         net.degree,
     )
