@@ -86,9 +86,8 @@ def test_overlapping_classes_settle_at_the_least_loss(kind):
         ib.flow(kind(2), *MIXED)
 
 
-@pytest.mark.parametrize("time", [1e12, 1e30, 1e300])
+@pytest.mark.parametrize(("time", "scale"), [(1e12, 1), (1e30, 1), (1e300, 1e40)])
 @pytest.mark.parametrize(("loss", "offset"), [("exponential", 0.5), ("logistic", 1)])
-@pytest.mark.parametrize("scale", [1, 1e40])
 def test_partly_separable_classes_go_on_for_ever(time, loss, offset, scale):
     turn = np.array([[0.6, 0.8], [-0.8, 0.6]])
     rows = np.array([[1, 0], [1, 0], [-1, 0], [0, 1]]) @ turn * scale

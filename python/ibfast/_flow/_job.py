@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from ibfast._flow._causes import explain
 from ibfast._flow._observer import Observer
-from ibfast._flow._step import State
+from ibfast._flow._step import State, column_sizes
 from ibfast._flow._trajectory import Trajectory
 from ibfast._problem.basis import Basis
 from ibfast._problem.entries import Entries
@@ -28,6 +28,7 @@ _MOST_CAP = 1e12  # above it, rounding hides differences of 1 between margins
 _STEP_SHARE = 1000  # the errors of about this many steps add up
 _LEAST_STEP_ERROR = 1e-13  # below it, rounding would refuse every step
 _CANCELLED = 1e-4  # a gradient this far below its terms will soon be lost in their rounding
+GRADIENT_ROUNDING = 1e-13  # of the gradient, relative to the sum of its terms' sizes
 FIT_SHARE = 0.01  # of tol: the distance to a best fit at which nothing is left to follow
 
 
@@ -92,9 +93,15 @@ class Integration:
         if not path.protected and (fits or point.margins.min() <= 0) and self._cancels(point):
             if fits:
                 path.fit_outputs(self.best_fits.fitted)
-            elif self.overlaps:
+            # The form for overlap is less robust on badly scaled data, so it waits until needed.
+            elif (path.disturbed or self.gradient_vanishes(point)) and self.overlaps:
                 path.follow_overlap()
         return "" if path.advance() else "precision" if path.steps else "stationary"
+
+    def gradient_vanishes(self, point: State) -> bool:
+        """To rounding, and in each column on its own scale."""
+        terms = point.multipliers.sum() * column_sizes(self.rows)
+        return bool((np.abs(point.gradient) <= GRADIENT_ROUNDING * terms).all())
 
     def _cancels(self, point: State) -> bool:
         terms = np.abs(point.multipliers).sum() * self.rows.norms.max()

@@ -50,7 +50,7 @@ class Primal(Step):
             rest, residuals = loss.gradient(centre, rows)
             inside = system.split(residuals)[0] if residuals is not None else 0
             inside = inside + system.rows @ (centre - predictor)
-            direct = Elimination(self, system, weights, base, h, rest)
+            direct = Elimination(self, system, weights, base, rest)
             for _ in range(1 + self.systems.pivoted):  # the second is iterative refinement
                 direct.add(y := direct.solve(inside, start))
                 inside = inside - y

@@ -25,7 +25,7 @@ from ibfast._util.checks import Floats
 
 _EPS = float(np.finfo(float).eps)
 _QUADRATIC = 10  # a generous constant in the law: next error = constant * error**2
-_NEGLIGIBLE = 1e-22  # a row's term in the gradient, beside the largest, that is dropped
+NEGLIGIBLE = 1e-22  # a row's term in the gradient, beside the largest, that is dropped
 _MULTIPLIER_ROUNDING = 1e-13  # relative, of the Wright omega function and what feeds it
 _ROUNDING_ERRORS = 50  # of a margin, which Newton's method cannot be asked to remove
 _CLEARANCE = 4  # rounding errors added to each margin, so that noise never sets the least one
@@ -98,7 +98,7 @@ class PrimalDual(Step):
         floored = np.maximum(gains, _LEAST_GAIN)
         q, reached = self.loss.settle(guess.shift, floored, guess.multipliers, start)
         terms = q * self.rows.norms
-        q[terms < _NEGLIGIBLE * terms.max()] = 0
+        q[terms < NEGLIGIBLE * terms.max()] = 0
         # Equal in exact arithmetic. The first is accurate for stiff rows, the second for the rest.
         moved = np.where(floored * q > 1, reached - start, floored * (q - guess.multipliers))
         decay = self.loss.decay(reached)
@@ -149,7 +149,7 @@ class PrimalDual(Step):
         change = -q * linearised.residual
         inside, outside = system.split(change[stiff] / roots)
         change[stiff] = 0
-        direct = Elimination(self, system, weights, base, h, rows.combine(q + change))
+        direct = Elimination(self, system, weights, base, rows.combine(q + change))
         y = direct.solve(inside, weights)
         change[stiff] = roots * (outside + system.expand(y))
         shift_change, extra = 0.0, np.zeros(rows.size)

@@ -112,10 +112,10 @@ class Elimination:
     """
 
     def __init__(
-        self, step: Step, system: System, weights: Floats, base: Floats, h: float, gradient: Floats
+        self, step: Step, system: System, weights: Floats, base: Floats, gradient: Floats
     ) -> None:
         self._map, self._rows, self._system = step.form.map, step.rows, system
-        self._weights, self._h, self.gradient = weights, h, self._centred(gradient)
+        self._weights, self.gradient = weights, self._centred(gradient)
         self.move = system.curvature.solve(base - weights + self._vjp(self.gradient))
 
     def solve(self, targets: Floats, at: Floats) -> Floats:
@@ -131,7 +131,7 @@ class Elimination:
         self.gradient = self.gradient + extra
 
     def _vjp(self, gradient: Floats) -> Floats:
-        return self._map.pull_back(self._weights, self._h * gradient)
+        return self._map.pull_back(self._weights, self._system.h * gradient)
 
     def _centred(self, gradient: Floats) -> Floats:
         """Over the classes, the gradient of leads sums to zero. This removes the rounding errors.

@@ -59,7 +59,7 @@ class System:
             PivotedQr(rows, curvature.scales, independent) if pivoted else Compressed(rows)
         )
         self.rows = np.asarray(self._reduced.rows, np.float64)  # R
-        self.curvature, self._square = curvature, len(self.rows) == len(rows)
+        self.curvature, self.h, self._square = curvature, h, len(self.rows) == len(rows)
         matrix = h * curvature.gram(self.rows)
         self._scales = 1 / np.sqrt(1 + np.abs(matrix.diagonal()))
         matrix.flat[:: len(matrix) + 1] += 1
@@ -112,14 +112,17 @@ class Systems:
     def __init__(self, independent: bool = False) -> None:
         self.pivoted, self._independent = False, independent
         self._failures = 0
+        self.last: System | None = None
 
     def factor(self, rows: Floats, curvature: Curvature, h: float) -> System:
+        self.last = None
         require_room(*rows.shape)
         system = System(rows, curvature, h, self.pivoted, self._independent)
-        if self.pivoted or system.accurate:
-            return system
-        self.pivoted = True
-        return System(rows, curvature, h, True, self._independent)
+        if not (self.pivoted or system.accurate):
+            self.pivoted = True
+            system = System(rows, curvature, h, True, self._independent)
+        self.last = system
+        return system
 
     def failed(self) -> None:
         """Newton's method did not converge."""

@@ -1,18 +1,18 @@
 """The flow to a given time or loss."""
 
+import dataclasses
 import math
 from collections.abc import Callable
 
 import numpy as np
 
-from ibfast._flow._job import FIT_SHARE, Integration, margin_cap
+from ibfast._flow._job import FIT_SHARE, GRADIENT_ROUNDING, Integration, margin_cap
 from ibfast._flow._step import State, column_sizes
 from ibfast._flow._trajectory import Moment, Trajectory
 from ibfast._problem.vectors import length
 from ibfast._util.errors import warn_unconverged
 from ibfast.training import Run
 
-_GRADIENT_ROUNDING = 1e-13  # of the gradient, relative to the sum of its terms' sizes
 _OUTPUT_ROUNDING = 2e-15  # of a residual, relative to the output that it was taken from
 _FROZEN_STRIDE = 16  # steps between checks, each of which costs two gradients
 _HIDDEN = 1e-9  # a multiplier this far below the largest may be lost in the others' rounding
@@ -80,7 +80,7 @@ def _frozen(job: Integration, path: Trajectory) -> bool:
     size = size if path.protected else point.multipliers.sum()
     probe = size * columns * np.cos(np.arange(len(columns)) ** 2)
     vjp, terms = (job.form.map.pull_back(point.weights, one) for one in (point.gradient, probe))
-    noise = _GRADIENT_ROUNDING * np.abs(terms)
+    noise = GRADIENT_ROUNDING * np.abs(terms)
     drift = length(noise) * np.exp(path.now.log_time - point.shift)
     return bool((np.abs(vjp) <= noise).all() and drift > job.tol * length(point.weights))
 
@@ -89,11 +89,11 @@ def _at_rest(job: Integration, point: State) -> bool:
     """Whether the loss has its least value over all predictors, to rounding."""
     rows, sizes = job.rows, np.abs(point.multipliers)
     if fits := job.problem.targets.classes is None:
-        sizes += _OUTPUT_ROUNDING / _GRADIENT_ROUNDING * np.abs(point.margins)
+        sizes += _OUTPUT_ROUNDING / GRADIENT_ROUNDING * np.abs(point.margins)
     gradient = rows.combine(point.multipliers)
-    if length(gradient) > _GRADIENT_ROUNDING * float(sizes @ rows.norms):
+    if length(gradient) > GRADIENT_ROUNDING * float(sizes @ rows.norms):
         return False
     # Small columns or rows may still have a long way to go.
     if fits:
         return job.distance_to_fit(point) <= job.tol * FIT_SHARE
-    return bool((np.abs(gradient) <= _GRADIENT_ROUNDING * sizes.sum() * column_sizes(rows)).all())
+    return job.gradient_vanishes(dataclasses.replace(point, gradient=gradient))

@@ -27,9 +27,9 @@ from ibfast._flow._bdf import Bdf
 from ibfast._flow._krylov import Krylov
 from ibfast._flow._overlap import Overlapping
 from ibfast._flow._primal import Primal
-from ibfast._flow._primal_dual import PrimalDual
+from ibfast._flow._primal_dual import NEGLIGIBLE, PrimalDual
 from ibfast._flow._stall import StallDetector
-from ibfast._flow._step import Guess, State
+from ibfast._flow._step import Elimination, Guess, State
 from ibfast._flow._system import Systems
 from ibfast._problem.coupled import Coupled, Squared
 from ibfast._problem.entries import EntryRows
@@ -42,6 +42,7 @@ from ibfast.networks import LinearForm
 # Under the cap, the starting weights decay only to this share of the norm. A coordinate that
 # shrinks for a long while would otherwise reach exactly zero, and could never grow again.
 _ANCHOR = 1e-10
+_EPS = float(np.finfo(float).eps)
 _LONGEST = 1e6  # step under the cap, in units of the decay time; rounding grows with it
 _LONGEST_INEXACT = 0.7  # without the curvature, Newton's method diverges on steps longer than 1
 _LARGEST_STEP = 1e300  # beyond it nothing moves, and the step's arithmetic would overflow
@@ -104,7 +105,7 @@ class Trajectory:
         self._floor = length(start) / math.sqrt(len(start)) or 1.0
         self._overlap: Overlapping | None = None
         self._decay, self._stalls, self._coarsest = 0.0, StallDetector(start), coarsest
-        self._least_noise = _NOISY * min(tol, _USUAL_TOL) / np.finfo(float).eps / rows.norms.max()
+        self._least_noise = _NOISY * min(tol, _USUAL_TOL) / _EPS / rows.norms.max()
         self.steps = 0
         self.protected = False  # against cancellation, by `fit_outputs` or `follow_overlap`
         self.now = self._earlier = Moment(start, 0.0, -math.inf)
@@ -127,6 +128,22 @@ class Trajectory:
         point = self.point
         errors = self._primal_dual.margin_rounding(point.predictor)
         return float(point.multipliers @ errors / (point.multipliers @ np.abs(point.margins)))
+
+    @property
+    def disturbed(self) -> bool:
+        """Whether rounding errors in the sum of the rows could have moved the last step notably.
+
+        They cannot along directions in which the loss is curved, since the step damps those.
+        """
+        point, step = self.point, self._primal_dual
+        if (system := step.systems.last) is None:
+            return False
+        used = np.flatnonzero(point.multipliers)
+        terms = point.multipliers[used] @ np.abs(self._rows[used])
+        noise = (_EPS * terms + NEGLIGIBLE * terms.max()) * np.cos(np.arange(len(terms)) ** 2)
+        response = Elimination(step, system, point.weights, point.weights, noise)
+        response.add(response.solve(np.zeros(len(system.rows)), point.weights))
+        return self._norm(response.move) > _NOISY
 
     def fit_outputs(self, fitted: Floats) -> None:
         """Under the squared loss, take the best fit's outputs as targets, which is the same flow.
