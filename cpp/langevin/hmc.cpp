@@ -31,8 +31,7 @@ enum Setting : std::uint8_t {
 
 // Tuning aims at these shares of trajectories that pass the test, and that end inside the domain.
 constexpr double wanted_acceptance = 0.85, wanted_inside = 0.4;
-// A young chain has no metric yet and would take long trajectories in vain, so its limit starts
-// low.
+// Long trajectories are wasted on a young chain without a metric, so its limit starts low.
 constexpr double first_most_steps = 16, most_leapfrog_steps = 1024;
 // One trajectory in so many takes smaller steps, which get into places that are stiffer than most.
 constexpr double careful_every = 6;

@@ -1,5 +1,4 @@
-// Lets Ctrl-C through while one step of many chains, or one evaluation at many points, is under
-// way.
+// Lets Ctrl-C through during a long trajectory, a step of many chains, or a large evaluation.
 #pragma once
 
 #include <chrono>

@@ -17,7 +17,7 @@ from ibfast.langevin._potentials import Potential
 from ibfast.langevin._sets import Set, checked_set
 
 _Field = Callable[[Floats], Floats]
-_SEARCHERS, _ROUNDS = 32, 200
+_SEARCHERS, _ROUNDS = 16, 200
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -88,13 +88,40 @@ def cheeger_bound(
     samples, region = checks.integer("samples", samples, least=1), region & domain
     random = np.random.default_rng(checks.integer("seed", seed, least=0))
     checks.require_memory("the samples", 20 * samples * landscape.dim)
-    x = region._scatter(random, samples, landscape.dim)
-    x = x[landscape.inside(region, x)]
+    scattered = _scattered(region, random, samples, landscape.dim)
+    x = scattered[landscape.inside(region, scattered)]
     if not len(x):
         raise ValueError(f"none of {samples} points fell in {region!r}; raise samples")
     fields = _gradient_fields(potential, x) if field is None else [_clipped(field)]
-    found = (_estimate(landscape, region, each, x, random) for each in fields)
+    rim = _rim(landscape, region, x, scattered, random)
+    found = (_estimate(landscape, region, each, x, rim, random) for each in fields)
     return max(found, key=lambda bound: bound.value)
+
+
+def _bounded_parts(region: Set, dim: int) -> list[Set]:
+    return [part for part in region._nested() if np.isfinite(part._bounds(dim)).all()]
+
+
+def _scattered(region: Set, random: np.random.Generator, count: int, dim: int) -> Floats:
+    """Points in and round each set that the region is made of, however small or far apart."""
+    parts, found = _bounded_parts(region, dim), []
+    for part in parts:
+        points = part._scatter(random, 2 * count // len(parts) + 1, dim)
+        middle, half = np.mean(part._bounds(dim), axis=0), points[::2]
+        found += [points, middle + (half - middle) * random.uniform(1, 2, (len(half), 1))]
+    return np.concatenate(found)
+
+
+def _rim(
+    landscape: Landscape, region: Set, x: Floats, others: Floats, random: np.random.Generator
+) -> Floats:
+    """Points of the region on the domain's edge, that of its holes included."""
+    reach = 2 * np.linalg.norm(landscape.high - landscape.low)
+    outside = others[~landscape.inside(landscape.domain, others)]
+    outer = np.concatenate([x + reach * unit(random.normal(size=x.shape)), outside])
+    inner = np.concatenate([x, x[random.integers(len(x), size=len(outside))]])
+    rim = landscape.edge(landscape.domain, inner, outer, 50)
+    return rim[landscape.inside(region, rim)]
 
 
 def _clipped(field: Callable[[Floats], ArrayLike]) -> _Field:
@@ -123,36 +150,55 @@ def _gradient_fields(potential: Potential, x: Floats) -> list[_Field]:
 
 
 def _estimate(
-    landscape: Landscape, region: Set, field: _Field, x: Floats, random: np.random.Generator
+    landscape: Landscape,
+    region: Set,
+    field: _Field,
+    x: Floats,
+    rim: Floats,
+    random: np.random.Generator,
 ) -> CheegerBound:
-    extent = landscape.high - landscape.low
+    extent, dim = landscape.high - landscape.low, landscape.dim
+    sides = np.array([np.ptp(part._bounds(dim), axis=0) for part in _bounded_parts(region, dim)])
+    finest = sides.min(axis=0, where=sides > 0, initial=np.inf)
+
+    def steps(x: Floats) -> Floats:
+        return np.asarray(np.maximum(1e-6 * finest, 1e-10 * abs(x)))
 
     def bounds(x: Floats) -> Floats:
         values = np.vecdot(field(x), _gradients(landscape.potential, x)) / landscape.temperature
-        for i, step in enumerate(1e-6 * extent):
-            move = step * (np.arange(landscape.dim) == i)
+        for i, step in enumerate(steps(x).T):
+            move = step[:, None] * (np.arange(dim) == i)
             values -= (field(x + move)[:, i] - field(x - move)[:, i]) / (2 * step)
         return np.asarray(np.nan_to_num(values, nan=-np.inf))
 
     # On the domain's edge, the field's reverse must not lead out.
-    far = x + 2 * np.linalg.norm(extent) * unit(random.normal(size=x.shape))
-    rim = landscape.edge(landscape.domain, x, far, 50)
-    rim = rim[landscape.inside(region, rim)]
     if len(rim):
-        leaking = ~landscape.inside(landscape.domain, rim - 1e-9 * extent.max() * field(rim))
+        step = max(1e-9 * finest.max(), 1e-13 * extent.max())
+        leaking = ~landscape.inside(landscape.domain, rim - step * field(rim))
         if leaking.any():
             return CheegerBound(0.0, rim[leaking][0])
 
+    # Half of the searchers move at random. The others follow the field's reverse, which finds the
+    # places where it ends in any dimension, and go on even where the bound rises.
     values = bounds(x)
-    worst = np.argsort(values)[:_SEARCHERS]
+    worst = np.argsort(values)[:_SEARCHERS].repeat(2)
     x, values, reach = x[worst], values[worst], np.full(len(worst), 0.05)
+    follows = np.arange(len(x)) % 2 == 1
+    least = CheegerBound(float(values[0]), x[0].copy())
     for _ in range(_ROUNDS):
-        if values.min() <= 0:
+        if least.value <= 0:
             break
-        tried = x + reach[:, None] * extent * unit(random.normal(size=x.shape))
-        tried = np.where(landscape.inside(region, tried)[:, None], tried, x)
+        here = unit(field(x))
+        moves = np.where(follows[:, None], -here, unit(random.normal(size=x.shape)))
+        tried = x + reach[:, None] * np.where(follows[:, None], extent.max(), extent) * moves
+        # Keep the differences inside the region, beyond which the field need not be smooth.
+        ahead = tried + 10 * steps(tried) * moves
+        inside = landscape.inside(region, tried) & landscape.inside(region, ahead)
+        tried = np.where(inside[:, None], tried, x)
         new = bounds(tried)
-        better = new < values
+        if new.min() < least.value:
+            least = CheegerBound(float(new.min()), tried[new.argmin()])
+        better = inside & np.where(follows, np.vecdot(field(tried), here) > 0, new < values)
         x[better], values[better] = tried[better], new[better]
-        reach *= np.where(better, 1.5, 0.92)
-    return CheegerBound(max(float(values.min()), 0.0), x[values.argmin()])
+        reach *= np.where(better, 1.5, np.where(follows, 0.5, 0.92))
+    return CheegerBound(max(least.value, 0.0), least.point)

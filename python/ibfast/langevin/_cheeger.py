@@ -6,15 +6,18 @@ import dataclasses
 import math
 
 import numpy as np
+from scipy import special
 
 from ibfast._util import checks
 from ibfast._util.checks import Floats
-from ibfast.langevin._cuts import best_patch
+from ibfast.langevin._features import features, sharpened, unresolved
 from ibfast.langevin._landscape import Landscape
+from ibfast.langevin._plane import best_patch
 from ibfast.langevin._potentials import Potential
 from ibfast.langevin._sets import Box, Set, checked_set
 
 _COARSE = 1024  # starting points that are tried against every end
+_SHARP_CELLS, _SHARPENINGS = 32, 20  # cells for each factor of e in the density; most rounds
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -67,12 +70,17 @@ def cheeger_constant(
     domain : a bounded set
     temperature : float
     resolution : int, optional
-        Cells along each axis: by default 65,536 on a line and 192 in a plane. The error is below
-        0.1% and 2% where the density changes little from one cell to the next.
+        Cells along each axis: by default 65,536 on a line and 192 in a plane. Finer grids are laid
+        over small parts and holes of the sets. The error is below 0.1% and 2%.
 
     Returns
     -------
     Cheeger
+
+    Raises
+    ------
+    ValueError
+        If no grid resolves the sets or the density, as for a very thin ring in a plane.
 
     Examples
     --------
@@ -86,33 +94,51 @@ def cheeger_constant(
     count = checks.integer("resolution", count, least=8)
     checks.require_memory("the grid", 100 * count**landscape.dim)
     search = best_patch if landscape.dim == 2 else _best_interval
-    log_ratio, subset = search(landscape, region & domain, count)
+    held = region & domain
+    low, high = held._bounds(landscape.dim)
+    log_ratio, subset = search(landscape, held, count) if (low < high).all() else (math.inf, None)
     if subset is None:
-        raise ValueError(f"region is {region!r}; expected one with some mass in the domain")
+        raise ValueError(
+            f"region is {region!r}; expected one with some mass in the domain. If it has some, it "
+            "is too thin for the grid: widen it, or raise resolution"
+        )
+    if log_ratio == -math.inf and not region._exact:
+        raise unresolved(f"any edge of {region!r}, which has the constant 0 if it has none", count)
     return Cheeger(math.exp(log_ratio), subset, float(temperature))
 
 
 def _best_interval(landscape: Landscape, region: Set, count: int) -> tuple[float, Set | None]:
-    (low,), (high,) = region._bounds(1)
-    if not low < high:
-        return math.inf, None
-    # One more point at each end, so that every stretch of the region has neighbours outside it.
-    grid = np.pad(np.linspace(low, high, count + 1), 1)
+    (low,), (high,) = window = region._bounds(1)
+    # Every stretch of the region holds one of these points, and has neighbours outside it.
+    boxes = features(landscape, region, *window)[..., 0]
+    grid = np.union1d(np.linspace(low, high, count + 1), np.linspace(*boxes.T, 9))
+    grid = np.pad(np.union1d(grid, (grid[1:] + grid[:-1]) / 2), 1)
     grid[[0, -1]] = low - (high - low) / count, high + (high - low) / count
     switches = np.flatnonzero(np.diff(landscape.inside(region, grid[:, None])))
     best: tuple[float, Set | None] = math.inf, None
     for before, last in switches.reshape(-1, 2):
-        outer = grid[[before, last + 1], None]
-        ends = landscape.edge(region, grid[[before + 1, last], None], outer, 40)
-        nodes = np.unique(np.append(grid[before + 1 : last + 1], ends))
+        inner, outer = grid[[before + 1, last], None], grid[[before, last + 1], None]
+        ends = landscape.edge(region, inner, outer, 40)
+        # The domain's own edge is no boundary. Just beyond any other end, the domain goes on.
+        beyond = landscape.edge(~region, outer, inner, 40)
+        nodes = np.unique(np.linspace(*ends[:, 0], max((last - before) // 2, min(count, _COARSE))))
         logs = landscape.log_density(nodes[:, None])
-        with np.errstate(divide="ignore"):
-            cells = np.logaddexp(logs[:-1], logs[1:]) + np.log(np.diff(nodes) / 2)
-        beyond = ends + 1e-6 * (high - low) / count * np.array([[-1], [1]])
+        for _ in range(_SHARPENINGS):
+            if len(finer := sharpened(nodes, logs, _SHARP_CELLS, valleys=True)) == len(nodes):
+                break
+            nodes, logs = finer, landscape.log_density(finer[:, None])
+        cells = _log_masses(nodes, logs)
         logs[[0, -1]] = np.where(landscape.inside(landscape.domain, beyond), logs[[0, -1]], -np.inf)
         if len(cells) and (found := _search(logs, cells))[0] < best[0]:
             best = found[0], Box(nodes[found[1]], nodes[found[2]])
     return best
+
+
+def _log_masses(nodes: Floats, logs: Floats) -> Floats:
+    """Of each cell, if the log density is linear in it. A trapezoid is far too large on a slope."""
+    with np.errstate(divide="ignore", invalid="ignore"):
+        means = special.exprel(-np.nan_to_num(abs(np.diff(logs)), posinf=np.inf))
+        return np.asarray(np.maximum(logs[:-1], logs[1:]) + np.log(means * np.diff(nodes)))
 
 
 def _best_end(edges: Floats, cells: Floats, start: int) -> tuple[float, int]:

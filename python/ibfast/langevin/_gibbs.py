@@ -3,18 +3,29 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import itertools
 import math
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy import special
 
 from ibfast._util import checks
 from ibfast._util.checks import Floats
+from ibfast.langevin._features import features, sharpened, unresolved, with_features
 from ibfast.langevin._landscape import Landscape, lattice
 from ibfast.langevin._potentials import Potential
 from ibfast.langevin._results import Chains
 from ibfast.langevin._sets import Mask, Set, checked_set
+
+_FEATURE_CELLS = 64  # across a small part or hole of a set
+_MOST_ADDED = 1024  # cells along each axis, for all of them together
+_SHARP_CELLS, _SHARPENINGS = (32, 8), 20  # cells for each factor of e in the density; most rounds
+_STEEP = 2  # a change of the log density within one cell that the trapezoid rule cannot follow
+_MOST_STEEP = 0.2  # of the mass, in such cells
+_MOST_HIDDEN = 0.01  # of the links that cross an edge, that may cross it twice
+_CHUNK = 1024  # cells that are sampled finely at once
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -35,12 +46,13 @@ class Gibbs:
 
     def mass(self, A: Set) -> float:
         """Return the probability of the set `A`."""
-        return float(self._cells.masses(checked_set("A", A)).sum())
+        return float(self._cells.resolving(checked_set("A", A)).masses(A).sum())
 
     def boundary(self, A: Set) -> float:
         """Return the density's integral over the edge of `A`, less any on the domain's own edge."""
-        cells, A = self._cells, checked_set("A", A)
+        cells = self._cells.resolving(checked_set("A", A))
         held = cells.landscape.inside(A, cells.nodes)
+        cells.require_thick(A)
         if self.density.ndim == 1:
             points = cells.crossings(A, held, 0)
             return float(cells.density_at(points[np.isfinite(points[:, 0])]).sum())
@@ -92,36 +104,108 @@ def _corners(values: Floats | Mask) -> list[Floats | Mask]:
     return [values[corner] for corner in ends]
 
 
+def _same(refined: list[Floats], axes: list[Floats]) -> bool:
+    return sum(map(len, refined)) == sum(map(len, axes))
+
+
 class _Cells:
-    def __init__(self, landscape: Landscape, count: int) -> None:
-        self.landscape = landscape
-        self.axes = list(np.linspace(landscape.low, landscape.high, count + 1).T)
-        self.nodes = lattice(self.axes)
+    """A product of axes, which are even but for more nodes where something is small or sharp."""
+
+    def __init__(self, landscape: Landscape, axes: list[Floats], count: int) -> None:
+        checks.require_memory("the grid", 30 * math.prod(map(len, axes)))
+        self.landscape, self.axes, self._count = landscape, axes, count
+        self.nodes = lattice(axes)
         self.inside = landscape.inside(landscape.domain, self.nodes)
-        logs = landscape.log_density(self.nodes, self.inside)
+        self.logs = landscape.log_density(self.nodes, self.inside)
+
+    def sharpened(self) -> _Cells:
+        cells, dim = self, self.landscape.dim
+        for _ in range(_SHARPENINGS):
+            profiles = (
+                [cells.logs] if dim == 1 else [cells.logs.max(axis=1), cells.logs.max(axis=0)]
+            )
+            axes = [
+                sharpened(nodes, logs, _SHARP_CELLS[dim - 1], valleys=False)
+                for nodes, logs in zip(cells.axes, profiles, strict=True)
+            ]
+            added = [len(new) - len(old) for new, old in zip(axes, self.axes, strict=True)]
+            if _same(axes, cells.axes) or (dim == 2 and max(added) > _MOST_ADDED):
+                break
+            cells = _Cells(self.landscape, axes, self._count)
+        return cells
+
+    def resolving(self, region: Set) -> _Cells:
+        """These cells, or finer ones if the region has small parts or holes."""
+        landscape, dim = self.landscape, self.landscape.dim
+        boxes = features(landscape, region, landscape.low, landscape.high)
+        most = _MOST_ADDED // max(len(boxes), 1) if dim == 2 else _FEATURE_CELLS
+        across = min(max(most, _FEATURE_CELLS // 4), _FEATURE_CELLS)
+        axes = [with_features(nodes, boxes[..., i], across) for i, nodes in enumerate(self.axes)]
+        return self if _same(axes, self.axes) else _Cells(landscape, axes, self._count)
+
+    def require_thick(self, region: Set) -> None:
+        """Refuse a set with much of its edge between nodes on the same side of it."""
+        counts = [self.landscape.switches(region, self.nodes, i) for i in range(len(self.axes))]
+        hidden, seen = (sum(np.count_nonzero(each > n) for each in counts) for n in (1, 0))
+        if hidden > max(_MOST_HIDDEN * seen, _FEATURE_CELLS // 4):
+            raise unresolved(f"the edge of {region!r}", self._count)
+
+    @functools.cached_property
+    def _whole(self) -> tuple[Floats, float]:
+        """Each cell's probability, and the log of the density's normalising constant."""
+        logs = self._log_masses(self.landscape.domain)
         if logs.max() == -math.inf:
-            raise ValueError(f"no point of the grid is in {landscape.domain!r} with a finite value")
-        self.density = np.exp(logs - logs.max())
-        self._width = (landscape.high - landscape.low) / count
-        known = np.maximum(np.sum(_corners(self.inside), axis=0), 1)
-        self._full = np.sum(_corners(self.density), axis=0) / known * self._width.prod()
-        total = self.masses(landscape.domain).sum()
-        self._full, self.density = self._full / total, self.density / total
-        self._log_total = logs.max() + math.log(total)
-        self.whole = self.masses(landscape.domain)
+            domain = self.landscape.domain
+            raise ValueError(f"no point of the grid is in {domain!r} with a finite value")
+        total = float(special.logsumexp(logs))
+        return np.exp(logs - total), total
+
+    @property
+    def whole(self) -> Floats:
+        return self._whole[0]
+
+    @property
+    def log_total(self) -> float:
+        return self._whole[1]
+
+    def require_smooth(self) -> None:
+        """Refuse a density with much of its mass in cells across which it is far from linear."""
+        corners = np.array(_corners(np.where(self.logs > -np.inf, self.logs, np.nan)))
+        steep = np.fmax.reduce(corners) - np.fmin.reduce(corners) > _STEEP
+        if self.whole[steep].sum() > _MOST_STEEP:
+            raise unresolved("the density", self._count)
 
     def density_at(self, x: Floats) -> Floats:
-        return np.asarray(np.exp(self.landscape.log_density(x) - self._log_total))
+        return np.asarray(np.exp(self.landscape.log_density(x) - self.log_total))
 
     def masses(self, region: Set) -> Floats:
-        """Each cell's. One that the region's edge cuts is sampled more finely."""
-        region, dim = region & self.landscape.domain, self.landscape.dim
-        shares = np.mean(_corners(self.landscape.inside(region, self.nodes)), axis=0)
-        cut, fine = (shares > 0) & (shares < 1), (256, 16)[dim - 1]
-        offsets = lattice([(np.arange(fine) + 0.5) / fine] * dim).reshape(-1, dim) * self._width
-        corners = self.nodes[(slice(-1),) * dim][cut]
-        shares[cut] = self.landscape.inside(region, corners[:, None] + offsets).mean(axis=1)
-        return np.asarray(shares * self._full)
+        return np.exp(self._log_masses(region & self.landscape.domain) - self.log_total)
+
+    def _log_masses(self, region: Set) -> Floats:
+        """Each cell's. One that the region's edge cuts is measured along several lines."""
+        landscape, dim = self.landscape, self.landscape.dim
+        starts, widths = self.nodes[(slice(-1),) * dim], lattice([np.diff(a) for a in self.axes])
+        shares = np.mean(_corners(landscape.inside(region, self.nodes)), axis=0)
+        cut = np.zeros(shares.shape, bool)
+        for axis in range(dim):
+            crossed = np.moveaxis(landscape.switches(region, self.nodes, axis) > 0, axis, 0)
+            cut |= np.moveaxis(crossed[:, 1:] | crossed[:, :-1], 0, axis) if dim == 2 else crossed
+        known = np.maximum(np.sum(_corners(self.inside), axis=0), 1)
+        logs = np.logaddexp.reduce(_corners(self.logs)) - np.log(known)
+        lines, along = (1, 16)[dim - 1], np.eye(dim)[-1]
+        offsets = (np.arange(lines)[:, None] + 0.5) / lines * (1 - along)
+        for chunk in np.array_split(np.argwhere(cut), np.count_nonzero(cut) // _CHUNK + 1):
+            at = tuple(chunk.T)
+            origins = (starts[at][:, None] + offsets * widths[at][:, None]).reshape(-1, dim)
+            steps = np.repeat(widths[at] * along, lines, axis=0)
+            lengths, middles, inside = landscape.pieces(region, origins, steps, 256 // lines)
+            lengths = (lengths * inside).reshape(len(chunk), lines * inside.shape[1])
+            shares[at] = lengths.sum(axis=1) / lines
+            # A cell that only a thin part of the domain passes through has no corner in it.
+            points = middles.reshape(*lengths.shape, dim)[range(len(chunk)), lengths.argmax(axis=1)]
+            logs[at] = np.where(logs[at] > -np.inf, logs[at], landscape.log_density(points))
+        with np.errstate(divide="ignore"):
+            return np.asarray(logs + np.log(shares) + np.log(widths).sum(axis=-1))
 
     def crossings(self, region: Set, held: Mask, axis: int) -> Floats:
         """Where its edge crosses each link along `axis` within the domain, or NaN."""
@@ -147,12 +231,18 @@ def gibbs(
         If neither it nor the potential has a dimension, it is 1.
     temperature : float
     resolution : int, optional
-        Cells along each axis: by default 16,384 on a line and 512 in a plane. Features of the
-        density or of a set that are narrower than a few cells are missed.
+        Cells along each axis: by default 16,384 on a line and 512 in a plane. Integrals use more
+        where a set is small or the density is sharp.
 
     Returns
     -------
     Gibbs
+
+    Raises
+    ------
+    ValueError
+        If the grid does not resolve the density, as for a thin slanted ridge. `Gibbs.boundary`
+        likewise refuses a thin ring.
 
     Examples
     --------
@@ -168,5 +258,9 @@ def on_grid(landscape: Landscape, resolution: int | None) -> Gibbs:
     count = (16384, 512)[landscape.dim - 1] if resolution is None else resolution
     count = checks.integer("resolution", count, least=2)
     checks.require_memory("the grid", 30 * count**landscape.dim)
-    cells = _Cells(landscape, count)
-    return Gibbs(cells.nodes if landscape.dim == 2 else cells.axes[0], cells.density, cells)
+    axes = list(np.linspace(landscape.low, landscape.high, count + 1).T)
+    even = _Cells(landscape, axes, count)
+    cells = even.resolving(landscape.domain).sharpened()
+    cells.require_smooth()
+    density = np.exp(even.logs - cells.log_total)
+    return Gibbs(even.nodes if landscape.dim == 2 else axes[0], density, cells)

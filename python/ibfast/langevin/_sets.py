@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import abc
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -25,6 +25,7 @@ class Set(abc.ABC):
     """Sets combine with ~, | and &. One given by single numbers suits any dimension."""
 
     _dim: int | None = None
+    _parts: tuple[Set, ...] = ()
 
     @abc.abstractmethod
     def _native(self, dim: int, potential: Potential | None) -> core.Set:
@@ -33,6 +34,26 @@ class Set(abc.ABC):
     def _bounds(self, dim: int) -> tuple[Floats, Floats]:
         """The corners of a box that holds the set."""
         return np.full(dim, -math.inf), np.full(dim, math.inf)
+
+    def _nested(self) -> Iterator[Set]:
+        """This set, and all that it is made of."""
+        yield self
+        for part in self._parts:
+            yield from part._nested()
+
+    @property
+    def _exact(self) -> bool:
+        """Whether `_crossings` knows all of its edge."""
+        return all(part._parts or isinstance(part, Box | Shell) for part in self._nested())
+
+    def _frames(self, dim: int) -> list[tuple[Floats, Floats]]:
+        """Boxes round the set and its holes, as far as they are known."""
+        return [self._bounds(dim)]
+
+    def _crossings(self, starts: Floats, steps: Floats) -> Floats:
+        """In rows, the t at which each ``start + t * step`` may cross the edge. Some are NaN."""
+        found = [part._crossings(starts, steps) for part in self._parts]
+        return np.hstack([starts[:, :0], *found])
 
     def _scatter(self, random: np.random.Generator, count: int, dim: int) -> Floats:
         """Points that cover a bounded set. Some may lie outside it."""
@@ -90,6 +111,9 @@ class Box(Set):
     def _bounds(self, dim: int) -> tuple[Floats, Floats]:
         return fitted("low", self.low, dim), fitted("high", self.high, dim)
 
+    def _crossings(self, starts: Floats, steps: Floats) -> Floats:
+        return np.hstack([(side - starts) / steps for side in self._bounds(starts.shape[1])])
+
     def _native(self, dim: int, potential: Potential | None) -> core.Set:
         return core.box(*self._bounds(dim))
 
@@ -110,6 +134,17 @@ class Shell(Set):
     def _bounds(self, dim: int) -> tuple[Floats, Floats]:
         center = fitted("center", self.center, dim)
         return center - self.outer, center + self.outer
+
+    def _frames(self, dim: int) -> list[tuple[Floats, Floats]]:
+        center = fitted("center", self.center, dim)
+        return [(center - r, center + r) for r in (self.inner, self.outer) if r]
+
+    def _crossings(self, starts: Floats, steps: Floats) -> Floats:
+        offsets, speeds = starts - self.center, np.vecdot(steps, steps)[:, None]
+        nearest = -np.vecdot(offsets, steps)[:, None] / speeds
+        misses = np.sum((offsets + nearest * steps) ** 2, axis=1, keepdims=True)
+        halves = np.sqrt((np.square([r for r in (self.inner, self.outer) if r]) - misses) / speeds)
+        return np.hstack([nearest - halves, nearest + halves])
 
     def _scatter(self, random: np.random.Generator, count: int, dim: int) -> Floats:
         # Uniform in the radius: in high dimensions, uniform in volume would see only the rim.
@@ -172,13 +207,13 @@ class Where(Set):
 
 class _Complement(Set):
     def __init__(self, other: Set) -> None:
-        self._other, self._dim = other, other._dim
+        self._parts, self._dim = (other,), other._dim
 
     def _native(self, dim: int, potential: Potential | None) -> core.Set:
-        return core.complement(self._other._native(dim, potential))
+        return core.complement(self._parts[0]._native(dim, potential))
 
     def __repr__(self) -> str:
-        return f"~{self._other!r}"
+        return f"~{self._parts[0]!r}"
 
 
 class _Pair(Set):
@@ -186,11 +221,6 @@ class _Pair(Set):
         self._parts, self._dim = (first, second), first._dim or second._dim
         if second._dim not in (None, self._dim):
             raise ValueError(f"{first!r} and {second!r} have different dimensions")
-
-    def _scatter(self, random: np.random.Generator, count: int, dim: int) -> Floats:
-        bounded = [part for part in self._parts if np.isfinite(part._bounds(dim)).all()]
-        found = [part._scatter(random, count // 2 + 1, dim) for part in bounded]
-        return np.concatenate([*found, super()._scatter(random, count // 2, dim)])
 
 
 class _Intersection(_Pair):
