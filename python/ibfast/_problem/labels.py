@@ -63,10 +63,11 @@ def two_classes(y: ArrayLike, count: int) -> tuple[Floats, NDArray[Any]]:
             f"y has {len(classes)} different values ({listing(classes)}); expected two classes. To "
             'fit real targets, train with loss="squared", or solve with ib.interpolate'
         )
-    if len(classes) != 2:
-        found = "1 class" if len(classes) == 1 else f"{len(classes)} classes"
+    if (kinds := len(classes)) != 2:
+        more = f". Keep two of them, or use a network with outputs={kinds}" * (kinds > 2)
         raise ValueError(
-            f"y has {found} ({listing(classes)}); expected two, or labels of +1 and -1"
+            f"y has {kinds} class{'es' * (kinds > 1)} ({listing(classes)}); expected two, or "
+            f"labels of +1 and -1{more}"
         )
     return np.where(labels == classes[1], 1.0, -1.0), classes
 
