@@ -17,16 +17,17 @@ ROOT = Path(__file__).parents[2]
 MODULES = ("", ".langevin", ".ccnn", ".datasets", ".groups", ".layers", ".plot", ".torch")
 CONTENTS = {
     "Start": "tutorial gallery",
-    "Topics": "training layers limits non-linear matrices-and-groups own-parts langevin ccnn sweeps "
-    "convolution command-line data",
+    "Topics": "training layers limits non-linear matrices-and-groups own-parts langevin ccnn "
+    "sweeps convolution command-line data",
     "Reference": "api " + " ".join(f"ibfast{name}" for name in MODULES),
-    "Background": "claims methods performance architecture contributing",
+    "Background": "claims methods performance architecture contributing changelog",
 }
 # Base classes whose methods are other libraries' to document.
 FOREIGN = "BaseException, BaseEstimator, ClassifierMixin, _MetadataRequester, _SetOutputMixin"
 LINKS = {
     r"\]\((\.\./)?README\.md": "](index.md",
     r"\]\((\.\./)?CONTRIBUTING\.md": "](contributing.md",
+    r"\]\((\.\./)?CHANGELOG\.md": "](changelog.md",
     r"\]\(\.\./examples/(\w+)\.py": r"](example-\1.md",
     r"\]\(docs/": "](",
 }
@@ -54,7 +55,8 @@ def pages() -> Iterator[tuple[str, str]]:
         for title, names in CONTENTS.items()
     )
     yield "index.md", "\n".join([(ROOT / "README.md").read_text("utf-8"), *trees])
-    yield "contributing.md", (ROOT / "CONTRIBUTING.md").read_text("utf-8")
+    for name in ("CONTRIBUTING.md", "CHANGELOG.md"):
+        yield name.lower(), (ROOT / name).read_text("utf-8")
     for path in ROOT.glob("examples/*.py"):
         code = f"```python\n{path.read_text('utf-8')}```"
         yield f"example-{path.stem}.md", f"---\norphan: true\n---\n# {path.name}\n\n{code}\n"
