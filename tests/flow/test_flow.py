@@ -216,8 +216,3 @@ def test_interrupt():
 def test_bad_input(options, message):
     with pytest.raises(ValueError, match=message):
         ib.flow(ib.Diagonal(2), X, y, **options)
-
-
-def test_a_large_subclass_is_refused():
-    with pytest.raises(ValueError, match="at most 4096"):
-        ib.flow(Squares(), *ib.datasets.make_separable(2, 3000))

@@ -176,7 +176,6 @@ def test_the_flow_of_your_own_smooth_model():
         (lambda X, y: ib.flow(ib.MLP(2), X, y), "ib.compare"),
         (lambda X, y: ib.flow(Relu(), X, y), "ib.compare"),
         (lambda X, y: ib.flow(ib.ConvNet(activation="square", pool="max"), X, y), "ib.compare"),
-        (lambda X, y: ib.flow(ib.MLP(3, activation="square"), X, y), "at most 4096"),
         (lambda X, y: ib.MLP(activation="elu"), "activation is 'elu'"),
         (lambda X, y: ib.MLP(3, width=[4]), "2 sizes"),
         (lambda X, y: ib.ConvNet(pool="min"), "pool is 'min'"),

@@ -39,9 +39,9 @@ def explain(
     causes = [one.text for one in sorted(suspects, reverse=True) if one.severity >= least]
     if any(not layer.all() for layer in start):
         causes.append("some weights start at zero and may never leave it, so try a random init")
-    if not causes and run.classes is not None and not run.margin > 0:
+    if not causes and run._loss != "squared" and not run.margin > 0:
         causes.append("it does not separate the classes, and perhaps this network cannot")
-    if not causes and run.classes is None:
+    if not causes and run._loss == "squared":
         causes.append("the network may be too narrow for a best fit, so widen it or stop earlier")
     causes = causes or ["rounding errors hide any further progress; another seed may avoid that"]
     if residual < _NEAR:
@@ -76,7 +76,7 @@ def _data(flat: NDArray[Any]) -> Iterator[_Suspect]:
 
 def _margin(run: Run, flat: NDArray[Any], explained: float) -> list[_Suspect]:
     """A narrow margin, as far as the scales of the data have not `explained` it."""
-    if run.classes is None or not run.margin > 0:
+    if run._loss == "squared" or run.predictor is None or not run.margin > 0:
         return []
     margin = run.margin / length(run.predictor) / float(np.abs(flat).max())
     text = (
@@ -88,7 +88,7 @@ def _margin(run: Run, flat: NDArray[Any], explained: float) -> list[_Suspect]:
 
 def _start(run: Run, flat: NDArray[Any], start: list[NDArray[Any]]) -> list[_Suspect]:
     """A deep network leaves a small start only after a time of about init ** (2 - degree)."""
-    degree, weights = run.net.degree, np.concatenate([layer.ravel() for layer in start])
+    degree, weights = run.net.degree or 1, np.concatenate([layer.ravel() for layer in start])
     scale = length(weights) / math.sqrt(len(weights))
     natural = float(np.abs(flat).max()) ** (-1 / degree)  # gives outputs of about 1
     if degree <= 2 or not 0 < scale < natural:

@@ -9,20 +9,22 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ibfast._flow._job import Integration
+from ibfast._flow._kinks import has_kink
 from ibfast._flow._limit import to_fit, to_limit
+from ibfast._flow._model import Smooth, through_outputs, through_predictor
 from ibfast._flow._observer import Observer
-from ibfast._flow._outputs import linearised, restored
 from ibfast._flow._system import require_room
 from ibfast._flow._target import to_target
 from ibfast._problem.coupled import LOSSES, loss_of
 from ibfast._problem.entries import Entries, EntryRows, examples_or_entries
-from ibfast._problem.rows import Rows, encoded, rows_of
-from ibfast._util import checks
+from ibfast._problem.labels import Targets, value_targets
+from ibfast._problem.rows import Rows, rows_of
+from ibfast._util import checks, frames
 from ibfast._util.blas import serial_blas
 from ibfast._util.progress import Progress
 from ibfast._util.threads import resolve_threads
-from ibfast.networks import LinearForm, Model, checked_model
-from ibfast.training import Init, Probes, Run, checked_keep, pose, require_predictor
+from ibfast.networks import LinearForm, Model, StackForm, checked_model
+from ibfast.training import Init, Probes, Problem, Run, checked_keep, pose, require_predictor
 
 _COPIES = 24  # of the weights: the past points of the integrator, and a Newton step
 
@@ -53,8 +55,8 @@ def flow(
     Parameters
     ----------
     net : Model
-        One that is not linear must be smooth, and have at most 4,096 weights and as many outputs on
-        `X`. Without a `degree`, it needs a `time`, a `log_loss` or the squared loss.
+        One that is not linear must be smooth. Without a `degree`, it needs a `time`, a `log_loss`
+        or the squared loss.
     loss : {"exponential", "logistic", "squared"}
     X, y, seed, keep, test, threads, progress
         As for `train`.
@@ -97,28 +99,48 @@ def flow(
     require_predictor(kept, checked_model(net))
     loss = checks.one_of("loss", loss, LOSSES)
     with Progress(progress, "flow", None) as bar:
-        given = pose(net, X, y, loss, init, seed, copies=_COPIES, adaptive=True)
-        probes, linear = Probes(given, test, kept, threads), given.form.linear
-        problem, examples = (given, examples_or_entries(X)) if linear else linearised(given)
-        form, targets = problem.form, problem.targets
-        assert isinstance(form, LinearForm)
-        if isinstance(examples, Entries):
-            checks.one_of("the loss of a flow on entries", loss, ["squared"])
-            rows: Rows = EntryRows(examples, form.basis)
-        elif "sharpness" in kept:  # it reads the problem's inputs, which rows would rescale
-            rows = encoded(examples, form.basis, targets, threads)
+        problem = pose(net, X, y, loss, init, seed, copies=_COPIES, adaptive=True)
+        probes, targets = Probes(problem, test, kept, threads), problem.targets
+        examples = examples_or_entries(frames.by_name("X", X, problem.feature_names))
+        if loss == "squared" and targets.classes is not None:
+            values = targets.as_values().reshape(-1, *problem.form.stacked)
+            targets = value_targets(values, len(values), targets.outputs)
+        if isinstance(problem.form, LinearForm):
+            rows = _rows(problem, problem.form, examples, targets, "sharpness" in kept, threads)
+            model = through_predictor(problem.form, rows, targets)
         else:
-            rows = rows_of(problem.inputs, form.basis, targets, threads)
-        if targets.values is not None and not (isinstance(examples, Entries) or form.matrix_free):
-            require_room(min(rows.examples.shape) * targets.outputs, rows.size)
-        observer = Observer(problem, form, rows, loss_of(loss, targets), moments, kept, probes, bar)
-        job = Integration(
-            problem, form, examples, rows, observer, tol, given.form.degree is not None, threads
-        )
+            model = _non_linear(problem, targets, threads)
+        observer = Observer(problem, model, loss_of(loss, targets), moments, kept, probes, bar)
+        job = Integration(problem, model, examples, targets, observer, tol, threads)
         # A step that is too long may overflow. It is then refused, like any other that fails.
         with serial_blas(), np.errstate(all="ignore"):
-            run = _follow(job, time, level)
-            return run if linear else restored(given, run)
+            return _follow(job, time, level)
+
+
+def _rows(
+    problem: Problem, form: LinearForm, examples: Any, targets: Targets, copy: bool, threads: int
+) -> Rows:
+    """Unless they are a `copy`, they rescale the problem's inputs."""
+    if isinstance(examples, Entries):
+        checks.one_of("the loss of a flow on entries", problem.criterion.loss, ["squared"])
+        return EntryRows(examples, form.basis)
+    inputs = form.inputs(examples, targets.signs) if copy else problem.inputs
+    rows = rows_of(inputs, form.basis, targets, threads)
+    if targets.values is not None and not form.matrix_free:
+        require_room(min(rows.examples.shape) * targets.outputs, rows.size)
+    return rows
+
+
+def _non_linear(problem: Problem, targets: Targets, threads: int) -> Smooth:
+    form = problem.form
+    derivatives = form.derivatives(problem.inputs, threads)
+    model = through_outputs(derivatives, form.size, form.degree or 1, targets)
+    if form.kinked if isinstance(form, StackForm) else has_kink(model, problem.start):
+        raise ValueError(
+            f"net is {problem.net!r}, which has kinks, where gradient flow is not defined; "
+            "ib.compare takes it by steps"
+        )
+    return model
 
 
 def _checked_records(records: Any) -> int | list[float]:
@@ -131,10 +153,10 @@ def _checked_records(records: Any) -> int | list[float]:
 def _follow(job: Integration, time: float | None, level: float | None) -> Run:
     if time is not None or level is not None:
         return to_target(job, time, level)
-    if job.problem.targets.classes is None:
+    if job.fits:
         return to_fit(job)
-    if not job.homogeneous:
+    if job.problem.form.degree is None:
         raise ValueError("net.degree is None, so it has no limit direction; give time or log_loss")
-    # Without a separator there is no limit direction either.
-    job.require_separable()
+    if job.problem.form.linear:  # without a separator there is no limit direction either
+        job.require_separable()
     return to_limit(job)

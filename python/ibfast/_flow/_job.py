@@ -9,13 +9,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ibfast._flow._causes import explain
+from ibfast._flow._model import Smooth
 from ibfast._flow._observer import Observer
-from ibfast._flow._step import State, column_sizes
+from ibfast._flow._step import State
 from ibfast._flow._trajectory import Trajectory
 from ibfast._problem.basis import Basis
 from ibfast._problem.entries import Entries
+from ibfast._problem.labels import Targets
 from ibfast._problem.rows import Rows
 from ibfast._problem.vectors import length
+from ibfast._util.checks import Floats
 from ibfast._util.errors import NotSeparableError
 from ibfast.networks import LinearForm
 from ibfast.solvers import LeastSquares, best_fits, plain_basis, separate
@@ -35,18 +38,30 @@ FIT_SHARE = 0.01  # of tol: the distance to a best fit at which nothing is left 
 @dataclasses.dataclass(frozen=True)
 class Integration:
     problem: Problem
-    form: LinearForm
+    model: Smooth
     examples: NDArray[Any]  # the caller's own
-    rows: Rows
+    targets: Targets  # as the loss takes them: under the squared loss, classes are values
     observer: Observer
     tol: float
-    homogeneous: bool  # else the margin cannot be held at a cap
     threads: int
+
+    @property
+    def rows(self) -> Rows:
+        return self.model.rows
+
+    @property
+    def form(self) -> LinearForm:
+        """For a linear network."""
+        assert isinstance(self.problem.form, LinearForm)
+        return self.problem.form
+
+    @property
+    def fits(self) -> bool:
+        return self.targets.values is not None
 
     def trajectory(self, tol: float, coarsest: float, entrywise: bool, cap: float) -> Trajectory:
         return Trajectory(
-            self.form,
-            self.rows,
+            self.model,
             self.observer.loss,
             self.problem.start * self.observer.unit,
             self.observer.show,
@@ -69,12 +84,12 @@ class Integration:
 
     @functools.cached_property
     def best_fits(self) -> LeastSquares:
-        assert self.problem.targets.values is not None
-        fits: LeastSquares = best_fits(self.examples, self.plain, self.problem.targets.values)
+        assert self.targets.values is not None
+        fits: LeastSquares = best_fits(self.examples, self.plain, self.targets.values)
         return fits
 
     def require_separable(self) -> None:
-        separate(self.examples, self.problem.targets, self.threads, self.form.basis.has_intercept)
+        separate(self.examples, self.targets, self.threads, self.form.basis.has_intercept)
 
     @functools.cached_property
     def overlaps(self) -> bool:
@@ -89,9 +104,9 @@ class Integration:
         """Take a step, or return the reason to stop."""
         if path.steps == _MOST_STEPS:
             return "steps"
-        point, fits = path.point, self.problem.targets.values is not None
-        if not path.protected and (fits or point.margins.min() <= 0) and self._cancels(point):
-            if fits:
+        point, exposed = path.point, self.problem.form.linear and not path.protected
+        if exposed and (self.fits or point.margins.min() <= 0) and self._cancels(point):
+            if self.fits:
                 path.fit_outputs(self.best_fits.fitted)
             # The form for overlap is less robust on badly scaled data, so it waits until needed.
             elif (path.disturbed or self.gradient_vanishes(point)) and self.overlaps:
@@ -100,23 +115,27 @@ class Integration:
 
     def gradient_vanishes(self, point: State) -> bool:
         """To rounding, and in each column on its own scale."""
-        terms = point.multipliers.sum() * column_sizes(self.rows)
+        terms = point.multipliers.sum() * self.model.columns
         return bool((np.abs(point.gradient) <= GRADIENT_ROUNDING * terms).all())
 
     def _cancels(self, point: State) -> bool:
         terms = np.abs(point.multipliers).sum() * self.rows.norms.max()
         return bool(length(point.gradient) < _CANCELLED * terms)
 
-    def distance_to_fit(self, point: State) -> float:
-        predictor = self.plain.convert(point.predictor, self.form.basis) / self.rows.scale
+    def distance_to_fit(self, outputs: Floats) -> float:
+        """Of the model's outputs. Any can be fitted, unless they are a linear predictor's."""
+        if not self.problem.form.linear:
+            wanted = self.targets.as_values().ravel()
+            return float(np.fmin(np.abs(outputs - wanted).max() / (np.abs(wanted).max() or 1), 1))
+        predictor = self.plain.convert(outputs, self.form.basis) / self.rows.scale
         return self.best_fits.distance(predictor)
 
     def cause(self, run: Run, residual: float = math.inf) -> str:
         if run.stop_reason == "steps":
             return f"it was still moving after {_MOST_STEPS:,} steps, so go on with init=run"
-        start = self.form.unpack(self.problem.start)
-        examples = np.ones((1, 1)) if isinstance(self.examples, Entries) else self.examples
-        return explain(run, examples, start, self.tol, residual)
+        start = self.problem.form.unpack(self.problem.start)
+        dense = self.problem.form.linear and not isinstance(self.examples, Entries)
+        return explain(run, self.examples if dense else np.ones((1, 1)), start, self.tol, residual)
 
 
 def margin_cap(tol: float) -> float:

@@ -1,25 +1,26 @@
-"""The implicit step from gradients alone, where the examples are too many for a direct solver.
+"""The implicit step from products alone, where the examples are too many for a direct solver.
 
 Newton's method solves w = base - h grad L(w). Its matrix, I + h times the Hessian, is applied
-through differences of gradients. Where that is not positive definite, some direction grows faster
+through the model's jvp, vjp and hvp. Where it is not positive definite, some direction grows faster
 than the step can follow.
 """
 
 import functools
-import math
 from collections.abc import Callable, Iterator
 
 import numpy as np
 
 from ibfast._flow._primal import Primal
-from ibfast._flow._step import Guess, Iterate, Norm
+from ibfast._flow._step import Guess, Iterate, Norm, State
+from ibfast._problem.coupled import Squared
 from ibfast._problem.dense import Symmetric
+from ibfast._problem.losses import EXPONENTIAL
 from ibfast._problem.vectors import length
 from ibfast._util.checks import Floats
 
 _MOST_PRODUCTS = 400  # beyond these, a shorter step is cheaper
-_DIFFERENCE = 3e-8  # relative step of a forward difference: about the root of the rounding error
 _REDUCTION = 1e-3  # of the residual, beyond which a new Newton step gains more
+_FLAT = 0.01  # a term this far below the identity hardly slows Newton's method if it is left out
 _DENSE = 64  # weights, up to which the whole matrix is formed, and so shows every growing direction
 
 
@@ -31,27 +32,37 @@ class Krylov(Primal):
     ) -> Iterator[Iterate]:
         weights = guess.weights
         while True:
-            slope = self._slope(weights)
-            residual = base - weights + h * slope
+            point = self.at(weights)
+            residual = base - weights + h * self.model.vjp(weights, point.gradient)
             # Along a flow that is stable, the error is at most the residual.
             if len(weights) > _DENSE and (size := norm(residual)) <= self.allowed_error:
-                yield Iterate(size, size, True, functools.partial(self.at, weights))
-            if (move := self._newton_step(weights, slope, h, residual, norm)) is None:
+                yield Iterate(size, size, True, lambda: point)  # noqa: B023
+            if (move := self._newton_step(point, h, residual, norm)) is None:
                 return
             weights = weights + move
             yield Iterate(norm(move), None, True, functools.partial(self.at, weights))
 
-    def _slope(self, weights: Floats) -> Floats:
-        return self.form.map.pull_back(weights, self.at(weights).gradient)
+    def _loss_hvp(self, slopes: Floats, change: Floats) -> Floats:
+        """In the margins. For each example, the Hessian of a softmax is diag(p) - outer(p, p)."""
+        if isinstance(self.loss, Squared):
+            return change
+        product = (slopes * change).reshape(self.model.count, -1)
+        if self.loss is not EXPONENTIAL:
+            product -= slopes.reshape(product.shape) * product.sum(axis=1, keepdims=True)
+        return product.ravel()
 
-    def _newton_step(
-        self, weights: Floats, slope: Floats, h: float, residual: Floats, norm: Norm
-    ) -> Floats | None:
-        reach = _DIFFERENCE * (length(weights) or 1)
+    def _newton_step(self, point: State, h: float, residual: Floats, norm: Norm) -> Floats | None:
+        model, rows, weights = self.model, self.rows, point.weights
 
-        def times(vector: Floats) -> Floats:
-            step = reach / math.sqrt(vector @ vector)
-            return vector - (self._slope(weights + step * vector) - slope) * (h / step)
+        # The model's own curvature is the dearest term, and vanishes as a fit becomes exact.
+        curved = len(weights) <= _DENSE or (
+            h * length(model.hvp(weights, residual, point.gradient)) > _FLAT * length(residual)
+        )
+
+        def times(move: Floats) -> Floats:
+            change = self._loss_hvp(point.multipliers, rows.margins(model.jvp(weights, move)))
+            product = move + h * model.vjp(weights, rows.combine(change))
+            return product - h * model.hvp(weights, move, point.gradient) if curved else product
 
         if len(weights) > _DENSE:
             return _conjugate_gradients(times, residual, norm, self.allowed_error / 2)

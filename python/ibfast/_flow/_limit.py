@@ -12,6 +12,7 @@ from ibfast._flow._verdict import limit_residual, weight_residual, within_roundi
 from ibfast._problem.rows import Rows
 from ibfast._util.checks import Floats
 from ibfast._util.errors import warn_unconverged
+from ibfast.networks import weight_stationarity
 from ibfast.solvers import Geometry, Penalty, checked_penalty
 from ibfast.training import Run
 
@@ -23,8 +24,7 @@ _FIT_STRIDE = 8  # steps between measurements of the distance to a best fit, whi
 
 
 def to_limit(job: Integration) -> Run:
-    problem, observer, tol = job.problem, job.observer, job.tol
-    form, penalty = job.form, _penalty(job)
+    model, observer, tol, penalty = job.model, job.observer, job.tol, _penalty(job)
     geometry = None if penalty is None else checked_penalty(penalty)._geometry_on(job.plain)
     # A convex penalty has the same minimum along any path, so the path needs little accuracy.
     unique = geometry is not None and geometry.convex
@@ -43,7 +43,7 @@ def to_limit(job: Integration) -> Run:
             break
         reason = "precision"
         # Without a penalty to check against, a tiny weight that is about to grow would pass.
-        if path.capped and (geometry is not None or path.stable or not form.exact_curvature):
+        if path.capped and (geometry is not None or path.stable or not model.exact_curvature):
             estimate = _estimate(job, geometry, path.point)
             if improved := estimate < least:
                 least, best = estimate, path.point
@@ -57,17 +57,25 @@ def to_limit(job: Integration) -> Run:
     end = dataclasses.replace(path.now, weights=point.weights)
     observer.finish(path, end, point)
     margin = point.margins.min()
-    weights = point.weights / (margin ** (1 / form.degree) if margin > 0 else 1)
+    weights = point.weights / (margin ** (1 / model.degree) if margin > 0 else 1)
     run = observer.run(Moment(weights, 0, math.inf), path.steps, reason, False)
-    dual, gradient = _witness(job.rows, point)
-    witness = job.rows.by_example(dual), job.rows.scale * job.plain.convert(gradient, form.basis)
-    residual = limit_residual(run, job.examples, problem.targets, job.plain, penalty, witness, tol)
+    residual = _checked_residual(job, run, point, penalty)
     if best and residual <= tol:
         return dataclasses.replace(run, stop_reason="limit", converged=True)
     state = f"a residual of {residual:.3g}, above tol={tol:g}"
     state = state if tol < residual < math.inf else f"a margin of {run.margin:.3g}"
     warn_unconverged(f"the flow ended short of its limit, with {state}: {job.cause(run, residual)}")
     return run
+
+
+def _checked_residual(job: Integration, run: Run, point: State, penalty: Penalty | None) -> float:
+    rows, targets = job.rows, job.targets
+    if not job.problem.form.linear:
+        y = targets.signs if targets.labels is None else targets.labels
+        return weight_stationarity(run.net, run.weights, job.examples, y).residual
+    dual, gradient = _witness(rows, point)
+    witness = rows.by_example(dual), rows.scale * job.plain.convert(gradient, job.form.basis)
+    return limit_residual(run, job.examples, targets, job.plain, penalty, witness, job.tol)
 
 
 def _witness(rows: Rows, point: State) -> tuple[Floats, Floats]:
@@ -81,13 +89,14 @@ def _witness(rows: Rows, point: State) -> tuple[Floats, Floats]:
 
 def _estimate(job: Integration, geometry: Geometry | None, point: State) -> float:
     """What `limit_residual` should find, from the integrator's own figures. It says when to ask."""
-    form, (dual, gradient) = job.form, _witness(job.rows, point)
+    model, (dual, gradient) = job.model, _witness(job.rows, point)
     slack = float(dual @ (point.margins - point.margins.min()))
-    vjp = form.map.pull_back(point.weights, gradient)
-    residual = weight_residual(point.weights, vjp, slack, form.degree)
+    vjp = model.vjp(point.weights, gradient)
+    residual = weight_residual(point.weights, vjp, slack, model.degree)
     if geometry is None or residual > job.tol:
         return residual
-    predictor, gradient = geometry.basis.convert(np.array([point.predictor, gradient]), form.basis)
+    both = np.array([point.predictor, gradient])
+    predictor, gradient = geometry.basis.convert(both, job.form.basis)
     return max(residual, geometry.residual(predictor, point.margins, dual, gradient))
 
 
@@ -97,14 +106,17 @@ def to_fit(job: Integration) -> Run:
     reason, distance = "", math.inf
     while not reason:
         if path.steps % _FIT_STRIDE == 0:
-            distance = job.distance_to_fit(path.point)
+            distance = job.distance_to_fit(path.point.predictor)
         if distance <= tol * FIT_SHARE:
             break
         observer.watch(path, residual=distance)
         reason = job.advance(path)
     observer.finish(path, path.now if reason else observer.resting(path.now), path.point)
     run = observer.run(path.now, path.steps, reason or "precision", False)
-    distance = job.best_fits.distance(job.plain.join(run.predictor, run.intercept))
+    if job.problem.form.linear:
+        distance = job.best_fits.distance(job.plain.join(run.predictor, run.intercept))
+    else:
+        distance = job.distance_to_fit(run.decision_function(job.examples).ravel())
     if distance <= tol:
         return dataclasses.replace(run, stop_reason="limit", converged=True)
     warn_unconverged(
@@ -116,4 +128,5 @@ def to_fit(job: Integration) -> Run:
 
 def _penalty(job: Integration) -> Penalty | None:
     """The one that the limit must meet."""
-    return job.problem.net.penalty(job.problem.shape) if job.form.reaches_penalty else None
+    reaches = job.problem.form.linear and job.form.reaches_penalty
+    return job.problem.net.penalty(job.problem.shape) if reaches else None

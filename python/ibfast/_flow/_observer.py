@@ -5,15 +5,15 @@ from typing import Any
 
 import numpy as np
 
+from ibfast._flow._model import Smooth
 from ibfast._flow._step import State
 from ibfast._flow._trajectory import Moment, Trajectory
 from ibfast._problem.coupled import Coupled, Squared
+from ibfast._problem.leads import Leads
 from ibfast._problem.losses import Loss
-from ibfast._problem.rows import Rows
 from ibfast._problem.vectors import length
 from ibfast._util.checks import Floats, require_memory
 from ibfast._util.progress import Progress
-from ibfast.networks import LinearForm
 from ibfast.training import History, Probes, Problem, Run, history_of, keeps_directions
 
 _USUAL_STEPS = 1000  # a history is no longer than its flow; room for more is checked as it comes
@@ -30,15 +30,15 @@ class Observer:
     def __init__(
         self,
         problem: Problem,
-        form: LinearForm,
-        rows: Rows,
+        model: Smooth,
         loss: Loss | Coupled,
         records: int | list[float],
         kept: frozenset[str],
         probes: Probes,
         bar: Progress,
     ) -> None:
-        self._problem, self._form, self._rows, self.loss = problem, form, rows, loss
+        self._problem, self._model, self._rows, self.loss = problem, model, model.rows, loss
+        rows, linear = model.rows, problem.form.linear
         self._bar, self._step = bar, 0
         self._shown: dict[str, float] = {}
         self._kept, self._probes = kept, probes
@@ -46,10 +46,11 @@ class Observer:
         times = set(records) - {0} if isinstance(records, list) else ()
         self._log_times = sorted(map(math.log, times), reverse=True)  # those still to come
         self._most = records if isinstance(records, int) else len(times) + 2
-        self._directions = keeps_directions(kept, min(self._most, _USUAL_STEPS) * rows.size)
+        values = min(self._most, _USUAL_STEPS) * rows.size
+        self._directions = linear and keeps_directions(kept, values)
         self._predictors = self._directions or "predictor" in kept
         self._require_room(self._most if self._timed else min(self._most, _USUAL_STEPS))
-        self.unit = math.pow(rows.scale, 1 / form.degree)
+        self.unit = math.pow(rows.scale, 1 / model.degree)
         # The integrator's steps are about log-spaced already, so every `stride`-th one is kept.
         self._stride = 1
         self._records: list[dict[str, Any]] = []
@@ -60,7 +61,7 @@ class Observer:
     def log_loss(self, now: Moment, point: State | None = None) -> float:
         if point is not None:
             return self._log_loss(now, point.margins)
-        return self._log_loss(now, self._rows.margins(self._form.map.predict(now.weights)))
+        return self._log_loss(now, self._model.margins(now.weights))
 
     def show(self) -> None:
         """Draw the progress bar, with the last figures."""
@@ -109,15 +110,16 @@ class Observer:
 
     def _require_room(self, count: int) -> None:
         width = (self._predictors + ("gradient" in self._kept)) * self._rows.size
-        width += ("weights" in self._kept or bool(self._probes)) * self._form.size
+        width += ("weights" in self._kept or bool(self._probes)) * self._problem.form.size
         advice = "lower records, or keep less"
         require_memory(f"a history of {count} records", _COPIES * count * width, advice)
 
     def run(self, end: Moment, steps: int, reason: str, converged: bool) -> Run:
-        margins = self._rows.margins(self._form.map.predict(end.weights))
+        margins = self._model.margins(end.weights)
+        least = self._leads(margins).min()
         return self._problem.run(
             end.weights * (math.exp(end.log_scale) / self.unit),
-            margin=float(self._least(margins) * np.exp(self._form.degree * end.log_scale)),
+            margin=float(least * np.exp(self._model.degree * end.log_scale)),
             log_loss=self._log_loss(end, margins),
             steps=steps,
             stop_reason=reason,
@@ -125,31 +127,44 @@ class Observer:
             history=self._history(),
         )
 
-    def _least(self, margins: Floats) -> float:
-        if isinstance(self.loss, Squared):
-            targets = self.loss.targets.reshape(len(self.loss.targets), -1)
-            margins = np.vecdot(targets, margins.reshape(targets.shape))
-        return float(margins.min())
+    def _leads(self, margins: Floats) -> Floats:
+        """With a row for each example. Under the squared loss, the margins are outputs instead."""
+        targets, table = self._problem.targets, margins.reshape(self._model.count, -1)
+        if targets.classes is None:
+            return np.asarray(np.vecdot(targets.as_values(), table))
+        return Leads(targets).of(table) if isinstance(self.loss, Squared) else table
+
+    def _error(self, leads: Floats) -> float:
+        """A tie goes to the earlier class, as in `Run.predict`."""
+        targets = self._problem.targets
+        labels = targets.signs > 0 if targets.labels is None else targets.labels
+        earlier = np.arange(leads.shape[1]) < labels[:, None]
+        return float(np.where(earlier, leads <= 0, leads < 0).any(axis=1).mean())
 
     def _log_loss(self, now: Moment, margins: Floats) -> float:
         if now.log_scale == 0:
             return self.loss.log_total(margins)
-        return float(-margins.min() * np.exp(self._form.degree * now.log_scale))
+        return float(-margins.min() * np.exp(self._model.degree * now.log_scale))
 
     def _figures(self, step: int, now: Moment, point: State | None) -> dict[str, Any]:
-        predictor = self._form.map.predict(now.weights) if point is None else point.predictor
+        predictor = self._model.outputs(now.weights) if point is None else point.predictor
         margins = self._rows.margins(predictor) if point is None else point.margins
         log_norm = np.log(length(now.weights) / self.unit)
-        least = self._least(margins)
-        log_ratio = np.log(abs(least)) - self._form.degree * log_norm
+        least = (leads := self._leads(margins)).min()
+        log_ratio = np.log(abs(least)) - self._model.degree * log_norm
         figures = {
             "step": step,
             "log_time": self.log_time(now),
             "log_loss": self._log_loss(now, margins),
             "log_norm": log_norm + now.log_scale,
-            "normalized_margin": np.sign(least) * np.exp(log_ratio) if least else 0.0,
             "predictor": predictor / self._rows.scale if self._predictors else np.zeros(0),
         }
+        if self._problem.form.degree is None:
+            figures["margin"] = least
+        else:
+            figures["normalized_margin"] = np.sign(least) * np.exp(log_ratio) if least else 0.0
+        if self._problem.targets.classes is not None:
+            figures["error"] = self._error(leads)
         if "weights" in self._kept or self._probes:
             figures["weights"] = now.weights / self.unit
         if "gradient" in self._kept:
@@ -175,4 +190,4 @@ class Observer:
             measured = [self._probes.measure(one) for one in weights]
             columns |= {key: np.array([one[key] for one in measured]) for key in measured[0]}
         vectors = predictors, gradients, weights
-        return history_of(self._form, columns, self._kept, *vectors, self._directions)
+        return history_of(self._problem.form, columns, self._kept, *vectors, self._directions)

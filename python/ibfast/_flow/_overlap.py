@@ -12,7 +12,7 @@ its own relative accuracy. That is the exact flow for data that differ from X in
 import numpy as np
 from scipy.linalg import lapack
 
-from ibfast._flow._step import column_sizes
+from ibfast._flow._model import Smooth
 from ibfast._problem.coupled import Coupled, Softmax
 from ibfast._problem.losses import EXPONENTIAL, Loss
 from ibfast._problem.rows import Rows
@@ -29,10 +29,10 @@ class Overlapping(Coupled):
 
     tailed, quadratic = False, False
 
-    def __init__(self, loss: Loss | Coupled, rows: Rows) -> None:
+    def __init__(self, loss: Loss | Coupled, model: Smooth) -> None:
+        rows, columns = model.rows, model.columns
         require_memory("the flow on classes that overlap", 5 * len(rows) * rows.size)
         self.shift, self._loss = 0.0, loss
-        columns = column_sizes(rows)
         self._columns = np.where(columns > 0, columns, 1)
         self._pivots = np.zeros(0, np.intp)
 

@@ -13,6 +13,7 @@ import numpy as np
 
 from ibfast._flow._step import Elimination, Guess, Iterate, Norm, State, Step
 from ibfast._problem.coupled import Coupled
+from ibfast._problem.losses import Loss
 from ibfast._util.checks import Floats
 
 _MODEL_RANGE = 0.03  # a change of the margins over which the quadratic model is good to 0.1%
@@ -20,21 +21,25 @@ _MODEL_RANGE = 0.03  # a change of the margins over which the quadratic model is
 
 @dataclasses.dataclass
 class Primal(Step):
-    loss: Coupled
+    loss: Coupled | Loss  # only the Krylov solver takes the second kind
 
     def at(self, weights: Floats, gradient: Floats | None = None, shift: float = 0.0) -> State:
-        predictor = self.form.map.predict(weights)
+        predictor, loss = self.model.outputs(weights), self.loss
         margins = self.rows.margins(predictor)
-        slopes = self.loss.slopes(margins)
+        if isinstance(loss, Coupled):
+            slopes = loss.slopes(margins)
+        else:
+            slopes = np.exp(loss.log_slopes(margins))
         gradient = self.rows.combine(slopes) if gradient is None else gradient
         return State(weights, predictor, margins, slopes, slopes, gradient, shift)
 
     def iterates(
         self, guess: Guess, base: Floats, h: float, gamma: float, norm: Norm
     ) -> Iterator[Iterate]:
-        map, rows, loss = self.form.map, self.rows, self.loss
+        model, rows, loss = self.model, self.rows, self.loss
+        assert isinstance(loss, Coupled)
         weights, gradient = guess.weights, guess.gradient
-        predictor = map.predict(weights)
+        predictor = model.outputs(weights)
         probes = rows[np.array([rows.norms.argmax()])][0], predictor
         gain = h * max(self.gain(weights, probe) for probe in probes)
         # On badly scaled data, a small error in the weights is a huge one in the margins. Then the
@@ -43,7 +48,7 @@ class Primal(Step):
         centre, system = guess.predictor if lifted else predictor, None
         while True:
             if lifted or system is None:
-                start, curvature = weights, self.form.curvature(weights, h * gradient)
+                start, curvature = weights, self.model.curvature(weights, h * gradient)
                 system = self.systems.factor(loss.root(centre, rows, gain), curvature, h)
                 if not system.stable:
                     return
@@ -54,9 +59,9 @@ class Primal(Step):
             for _ in range(1 + self.systems.pivoted):  # the second is iterative refinement
                 direct.add(y := direct.solve(inside, start))
                 inside = inside - y
-            expected = predictor + map.push_forward(start, direct.move) if lifted else None
+            expected = predictor + model.jvp(start, direct.move) if lifted else None
             weights, gradient = weights + direct.move, direct.gradient
-            predictor = map.predict(weights)
+            predictor = model.outputs(weights)
             modelled = not lifted or np.abs(rows.margins(predictor - centre)).max() < _MODEL_RANGE
             point = functools.partial(self.at, weights, gradient, guess.shift)
             yield Iterate(norm(direct.move), None, modelled, point)

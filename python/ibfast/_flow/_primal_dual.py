@@ -12,14 +12,13 @@ in the space of the few rows that carry weight.
 """
 
 import dataclasses
-import functools
 import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
-from ibfast._flow._step import Elimination, Guess, Iterate, Norm, State, Step, column_sizes
+from ibfast._flow._step import Elimination, Guess, Iterate, Norm, State, Step
 from ibfast._problem.losses import Loss
 from ibfast._util.checks import Floats
 
@@ -53,14 +52,10 @@ class PrimalDual(Step):
     normalized: bool = True
     most_iterations, allowed_error = 10, 0.2
 
-    @functools.cached_property
-    def _columns(self) -> Floats:
-        return column_sizes(self.rows)
-
     def margin_rounding(self, predictor: Floats) -> Floats:
         """About one rounding error of each margin."""
-        sizes = np.abs(predictor)
-        return np.asarray(_EPS * np.minimum(self.rows.norms * sizes.sum(), self._columns @ sizes))
+        sizes, columns = np.abs(predictor), self.model.columns
+        return np.asarray(_EPS * np.minimum(self.rows.norms * sizes.sum(), columns @ sizes))
 
     def iterates(
         self, guess: Guess, base: Floats, h: float, gamma: float, norm: Norm
@@ -80,7 +75,7 @@ class PrimalDual(Step):
             size = size if np.isfinite(linearised.residual).all() else math.nan
             error = size * min(1, _QUADRATIC * size * self.tol * gamma / h)
             consistent = self._consistent(point, linearised, found[1], rounding)
-            exact = self.form.exact_curvature
+            exact = self.model.exact_curvature
             yield Iterate(size, error if exact else None, consistent, lambda: point)  # noqa: B023
 
     def _project(
@@ -91,7 +86,7 @@ class PrimalDual(Step):
         So a row can become active or idle in one iteration. `gains` are the slopes of those lines,
         which start at the `expected` margins if the last linear solve gave any.
         """
-        predictor = self.form.map.predict(guess.weights)
+        predictor = self.model.outputs(guess.weights)
         margins = self.rows.margins(predictor)
         start = margins if expected is None else expected
         curved, start = margins - start, start - _CLEARANCE * rounding
@@ -135,8 +130,8 @@ class PrimalDual(Step):
 
         Eliminating dw leaves a `System` on the stiff rows, with A = sqrt(D) Z and dq = sqrt(D) u.
         """
-        map, rows, weights, q = self.form.map, self.rows, point.weights, point.multipliers
-        curvature = self.form.curvature(weights, h * point.gradient)
+        model, rows, weights, q = self.model, self.rows, point.weights, point.multipliers
+        curvature = self.model.curvature(weights, h * point.gradient)
         stiff = np.flatnonzero(q * most_gains * np.count_nonzero(q) > _STIFF)
         if not len(stiff):
             stiff = np.array([np.argmax(q * most_gains)])
@@ -170,7 +165,7 @@ class PrimalDual(Step):
             # Iterative refinement: those two moves may have cancelled in all but a few digits.
             direct.add(y := direct.solve(inside - y, weights))
             change[stiff] += roots * system.expand(y)
-            expected = point.margins + rows.margins(map.push_forward(weights, direct.move))
+            expected = point.margins + rows.margins(model.jvp(weights, direct.move))
             gains = gains.copy()
             gains[stiff] = np.minimum(system.feedback() / roots**2, most_gains[stiff])
         moved, shift = weights + direct.move, point.shift + shift_change

@@ -1,11 +1,11 @@
 """One implicit step of the flow, by Newton's method.
 
-With the rows Z, the predictor P(w) and its Jacobian J, a step of size h solves
+With the rows Z, the outputs P(w) of `_model` and their Jacobian J, a step of size h solves
 
     w = base + h J(w)' Z' q,
 
 where the multipliers q are minus the loss's slopes in the margins Z P(w). Below, `gradient` is
-Z' q, which is that of the weighted margins in the predictor, and B is I less h times the Hessian of
+Z' q, which is that of the weighted margins in the outputs, and B is I less h times the Hessian of
 <Z' q, P(w)>.
 """
 
@@ -17,10 +17,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ibfast._flow._model import Smooth
 from ibfast._flow._system import System, Systems
-from ibfast._problem.rows import Rows
+from ibfast._problem.rows import OutputRows, Rows
 from ibfast._util.checks import Floats
-from ibfast.networks import LinearForm
 
 Norm = Callable[[Floats], float]  # of a move of the weights, in units of the step's tolerance
 
@@ -59,11 +59,14 @@ class Iterate(NamedTuple):
 class Step(abc.ABC):
     """Subclasses make the iterates, with a direct or a Krylov solver. This decides when to stop."""
 
-    form: LinearForm
-    rows: Rows
+    model: Smooth
     systems: Systems
     most_iterations = 8  # beyond these, a shorter step is cheaper
     allowed_error = 0.05  # what Newton's method may leave, as a share of the step's tolerance
+
+    @property
+    def rows(self) -> Rows:
+        return self.model.rows
 
     @abc.abstractmethod
     def iterates(
@@ -98,7 +101,7 @@ class Step(abc.ABC):
         the rows that still carry weight, which are nearly orthogonal to it.
         """
         scaled = direction / (np.abs(direction).max() or 1)
-        vjp = self.form.map.pull_back(weights, scaled)
+        vjp = self.model.vjp(weights, scaled)
         return float(vjp @ vjp) / max(float(scaled @ scaled), 1)
 
 
@@ -114,15 +117,13 @@ class Elimination:
     def __init__(
         self, step: Step, system: System, weights: Floats, base: Floats, gradient: Floats
     ) -> None:
-        self._map, self._rows, self._system = step.form.map, step.rows, system
+        self._model, self._system = step.model, system
         self._weights, self.gradient = weights, self._centred(gradient)
         self.move = system.curvature.solve(base - weights + self._vjp(self.gradient))
 
     def solve(self, targets: Floats, at: Floats) -> Floats:
         """The y that the move so far still lacks, with J at the weights of the factorisation."""
-        return self._system.solve(
-            targets - self._system.rows @ self._map.push_forward(at, self.move)
-        )
+        return self._system.solve(targets - self._system.rows @ self._model.jvp(at, self.move))
 
     def add(self, y: Floats, others: Floats | float = 0.0) -> None:
         """Add R' y to the gradient, with any from `others` rows, and move accordingly."""
@@ -131,24 +132,15 @@ class Elimination:
         self.gradient = self.gradient + extra
 
     def _vjp(self, gradient: Floats) -> Floats:
-        return self._map.pull_back(self._weights, self._system.h * gradient)
+        return self._model.vjp(self._weights, self._system.h * gradient)
 
     def _centred(self, gradient: Floats) -> Floats:
         """Over the classes, the gradient of leads sums to zero. This removes the rounding errors.
 
         Nothing resists those, and in a large column they outweigh the true value in a small one.
         """
-        rows = self._rows
-        count, size = rows.examples.shape
-        if (
-            rows.size == size or len(rows) * size == count * rows.size
-        ):  # one output, or real targets
+        rows = self._model.rows
+        if not isinstance(rows, OutputRows) or rows._labels is None:
             return gradient
-        table = gradient.reshape(-1, size)
+        table = gradient.reshape(-1, rows.examples.shape[1])
         return np.asarray(table - table.mean(axis=0)).ravel()
-
-
-def column_sizes(rows: Rows) -> Floats:
-    """The largest magnitude in the rows, for each coordinate of the predictor."""
-    sizes = np.maximum(rows.examples.max(axis=0), -rows.examples.min(axis=0))
-    return np.tile(sizes, rows.size // len(sizes))

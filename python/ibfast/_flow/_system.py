@@ -10,9 +10,8 @@ symmetric factorisation does not mind. It costs several times as much, so it is 
 """
 
 import numpy as np
-from scipy import linalg
 
-from ibfast._problem.dense import Compressed, Symmetric
+from ibfast._problem.dense import Compressed, Symmetric, pivoted_qr
 from ibfast._util.checks import Floats, require_memory
 from ibfast.networks import Curvature
 
@@ -31,12 +30,7 @@ class PivotedQr:
     """``original = Q @ rows``, as for `Compressed`. Pivoting sees the columns times `scales`."""
 
     def __init__(self, original: Floats, scales: Floats | float, independent: bool) -> None:
-        scaled = original * scales
-        # With the largest rows first, Householder's method is accurate for every row.
-        order = np.argsort(-np.abs(scaled).max(axis=1))
-        q, r, pivots = linalg.qr(scaled[order], mode="economic", pivoting=True, check_finite=False)
-        self.q, self.rows = np.empty_like(q), np.empty_like(r)
-        self.q[order], self.rows[:, pivots] = q, r
+        self.q, self.rows = pivoted_qr(original * scales)
         # Zero the rounding errors of a large dependent column, which could pass for a small column.
         if not independent:
             self.rows[np.abs(self.rows) < _ROUNDING * np.abs(self.rows).max(axis=0)] = 0

@@ -7,7 +7,7 @@ from collections.abc import Callable
 import numpy as np
 
 from ibfast._flow._job import FIT_SHARE, GRADIENT_ROUNDING, Integration, margin_cap
-from ibfast._flow._step import State, column_sizes
+from ibfast._flow._step import State
 from ibfast._flow._trajectory import Moment, Trajectory
 from ibfast._problem.vectors import length
 from ibfast._util.errors import warn_unconverged
@@ -26,10 +26,10 @@ def to_target(job: Integration, time: float | None, level: float | None) -> Run:
         targets["time"] = lambda now: observer.log_time(now) - log_time if time else 0
     if level is not None:
         targets["log_loss"] = lambda now: math.asinh(level - observer.log_loss(now))
-    cap = margin_cap(tol / 100) if time is None and job.homogeneous else math.inf
+    cap = margin_cap(tol / 100) if time is None and job.problem.form.degree else math.inf
     path = job.trajectory(job.step_error, job.step_error, True, cap)
     # On classes, the weights may go on growing long after the loss has stopped falling.
-    can_rest = time is None or job.problem.targets.classes is None
+    can_rest = time is None or job.fits
     reason = ""
     while not (reached := [name for name, target in targets.items() if target(path.now) >= 0]):
         observer.watch(path)
@@ -71,15 +71,15 @@ def _frozen(job: Integration, path: Trajectory) -> bool:
     It can where it is too narrow for the best predictor, or is not linear.
     """
     point = path.point
-    if job.problem.targets.classes is None or point.margins.min() > 0:
+    if job.fits or point.margins.min() > 0:
         return False
     if point.multipliers.min() > _HIDDEN * point.multipliers.max():
         return False
-    columns = column_sizes(job.rows)
+    columns = job.model.columns
     size = np.abs(point.gradient / np.where(columns > 0, columns, 1)).max()
     size = size if path.protected else point.multipliers.sum()
     probe = size * columns * np.cos(np.arange(len(columns)) ** 2)
-    vjp, terms = (job.form.map.pull_back(point.weights, one) for one in (point.gradient, probe))
+    vjp, terms = (job.model.vjp(point.weights, one) for one in (point.gradient, probe))
     noise = GRADIENT_ROUNDING * np.abs(terms)
     drift = length(noise) * np.exp(path.now.log_time - point.shift)
     return bool((np.abs(vjp) <= noise).all() and drift > job.tol * length(point.weights))
@@ -88,12 +88,12 @@ def _frozen(job: Integration, path: Trajectory) -> bool:
 def _at_rest(job: Integration, point: State) -> bool:
     """Whether the loss has its least value over all predictors, to rounding."""
     rows, sizes = job.rows, np.abs(point.multipliers)
-    if fits := job.problem.targets.classes is None:
+    if job.fits:
         sizes += _OUTPUT_ROUNDING / GRADIENT_ROUNDING * np.abs(point.margins)
     gradient = rows.combine(point.multipliers)
     if length(gradient) > GRADIENT_ROUNDING * float(sizes @ rows.norms):
         return False
     # Small columns or rows may still have a long way to go.
-    if fits:
-        return job.distance_to_fit(point) <= job.tol * FIT_SHARE
+    if job.fits:
+        return job.distance_to_fit(point.predictor) <= job.tol * FIT_SHARE
     return job.gradient_vanishes(dataclasses.replace(point, gradient=gradient))

@@ -12,7 +12,8 @@ Once the margin reaches `cap`, weight decay holds it there and the scale grows o
 By homogeneity that is the same flow, except that the loss sharpens no further, which turns the
 direction by about 1 / cap.
 
-A coupled loss is followed on the true clock: for ever, or until it has become exponential.
+A coupled loss is followed on the true clock: for ever, or until it has become exponential. So is
+any loss under the Krylov solver.
 Once classes are seen to overlap, the clock s is the log of the time, and the shift is s itself.
 """
 
@@ -25,6 +26,7 @@ from scipy import optimize
 
 from ibfast._flow._bdf import Bdf
 from ibfast._flow._krylov import Krylov
+from ibfast._flow._model import Smooth
 from ibfast._flow._overlap import Overlapping
 from ibfast._flow._primal import Primal
 from ibfast._flow._primal_dual import NEGLIGIBLE, PrimalDual
@@ -32,12 +34,9 @@ from ibfast._flow._stall import StallDetector
 from ibfast._flow._step import Elimination, Guess, State
 from ibfast._flow._system import Systems
 from ibfast._problem.coupled import Coupled, Squared
-from ibfast._problem.entries import EntryRows
 from ibfast._problem.losses import EXPONENTIAL, Loss, log_sum_exp
-from ibfast._problem.rows import Rows
 from ibfast._problem.vectors import length, unit
 from ibfast._util.checks import Floats
-from ibfast.networks import LinearForm
 
 # Under the cap, the starting weights decay only to this share of the norm. A coordinate that
 # shrinks for a long while would otherwise reach exactly zero, and could never grow again.
@@ -59,6 +58,7 @@ _SMALLEST_TRACKED = 1e-4  # under the cap, errors in weights count against this 
 _NEGLIGIBLE_SHIFT = 40  # time at a shift this far below the last is lost in rounding
 _LONGEST_LOG_STEP = 30  # on the log of the time, where a step that nothing limits could overflow
 _LAST_SHIFT = 1400  # the roots of the multipliers overflow just beyond it
+_LARGEST_EXPONENT = 100  # of a loss that the true clock can start from
 _HUGE = 1e300  # stands for infinity, which the root finder cannot take
 _FRACTION_ROUNDING = 1e-15
 _NODES, _NODE_WEIGHTS = np.polynomial.legendre.leggauss(24)  # integrate exp over that range
@@ -82,8 +82,7 @@ class Trajectory:
 
     def __init__(
         self,
-        form: LinearForm,
-        rows: Rows,
+        model: Smooth,
         loss: Loss | Coupled,
         start: Floats,
         on_attempt: Callable[[], None],
@@ -93,19 +92,19 @@ class Trajectory:
         entrywise: bool,
         cap: float,
     ) -> None:
-        self._form, self._rows, self._on_attempt = form, rows, on_attempt
-        systems = Systems()
-        free = isinstance(rows, EntryRows) or (form.matrix_free and isinstance(loss, Squared))
-        method = Krylov if free else Primal
-        self._primal = method(form, rows, systems, loss) if isinstance(loss, Coupled) else None
+        self._model, self._rows, self._on_attempt = model, model.rows, on_attempt
+        systems, self._primal = Systems(), None
+        overflows = loss is EXPONENTIAL and model.margins(start).min() < -_LARGEST_EXPONENT
+        if isinstance(loss, Coupled) or (model.matrix_free and not overflows):
+            self._primal = (Krylov if model.matrix_free else Primal)(model, systems, loss)
         self._loss = loss if isinstance(loss, Loss) else EXPONENTIAL
         self._tol, self._entrywise, self._cap = tol, entrywise, cap
-        self._primal_dual = PrimalDual(form, rows, systems, self._loss, tol)
+        self._primal_dual = PrimalDual(model, systems, self._loss, tol)
         self._start_direction = unit(start)
         self._floor = length(start) / math.sqrt(len(start)) or 1.0
         self._overlap: Overlapping | None = None
         self._decay, self._stalls, self._coarsest = 0.0, StallDetector(start), coarsest
-        self._least_noise = _NOISY * min(tol, _USUAL_TOL) / _EPS / rows.norms.max()
+        self._least_noise = _NOISY * min(tol, _USUAL_TOL) / _EPS / model.rows.norms.max()
         self.steps = 0
         self.protected = False  # against cancellation, by `fit_outputs` or `follow_overlap`
         self.now = self._earlier = Moment(start, 0.0, -math.inf)
@@ -157,8 +156,8 @@ class Trajectory:
     def follow_overlap(self) -> None:
         """Go on in the form for classes that overlap, which cannot take huge margins."""
         loss = self._primal.loss if self._primal else self._loss
-        point, self._overlap = self.point, Overlapping(loss, self._rows)
-        self._primal = Primal(self._form, self._rows, Systems(independent=True), self._overlap)
+        point, self._overlap = self.point, Overlapping(loss, self._model)
+        self._primal = Primal(self._model, Systems(independent=True), self._overlap)
         shift, self.protected = max(self.now.log_time, point.shift), True
         self.point = self._primal.at(
             point.weights, point.gradient * math.exp(shift - point.shift), shift
@@ -168,7 +167,8 @@ class Trajectory:
     def advance(self) -> bool:
         """Take one step, or return False if none can be taken."""
         least = self.point.margins.min()
-        if self._primal and self._primal.loss.tailed and least >= _TAIL - math.log(self._tol):
+        tailed = self._primal and (isinstance(loss := self._primal.loss, Loss) or loss.tailed)
+        if tailed and least >= _TAIL - math.log(self._tol):
             self._primal = None
             self.point = self._evaluate(self.point.weights)
             self._restart()
@@ -183,7 +183,7 @@ class Trajectory:
             if self._stalls.setback(self.steps, self.point.weights, noisy):
                 self._loosen()
             if self.capped:
-                longest = _LONGEST if self._form.exact_curvature else _LONGEST_INEXACT
+                longest = _LONGEST if self._model.exact_curvature else _LONGEST_INEXACT
                 self._bdf.step = min(self._bdf.step, longest / self._decay)
             if self._overlap:
                 self._bdf.step = min(
@@ -273,7 +273,7 @@ class Trajectory:
         if self.capped:
             # Time is the inverse of the loss, up to factors that vanish beside exp(cap).
             log_scale = earlier.log_scale + self._decay * step * fraction
-            return log_scale, self.point.shift * float(np.exp(self._form.degree * log_scale))
+            return log_scale, self.point.shift * float(np.exp(self._model.degree * log_scale))
         if fraction == 0:
             return 0.0, earlier.log_time
         end = (1 - fraction) * step
@@ -285,7 +285,7 @@ class Trajectory:
         return 0.0, float(np.logaddexp(earlier.log_time, elapsed))
 
     def _evaluate(self, weights: Floats) -> State:
-        predictor = self._form.map.predict(weights)
+        predictor = self._model.outputs(weights)
         margins = self._rows.margins(predictor)
         if not np.isfinite(margins).all():
             raise ValueError(
@@ -301,7 +301,7 @@ class Trajectory:
 
     def _start_decay(self) -> None:
         """Hold the margin at the cap. By Euler's identity, decay |w|**2 = degree * margin."""
-        point, degree = self.point, self._form.degree
+        point, degree = self.point, self._model.degree
         excess = (point.margins.min() / self._cap) ** (1 / degree)
         held = self._evaluate(point.weights / excess)
         shift = self._cap + float(np.log(point.multipliers.max()))
@@ -317,7 +317,7 @@ class Trajectory:
     def _restart(self) -> None:
         point = self.point
         self._set_error_scales()
-        slope = self._form.map.pull_back(point.weights, point.gradient)
+        slope = self._model.vjp(point.weights, point.gradient)
         speed = self._norm(slope) + self._decay * self._norm(point.weights)
         step = _FIRST_STEP / speed if speed else math.inf
         self._bdf = Bdf(np.append(point.weights, point.shift), step)

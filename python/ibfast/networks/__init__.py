@@ -4,7 +4,7 @@ from ibfast.networks._binding import bind, checked_model, checked_network
 from ibfast.networks._callbacks import outputs_of
 from ibfast.networks._convnet import ConvNet
 from ibfast.networks._convolutional import Convolutional
-from ibfast.networks._curvature import Curvature
+from ibfast.networks._curvature import Curvature, DenseCurvature, GaussNewton
 from ibfast.networks._derivatives import Derivatives
 from ibfast.networks._diagonal import Diagonal
 from ibfast.networks._form import Form, Layers, LinearForm, layer_arrays
@@ -32,11 +32,13 @@ __all__ = [
     "Convolutional",
     "Curvature",
     "Dense",
+    "DenseCurvature",
     "Derivatives",
     "Diagonal",
     "Embedding",
     "Form",
     "FullyConnected",
+    "GaussNewton",
     "GroupConvolutional",
     "Layered",
     "Layers",

@@ -12,6 +12,7 @@ from ibfast._problem.basis import Basis, for_outputs
 from ibfast._problem.differences import central
 from ibfast._util import checks
 from ibfast._util.checks import Floats, Shape
+from ibfast.networks._curvature import DenseCurvature
 from ibfast.networks._form import Form, Layers, LinearForm
 from ibfast.networks._interface import Model, Weights
 from ibfast.networks._network import Network
@@ -44,6 +45,7 @@ class OwnNetworkForm(LinearForm):
         push_forward = functools.partial(central, predict)
         native = core.callback_map(layers.size, basis.size, predict, pull_back, push_forward)
         super().__init__(native, basis, shapes, degree)
+        self.exact_curvature = self.size <= DenseCurvature.FEW
 
     def predictor_hvp(self, weights: Floats, move: Floats, upstream: Floats) -> Floats:
         return central(lambda moved: self.map.pull_back(moved, upstream), weights, move)

@@ -8,7 +8,7 @@ import numpy as np
 from ibfast._native import core
 from ibfast._problem.basis import InterceptBasis, StackedBasis, for_outputs
 from ibfast._util.checks import Floats
-from ibfast.networks._curvature import Curvature, GaussNewton
+from ibfast.networks._curvature import Curvature
 from ibfast.networks._form import LinearForm
 from ibfast.networks._interface import Weights
 
@@ -34,7 +34,7 @@ class WithIntercept(LinearForm):
 
     def curvature(self, weights: Floats, upstream: Floats) -> Curvature:
         if not self.exact_curvature:
-            return GaussNewton(lambda rows: self.images(weights, rows))
+            return super().curvature(weights, upstream)
         size, (main, own) = self._main.size, _split(upstream, self.outputs)
         parts = self._main.curvature(weights[:size], main), self._own.curvature(weights[size:], own)
         return _Apart(*parts, size, self.outputs)
@@ -84,9 +84,6 @@ class Branched(LinearForm):
     def unpack(self, flat: Floats) -> Weights:
         branches = [self._one.unpack(branch) for branch in self._branches(flat)]
         return [*branches[0][:-1], np.stack([layers[-1] for layers in branches], axis=-1)]
-
-    def curvature(self, weights: Floats, upstream: Floats) -> Curvature:
-        return GaussNewton(lambda rows: self.images(weights, rows))
 
     def encode(self, entries: Floats) -> Floats:
         flats = np.stack([self._one.encode(branch) for branch in self._branches(entries)], axis=-1)

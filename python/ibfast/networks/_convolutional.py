@@ -22,7 +22,7 @@ from ibfast._problem.dense import Symmetric
 from ibfast._util import checks
 from ibfast._util.checks import Floats, Shape
 from ibfast.networks._combined import Branched
-from ibfast.networks._curvature import Bilinear, Curvature, Dense, GaussNewton
+from ibfast.networks._curvature import Bilinear, Curvature, DenseCurvature, GaussNewton
 from ibfast.networks._diagonal import Diagonal
 from ibfast.networks._filters import bounded_factors, full_factors
 from ibfast.networks._form import LinearForm, ProductForm
@@ -192,8 +192,6 @@ class Layout:
 class _Filters(LinearForm):
     """The weights as they are, convolved layer by layer."""
 
-    _FEW = 256  # weights, up to which a deep network's whole Hessian repays its cost
-
     def __init__(self, layout: Layout, copies: int) -> None:
         signal, taps = ((1, *sizes)[-2:] for sizes in (layout.signal, layout.taps))
         spectra = sum(map(math.prod, itertools.pairwise(layout.channels))) * math.prod(signal)
@@ -201,13 +199,13 @@ class _Filters(LinearForm):
         native = core.convolutional_map(signal, taps, layout.channels, layout.circular)
         super().__init__(native, layout.basis, layout.shapes, len(layout.channels))
         self._layout, self.reaches_penalty = layout, layout.full
-        self.exact_curvature = self.degree <= 2 or self.size <= self._FEW
+        self.exact_curvature = self.degree <= 2 or self.size <= DenseCurvature.FEW
 
     def curvature(self, weights: Floats, upstream: Floats) -> Curvature:
-        if self.degree == 1 or not self.exact_curvature:
+        if self.degree == 1:
             return GaussNewton(lambda rows: self.images(weights, rows))
         if self.degree > 2:
-            return Dense(self, weights, upstream)
+            return super().curvature(weights, upstream)
         layout, split = self._layout, math.prod(self.shapes[0])
         planes = upstream.reshape(-1, *layout.signal)
         part = slice(split, None) if layout.full else slice(split)

@@ -6,17 +6,13 @@ stands for B = I - C at given weights.
 
 import abc
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ibfast._native import core
 from ibfast._problem.dense import Symmetric
 from ibfast._problem.groups import Indices
-from ibfast._util.checks import Floats
-
-if TYPE_CHECKING:
-    from ibfast.networks._form import LinearForm
+from ibfast._util.checks import Floats, require_memory
 
 _LEAST_SCALE = 1e-100  # of a coordinate that cannot move, so that one may still divide by it
 
@@ -146,28 +142,30 @@ class GaussNewton(Curvature):
         return images @ images.T
 
 
-class Dense(Curvature):
+class DenseCurvature(Curvature):
     """For any network: C as a dense matrix, from one Hessian product per weight.
 
     Where C is known to be zero between some `parts` of the weights, those share their products.
     """
 
-    MOST_WEIGHTS = 4096
+    FEW = 256  # weights, up to which it repays its cost
 
     def __init__(
         self,
-        form: "LinearForm",
+        vjp: Callable[[Floats, Floats], Floats],
+        hvp: Callable[[Floats, Floats, Floats], Floats],
         weights: Floats,
         upstream: Floats,
         parts: list[Indices] | None = None,
     ) -> None:
-        self._map, self._weights = form.map, weights
+        self._vjp, self._weights = vjp, weights
         self._parts = parts or [np.arange(len(weights))]
+        require_memory("the flow", 4 * max(map(len, self._parts)) * len(weights))
         products = np.zeros((max(map(len, self._parts)), len(weights)))
         for part in self._parts:
             products[np.arange(len(part)), part] = 1
         for row in products:
-            row[:] = form.predictor_hvp(weights, row, upstream)
+            row[:] = hvp(weights, row, upstream)
         self._factors = []
         for part in self._parts:
             matrix = products if parts is None else products[: len(part), part]
@@ -183,5 +181,5 @@ class Dense(Curvature):
         return solved
 
     def gram(self, rows: Floats) -> Floats:
-        images = np.array([self._map.pull_back(self._weights, row) for row in rows])
+        images = np.array([self._vjp(self._weights, row) for row in rows])
         return images @ self.solve(images.T)

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 from ibfast._native import core
 from ibfast._problem.basis import Basis
 from ibfast._util.checks import Floats, Shape, finite_array, real_array, require_memory
-from ibfast.networks._curvature import Blocks, Curvature, Dense
+from ibfast.networks._curvature import Blocks, Curvature, DenseCurvature, GaussNewton
 from ibfast.networks._derivatives import Derivatives, ThroughPredictor
 from ibfast.networks._interface import Weights
 
@@ -170,12 +170,9 @@ class LinearForm(Form):
         return weights
 
     def curvature(self, weights: Floats, upstream: Floats) -> Curvature:
-        if self.size > Dense.MOST_WEIGHTS:
-            raise ValueError(
-                f"net has {self.size} weights; flow takes at most {Dense.MOST_WEIGHTS} for "
-                "this kind of network, and train has no limit"
-            )
-        return Dense(self, weights, upstream)
+        if self.exact_curvature:
+            return DenseCurvature(self.map.pull_back, self.predictor_hvp, weights, upstream)
+        return GaussNewton(lambda rows: self.images(weights, rows))
 
 
 class TransformedLayers(LinearForm):

@@ -15,7 +15,6 @@ from ibfast._problem.basis import Basis, InterceptBasis, for_outputs
 from ibfast._problem.vectors import length
 from ibfast._util import checks
 from ibfast._util.checks import Floats, Shape
-from ibfast.networks._curvature import Curvature, GaussNewton
 from ibfast.networks._form import LinearForm
 from ibfast.networks._interface import Weights
 from ibfast.networks._layered import Layered, checked_width
@@ -139,9 +138,6 @@ class _Matrices(LinearForm):
             rest.append(length(layer - along @ axes.T))
         # What no gradient reaches counts as one more coordinate.
         return np.concatenate([*parts, [math.hypot(*rest)]])
-
-    def curvature(self, weights: Floats, upstream: Floats) -> Curvature:
-        return GaussNewton(lambda rows: self.images(weights, rows))
 
     def _matrices(self, weights: Floats) -> Weights:
         return [layer.reshape(len(layer), -1) for layer in self.unpack(weights)]

@@ -14,7 +14,7 @@ from ibfast._problem.groups import Indices
 from ibfast._problem.representations import Blocks, OfGroup, checked_group
 from ibfast._util import checks
 from ibfast._util.checks import Floats, Shape
-from ibfast.networks._curvature import Curvature, Dense
+from ibfast.networks._curvature import Curvature, DenseCurvature
 from ibfast.networks._form import LinearForm, TransformedLayers
 from ibfast.networks._interface import Weights
 from ibfast.networks._layered import Layered, checked_depth
@@ -102,5 +102,5 @@ class _InBlocks(TransformedLayers):
         self._parts = [places[:, start:end].ravel() for start, end in itertools.pairwise(ends)]
 
     def curvature(self, weights: Floats, upstream: Floats) -> Curvature:
-        checks.require_memory("the flow", 4 * max(map(len, self._parts)) * self.size)
-        return Dense(self, weights, upstream, self._parts)
+        products = self.map.pull_back, self.predictor_hvp
+        return DenseCurvature(*products, weights, upstream, self._parts)

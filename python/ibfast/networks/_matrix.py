@@ -15,7 +15,7 @@ from ibfast._problem.basis import Basis, ChannelBasis
 from ibfast._problem.entries import Entries
 from ibfast._util import checks
 from ibfast._util.checks import Floats, Shape
-from ibfast.networks._curvature import Curvature, GaussNewton
+from ibfast.networks._curvature import DenseCurvature
 from ibfast.networks._form import LinearForm
 from ibfast.networks._fully_connected import FullyConnected
 from ibfast.networks._interface import Weights
@@ -23,7 +23,6 @@ from ibfast.networks._layered import Layered, checked_width
 from ibfast.solvers import Penalty, Schatten
 
 _ROUNDING = 1e-12  # of the largest entry or eigenvalue
-_FEW = 256  # weights, up to which the whole Hessian repays its cost
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
@@ -133,7 +132,7 @@ class _Factors(LinearForm):
             native, ChannelBasis(shape, 1, Basis(shape[:1])), net._layer_shapes(shape), net.depth
         )
         self._widths, self._columns = widths, 0 if net.symmetric else shape[1]
-        self.exact_curvature = self.size <= _FEW
+        self.exact_curvature = self.size <= DenseCurvature.FEW
         self.matrix_free = not self.exact_curvature
 
     def inputs(
@@ -162,8 +161,3 @@ class _Factors(LinearForm):
         if self.degree == 2:  # the gradient is then linear in the weights, even if they are tied
             return self.map.pull_back(move, upstream)
         return super().predictor_hvp(weights, move, upstream)
-
-    def curvature(self, weights: Floats, upstream: Floats) -> Curvature:
-        if self.exact_curvature:
-            return super().curvature(weights, upstream)
-        return GaussNewton(lambda rows: self.images(weights, rows))
