@@ -153,6 +153,7 @@ def test_a_strictly_convex_penalty_has_one_minimiser(net, unique):
         ({"optimizer": ib.Steepest(np.inf, falling, batch_size=2)}, False),
         ({"optimizer": ib.Adam(0.01, eps=0)}, False),
         ({"optimizer": ib.GD(0.01), "loss": "hinge"}, False),
+        ({"rates": [2], "reduction": "mean"}, True),
         ({"optimizer": ib.GD(0.01), "label_noise": 0.01, "loss": "logistic"}, False),
     ],
     ids=str,
@@ -161,6 +162,18 @@ def test_a_forecast_needs_the_conditions_of_a_theorem(options, forecast):
     run = ib.train(ib.FullyConnected(1), X, y, steps=300, **options)
     verdict = str(ib.compare(run.net, X, y, run=run))
     assert ("Forecast:" in verdict) == forecast == ("Nothing is forecast" not in verdict)
+
+
+def test_layers_with_rates_of_their_own_are_outside_the_theory():
+    run = ib.train(ib.Diagonal(2), X, y, rates=[1, 0.1])
+    assert "layers that learn at different rates" in str(ib.compare(run.net, X, y, run=run))
+
+
+def test_a_run_in_single_precision_is_checked_in_double():
+    single = ib.train(ib.Convolutional(2), X, y, dtype="float32")
+    double = ib.train(single.net, X, y, init=[np.float64(w) for w in single.weights], steps=0)
+    ours, theirs = (ib.compare(run.net, X, y, run=run) for run in (single, double))
+    assert ours.certificate.residual == pytest.approx(theirs.certificate.residual, rel=1e-12)
 
 
 def test_a_run_outside_the_theory_passes_only_for_a_named_penalty():

@@ -91,6 +91,16 @@ def test_rows_in_another_order_are_refused(fit):
     assert_same_run(fit(X.set_axis(X.index + 5), y), run)  # other labels say nothing of the order
 
 
+def test_compare_matches_columns_by_name():
+    result = ib.compare(NET, X, y)
+    assert result.run.feature_names == ["a", "b", "c"]
+    assert ib.compare(NET, SHUFFLED, y, run=result.run).converged
+    assert ib.compare(NET, SHUFFLED, y, init=result.run).distance < 1e-5
+    assert not ib.compare(NET, SHUFFLED.values, y, run=result.run).converged
+    with pytest.raises(ValueError, match="lacks 'b'"):
+        ib.compare(NET, X.rename(columns={"b": "d"}), y, run=result.run)
+
+
 def test_sample_weights_in_another_order_are_refused():
     with pytest.raises(ValueError, match="sample_weight has the index of X in another order"):
         ib.train(NET, X, y, sample_weight=X["b"].abs().sort_values())
@@ -104,6 +114,7 @@ def test_sample_weights_in_another_order_are_refused():
         lambda y: ib.interpolate(X, y, ib.Lp(2)),
         lambda y: ib.stationarity(X, y, [1, 0, -1], ib.Lp(2)),
         lambda y: ib.regularization_path(X, y, ib.Lp(2), [1]),
+        lambda y: ib.compare(NET, X, y, run=ib.train(NET, X.values, y.values, steps=0)),
         lambda y: lv.LogisticRegression(X, y),
         lambda y: lv.LinearRegression(X, y, noise_scale=1),
         lambda y: lv.ZeroOneLoss(X, y, smoothing=1),

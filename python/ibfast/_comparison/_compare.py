@@ -12,13 +12,13 @@ from numpy.typing import ArrayLike, NDArray
 from ibfast._comparison._advice import how_to_separate
 from ibfast._comparison._descended import compare_settled, compare_weights, default_steps
 from ibfast._comparison._result import Comparison, distances, judged
-from ibfast._comparison._theory import Theory, theory_of, theory_of_weights
+from ibfast._comparison._theory import Theory, fits_values, theory_of, theory_of_weights
 from ibfast._comparison._weighted import best_outputs, counted, weights_for, with_all_examples
 from ibfast._flow import flow
 from ibfast._problem.criterion import is_for_classes
 from ibfast._problem.entries import Entries, examples_or_entries
-from ibfast._problem.labels import value_targets
-from ibfast._util import checks
+from ibfast._problem.labels import Targets, matching_targets, value_targets
+from ibfast._util import checks, frames
 from ibfast._util.checks import Floats
 from ibfast.networks import MLP, Layered, MatrixFactorization, Model, Network, bind, checked_model
 from ibfast.solvers import (
@@ -34,7 +34,7 @@ from ibfast.solvers import (
     solve,
     solving,
 )
-from ibfast.training import Run, train
+from ibfast.training import Run, matched, train
 
 _RANK = 1e-3  # singular values below this share of the largest do not count towards a rank
 
@@ -98,7 +98,9 @@ def compare(
         _check_run(
             net, checks.instance("run", run, Run, "what train or flow returns"), flow_options
         )
+    X, y = matched(X, y, run or _earlier(flow_options))
     weights = flow_options.get("sample_weight", run and run._sample_weight)
+    frames.require_same_rows(X, sample_weight=weights)
     if isinstance(net, Network):
         if not isinstance(penalty, Penalty | None):
             raise TypeError(f"penalty is {penalty!r:.60}; expected one such as ib.Lp(1)")
@@ -114,7 +116,7 @@ def compare(
     if result.run._weighted and weights is None and not proved:
         remark = "The run was saved without its sample weights; give them as sample_weight."
         return dataclasses.replace(result, converged=False, _predicted=False, _remark=remark)
-    if result.certificate.residual == math.inf and result.run.classes is not None:
+    if result.certificate.residual == math.inf and not fits_values(result.run):
         result = dataclasses.replace(result, _finding=how_to_separate(result.run, examples))
     return with_all_examples(result, weights)
 
@@ -130,14 +132,17 @@ def _compare_linear(
     threads: int | None,
 ) -> Comparison:
     bind(net, X, run.weights)  # refuses a subclass that is not linear after all
-    X, y = counted(X, y, weights, net._outputs, run.classes is not None)
+    if run.classes is not None and fits_values(run):
+        values = matching_targets(y, len(X), Targets(net._outputs, np.ones(0), run.classes))
+        y = values.as_values().reshape(-1, *net._stacked)
+    X, y = counted(X, y, weights, net._outputs, not fits_values(run))
     theory = theory_of(run, X.shape[1:])
     if penalty not in (None, theory.penalty):
         named = f"The theory names {theory.penalty or 'no penalty'!s} for this run."
         theory = Theory(penalty, False, named if theory.predicted else theory.remark)
     theory = theory._replace(covered=theory.covered or penalty is not None)
     with solving():
-        if run.classes is not None:
+        if not fits_values(run):
             return _compare_margin(run, np.asarray(X), y, theory, tol, threads)
         result = _compare_fit(run, X, y, weights, theory, tol, insist=penalty is not None)
         return _with_ranks(result) if isinstance(net, MatrixFactorization) else result
@@ -156,7 +161,7 @@ def _descend(
     own = net.penalty(X.shape[1:]) if isinstance(net, MLP) else None
     if penalty not in (None, own):
         raise ValueError(f"penalty is {penalty!r:.60}; for {net!r}, expected {own!r}")
-    classifies = run.classes is not None if run else is_for_classes(options.get("loss", "logistic"))
+    classifies = not fits_values(run) if run else is_for_classes(options.get("loss", "logistic"))
     if net.degree is None or not classifies:
         raise ValueError(
             f"{net!r} is not linear, so compare needs classes and a degree. Use ib.train, and "
@@ -249,6 +254,10 @@ def _with_ranks(result: Comparison) -> Comparison:
         f"Singular values below {_RANK:g} of the largest do not count."
     )
     return dataclasses.replace(result, _finding=finding)
+
+
+def _earlier(options: dict[str, Any]) -> Run | None:
+    return init if isinstance(init := options.get("init"), Run) else None
 
 
 def _check_run(net: Model, run: Run, options: dict[str, Any]) -> None:

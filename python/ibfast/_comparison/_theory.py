@@ -1,17 +1,12 @@
 """Which penalty a network and an optimiser are known to minimise together."""
 
-import math
-import numbers
 from typing import NamedTuple
 
-from ibfast._optimizers import Recipe
+from ibfast._optimizers import Bias, bias_of
 from ibfast._util.checks import Shape
 from ibfast.networks import Diagonal, MatrixFactorization
-from ibfast.solvers import Hyperbolic, KernelNorm, Lp, Penalty, Schatten
+from ibfast.solvers import KernelNorm, Lp, Penalty, Schatten
 from ibfast.training import Run
-
-_FALLING = "full batches and steps that fall like t^(-1/2)"
-_UNKNOWN = "No theorem is known here for this optimiser and its settings."
 
 
 class Theory(NamedTuple):
@@ -27,51 +22,42 @@ def _uncovered(penalty: Penalty | None, reason: str) -> Theory:
     return Theory(penalty, False, reason, covered=False)
 
 
-class _Norm(NamedTuple):
-    """That of the weights, in which an optimiser tends to a widest margin."""
-
-    order: float | None  # None if it tends to none
-    remark: str = ""  # the conditions, or why not
-    spectral: bool = False
-    applies: bool = True  # False if the run is known to break the conditions
-
-    @property
-    def name(self) -> str:
-        what = "layers' singular values" if self.spectral else "weights"
-        return f"the {self.order:g}-norm of the {what}"
+def fits_values(run: Run) -> bool:
+    """Under the squared loss, classes stand for one-hot values."""
+    return run.classes is None or run._loss == "squared"
 
 
 def theory_of(run: Run, shape: Shape) -> Theory:
     """For a linear network."""
-    if run.classes is None:
+    if fits_values(run):
         return _of_fit(run)
-    penalty, norm = run.net.penalty(shape), _norm(run)
-    if norm.order is None:
-        return _uncovered(penalty, norm.remark)
-    if norm.order == 2 and isinstance(penalty, KernelNorm):
+    penalty, bias = run.net.penalty(shape), _bias(run)
+    if bias.order is None:
+        return _uncovered(penalty, bias.remark)
+    if bias.order == 2 and isinstance(penalty, KernelNorm):
         return Theory(penalty, False, "With bounded kernels, training can end above the least.")
-    if norm.order == 2:
-        return Theory(penalty, norm.applies, norm.remark)
-    if run.net.degree == 1 and (own := _of_one_layer(run, norm.order, norm.spectral)):
-        return Theory(own, norm.applies, norm.remark)
+    if bias.order == 2:
+        return Theory(penalty, bias.applies, bias.remark)
+    if run.net.degree == 1 and (own := _of_one_layer(run, bias.order, bias.spectral)):
+        return Theory(own, bias.applies, bias.remark)
     # Entry by entry, the least p-norm of L factors is a (p / L)-norm of their product.
-    if isinstance(run.net, Diagonal) and not norm.spectral:
-        penalty = Lp(norm.order / run.net.degree)
+    if isinstance(run.net, Diagonal) and not bias.spectral:
+        penalty = Lp(bias.order / run.net.degree)
     return _uncovered(
-        penalty, f"This optimiser works in {norm.name}, and here no theorem names its predictor."
+        penalty, f"This optimiser works in {bias.norm}, and here no theorem names its predictor."
     )
 
 
 def theory_of_weights(run: Run) -> Theory:
     """For a model that has no predictor: whether it tends to a stationary point in the 2-norm."""
-    norm = _norm(run)
-    if norm.order is None:
-        return _uncovered(None, norm.remark)
-    if norm.order != 2:
-        return _uncovered(None, f"This optimiser works in {norm.name}, and the claim in another.")
-    if run._optimizer and run._optimizer.kind != "GD":
+    bias = _bias(run)
+    if bias.order is None:
+        return _uncovered(None, bias.remark)
+    if bias.order != 2:
+        return _uncovered(None, f"This optimiser works in {bias.norm}, and the claim in another.")
+    if not bias.any_model:
         return _uncovered(None, "For a model that is not linear, only GD and flow are covered.")
-    return Theory(None, True, norm.remark)
+    return Theory(None, True, bias.remark)
 
 
 def _of_one_layer(run: Run, order: float, spectral: bool) -> Penalty | None:
@@ -86,18 +72,17 @@ def _of_one_layer(run: Run, order: float, spectral: bool) -> Penalty | None:
 
 
 def _of_fit(run: Run) -> Theory:
-    recipe, penalty = run._optimizer, run.net._fit_penalty(run._scale)
-    if recipe is None:
+    penalty = run.net._fit_penalty(run._scale)
+    if run._optimizer is None:
         conjectured = isinstance(run.net, MatrixFactorization)
         return Theory(
             penalty, not conjectured, "The flow need not find the least nuclear norm." * conjectured
         )
-    if obstacle := _obstacle(run, recipe):
+    if obstacle := _obstacle(run):
         return _uncovered(penalty, obstacle)
-    if recipe.kind == "Mirror" and run.net.degree == 1 and run.net._outputs == 1:
-        potential = recipe.settings["penalty"]
+    if (potential := _bias(run).potential) and run.net.degree == 1 and run.net._outputs == 1:
         return Theory(
-            Lp(potential["p"]) if "p" in potential else Hyperbolic(potential["alpha"]),
+            potential,
             False,
             "With small steps, mirror descent ends at the fit nearest its start: from zero, the "
             "one of least penalty.",
@@ -105,44 +90,33 @@ def _of_fit(run: Run) -> Theory:
     return Theory(penalty, False, "Steps need not reach a best fit, nor the same one as the flow.")
 
 
-def _obstacle(run: Run, recipe: Recipe) -> str:
+def decay_of(run: Run, total_weight: float) -> float:
+    """The d for which a covered run descends the summed loss plus ``d / 2 * |weights|**2``, or 0.
+
+    `total_weight` is that of its examples.
+    """
+    if run._optimizer is None or _obstacle(run, with_decay=True):
+        return 0.0
+    mean = run._optimizer.settings.get("reduction") == "mean"
+    return bias_of(run._optimizer).decay * (total_weight if mean else 1)
+
+
+def _obstacle(run: Run, with_decay: bool = False) -> str:
     """What puts a run outside the theory, whatever its optimiser."""
+    settings = run._optimizer.settings if run._optimizer else {}
     if run._loss in ("hinge", "own"):
         loss = "the hinge loss" if run._loss == "hinge" else "a loss of your own"
         return f"The theory does not cover {loss}."
     if run._label_noise:
         return "The theory does not cover label noise."
-    if recipe.settings.get("weight_decay"):
+    if len(set(settings.get("rates") or ())) > 1:
+        return "The theory does not cover layers that learn at different rates."
+    if settings.get("weight_decay") and not with_decay:
         return "Weight decay ends the growth of the weights, and the theory is for runs without it."
     return ""
 
 
-def _norm(run: Run) -> _Norm:
-    if (recipe := run._optimizer) is None:
-        return _Norm(2)
-    if obstacle := _obstacle(run, recipe):
-        return _Norm(None, obstacle)
-    kind, settings = recipe.kind, recipe.settings
-    full, step_size = not settings.get("batch_size"), settings.get("step_size")
-    falling = full and not isinstance(step_size, numbers.Real)
-    if kind == "GD" and "weight_decay" in settings:
-        chosen = "step_size" in settings and step_size is None
-        return _Norm(2, "" if chosen else "That needs small enough steps, with an infinite sum.")
-    if kind == "Muon":
-        return _Norm(math.inf, f"Muon needs {_FALLING}.", True, falling)
-    if kind == "Steepest" and (norm := settings.get("norm")):
-        spectral = isinstance(norm, dict)
-        remark = f"Steepest descent needs {_FALLING}."
-        return _Norm(norm["p"] if spectral else norm, remark, spectral, falling)
-    if kind == "Mirror":
-        remark = "Mirror descent needs full batches and small enough steps, and is slow."
-        return _Norm(settings["penalty"].get("p", 1), remark, applies=full)
-    if kind in ("Adam", "AdamW") and settings.get("eps") == 0:
-        return _Norm(math.inf, f"Adam with eps=0 needs {_FALLING}.", applies=falling)
-    if kind in ("Adam", "AdamW") and "eps" in settings:
-        remark = (
-            "Adam needs full batches and small enough steps, and acts more like sign descent "
-            "until the gradient is below eps."
-        )
-        return _Norm(2, remark, applies=full)
-    return _Norm(None, _UNKNOWN)
+def _bias(run: Run) -> Bias:
+    if obstacle := _obstacle(run):
+        return Bias(None, obstacle)
+    return Bias(2, "", any_model=True) if run._optimizer is None else bias_of(run._optimizer)

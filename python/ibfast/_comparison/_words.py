@@ -9,6 +9,8 @@ import math
 import re
 from typing import TYPE_CHECKING, NamedTuple
 
+from ibfast._comparison._theory import fits_values
+
 if TYPE_CHECKING:
     from ibfast._comparison._result import Comparison
 
@@ -43,7 +45,7 @@ def verdict(result: Comparison) -> list[str]:
 
 def _claim(result: Comparison) -> _Claim:
     run, solution, penalty = result.run, result.solution, result._penalty
-    residual, fits = f"{result.certificate.residual:.1e}", run.classes is None
+    residual, fits = f"{result.certificate.residual:.1e}", fits_values(run)
     among = "among the best fits" if fits else "with all margins at least 1"
     if solution is not None and penalty:
         least = f"the least {penalty} {among}"
@@ -83,7 +85,7 @@ def _strictly_convex(penalty: str) -> bool:
 
 
 def _separates(result: Comparison) -> bool:
-    return result.run.classes is None or result.certificate.residual < math.inf
+    return fits_values(result.run) or result.certificate.residual < math.inf
 
 
 def _cause(result: Comparison) -> str:
@@ -104,7 +106,7 @@ def _cause(result: Comparison) -> str:
 def _forecast(result: Comparison, claim: _Claim) -> str:
     """The theory is for a run that separates the classes, and that can go on."""
     goes_on = result.run.stop_reason in ("steps", "time", "log_loss", "callback", "running")
-    if goes_on and _separates(result) and result.run.classes is not None:
+    if goes_on and _separates(result) and not fits_values(result.run):
         return f"Forecast: further training tends to {claim.goal}. {result._remark}".strip()
     return ""
 

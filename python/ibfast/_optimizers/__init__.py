@@ -1,7 +1,8 @@
 """Update rules, one to a file."""
 
 from ibfast._optimizers._adam import Adam, AdamW
-from ibfast._optimizers._built_in import rule_of
+from ibfast._optimizers._bias import Bias
+from ibfast._optimizers._built_in import bias_of, rule_of
 from ibfast._optimizers._gd import GD
 from ibfast._optimizers._mirror import Mirror
 from ibfast._optimizers._muon import Muon
@@ -16,6 +17,7 @@ __all__ = [
     "SAM",
     "Adam",
     "AdamW",
+    "Bias",
     "Mirror",
     "Muon",
     "Optimizer",
@@ -23,5 +25,6 @@ __all__ = [
     "Recipe",
     "Rule",
     "Steepest",
+    "bias_of",
     "rule_of",
 ]

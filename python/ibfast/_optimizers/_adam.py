@@ -6,6 +6,7 @@ import dataclasses
 
 import numpy as np
 
+from ibfast._optimizers._bias import Bias, Settings, with_falling_steps
 from ibfast._optimizers._built_in import BuiltIn
 from ibfast._optimizers._rule import Rule
 from ibfast._util import checks
@@ -55,6 +56,19 @@ class Adam(BuiltIn):
             eps=checks.nonnegative("eps", self.eps),
             weight_decay=checks.nonnegative("weight_decay", self.weight_decay),
         )
+
+    @classmethod
+    def _bias(cls, settings: Settings) -> Bias:
+        if "eps" not in settings:
+            return Bias()
+        remark = (
+            "Adam needs full batches and small enough steps, and acts more like sign descent "
+            "until the gradient is below eps."
+        )
+        bias = Bias(2, remark, applies=not settings.get("batch_size"))
+        if settings["eps"] == 0:
+            bias = with_falling_steps("Adam with eps=0", settings, np.inf, False)
+        return bias._replace(decay=0.0 if cls._decoupled else settings.get("weight_decay", 0.0))
 
     def _rule(self) -> Rule:
         added, decoupled = (0.0, self.weight_decay) if self._decoupled else (self.weight_decay, 0.0)

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from ibfast._native import core
+from ibfast._optimizers._bias import Bias, Settings
 from ibfast._optimizers._optimizer import Optimizer, State
 from ibfast._optimizers._own import own_rule
 from ibfast._optimizers._rule import Recipe, Rule
@@ -19,6 +20,8 @@ from ibfast._util.schedules import Schedule, checked_schedule, value_at
 from ibfast.networks import Layers, Weights, layer_arrays
 from ibfast.solvers import Penalty
 
+_KINDS: dict[str, type[BuiltIn]] = {}  # by the names that runs remember
+
 
 def rule_of(optimizer: object) -> Rule:
     if isinstance(optimizer, BuiltIn) and type(optimizer).update is BuiltIn.update:
@@ -27,12 +30,25 @@ def rule_of(optimizer: object) -> Rule:
     return own_rule(checks.instance("optimizer", optimizer, Optimizer, example))  # type: ignore[type-abstract]
 
 
+def bias_of(recipe: Recipe) -> Bias:
+    return _KINDS.get(recipe.kind, BuiltIn)._bias(recipe.settings)
+
+
 class BuiltIn(Optimizer):
     """A subclass is a frozen dataclass with `step_size` and `batch_size` among its fields."""
 
     step_size: Schedule | None
 
     _chooses_steps = False  # whether `step_size` may be None
+
+    def __init_subclass__(cls) -> None:
+        if cls.__module__.startswith(str(__package__)):
+            _KINDS[cls.__name__] = cls
+
+    @classmethod
+    def _bias(cls, settings: Settings) -> Bias:
+        """For a run with these settings. One from an old file may lack any of them."""
+        return Bias()
 
     def start(self, weights: Weights) -> State:
         return [np.zeros(self._begin([np.shape(layer) for layer in weights]).memory_size)]
@@ -85,7 +101,7 @@ class BuiltIn(Optimizer):
 @functools.lru_cache
 def _arguments(subclass: type) -> tuple[str, list[str]]:
     """The name of the built-in class, and those of its arguments."""
-    kind: Any = next(one for one in subclass.__mro__ if one.__module__.startswith(str(__package__)))
+    kind: Any = next(one for one in subclass.__mro__ if one in _KINDS.values())
     return kind.__name__, [field.name for field in dataclasses.fields(kind)]
 
 

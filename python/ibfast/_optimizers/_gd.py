@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 
+from ibfast._optimizers._bias import Bias, Settings
 from ibfast._optimizers._built_in import BuiltIn
 from ibfast._optimizers._rule import Rule
 from ibfast._util import checks
@@ -56,6 +57,16 @@ class GD(BuiltIn):
         for name in ("momentum", "weight_decay", "batch_size"):
             if self.step_size is None and getattr(self, name):
                 raise ValueError(f"{name} is {getattr(self, name)}, which needs a step_size")
+
+    @classmethod
+    def _bias(cls, settings: Settings) -> Bias:
+        if "weight_decay" not in settings:
+            return Bias()
+        chosen = settings.get("step_size", 1) is None
+        # Beside a normalised gradient, decay is added to the log of the loss.
+        decay = settings["weight_decay"] * (chosen or not settings.get("normalized"))
+        remark = "" if chosen else "That needs small enough steps, with an infinite sum."
+        return Bias(2, remark, any_model=True, decay=decay)
 
     def _rule(self) -> Rule:
         traits = {"in_any_basis": True, "entrywise": False}

@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import math
 
+from ibfast._optimizers._bias import Bias, Settings
 from ibfast._optimizers._built_in import BuiltIn
 from ibfast._optimizers._rule import Rule
 from ibfast._util import checks
@@ -49,6 +50,13 @@ class Mirror(BuiltIn):
         if isinstance(self.penalty, Lp) and not 1 < self.penalty.p < math.inf:
             raise ValueError(expected)
         self._check(normalized=bool(checks.one_of("normalized", self.normalized, (False, True))))
+
+    @classmethod
+    def _bias(cls, settings: Settings) -> Bias:
+        given, full = settings["penalty"], not settings.get("batch_size")
+        potential = Lp(given["p"]) if "p" in given else Hyperbolic(given["alpha"])
+        remark = "Mirror descent needs full batches and small enough steps, and is slow."
+        return Bias(given.get("p", 1), remark, applies=full, potential=potential)
 
     def _rule(self) -> Rule:
         p, alpha = (self.penalty.p, 0) if isinstance(self.penalty, Lp) else (0, self.penalty.alpha)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import math
 
+from ibfast._optimizers._bias import Bias, Settings, with_falling_steps
 from ibfast._optimizers._built_in import BuiltIn
 from ibfast._optimizers._rule import Rule
 from ibfast._optimizers._steepest import steepest
@@ -58,6 +59,10 @@ class Muon(BuiltIn):
             nesterov=bool(checks.one_of("nesterov", self.nesterov, (False, True))),
             weight_decay=checks.nonnegative("weight_decay", self.weight_decay),
         )
+
+    @classmethod
+    def _bias(cls, settings: Settings) -> Bias:
+        return with_falling_steps("Muon", settings, math.inf, True)
 
     def _rule(self) -> Rule:
         others = {"nesterov": self.nesterov, "weight_decay": self.weight_decay}

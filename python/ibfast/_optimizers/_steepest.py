@@ -6,6 +6,7 @@ import dataclasses
 import math
 import numbers
 
+from ibfast._optimizers._bias import Bias, Settings, with_falling_steps
 from ibfast._optimizers._built_in import BuiltIn
 from ibfast._optimizers._rule import Rule
 from ibfast._util import checks
@@ -60,6 +61,13 @@ class Steepest(BuiltIn):
             normalized=bool(checks.one_of("normalized", self.normalized, (False, True))),
             momentum=checks.fraction("momentum", self.momentum),
         )
+
+    @classmethod
+    def _bias(cls, settings: Settings) -> Bias:
+        if not (norm := settings.get("norm")):
+            return Bias()
+        order, spectral = (norm["p"], True) if isinstance(norm, dict) else (norm, False)
+        return with_falling_steps("Steepest descent", settings, order, spectral)
 
     def _rule(self) -> Rule:
         order = self.norm.p if isinstance(self.norm, Lp | Schatten) else self.norm
