@@ -171,9 +171,13 @@ def test_layers_with_rates_of_their_own_are_outside_the_theory():
 
 def test_a_run_in_single_precision_is_checked_in_double():
     single = ib.train(ib.Convolutional(2), X, y, dtype="float32")
-    double = ib.train(single.net, X, y, init=[np.float64(w) for w in single.weights], steps=0)
-    ours, theirs = (ib.compare(run.net, X, y, run=run) for run in (single, double))
-    assert ours.certificate.residual == pytest.approx(theirs.certificate.residual, rel=1e-12)
+    beta, penalty = np.float64(single.predictor), ib.FourierLp(1)
+    gap = 1 - (convex.signed(X, y) @ beta).min() / penalty(beta) * convex.least_penalty(
+        X, y, penalty
+    )
+    result = ib.compare(single.net, X, y, run=single)
+    assert result.certificate.residual == pytest.approx(gap, abs=2e-8)
+    assert "stopped short" in str(result)
 
 
 def test_a_run_outside_the_theory_passes_only_for_a_named_penalty():
