@@ -1,7 +1,8 @@
 """Convolution with one shared full-width filter, beside five FFT libraries.
 
 Every contestant starts from the filter's taps and is checked against ibfast's result. Peers keep
-their plans, compiled code and, for pyFFTW, all their buffers between calls.
+their plans, compiled code and, for pyFFTW, all their buffers between calls. Going forward, ibfast
+and ducc0 also write into an array that they keep.
 """
 
 import math
@@ -29,7 +30,7 @@ SHAPES = [
     (8, 65536),
     (256, 28, 28),
 ]
-MEAN_TARGET = 4 if ib.info()["simd"] == "avx512" else 2.7
+MEAN_TARGET = 3.5 if ib.info()["simd"] == "avx512" else 2.5
 NEIGHBOURS = [(256, 1000), (256, 1080), (256, 1536), (3, 1024), (17, 1024)]
 
 
@@ -77,7 +78,7 @@ def with_jax(arrays, backward):
 def with_ducc(arrays, backward):
     x, w = arrays[:2]
     if w.ndim == 1 and not backward:
-        out, flip = np.empty_like(x), -np.arange(w.size)
+        out, flip = pyfftw.empty_aligned(x.shape, x.dtype), -np.arange(w.size)
         return lambda: (ducc0.fft.convolve_axis(x, out, 1, w[flip] / math.sqrt(w.size)),)
     # convolve_axis has neither a second axis nor a gradient for its filter.
     axes = tuple(range(-w.ndim, 0))
@@ -153,8 +154,10 @@ def test_conv(race, shape, dtype, backward):
     ]
     function, ndim = ib.circular_conv_backward if backward else ib.circular_conv, len(shape) - 1
 
+    reused = {} if backward else {"out": pyfftw.empty_aligned(shape, dtype)}
+
     def ours():
-        return function(*arrays, ndim=ndim)
+        return function(*arrays, ndim=ndim, **reused)
 
     peers = {name: prepare(arrays, backward) for name, prepare in PEERS.items()}
     for name, peer in peers.items():

@@ -5,7 +5,7 @@ import numpy as np
 from ibfast.layers import Activation, Conv, Dense, Embedding, Pool
 from ibfast.networks import ACTIVATIONS, Sequential
 
-PADDINGS = ["circular", "zeros", "same", "causal", "valid"]
+PADDINGS = ["circular", "zeros", "same", "causal", "valid", 2]
 
 
 def random_stack(seed, activations=tuple(ACTIVATIONS), pools=("max", "average")):
@@ -26,13 +26,24 @@ def random_stack(seed, activations=tuple(ACTIVATIONS), pools=("max", "average"))
         signal, axis = pick((19,), (32,), (8, 8), (7, 10)), pick(None, 1, -1)
         X = random.standard_normal((count, 2, *signal))
         X = X[:, 0] if axis is None else np.moveaxis(X, 1, axis)
+        channels = 1 if axis is None else 2
         for _ in range(pick(1, 2)):
             taps = pick(signal, *[tuple(random.integers(1, min(signal) + 1, len(signal)))] * 3)
             padding = pick(*PADDINGS)
             options = {"bias": pick(False, True), "padding": padding, "norm": pick("ortho", None)}
-            layers += [Conv(pick(1, 3), taps, channel_axis=axis, **options)]
+            groups, stride, dilation = pick(1, channels), pick(1, 1, 2), pick(1, 1, 2)
+            dilation = (
+                1
+                if padding in ("circular", "valid", 2) and 2 * max(taps) > min(signal)
+                else dilation
+            )
+            options |= {"groups": groups, "stride": stride, "dilation": dilation}
+            channels = groups * pick(1, 3)
+            layers += [Conv(channels, taps, channel_axis=axis, **options)]
             layers += [Activation(pick(*activations))]
-            signal, axis = np.subtract(signal, taps) + 1 if padding == "valid" else signal, None
+            reach = np.subtract(taps, 1) * dilation
+            spare = np.subtract(signal, 1) + {"valid": -reach, 2: 4 - reach}.get(padding, 0)
+            signal, axis = spare // stride + 1, None
             if (size := pick(1, 2, 2, 3)) <= min(signal):
                 layers.insert(len(layers) - pick(0, 1), Pool(pick(*pools), size))
                 signal = np.floor_divide(signal, size)
@@ -68,10 +79,12 @@ def by_torch(net, weights, X):
                 values = values[:, None] if axis is None else values.movedim(axis, 1)
             filters, room = next(weights), []
             for k in filters.shape[:1:-1]:
-                before = {"same": (k - 1) // 2, "causal": k - 1}.get(layer.padding, 0)
-                room += [0, 0] if layer.padding == "valid" else [before, k - 1 - before]
+                reach = (k - 1) * layer.dilation
+                before = {"same": reach // 2, "causal": reach}.get(layer.padding, 0)
+                room += {"valid": [0, 0], 2: [2, 2]}.get(layer.padding, [before, reach - before])
             padded = F.pad(values, room, "circular" if layer.padding == "circular" else "constant")
             filters = filters / (values[0, 0].numel() ** 0.5 if layer.norm else 1)
             bias = next(weights) if layer.bias else None
-            values = getattr(F, f"conv{values.ndim - 2}d")(padded, filters, bias)
+            steps = layer.stride, 0, layer.dilation, layer.groups
+            values = getattr(F, f"conv{values.ndim - 2}d")(padded, filters, bias, *steps)
     return values.flatten(1)

@@ -1,14 +1,17 @@
-// Arrays as the kernels take them: of either precision, with shapes that errors can name.
+// Arrays as the kernels take them: real or complex, in either precision, with shapes that errors
+// can name.
 #pragma once
 
 #include <unistd.h>
 
 #include <algorithm>
+#include <complex>
 #include <functional>
 #include <numeric>
 #include <span>
 #include <string>
 
+#include <pybind11/complex.h>
 #include <pybind11/stl.h>
 
 #include "bindings/bindings.hpp"
@@ -49,43 +52,33 @@ inline void require_memory(const char* what, const Shape& shape, std::size_t ite
 }
 
 // NumPy aligns to 16 bytes, so that every wide store would straddle two cache lines.
-template <class T> Array<T> aligned_array(const Shape& shape) {
+inline py::array aligned_array(const py::dtype& dtype, const Shape& shape) {
     const py::ssize_t size =
         std::reduce(shape.begin(), shape.end(), py::ssize_t{1}, std::multiplies());
     if (size < 4096) {
-        return Array<T>(shape);
+        return {dtype, shape};
     }
-    Array<T> memory(size + py::ssize_t{cache_line / sizeof(T)});
-    const auto gap = -reinterpret_cast<std::uintptr_t>(memory.data()) % cache_line / sizeof(T);
-    return Array<T>(shape, memory.data() + gap, memory);
+    const py::array memory(dtype, Shape{size + py::ssize_t{cache_line} / dtype.itemsize()});
+    const auto gap = -reinterpret_cast<std::uintptr_t>(memory.data()) % cache_line;
+    return {dtype, shape, static_cast<const char*>(memory.data()) + gap, memory};
 }
 
-// Whether the kernels can read this array as it is.
-template <class T> bool is_plain(py::handle object) {
-    if (!Array<T>::check_(object)) {
-        return false;
-    }
-    const auto array = py::reinterpret_borrow<py::array>(object);
-    return reinterpret_cast<std::uintptr_t>(array.data()) % alignof(T) == 0;
+inline py::array borrow(py::handle object) { return py::reinterpret_borrow<py::array>(object); }
+
+// Whether these are arrays of one dtype that the kernels can read as they are.
+inline bool are_plain(std::initializer_list<py::handle> objects) {
+    const auto all = [&]<class T>(T) {
+        return std::ranges::all_of(objects, [](py::handle object) {
+            return Array<T>::check_(object) &&
+                   reinterpret_cast<std::uintptr_t>(borrow(object).data()) % alignof(T) == 0;
+        });
+    };
+    return all(double()) || all(float()) || all(std::complex<double>()) ||
+           all(std::complex<float>());
 }
 
 template <class T> const T* values(const py::array& array) {
     return static_cast<const T*>(array.data());
 }
-
-// Calls body(T()) if all the objects are plain arrays of float or of double. Otherwise None asks
-// the caller to convert them.
-template <class Body, class... Objects>
-py::object with_dtype(Body body, const Objects&... objects) {
-    if ((is_plain<double>(objects) && ...)) {
-        return body(double());
-    }
-    if ((is_plain<float>(objects) && ...)) {
-        return body(float());
-    }
-    return py::none();
-}
-
-inline py::array borrow(py::handle object) { return py::reinterpret_borrow<py::array>(object); }
 
 } // namespace ibfast::bindings

@@ -4,20 +4,26 @@
 #include <cmath>
 
 #include "bindings/arrays.hpp"
-#include "conv/layer.hpp"
 
 namespace ibfast::bindings {
 namespace {
 
-Extent signal_extent(const char* name, ShapeView shape, std::size_t ndim) {
+// As numbered in kernels/_convolve.py.
+enum class Mode : std::uint8_t { circular, centered, full, same, valid, causal };
+
+[[noreturn]] void refuse(ShapeView x, ShapeView w, const std::string& expected) {
+    throw py::value_error("x has shape " + text(x) + " and w has shape " + text(w) + "; expected " +
+                          expected);
+}
+
+void require_axes(const char* name, ShapeView shape, std::size_t ndim) {
+    constexpr std::array axes{"a last axis that is", "two last axes that are",
+                              "three last axes that are"};
+    require(ndim >= 1 && ndim <= axes.size(), "ndim must be 1, 2 or 3");
     if (shape.size() < ndim || std::ranges::count(shape.last(ndim), 0) > 0) {
         throw py::value_error(std::string(name) + " has shape " + text(shape) + "; expected " +
-                              (ndim == 1 ? "a last axis that is" : "two last axes that are") +
-                              " not empty");
+                              axes[ndim - 1] + " not empty");
     }
-    const auto columns = static_cast<std::size_t>(shape.back());
-    const std::size_t rows = ndim == 2 ? static_cast<std::size_t>(shape[shape.size() - 2]) : 1;
-    return {rows, columns};
 }
 
 // The size of the axis `back` places from the end, where missing axes count as 1.
@@ -25,17 +31,21 @@ py::ssize_t axis(ShapeView shape, std::size_t back) {
     return back < shape.size() ? shape[shape.size() - 1 - back] : 1;
 }
 
-Shape result_shape(ShapeView x, ShapeView w, std::size_t ndim) {
-    Shape shape(std::max(x.size(), w.size()));
-    for (std::size_t back = 0; back < shape.size(); ++back) {
-        const py::ssize_t a = axis(x, back), b = back < ndim ? 1 : axis(w, back);
-        if (a != b && a != 1 && b != 1) {
-            throw py::value_error("x has shape " + text(x) + " and w has shape " + text(w) +
-                                  "; expected leading axes that broadcast together");
-        }
-        shape[shape.size() - 1 - back] = a == 1 ? b : a;
+Axis axis_in(Mode mode, Axis::Index signal, Axis::Index taps) {
+    switch (mode) {
+    case Mode::circular:
+        return {signal, taps, signal, 0};
+    case Mode::centered:
+        return {signal, taps, signal, (taps - 1) / 2};
+    case Mode::full:
+        return {signal, taps, signal + taps - 1, taps - 1};
+    case Mode::same:
+        return {signal, taps, signal, taps / 2};
+    case Mode::valid: // as in SciPy, an axis of length 1 broadcasts
+        return signal == 1 ? Axis{1, taps, taps, taps - 1} : Axis{signal, taps, signal - taps + 1};
+    default:
+        return {signal, taps, signal, taps - 1};
     }
-    return shape;
 }
 
 Pairing pair_up(ShapeView x, ShapeView w, ShapeView result, std::size_t ndim) {
@@ -60,29 +70,113 @@ Pairing pair_up(ShapeView x, ShapeView w, ShapeView result, std::size_t ndim) {
     return pairing;
 }
 
-Convolution convolution(ShapeView x, ShapeView w, std::size_t ndim, bool ortho, bool centered) {
-    require(ndim == 1 || ndim == 2, "ndim must be 1 or 2");
-    const Extent signal = signal_extent("x", x, ndim), taps = signal_extent("w", w, ndim);
-    const Extent origin =
-        centered ? Extent{(taps.rows - 1) / 2, (taps.columns - 1) / 2} : Extent{0, 0};
-    return {signal, taps, origin, ortho ? 1 / std::sqrt(signal.size()) : 1, {}};
+double volume(ShapeView shape) {
+    return std::accumulate(shape.begin(), shape.end(), 1.0, std::multiplies());
 }
 
 struct Call {
-    Convolution job;
-    Shape shape;
-    bool empty;
+    py::array x, w;
+    Convolution job{};
+    Shape shape{}, grad_x_shape{}; // the first is the result's
+    bool swapped = false;          // whether the caller's x serves as the filter
 
-    Call(const py::array& x, const py::array& w, std::size_t ndim, bool ortho, bool centered)
-        : job(convolution(shape_of(x), shape_of(w), ndim, ortho, centered)),
-          shape(result_shape(shape_of(x), shape_of(w), ndim)),
-          empty(x.size() == 0 || w.size() == 0) {
-        if (!empty) {
-            require_memory("a result", shape, static_cast<std::size_t>(x.itemsize()));
-            job.pairing = pair_up(shape_of(x), shape_of(w), shape, ndim);
-        }
+    [[nodiscard]] bool empty() const { return x.size() == 0 || w.size() == 0; }
+
+    // Calls body(T()) without the GIL, where T is the type of a real number.
+    template <class Body> void run(Body body) const {
+        const bool single = x.itemsize() == (job.geometry.complex ? 8 : 4);
+        const py::gil_scoped_release released;
+        single ? body(float()) : body(double());
     }
 };
+
+Call broadcast_call(const py::array& x, const py::array& w, std::size_t ndim, int number,
+                    bool ortho) {
+    ShapeView signal = shape_of(x), filter = shape_of(w);
+    require_axes("x", signal, ndim);
+    require_axes("w", filter, ndim);
+    const auto mode = static_cast<Mode>(number);
+    // These two modes commute, and only the signal is cut into blocks.
+    bool swapped = mode == Mode::full && volume(filter.last(ndim)) > volume(signal.last(ndim));
+    for (std::size_t back = 0; mode == Mode::valid && back < ndim; ++back) {
+        swapped = swapped || (axis(filter, back) > axis(signal, back) && axis(signal, back) > 1);
+    }
+    Call call{swapped ? w : x, swapped ? x : w};
+    call.swapped = swapped;
+    if (swapped) {
+        std::swap(signal, filter);
+    }
+    Geometry& geometry = call.job.geometry;
+    geometry.circular = mode == Mode::circular || mode == Mode::centered;
+    geometry.flipped = !geometry.circular;
+    geometry.complex = x.dtype().kind() == 'c';
+    call.job.scale = ortho ? 1 / std::sqrt(volume(signal.last(ndim))) : 1;
+    call.shape.resize(std::max(signal.size(), filter.size()));
+    for (std::size_t back = 0; back < call.shape.size(); ++back) {
+        const py::ssize_t a = axis(signal, back), b = axis(filter, back);
+        py::ssize_t& size = call.shape[call.shape.size() - 1 - back];
+        if (back < ndim) {
+            size = (geometry.axes[2 - back] = axis_in(mode, a, b)).output;
+            if (size < 1) {
+                refuse(shape_of(x), shape_of(w),
+                       "one to be at least as long as the other along every convolved axis, in "
+                       "mode 'valid'");
+            }
+        } else if (a == b || a == 1 || b == 1) {
+            size = a == 1 ? b : a;
+        } else {
+            refuse(shape_of(x), shape_of(w), "leading axes that broadcast together");
+        }
+    }
+    call.grad_x_shape = call.shape;
+    std::ranges::copy_backward(signal.last(ndim), call.grad_x_shape.end());
+    if (!call.empty()) {
+        require_memory("a result", call.shape, static_cast<std::size_t>(x.itemsize()));
+        call.job.pairing = pair_up(signal, filter, call.shape, ndim);
+    }
+    return call;
+}
+
+// For each convolved axis, the output's length, the origin, the stride and the dilation.
+using Steps = std::vector<std::array<py::ssize_t, 4>>;
+
+Convolution layer_job(ShapeView x, ShapeView w, const Steps& steps, py::ssize_t groups,
+                      bool circular) {
+    const std::size_t ndim = steps.size();
+    require_axes("x", x, ndim);
+    require_axes("w", w, ndim);
+    require(x.size() == ndim + 2 && w.size() == x.size() && groups > 0 && w[0] % groups == 0 &&
+                x[1] % groups == 0 && x[1] / groups == w[1],
+            "the channels do not fit");
+    Convolution job;
+    job.geometry = {.axes = {},
+                    .inputs = static_cast<std::size_t>(w[1]),
+                    .outputs = static_cast<std::size_t>(w[0] / groups),
+                    .circular = circular};
+    for (std::size_t a = 0; a < ndim; ++a) {
+        const auto [output, origin, stride, dilation] = steps[a];
+        job.geometry.axes[3 - ndim + a] = {x[2 + a], w[2 + a], output, origin, stride, dilation};
+    }
+    require(job.geometry.is_valid(), "the padding, stride or dilation is out of range");
+    if (x[0] > 0 && w[0] > 0 && w[1] > 0) {
+        job.pairing = layer_pairing(x[0], groups);
+    }
+    return job;
+}
+
+Call layer_call(const py::array& x, const py::array& w, const Steps& steps, py::ssize_t groups,
+                bool circular, bool ortho) {
+    Call call{x, w, layer_job(shape_of(x), shape_of(w), steps, groups, circular)};
+    call.job.geometry.complex = x.dtype().kind() == 'c';
+    call.job.scale = ortho ? 1 / std::sqrt(volume(shape_of(x).subspan(2))) : 1;
+    call.grad_x_shape.assign(x.shape(), x.shape() + x.ndim());
+    call.shape = {x.shape(0), w.shape(0)};
+    for (const auto& step : steps) {
+        call.shape.push_back(step[0]);
+    }
+    require_memory("a result", call.shape, static_cast<std::size_t>(x.itemsize()));
+    return call;
+}
 
 bool overlap(const py::array& a, const py::array& b) {
     const auto *first = static_cast<const char*>(a.data()),
@@ -90,26 +184,30 @@ bool overlap(const py::array& a, const py::array& b) {
     return std::less()(first, second + b.nbytes()) && std::less()(second, first + a.nbytes());
 }
 
-template <class T>
-py::object forward(const py::array& x, const py::array& w, const Call& call, const py::object& out,
-                   std::size_t threads) {
+void clear(py::array& array) { std::memset(array.mutable_data(), 0, array.nbytes()); }
+
+py::object forward(const Call& call, const py::object& out, std::size_t threads) {
+    const py::dtype dtype = call.x.dtype();
     bool direct = false;
     if (!out.is_none()) {
-        if (!py::array_t<T>::check_(out)) {
+        if (!py::isinstance<py::array>(out) || !borrow(out).dtype().equal(dtype)) {
             throw py::type_error(
                 "out is " + std::string(py::str(py::getattr(out, "dtype", py::type::of(out)))) +
-                "; expected a NumPy array of " + std::string(py::str(x.dtype())));
+                "; expected a NumPy array of " + std::string(py::str(dtype)));
         }
-        const auto array = py::reinterpret_borrow<py::array>(out);
+        const py::array array = borrow(out);
         require_shape("out", array, call.shape);
         require(array.writeable(), "out is read-only; expected a writable array");
-        direct = is_plain<T>(out) && !overlap(array, x) && !overlap(array, w);
+        direct = are_plain({out}) && !overlap(array, call.x) && !overlap(array, call.w);
     }
-    auto y = direct ? py::reinterpret_borrow<Array<T>>(out) : aligned_array<T>(call.shape);
-    if (!call.empty) {
-        T* result = y.mutable_data();
-        const py::gil_scoped_release released;
-        convolve(call.job, values<T>(x), values<T>(w), result, threads);
+    py::array y = direct ? borrow(out) : aligned_array(dtype, call.shape);
+    if (call.empty()) {
+        clear(y);
+    } else {
+        call.run([&, result = y.mutable_data()]<class T>(T) {
+            convolve(call.job, values<T>(call.x), values<T>(call.w), static_cast<T*>(result),
+                     threads);
+        });
     }
     if (direct || out.is_none()) {
         return y;
@@ -118,111 +216,57 @@ py::object forward(const py::array& x, const py::array& w, const Call& call, con
     return out;
 }
 
-template <class T>
-py::object backward(const py::array& x, const py::array& w, const py::array& grad, const Call& call,
-                    std::size_t threads) {
+py::object backward(const Call& call, const py::array& grad, std::size_t threads) {
     require_shape("grad", grad, call.shape);
-    Array<T> grad_x = aligned_array<T>(call.shape), grad_w(Shape(w.shape(), w.shape() + w.ndim()));
-    T *for_x = grad_x.mutable_data(), *for_w = grad_w.mutable_data();
-    if (call.empty) {
-        std::fill_n(for_w, grad_w.size(), T(0));
+    require_memory("a gradient", call.grad_x_shape, static_cast<std::size_t>(grad.itemsize()));
+    py::array grad_x = aligned_array(grad.dtype(), call.grad_x_shape);
+    py::array grad_w =
+        aligned_array(grad.dtype(), {call.w.shape(), call.w.shape() + call.w.ndim()});
+    if (call.empty()) {
+        clear(grad_x);
+        clear(grad_w);
     } else {
-        const py::gil_scoped_release released;
-        convolve_backward(call.job, values<T>(x), values<T>(w), values<T>(grad), for_x, for_w,
-                          threads);
+        call.run([&, of_x = grad_x.mutable_data(), of_w = grad_w.mutable_data()]<class T>(T) {
+            convolve_backward(call.job, values<T>(call.x), values<T>(call.w), values<T>(grad),
+                              static_cast<T*>(of_x), static_cast<T*>(of_w), threads);
+        });
     }
-    return py::make_tuple(grad_x, grad_w);
-}
-
-struct LayerCall {
-    Layer layer;
-    Shape shape;
-    bool empty;
-
-    LayerCall(const py::array& x, const py::array& w, bool ortho, bool centered)
-        : shape(x.shape(), x.shape() + x.ndim()), empty(x.size() == 0 || w.size() == 0) {
-        if (x.ndim() < 3 || x.ndim() > 4 || w.ndim() != x.ndim() || w.shape(1) != x.shape(1)) {
-            throw py::value_error("x has shape " + text(shape_of(x)) + " and w has shape " +
-                                  text(shape_of(w)) +
-                                  "; expected (B, Cin, D) and (Cout, Cin, K), or (B, Cin, H, W) "
-                                  "and (Cout, Cin, KH, KW)");
-        }
-        const auto size = [](py::ssize_t value) { return static_cast<std::size_t>(value); };
-        layer = {convolution(shape_of(x), shape_of(w), shape.size() - 2, ortho, centered),
-                 size(x.shape(0)), size(x.shape(1)), size(w.shape(0))};
-        Shape spectra = shape;
-        spectra[0] = shape[1] = w.shape(0);
-        require_memory("a result", shape, size(x.itemsize()));
-        require_memory("a table of the filters' spectra", spectra, 4 * size(x.itemsize()));
-    }
-};
-
-template <class T>
-py::object layer_forward(const py::array& x, const py::array& w, const LayerCall& call,
-                         std::size_t threads) {
-    Array<T> y = aligned_array<T>(call.shape);
-    T* result = y.mutable_data();
-    if (call.empty) {
-        std::fill_n(result, y.size(), T(0));
-    } else {
-        const py::gil_scoped_release released;
-        apply_layer(call.layer, values<T>(x), values<T>(w), result, threads);
-    }
-    return y;
-}
-
-template <class T>
-py::object layer_backward(const py::array& x, const py::array& w, const py::array& grad,
-                          const LayerCall& call, std::size_t threads) {
-    require_shape("grad", grad, call.shape);
-    Array<T> grad_x = aligned_array<T>(Shape(x.shape(), x.shape() + x.ndim()));
-    Array<T> grad_w(Shape(w.shape(), w.shape() + w.ndim()));
-    T *for_x = grad_x.mutable_data(), *for_w = grad_w.mutable_data();
-    if (call.empty) {
-        std::fill_n(for_x, grad_x.size(), T(0));
-        std::fill_n(for_w, grad_w.size(), T(0));
-    } else {
-        const py::gil_scoped_release released;
-        apply_layer_backward(call.layer, values<T>(x), values<T>(w), values<T>(grad), for_x, for_w,
-                             threads);
-    }
-    return py::make_tuple(grad_x, grad_w);
+    return call.swapped ? py::make_tuple(grad_w, grad_x) : py::make_tuple(grad_x, grad_w);
 }
 
 } // namespace
 
+// The first two return None for arrays that the caller has to convert.
 void bind_conv(py::module_& module) {
-    module.def("conv", [](py::handle x, py::handle w, std::size_t ndim, bool ortho, bool centered,
+    module.def("conv", [](py::handle x, py::handle w, std::size_t ndim, int mode, bool ortho,
                           const py::object& out, std::size_t threads) {
-        const auto body = [&]<class T>(T) {
-            const Call call(borrow(x), borrow(w), ndim, ortho, centered);
-            return forward<T>(borrow(x), borrow(w), call, out, threads);
-        };
-        return with_dtype(body, x, w);
+        return are_plain({x, w})
+                   ? forward(broadcast_call(borrow(x), borrow(w), ndim, mode, ortho), out, threads)
+                   : py::none();
     });
     module.def("conv_backward", [](py::handle x, py::handle w, py::handle grad, std::size_t ndim,
-                                   bool ortho, bool centered, std::size_t threads) {
-        const auto body = [&]<class T>(T) {
-            const Call call(borrow(x), borrow(w), ndim, ortho, centered);
-            return backward<T>(borrow(x), borrow(w), borrow(grad), call, threads);
-        };
-        return with_dtype(body, x, w, grad);
+                                   int mode, bool ortho, std::size_t threads) {
+        return are_plain({x, w, grad})
+                   ? backward(broadcast_call(borrow(x), borrow(w), ndim, mode, ortho), borrow(grad),
+                              threads)
+                   : py::none();
     });
-    module.def("layer",
-               [](py::handle x, py::handle w, bool ortho, bool centered, std::size_t threads) {
-                   const auto body = [&]<class T>(T) {
-                       const LayerCall call(borrow(x), borrow(w), ortho, centered);
-                       return layer_forward<T>(borrow(x), borrow(w), call, threads);
-                   };
-                   return with_dtype(body, x, w);
-               });
-    module.def("layer_backward", [](py::handle x, py::handle w, py::handle grad, bool ortho,
-                                    bool centered, std::size_t threads) {
-        const auto body = [&]<class T>(T) {
-            const LayerCall call(borrow(x), borrow(w), ortho, centered);
-            return layer_backward<T>(borrow(x), borrow(w), borrow(grad), call, threads);
-        };
-        return with_dtype(body, x, w, grad);
+    module.def("layer", [](const py::array& x, const py::array& w, const Steps& steps,
+                           py::ssize_t groups, bool circular, bool ortho, std::size_t threads) {
+        require(are_plain({x, w}), "the arrays must be contiguous, and of one dtype");
+        return forward(layer_call(x, w, steps, groups, circular, ortho), py::none(), threads);
+    });
+    module.def("layer_backward", [](const py::array& x, const py::array& w, const py::array& grad,
+                                    const Steps& steps, py::ssize_t groups, bool circular,
+                                    bool ortho, std::size_t threads) {
+        require(are_plain({x, w, grad}), "the arrays must be contiguous, and of one dtype");
+        return backward(layer_call(x, w, steps, groups, circular, ortho), grad, threads);
+    });
+    module.def("layer_speedup", [](const Shape& x, const Shape& w, const Steps& steps,
+                                   py::ssize_t groups, bool single) {
+        require(std::ranges::count(x, 0) + std::ranges::count(w, 0) == 0, "an array is empty");
+        const Convolution job = layer_job(x, w, steps, groups, false);
+        return single ? expected_speedup<float>(job) : expected_speedup<double>(job);
     });
 }
 

@@ -43,13 +43,13 @@ Description described(const std::string& kind, const std::vector<double>& fields
         return Bias{factor()};
     }
     if (kind == "conv") {
-        return Conv{{factor(), factor()},
-                    {factor(), factor()},
-                    {size(0), size(0)},
-                    {size(), size()},
-                    factor(),
-                    number(),
-                    number() != 0};
+        const auto index = [](std::size_t value) { return static_cast<Axis::Index>(value); };
+        const auto axis = [&] {
+            return Axis{index(factor()), index(factor()), index(size()),
+                        index(size(0)),  index(size()),   index(size())};
+        };
+        return Conv{
+            factor(), number(), {{Axis{}, axis(), axis()}, factor(), factor(), number() != 0}};
     }
     if (kind == "pool") {
         return Pool{{factor(), factor()}, {factor(), factor()}, number() != 0};

@@ -1,92 +1,101 @@
-// Circular correlation of one tile of signals by FFT. Each piece of the spectrum is computed,
-// multiplied and inverted while it is in the L1 cache. All arrays fill the plan's grid.
+// Convolution of a tile of blocks by FFT, without channels. Each piece of the spectrum is computed,
+// multiplied and inverted while it is in the L1 cache.
 #pragma once
 
 #include <algorithm>
 
-#include "fft/real_fft.hpp"
-#include "runtime/scratch.hpp"
+#include "conv/staging.hpp"
 
-namespace ibfast {
+namespace ibfast::conv {
 
 template <class T> class FftKernel {
   public:
-    FftKernel(const fft::RealFft<T>& plan, double scale, std::size_t grid_size, bool backward,
-              bool lanes_share_filter, Scratch& scratch)
-        : plan_(plan), pieces_(plan.pieces()), pitch_(plan.piece_size(0)),
-          scale_(T(scale / (plan.gain * plan.gain * static_cast<double>(grid_size)))),
-          work_(scratch.take<Complex<T>>(plan.work_size())),
+    FftKernel(const Plan& plan, const fft::SignalFft<T>& fft, double scale, Scratch& scratch)
+        : fft_(fft), pieces_(fft.pieces()), pitch_(fft.piece_size(0)),
+          scale_(T(scale / plan.gain())), reversed_(plan.reversed), x_(fft, plan.signal, scratch),
+          y_(fft, plan.output, scratch), w_(fft, plan.filter, scratch),
+          grad_x_(fft, plan.signal, scratch), grad_w_(fft, plan.filter, scratch),
+          work_(scratch.take<Complex<T>>(fft.work_size())),
           piece_(scratch.take<Complex<T>>(pitch_)) {
-        if (lanes_share_filter) {
+        const bool backward = plan.request.pass == Pass::backward;
+        if (plan.method.tile > 1 && !plan.method.lanes_across_filters) {
             shared_ = scratch.take<T>(2 * pieces_ * pitch_);
-            if (!backward && plan.folded_size() > 0) {
-                folded_ = scratch.take<T>(plan.folded_size());
+            if (!backward && fft.folded_size() > 0) {
+                folded_ = scratch.take<T>(fft.folded_size());
             }
         } else {
             filter_ = scratch.take<Complex<T>>(pieces_ * pitch_);
         }
         if (backward) {
-            grad_work_ = scratch.take<Complex<T>>(plan.work_size());
+            grad_work_ = scratch.take<Complex<T>>(fft.work_size());
             grad_piece_ = scratch.take<Complex<T>>(pitch_);
             grad_filter_ = scratch.take<Complex<T>>(pieces_ * pitch_);
         }
     }
 
-    void set_filters(const T* const* w) {
-        plan_.begin(w, work_);
+    void set_filters(const Tile<const T>& w) {
+        w_.begin(w, work_);
         for (std::size_t p = 0; p < pieces_; ++p) {
             Complex<T>* spectrum = shared_ ? piece_ : filter_ + p * pitch_;
-            const std::size_t size = plan_.piece_size(p);
-            plan_.analyse(work_, p, spectrum);
+            const std::size_t size = fft_.piece_size(p);
+            fft_.analyse(work_, p, spectrum);
             rescale(spectrum, size);
             for (std::size_t i = 0; shared_ && i < 2 * size; ++i) {
                 shared_[2 * p * pitch_ + i] = reinterpret_cast<const T*>(spectrum)[i * lanes<T>];
             }
         }
         if (folded_) {
-            plan_.fold(shared_, folded_);
+            fft_.fold(shared_, folded_);
         }
     }
 
-    void forward(const T* const* x, T* const* y) {
-        plan_.begin(x, work_);
+    void forward(const Tile<const T>& x, const Tile<T>& y) {
+        x_.begin(x, work_);
         if (folded_) {
-            plan_.correlate_folded(work_, folded_);
+            fft_.correlate_folded(work_, folded_);
         }
         for (std::size_t p = 0; !folded_ && p < pieces_; ++p) {
-            plan_.correlate(work_, p, filter(p), piece_);
+            fft_.correlate(work_, p, filter(p), piece_);
         }
-        plan_.finish(work_, y);
+        y_.finish(work_, y);
     }
 
-    // Also adds to the filters' gradient, which stays a spectrum until it is taken.
-    void backward(const T* const* x, const T* const* grad, T* const* grad_x) {
-        plan_.begin(x, work_);
-        plan_.begin(grad, grad_work_);
+    // Also adds to the filters' gradient, which stays a spectrum until it is taken. grad_x may be
+    // empty.
+    void backward(const Tile<const T>& x, const Tile<const T>& grad, const Tile<T>& grad_x) {
+        x_.begin(x, work_);
+        y_.begin(grad, grad_work_);
         for (std::size_t p = 0; p < pieces_; ++p) {
-            plan_.analyse(work_, p, piece_);
-            plan_.analyse(grad_work_, p, grad_piece_);
+            fft_.analyse(work_, p, piece_);
+            fft_.analyse(grad_work_, p, grad_piece_);
             const Complex<T>* signal = piece_;
             Complex<T>*upstream = grad_piece_, *sum = grad_filter_ + p * pitch_;
-            filter(p).visit([=, summing = summing_, size = plan_.piece_size(p)](auto at) {
+            filter(p).visit([=, summing = summing_, size = fft_.piece_size(p)](auto at) {
                 for (std::size_t i = 0; i < size; ++i) {
                     const Complex<T> g = upstream[i], term = times_conj(signal[i], g);
                     sum[i] = summing ? sum[i] + term : term;
                     upstream[i] = g * at(i);
                 }
             });
-            plan_.synthesise(grad_piece_, p, grad_work_);
+            fft_.synthesise(grad_piece_, p, grad_work_);
         }
-        plan_.finish(grad_work_, grad_x);
+        if (grad_x.count > 0) {
+            grad_x_.finish(grad_work_, grad_x);
+        }
         summing_ = true;
     }
 
-    void take_filter_gradients(T* const* grad_w) {
+    void take_filter_gradients(const Tile<T>& grad_w) {
         for (std::size_t p = 0; p < pieces_; ++p) {
-            rescale(grad_filter_ + p * pitch_, plan_.piece_size(p));
-            plan_.synthesise(grad_filter_ + p * pitch_, p, work_);
+            Complex<T>* piece = grad_filter_ + p * pitch_;
+            const std::size_t size = fft_.piece_size(p);
+            for (std::size_t i = 0; shared_ && i < size; ++i) { // each lane holds a part of the sum
+                piece[i] = {Vec<T>(reduce_add(piece[i].re)), Vec<T>(reduce_add(piece[i].im))};
+            }
+            rescale(piece, size);
+            fft_.synthesise(piece, p, work_);
         }
-        plan_.finish(work_, grad_w);
+        grad_w_.finish(work_, grad_w);
         summing_ = false;
     }
 
@@ -96,18 +105,22 @@ template <class T> class FftKernel {
                 shared_ ? shared_ + 2 * piece * pitch_ : nullptr};
     }
 
+    // Also turns a reversed filter's spectrum into that of one at its lags, and back.
     void rescale(Complex<T>* piece, std::size_t size) const {
-        const Vec<T> scale(scale_);
-        std::transform(piece, piece + size, piece, [&](Complex<T> value) { return value * scale; });
+        const Vec<T> re(scale_), im(reversed_ ? -scale_ : scale_);
+        std::transform(piece, piece + size, piece,
+                       [&](Complex<T> value) { return Complex<T>{value.re * re, value.im * im}; });
     }
 
-    const fft::RealFft<T>& plan_;
+    const fft::SignalFft<T>& fft_;
     std::size_t pieces_, pitch_;
     T scale_;
+    bool reversed_;
+    Stage<T> x_, y_, w_, grad_x_, grad_w_;
     Complex<T>*work_, *piece_, *filter_ = nullptr;
     T *shared_ = nullptr, *folded_ = nullptr;
     Complex<T>*grad_work_ = nullptr, *grad_piece_ = nullptr, *grad_filter_ = nullptr;
     bool summing_ = false;
 };
 
-} // namespace ibfast
+} // namespace ibfast::conv

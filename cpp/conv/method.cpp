@@ -1,121 +1,237 @@
 #include "conv/method.hpp"
 
-#include <algorithm>
-#include <array>
 #include <cmath>
 #include <limits>
 
-#include "fft/radices.hpp"
-#include "runtime/recent.hpp"
+#include "fft/mirror.hpp"
 
-namespace ibfast {
+namespace ibfast::conv {
 namespace {
 
-struct Candidates {
-    Method direct, within, across;
-};
+constexpr Index most_across = 1 << 15; // samples: beyond, one in each lane overflows any cache
 
-// Lengths worth trying for one axis, whose transform must be a multiple of `step`.
-std::vector<std::size_t> axis_lengths(std::size_t size, std::size_t reach, std::size_t step) {
-    std::vector<std::size_t> lengths;
-    if (size % step == 0 && fft::is_smooth(size)) {
-        lengths.push_back(size);
-    }
-    for (std::size_t n = ceil_div(reach, step), tried = 0; tried < 12; ++tried, ++n) {
-        n = fft::next_smooth(n);
-        lengths.push_back(n * step);
-    }
-    return lengths;
+// An axis in one block with its halo.
+Cut single_block(const Request& request, std::size_t a, Index phases) {
+    const Axis& axis = request.geometry.axes[a];
+    const Lags lags = lags_of(axis, request.geometry.circular);
+    const Index halo = floor_div(lags.high, phases) - floor_div(lags.low, phases);
+    const Index owned = request.pass == Pass::backward
+                            ? divide_up(axis.signal, phases)
+                            : (axis.output - 1) * (axis.stride / phases) + 1;
+    return {owned + halo, owned, phases, owned, halo};
 }
 
-template <class T> Candidates find_candidates(Extent signal, Extent taps) {
-    const Extent reach{signal.rows + taps.rows - 1, signal.columns + taps.columns - 1};
-    const auto copy_cost = [](Extent grid) {
-        const std::size_t per_row = 12 + ceil_div(grid.columns, lanes<T>) * 3 / 2;
-        return static_cast<double>(grid.rows * per_row);
+// The ways to lay an axis on an FFT's grid, whose length must be a multiple of `unit`.
+std::vector<Cut> fft_cuts(const Request& request, std::size_t a, Index unit) {
+    const Axis& axis = request.geometry.axes[a];
+    const bool circular = request.geometry.circular;
+    const Cut single = single_block(request, a, 1);
+    const auto cut = [&](Index grid, Index step) {
+        return Cut{grid, step, 1, single.owned, single.halo};
     };
-    const auto vectors = static_cast<double>(ceil_div(signal.rows * reach.columns, lanes<T>));
-    const Method unusable{{}, {}, std::numeric_limits<double>::infinity()};
-    Candidates best{
-        {reach, {}, 20 + copy_cost(reach) + 0.35 * vectors * static_cast<double>(taps.size())},
-        unusable,
-        unusable};
-
-    const bool flat = signal.rows == 1;
-    const auto consider = [&](std::size_t rows, std::size_t columns, bool across) {
-        if (!across && columns < lanes<T>) {
-            return;
+    // A signal with zeros on both sides shares them round the grid's ends.
+    const Lags lags = lags_of(axis, circular);
+    const Index span = (axis.output - 1) * axis.stride + 1;
+    const Index least = circular ? single.grid
+                                 : std::max(axis.signal - std::min<Index>(lags.low, 0),
+                                            span + std::max<Index>(lags.high, 0));
+    std::vector<Cut> cuts;
+    if (circular && axis.signal % unit == 0 && fft::is_smooth(axis.signal)) {
+        cuts.push_back(cut(axis.signal, 0));
+    }
+    for (Index n = divide_up(least, unit), tried = 0; tried < 12; ++tried, ++n) {
+        n = static_cast<Index>(fft::next_smooth(n));
+        if (tried == 0 || 2 * n * unit <= 3 * least) {
+            cuts.push_back(cut(n * unit, circular ? single.owned : 0));
         }
-        const fft::Layout layout{rows, columns, flat, across};
-        const Extent grid = flat ? Extent{1, rows * columns} : Extent{rows, columns};
-        const double copies = grid == signal ? 0 : across ? lanes<T> : 1;
-        const double cost = fft::cost<T>(layout) + copies * copy_cost(grid);
-        Method& rival = across ? best.across : best.within;
-        if (cost < rival.cost) {
-            rival = {grid, layout, cost};
-        }
-    };
-    if (flat) {
-        for (const std::size_t length : axis_lengths(signal.columns, reach.columns, 2)) {
-            consider(length, 1, true);
-        }
-        const auto widest = static_cast<std::size_t>(2 * std::sqrt(reach.columns)) + lanes<T>;
-        for (std::size_t columns = lanes<T>; columns <= widest;
-             columns = fft::next_smooth(columns + 1)) {
-            for (const auto length : axis_lengths(signal.columns, reach.columns, 2 * columns)) {
-                consider(length / columns, columns, false);
+    }
+    for (const Index odd : {1, 3, 5, 7, 9, 15}) {
+        for (Index n = odd * unit; n < least && request.pass != Pass::held; n *= 2) {
+            if (2 * n > 3 * single.halo && n >= 4) { // else the halo takes too much time and memory
+                cuts.push_back(cut(n, n - single.halo));
             }
         }
-        return best;
     }
-    const auto widths = axis_lengths(signal.columns, reach.columns, 1);
-    for (const std::size_t rows : axis_lengths(signal.rows, reach.rows, 2)) {
-        for (const std::size_t columns : widths) {
-            consider(rows, columns, true);
-            consider(rows, columns, false);
-        }
-    }
-    return best;
+    return cuts;
 }
 
-template <class T> Candidates candidates(Extent signal, Extent taps) {
-    thread_local Recent<std::array<Extent, 2>, Candidates> cache(64, 0);
-    return cache.get({signal, taps}, 0, [&] { return find_candidates<T>(signal, taps); });
-}
+template <class T> class Planner {
+  public:
+    explicit Planner(const Request& request)
+        : request_(request), geometry_(request.geometry), parts_(geometry_.complex ? 2 : 1),
+          filters_(double(request.filters)), members_(double(request.members)),
+          inputs_(double(geometry_.inputs)), outputs_(double(geometry_.outputs)),
+          backward_(request.pass == Pass::backward) {
+        best_.cycles = std::numeric_limits<double>::infinity();
+    }
+
+    Method choose() {
+        if (!geometry_.complex && request_.pass != Pass::held) {
+            consider_direct();
+        }
+        const Index even = 2 / parts_;
+        if (geometry_.axes[1] == Axis{}) {
+            consider_vectors(even);
+            return best_;
+        }
+        const auto rows = fft_cuts(request_, 1, even), columns = fft_cuts(request_, 2, 1);
+        const auto planes =
+            geometry_.axes[0] == Axis{} ? std::vector{Cut{}} : fft_cuts(request_, 0, 1);
+        for (const Cut& plane : planes) {
+            for (const Cut& row : rows) {
+                for (const Cut& column : columns) {
+                    for (const bool across : {true, false}) {
+                        consider_fft({plane, row, column}, row.grid, column.grid, across);
+                    }
+                }
+            }
+        }
+        return best_;
+    }
+
+  private:
+    using Cuts = std::array<Cut, 3>;
+    static constexpr auto width = static_cast<Index>(lanes<T>);
+
+    // A vector is one column, or is cut into a matrix that is not much wider than tall.
+    void consider_vectors(Index even) {
+        const Index longest = single_block(request_, 2, 1).grid + geometry_.axes[2].signal;
+        for (const Cut& cut : fft_cuts(request_, 2, even)) {
+            consider_fft({Cut{}, Cut{}, cut}, cut.grid, 1, true);
+        }
+        const auto fits = [](Index columns, Index length) {
+            return (columns - width) * (columns - width) <= 4 * length;
+        };
+        for (Index columns = width; fits(columns, longest);
+             columns = static_cast<Index>(fft::next_smooth(columns + 1))) {
+            for (const Cut& cut : fft_cuts(request_, 2, even * columns)) {
+                if (fits(columns, cut.grid)) {
+                    consider_fft({Cut{}, Cut{}, cut}, cut.grid / columns, columns, false);
+                }
+            }
+        }
+    }
+
+    // The cycles to copy one array to a grid, or back.
+    [[nodiscard]] double copy_cost(const Cuts& cuts) const {
+        const auto vectors = static_cast<double>(divide_up(cuts[2].grid * parts_, width));
+        return 40 + double(cuts[0].grid * cuts[1].grid) * (1.5 + 1.5 * vectors);
+    }
+
+    [[nodiscard]] double items(const Cuts& cuts) const {
+        return members_ * double(cuts[0].blocks() * cuts[1].blocks() * cuts[2].blocks());
+    }
+
+    void consider_direct() {
+        // Without channels the grids should stay in the L1 cache. With them, a block needs just
+        // enough positions to repay a pass over the filters.
+        const Index budget = (request_.has_channels() ? 64 : 256) * width;
+        Method method;
+        Index positions = 1, cells = 1;
+        double taps = 1, phases = 1;
+        for (std::size_t a = 3; a-- > 0;) {
+            const Axis& axis = geometry_.axes[a];
+            const bool periodic = !geometry_.circular || axis.signal % axis.stride == 0;
+            Cut& cut = method.cuts[a] = single_block(request_, a, periodic ? axis.stride : 1);
+            const Index outer = a > 0 ? std::min<Index>(geometry_.axes[a - 1].output, 4) : 1;
+            const Index most = std::max({budget / positions / outer, cut.halo, Index{1}});
+            cut.step = divide_up(cut.owned, divide_up(cut.owned, most));
+            cut.grid = cut.step + cut.halo;
+            positions *= cut.step;
+            cells *= cut.grid;
+            taps *= double(std::min(axis.taps, (cut.halo + 1) * cut.phases));
+            phases *= double(cut.phases);
+        }
+        const Cut& row = method.cuts[2];
+        const Index rows = positions / row.step;
+        const auto vectors = static_cast<double>(
+            std::min(rows * divide_up(row.step, width), divide_up(rows * row.grid, width)));
+        const double count = items(method.cuts);
+        method.tile = static_cast<std::size_t>(
+            std::min(double(std::clamp<Index>(budget / cells, 1, most_in_tile)), count));
+        // A load serves several channels if there are any, and is the limit if not.
+        const auto rate = [](double channels) { return channels >= 4 ? 0.6 : 1.1; };
+        const double sums =
+            taps * inputs_ * outputs_ * (backward_ ? 2 * rate(inputs_) : rate(outputs_));
+        const double copies = inputs_ * phases * (row.phases > 1 ? 4 : 1) * (backward_ ? 2 : 1);
+        method.cycles =
+            filters_ * count *
+            (vectors * (sums + 2 * outputs_) + (copies + outputs_) * copy_cost(method.cuts));
+        best_ = method;
+    }
+
+    void consider_fft(const Cuts& cuts, Index rows, Index columns, bool across) {
+        const Index size = cuts[0].grid * rows * columns;
+        if (across ? size > most_across && geometry_.axes[2].signal >= width : columns < width) {
+            return;
+        }
+        const fft::Layout layout{static_cast<std::size_t>(cuts[0].grid),
+                                 static_cast<std::size_t>(rows),
+                                 static_cast<std::size_t>(columns),
+                                 geometry_.complex,
+                                 geometry_.axes[1] == Axis{},
+                                 across};
+        const double transform = fft::cost<T>(layout), count = items(cuts);
+        const auto tiles = [&](double arrays) {
+            return across ? std::ceil(arrays / width) : arrays;
+        };
+        const double signals = inputs_ * (backward_ ? 2 : 1) + outputs_; // for each item
+        const double filters = inputs_ * outputs_ * (backward_ ? 2 : 1); // in each bank
+
+        // Transforms pad and crop as they load and store, if an array is whole or lies in one
+        // piece.
+        const bool whole = cuts[0].step + cuts[1].step + cuts[2].step == 0;
+        const bool exact = whole && geometry_.circular;
+        const double copied = exact || (whole && (across || layout.one_dimensional)) ? 0
+                              : layout.one_dimensional && count > members_           ? 0.2
+                                                                                     : 1;
+        double cycles = filters_ * count * signals * copied * copy_cost(cuts);
+        bool by_filter = false;
+        if (request_.has_channels()) {
+            // Whole spectra go through memory, and are transposed if they come across the lanes.
+            const auto bands = static_cast<double>(
+                across
+                    ? divide_up(2 * columns * static_cast<Index>(fft::mirror_count(layout)), width)
+                    : columns *
+                          divide_up(2 * static_cast<Index>(fft::mirror_count(layout)), width));
+            const double each = transform * (across ? 1.25 : 1) + 8 * bands * (across ? width : 1);
+            const double products = 2.4 * count * filters * bands;
+            cycles +=
+                filters_ * (each * (tiles(count * signals) + tiles(filters)) + products + 500);
+        } else {
+            const double member_tiles = filters_ * (signals * tiles(count) + filters);
+            const double filter_tiles = tiles(filters_) * (signals * count + filters);
+            by_filter = filter_tiles < member_tiles;
+            cycles += transform * std::min(member_tiles, filter_tiles);
+        }
+        if (cycles < best_.cycles) {
+            best_ = {cuts, layout, across ? lanes<T> : 1, by_filter, cycles};
+        }
+    }
+
+    const Request& request_;
+    const Geometry& geometry_;
+    Index parts_;
+    double filters_, members_, inputs_, outputs_;
+    bool backward_;
+    Method best_;
+};
 
 } // namespace
 
-template <class T>
-Method choose_method(Extent signal, Extent taps, std::size_t filters, std::size_t members) {
-    Candidates best = candidates<T>(signal, taps);
-
-    // Each tile of signals goes there and back, and each tile of filters one way.
-    const auto transforms = [](std::size_t filter_tiles, std::size_t member_tiles) {
-        return static_cast<double>(filter_tiles * (2 * member_tiles + 1));
-    };
-    const double by_member = transforms(filters, ceil_div(members, lanes<T>));
-    const double by_filter = transforms(ceil_div(filters, lanes<T>), members);
-    best.across.lanes_across_filters = by_filter < by_member;
-
-    const double direct = best.direct.cost * static_cast<double>(2 * filters * members);
-    const double within = best.within.cost * transforms(filters, members);
-    const double across = best.across.cost * std::min(by_member, by_filter);
-    if (direct <= std::min(within, across)) {
-        return best.direct;
+Lags lags_of(const Axis& axis, bool circular) {
+    const Index reach = (axis.taps - 1) * axis.dilation;
+    if (circular) {
+        return {-axis.origin, std::min(reach, axis.signal - 1) - axis.origin};
     }
-    return within <= across ? best.within : best.across;
+    const Index low = std::max(-axis.origin, (1 - axis.output) * axis.stride);
+    return {low, std::max(low, std::min(reach - axis.origin, axis.signal - 1))};
 }
 
-template <class T> Method choose_transform(Extent signal, Extent taps, std::size_t count) {
-    const Candidates best = candidates<T>(signal, taps);
-    // Spectra that come across the lanes have to be transposed, which adds about a quarter.
-    const double across = 1.25 * best.across.cost * static_cast<double>(ceil_div(count, lanes<T>));
-    return best.within.cost * static_cast<double>(count) <= across ? best.within : best.across;
+template <class T> Method choose_method(const Request& request) {
+    return Planner<T>(request).choose();
 }
+template Method choose_method<float>(const Request&);
+template Method choose_method<double>(const Request&);
 
-template Method choose_transform<float>(Extent, Extent, std::size_t);
-template Method choose_transform<double>(Extent, Extent, std::size_t);
-template Method choose_method<float>(Extent, Extent, std::size_t, std::size_t);
-template Method choose_method<double>(Extent, Extent, std::size_t, std::size_t);
-
-} // namespace ibfast
+} // namespace ibfast::conv

@@ -8,7 +8,7 @@
 #include "runtime/parallel.hpp"
 #include "simd/transpose.hpp"
 
-namespace ibfast {
+namespace ibfast::conv {
 
 template <class T> struct Spectra {
     Complex<T>* values;
@@ -18,16 +18,29 @@ template <class T> struct Spectra {
     Complex<T>* operator[](std::size_t band) const { return values + band * pitch; }
 };
 
+// One block of one example.
+struct Item {
+    std::size_t example;
+    Block block;
+};
+
+// Array i is channel i % channels of item i / channels. Examples are `pitch` arrays apart.
+template <class T> struct Arrays {
+    T* values;
+    std::size_t channels, pitch = 0;
+    std::span<const Item> items = {&first, 1};
+
+    static constexpr Item first{};
+};
+
 template <class T> class Transformer {
   public:
-    // `count` is how many arrays usually come at once.
-    Transformer(const Convolution& job, std::size_t count, std::size_t threads)
-        : method_(choose_transform<T>(job.signal, wrapped_taps(job), count)),
-          plan_(fft::plan<T>(method_.layout.value_or(fft::Layout{}))), placements(job, method_),
-          tile_(plan_->signals_per_tile()), threads_(threads),
-          scale(T(job.scale / (plan_->gain * plan_->gain * double(method_.grid.size())))) {
-        for (std::size_t p = 0; p < plan_->pieces(); ++p) {
-            length_ += plan_->piece_size(p);
+    Transformer(const Plan& plan, std::size_t threads)
+        : plan_(plan), layout_(plan.method.layout.value_or(fft::Layout{})),
+          fft_(fft::plan<T>(layout_)), tile_(fft_->signals_per_tile()), threads_(threads),
+          cost_(fft::cost<T>(layout_)) {
+        for (std::size_t p = 0; p < fft_->pieces(); ++p) {
+            length_ += fft_->piece_size(p);
         }
     }
 
@@ -41,90 +54,103 @@ template <class T> class Transformer {
         return {owner.emplace_back(bands() * (count | 1)).data(), count | 1};
     }
 
-    void forward(const Placement& placement, const T* arrays, std::size_t count,
-                 const Spectra<T>& spectra) const {
-        for_each_tile(placement, arrays, count, [&](Tile<const T> tile, Work& work) {
-            plan_->begin(stage_inputs(tile, work.grids).data(), work.plan);
-            for (std::size_t p = 0, at = 0; p < plan_->pieces(); at += plan_->piece_size(p++)) {
-                plan_->analyse(work.plan, p, work.spectrum + at);
+    void forward(const Placement& placement, Arrays<const T> arrays, Spectra<T> spectra) const {
+        for_each_tile(placement, arrays, [&](const Tile<const T>& tile, Work& work) {
+            work.stage.begin(tile, work.plan);
+            for (std::size_t p = 0, at = 0; p < fft_->pieces(); at += fft_->piece_size(p++)) {
+                fft_->analyse(work.plan, p, work.spectrum + at);
             }
+            conjugate_if_reversed(placement, work.spectrum);
             for (std::size_t band = 0; band < bands(); ++band) {
-                Complex<T>* values = work.spectrum + band * tile_;
-                flip(values);
-                std::copy_n(values, work.size, spectra[band] + work.first);
+                move(work.spectrum + band * tile_, tile_, spectra[band] + work.first, tile.count);
             }
         });
     }
 
-    void inverse(const Placement& placement, const Spectra<T>& spectra, std::size_t count,
-                 T* arrays) const {
-        for_each_tile(placement, arrays, count, [&](Tile<T> tile, Work& work) {
+    // With `add`, the results are added to the arrays.
+    void inverse(const Placement& placement, Spectra<T> spectra, Arrays<T> arrays,
+                 bool add = false) const {
+        for_each_tile(placement, arrays, [&](const Tile<T>& tile, Work& work) {
             for (std::size_t band = 0; band < bands(); ++band) {
-                Complex<T>* values = work.spectrum + band * tile_;
-                std::copy_n(spectra[band] + work.first, work.size, values);
-                flip(values);
+                move(spectra[band] + work.first, tile.count, work.spectrum + band * tile_, tile_);
             }
-            for (std::size_t p = 0, at = 0; p < plan_->pieces(); at += plan_->piece_size(p++)) {
-                plan_->synthesise(work.spectrum + at, p, work.plan);
+            conjugate_if_reversed(placement, work.spectrum);
+            for (std::size_t p = 0, at = 0; p < fft_->pieces(); at += fft_->piece_size(p++)) {
+                fft_->synthesise(work.spectrum + at, p, work.plan);
             }
-            plan_->finish(work.plan, stage_outputs(tile, work.grids).data());
-            deliver(tile, work.grids);
+            work.stage.finish(work.plan, tile, add);
         });
     }
 
   private:
     struct Work {
-        Grids<T> grids;
+        Stage<T> stage;
         Complex<T>*plan, *spectrum;
-        std::size_t first = 0, size = 0; // of the tile's arrays
+        std::size_t first = 0; // of the tile's arrays
     };
 
-    // Between one signal in each lane and one frequency in each lane.
-    void flip(Complex<T>* values) const {
+    // Products see every filter as if it lay at its lags.
+    void conjugate_if_reversed(const Placement& placement, Complex<T>* spectrum) const {
+        for (std::size_t i = 0; plan_.reversed && &placement == &plan_.filter && i < length_; ++i) {
+            spectrum[i].im = -spectrum[i].im;
+        }
+    }
+
+    // Copies a band, between one array in each lane and one frequency in each lane.
+    void move(const Complex<T>* from, std::size_t read, Complex<T>* to, std::size_t written) const {
         if (tile_ == 1) {
+            *to = *from;
             return;
         }
         for (const auto part : {&Complex<T>::re, &Complex<T>::im}) {
             Vec<T> tile[lanes<T>];
-            unroll<lanes<T>>(IBFAST_UNROLLED(i) { tile[i] = values[i].*part; });
+            unroll<lanes<T>>(
+                IBFAST_UNROLLED(i) { tile[i] = i < read ? from[i].*part : Vec<T>(0); });
             transpose(tile);
-            unroll<lanes<T>>(IBFAST_UNROLLED(i) { values[i].*part = tile[i]; });
+            unroll<lanes<T>>(IBFAST_UNROLLED(i) {
+                if (i < written) {
+                    to[i].*part = tile[i];
+                }
+            });
         }
     }
 
     template <class Value, class Body>
-    void for_each_tile(const Placement& placement, Value* arrays, std::size_t count,
-                       Body body) const {
-        const std::size_t tiles = ceil_div(count, tile_);
+    void for_each_tile(const Placement& placement, Arrays<Value> arrays, Body body) const {
+        const std::size_t count = arrays.items.size() * arrays.channels,
+                          tiles = ceil_div(count, tile_);
         const auto each = [&](Tasks& tasks) {
             Scratch scratch;
-            Work work{Grids<T>(placement, tile_, scratch),
-                      scratch.take<Complex<T>>(plan_->work_size()),
-                      scratch.take_zeros<Complex<T>>(bands() * tile_)};
+            Work work{Stage<T>(*fft_, placement, scratch),
+                      scratch.take<Complex<T>>(fft_->work_size()),
+                      scratch.take<Complex<T>>(bands() * tile_)};
+            std::fill(work.spectrum + length_, work.spectrum + bands() * tile_,
+                      Complex<T>{Vec<T>(0), Vec<T>(0)});
             while (const auto task = tasks.next()) {
                 work.first = *task * tile_;
-                work.size = std::min(tile_, count - work.first);
-                Tile<Value> tile{};
-                for (std::size_t lane = 0; lane < work.size; ++lane) {
-                    tile[lane] = arrays + (work.first + lane) * placement.size;
+                const Item* item = &arrays.items[work.first / arrays.channels];
+                Tile<Value> tile;
+                for (std::size_t channel = work.first % arrays.channels;
+                     tile.count < std::min(tile_, count - work.first);) {
+                    tile.add(arrays.values +
+                                 (item->example * arrays.pitch + channel) * placement.size,
+                             item->block);
+                    if (++channel == arrays.channels) {
+                        channel = 0;
+                        ++item;
+                    }
                 }
                 body(tile, work);
             }
         };
-        run_tasks(tiles, useful_threads(method_.cost * double(tiles), threads_), std::cref(each));
+        run_tasks(tiles, useful_threads(cost_ * double(tiles), threads_), std::cref(each));
     }
 
-    Method method_;
-    std::shared_ptr<const fft::RealFft<T>> plan_;
-
-  public:
-    const Placements placements;
-
-  private:
+    const Plan& plan_;
+    fft::Layout layout_;
+    std::shared_ptr<const fft::SignalFft<T>> fft_;
     std::size_t tile_, threads_, length_ = 0;
-
-  public:
-    const T scale; // for a product of two spectra
+    double cost_;
 };
 
-} // namespace ibfast
+} // namespace ibfast::conv

@@ -1,134 +1,109 @@
-// Moves a tile of arrays between the caller's memory and the grid that a kernel works on. Where the
-// two agree, nothing is copied.
+// Moves a tile of blocks between the caller's arrays and an FFT. Where the FFT can pad and crop as
+// it loads and stores, nothing is copied.
 #pragma once
 
 #include <algorithm>
 #include <array>
 
-#include "conv/method.hpp"
-#include "conv/window.hpp"
+#include "conv/plan.hpp"
 #include "runtime/scratch.hpp"
 
-namespace ibfast {
+namespace ibfast::conv {
 
-// Taps beyond the signal's size wrap round onto earlier ones.
-inline Extent wrapped_taps(const Convolution& job) {
-    return {std::min(job.taps.rows, job.signal.rows),
-            std::min(job.taps.columns, job.signal.columns)};
-}
+// Blocks that a kernel takes at once. Each array is a whole example.
+template <class T> struct Tile {
+    std::size_t count = 0;
+    std::array<T*, most_in_tile> arrays;
+    std::array<Block, most_in_tile> blocks;
 
-// How one kind of array lies on the grid.
-struct Placement {
-    Window window;
-    bool periodic_outside; // whether the caller holds the window's periodic side
-    std::size_t size, grid_size;
-    bool in_place;
-};
-
-struct Placements {
-    Placement signal, output, filter;
-
-    // Along an axis that the grid wraps, the origin shifts the filter. Along a padded one, it
-    // shifts the signal's periodic extension.
-    Placements(const Convolution& job, const Method& method) {
-        const Extent size = job.signal, grid = method.grid, taps = wrapped_taps(job);
-        Extent reach = size, period = size, signal_shift{0, 0}, filter_shift = job.origin;
-        for (const auto axis : {&Extent::rows, &Extent::columns}) {
-            if (!method.layout || grid.*axis != size.*axis) {
-                reach.*axis += taps.*axis - 1;
-                period.*axis = taps.*axis;
-                std::swap(signal_shift.*axis, filter_shift.*axis);
-            }
-        }
-        const bool exact = method.layout && grid == size;
-        const Extent filter_grid = method.layout ? grid : taps;
-        signal = {{reach, grid.columns, size, size.columns, signal_shift},
-                  true,
-                  size.size(),
-                  grid.size(),
-                  exact};
-        output = {{size, grid.columns, size, size.columns}, true, size.size(), grid.size(), exact};
-        filter = {{job.taps, job.taps.columns, period, filter_grid.columns, filter_shift},
-                  false,
-                  job.taps.size(),
-                  filter_grid.size(),
-                  job.taps == period && period == filter_grid && filter_shift == Extent{0, 0}};
+    void add(T* array, Block block = {}) {
+        arrays[count] = array;
+        blocks[count++] = block;
     }
 };
 
-// A null pointer marks a lane that the batch does not fill.
-template <class T> using Tile = std::array<T*, lanes<std::remove_const_t<T>>>;
-
-// The grids of one tile, each followed by a vector of slack. Allocated on first use.
-template <class T> class Grids {
+// One kind of array's way into an FFT, or else out of it. Its grids are allocated on first use.
+template <class T> class Stage {
   public:
-    Grids(const Placement& placement, std::size_t count, Scratch& scratch)
-        : placement(placement), count(count), scratch_(scratch) {}
+    Stage(const fft::SignalFft<T>& fft, const Placement& placement, Scratch& scratch)
+        : fft_(fft), placement_(placement), scratch_(scratch), width_(fft.signals_per_tile()) {}
 
-    T* operator[](std::size_t lane) {
+    // Lanes that the tile does not fill hold zeros.
+    void begin(const Tile<const T>& tile, Complex<T>* work) {
+        const T* arrays[lanes<T>];
+        const auto signals = in_place(tile, arrays, true);
+        for (std::size_t lane = 0; signals.count == 0 && lane < tile.count; ++lane) {
+            const Block block = tile.blocks[lane];
+            const bool full = placement_.count(block) == placement_.grid_size && !placement_.wraps;
+            if (const Index start = full ? placement_.contiguous_from(block) : -1; start >= 0) {
+                arrays[lane] = tile.arrays[lane] + start;
+                continue;
+            }
+            if (grids_[lane] && !full && (loaded_[lane] != block || placement_.wraps)) {
+                std::fill_n(grids_[lane], placement_.grid_size, T(0));
+            }
+            placement_.load(loaded_[lane] = block, tile.arrays[lane], grid(lane));
+            arrays[lane] = grids_[lane];
+        }
+        fft_.begin(signals.count > 0 ? signals
+                                     : fft::Signals<const T>{arrays, placement_.grid_size},
+                   work);
+    }
+
+    // With `add`, the results are added to the arrays.
+    void finish(Complex<T>* work, const Tile<T>& tile, bool add = false) {
+        T* arrays[lanes<T>];
+        if (const auto signals = in_place(tile, arrays, !add); signals.count > 0) {
+            fft_.finish(work, signals);
+            return;
+        }
+        for (std::size_t lane = 0; lane < tile.count; ++lane) {
+            arrays[lane] = grid(lane);
+        }
+        fft_.finish(work, {arrays, placement_.grid_size});
+        for (std::size_t lane = 0; lane < tile.count; ++lane) {
+            // Taps that read only zeros are not on the grid, and have no gradient.
+            std::fill_n(tile.arrays[lane], placement_.clipped ? placement_.size : 0, T(0));
+            placement_.store(tile.blocks[lane], arrays[lane], tile.arrays[lane], add);
+        }
+    }
+
+  private:
+    // The tile as the FFT can take it where it lies, or else with a count of 0.
+    template <class Value>
+    fft::Signals<Value> in_place(const Tile<Value>& tile, Value** arrays, bool wanted) {
+        for (std::size_t lane = tile.count; lane < width_; ++lane) {
+            arrays[lane] = grid(lanes<T>);
+        }
+        if (wanted && !placement_.slots.empty()) {
+            std::copy_n(tile.arrays.begin(), tile.count, arrays);
+            return {arrays, placement_.size, placement_.slots.data()};
+        }
+        const std::size_t count =
+            wanted && !placement_.clipped ? placement_.count(tile.blocks[0]) : 0;
+        for (std::size_t lane = 0; lane < tile.count; ++lane) {
+            const Index start = placement_.contiguous_from(tile.blocks[lane]);
+            if (start < 0 || placement_.count(tile.blocks[lane]) != count) {
+                return {arrays, 0};
+            }
+            arrays[lane] = tile.arrays[lane] + start;
+        }
+        return {arrays, count};
+    }
+
+    T* grid(std::size_t lane) {
         if (grids_[lane] == nullptr) {
-            grids_[lane] = scratch_.take_zeros<T>(placement.grid_size + lanes<T>);
+            grids_[lane] = scratch_.take_zeros<T>(placement_.grid_size);
         }
         return grids_[lane];
     }
 
-    const Placement& placement;
-    const std::size_t count;
-
-  private:
+    const fft::SignalFft<T>& fft_;
+    const Placement& placement_;
     Scratch& scratch_;
-    Tile<T> grids_{};
+    std::size_t width_;
+    std::array<T*, lanes<T> + 1> grids_{}; // the last serves all idle lanes
+    std::array<Block, lanes<T>> loaded_{};
 };
 
-template <class T> Tile<const T> stage_inputs(Tile<const T> arrays, Grids<T>& grids) {
-    const Placement& placement = grids.placement;
-    for (std::size_t lane = 0; lane < grids.count; ++lane) {
-        const T* array = arrays[lane];
-        if (array != nullptr && placement.in_place) {
-            continue;
-        }
-        T* grid = grids[lane];
-        if (array == nullptr || !placement.periodic_outside) {
-            std::fill_n(grid, placement.grid_size, T(0));
-        }
-        if (array != nullptr && placement.periodic_outside) {
-            placement.window.unroll(array, grid);
-        } else if (array != nullptr) {
-            placement.window.add_wrapped(array, grid);
-        }
-        arrays[lane] = grid;
-    }
-    return arrays;
-}
-
-// Where a kernel should write the results that are bound for `arrays`.
-template <class T> Tile<T> stage_outputs(Tile<T> arrays, Grids<T>& grids) {
-    for (std::size_t lane = 0; lane < grids.count; ++lane) {
-        if (arrays[lane] == nullptr || !grids.placement.in_place) {
-            arrays[lane] = grids[lane];
-        }
-    }
-    return arrays;
-}
-
-// Brings those results back, by the adjoint of stage_inputs.
-template <class T> void deliver(const Tile<T>& arrays, Grids<T>& grids) {
-    const Placement& placement = grids.placement;
-    const Window& window = placement.window;
-    for (std::size_t lane = 0; lane < grids.count && !placement.in_place; ++lane) {
-        if (arrays[lane] == nullptr) {
-            continue;
-        }
-        if (!placement.periodic_outside) {
-            window.unroll(grids[lane], arrays[lane]);
-        } else if (window.count == window.period && window.shift == Extent{0, 0}) {
-            const Window crop{window.count, window.periodic_pitch, window.count, window.flat_pitch};
-            crop.unroll(grids[lane], arrays[lane]);
-        } else {
-            std::fill_n(arrays[lane], placement.size, T(0));
-            window.add_wrapped(grids[lane], arrays[lane]);
-        }
-    }
-}
-
-} // namespace ibfast
+} // namespace ibfast::conv

@@ -1,64 +1,67 @@
-// The real FFT with one signal in each vector lane. Best for batches of small signals.
+// The FFT with one signal in each vector lane. Best for batches of small signals.
 #pragma once
 
 #include "fft/mirror.hpp"
-#include "fft/real_fft.hpp"
+#include "fft/signal_fft.hpp"
 #include "simd/transpose.hpp"
 
 namespace ibfast::fft {
 
-template <class T> class AcrossSignals final : public RealFft<T> {
+template <class T, bool Real> class AcrossSignals final : public SignalFft<T> {
     static constexpr std::size_t width = lanes<T>;
 
   public:
     explicit AcrossSignals(const Layout& layout)
-        : half_(layout.rows / 2), columns_(layout.columns), down_(half_), along_(columns_),
-          per_piece_(std::max<std::size_t>(1, 4096 / (columns_ * sizeof(Complex<T>)))) {
-        for (std::size_t k = 0; k < mirror_count(half_); ++k) {
-            mirrors_.emplace_back(down_, half_, k);
-        }
-        for (std::size_t row = 0; row < layout.rows; ++row) {
-            for (std::size_t column = 0; column < columns_; ++column) {
-                slots_.push_back(2 * (row / 2 * columns_ + column) + row % 2);
-            }
+        : planes_(layout.planes), height_(layout.height()), columns_(layout.columns),
+          deep_(planes_), down_(height_), along_(columns_),
+          per_piece_(std::max<std::size_t>(1, 4096 / (columns_ * sizeof(Complex<T>)))),
+          mirrors_(mirrors(layout, deep_, down_)) {
+        for (std::size_t i = 0; i < 2 * work_size(); ++i) {
+            const std::size_t row = i / columns_, column = i % columns_;
+            slots_.push_back(Real ? 2 * (row / 2 * columns_ + column) + row % 2 : i);
         }
     }
 
     static double cost(const Layout& layout) {
-        const std::size_t size = layout.rows / 2 * layout.columns;
+        const std::size_t size = layout.planes * layout.height() * layout.columns;
         const auto bytes = static_cast<double>(size * sizeof(Complex<T>));
-        const double cache = bytes <= 56e3 ? 1.0 : bytes <= 140e3 ? 1.35 : 2.0;
-        const double passes = passes_cost(layout.rows / 2) + passes_cost(layout.columns);
+        const double cache = bytes <= 56e3 ? 1.0 : bytes <= 140e3 ? 1.35 : bytes <= 6e5 ? 2.0 : 3.0;
+        const double passes =
+            passes_cost(layout.planes) + passes_cost(layout.height()) + passes_cost(layout.columns);
         return 60 + static_cast<double>(size) * (passes + (layout.one_dimensional ? 7 : 9)) * cache;
     }
 
     [[nodiscard]] std::size_t signals_per_tile() const override { return width; }
-    [[nodiscard]] std::size_t work_size() const override { return half_ * columns_; }
+    [[nodiscard]] std::size_t work_size() const override { return planes_ * height_ * columns_; }
     [[nodiscard]] std::size_t pieces() const override {
         return ceil_div(mirrors_.size(), per_piece_);
     }
     [[nodiscard]] std::size_t piece_size(std::size_t piece) const override {
         return 2 * mirrors_in(piece) * columns_;
     }
+    [[nodiscard]] std::span<const std::uint32_t> slots() const override { return slots_; }
 
-    void begin(const T* const* signals, Complex<T>* work) const override {
+    void begin(Signals<const T> signals, Complex<T>* work) const override {
         auto* samples = reinterpret_cast<Vec<T>*>(work);
-        const std::size_t size = slots_.size();
-        if (size < width) {
-            for (std::size_t i = 0; i < size * width; ++i) {
-                reinterpret_cast<T*>(samples + slots_[i / width])[i % width] =
-                    signals[i % width][i / width];
-            }
+        const T* const* arrays = signals.arrays;
+        const std::size_t size = signals.count;
+        const std::uint32_t* slots = signals.slots ? signals.slots : slots_.data();
+        if (size < slots_.size()) {
+            std::fill_n(samples, slots_.size(), Vec<T>(0));
         }
-        for (std::size_t i = 0, count = vectors_per_signal(); i < count; ++i) {
+        for (std::size_t i = 0; size < width && i < size * width; ++i) {
+            reinterpret_cast<T*>(samples + slots[i / width])[i % width] =
+                arrays[i % width][i / width];
+        }
+        for (std::size_t i = 0, count = vectors_in(size); i < count; ++i) {
             const std::size_t start = vector_start<T>(i, size);
-            const std::size_t* slot = slots_.data() + start;
             Vec<T> tile[width];
-            unroll<width>(IBFAST_UNROLLED(j) { tile[j] = load(signals[j] + start); });
+            unroll<width>(IBFAST_UNROLLED(j) { tile[j] = load(arrays[j] + start); });
             transpose(tile);
-            unroll<width>(IBFAST_UNROLLED(j) { samples[slot[j]] = tile[j]; });
+            unroll<width>(IBFAST_UNROLLED(j) { samples[slots[start + j]] = tile[j]; });
         }
-        down_.forward(work, 1, columns_);
+        down_.forward(work, planes_, columns_);
+        deep_.forward(work, 1, height_ * columns_);
     }
 
     void analyse(const Complex<T>* work, std::size_t piece, Complex<T>* spectrum) const override {
@@ -84,10 +87,10 @@ template <class T> class AcrossSignals final : public RealFft<T> {
             for_each_pair(
                 piece, [=](const Mirror<T>& mirror, auto low, auto high, auto first, auto second) {
                     Complex<T> a = work[low], b = work[high];
-                    mirror.template apply<false>(a, b);
+                    mirror.template apply<Real, false>(a, b);
                     a = times_conj(a, at(first));
                     b = times_conj(b, at(second));
-                    mirror.template apply<true>(a, b);
+                    mirror.template apply<Real, true>(a, b);
                     work[high] = b;
                     work[low] = a;
                 });
@@ -95,7 +98,7 @@ template <class T> class AcrossSignals final : public RealFft<T> {
     }
 
     [[nodiscard]] std::size_t folded_size() const override {
-        return columns_ > 1 ? 0 : Mirror<T>::folded_size * mirrors_.size();
+        return columns_ > 1 || !Real ? 0 : Mirror<T>::folded_size * mirrors_.size();
     }
 
     void fold(const T* shared, T* folded) const override {
@@ -114,22 +117,23 @@ template <class T> class AcrossSignals final : public RealFft<T> {
         }
     }
 
-    void finish(Complex<T>* work, T* const* signals) const override {
-        down_.inverse(work, 1, columns_);
+    void finish(Complex<T>* work, Signals<T> signals) const override {
+        deep_.inverse(work, 1, height_ * columns_);
+        down_.inverse(work, planes_, columns_);
         const auto* samples = reinterpret_cast<const Vec<T>*>(work);
-        const std::size_t size = slots_.size();
-        if (size < width) {
-            for (std::size_t i = 0; i < size * width; ++i) {
-                signals[i % width][i / width] = samples[slots_[i / width]].get(i % width);
-            }
+        T* const* arrays = signals.arrays;
+        const std::size_t size = signals.count;
+        const std::uint32_t* slots = signals.slots ? signals.slots : slots_.data();
+        for (std::size_t i = 0; size < width && i < size * width; ++i) {
+            arrays[i % width][i / width] =
+                reinterpret_cast<const T*>(samples + slots[i / width])[i % width];
         }
-        for (std::size_t i = 0, count = vectors_per_signal(); i < count; ++i) {
+        for (std::size_t i = 0, count = vectors_in(size); i < count; ++i) {
             const std::size_t start = vector_start<T>(i, size);
-            const std::size_t* slot = slots_.data() + start;
             Vec<T> tile[width];
-            unroll<width>(IBFAST_UNROLLED(j) { tile[j] = samples[slot[j]]; });
+            unroll<width>(IBFAST_UNROLLED(j) { tile[j] = samples[slots[start + j]]; });
             transpose(tile);
-            unroll<width>(IBFAST_UNROLLED(j) { store(signals[j] + start, tile[j]); });
+            unroll<width>(IBFAST_UNROLLED(j) { store(arrays[j] + start, tile[j]); });
         }
     }
 
@@ -139,7 +143,7 @@ template <class T> class AcrossSignals final : public RealFft<T> {
         for_each_pair(piece,
                       [&](const Mirror<T>& mirror, auto low, auto high, auto first, auto second) {
                           Complex<T> a = work[low], b = work[high];
-                          mirror.template apply<false>(a, b);
+                          mirror.template apply<Real, false>(a, b);
                           spectrum[first] = a;
                           spectrum[second] = b;
                       });
@@ -149,15 +153,15 @@ template <class T> class AcrossSignals final : public RealFft<T> {
         for_each_pair(piece,
                       [&](const Mirror<T>& mirror, auto low, auto high, auto first, auto second) {
                           Complex<T> a = spectrum[first], b = spectrum[second];
-                          mirror.template apply<true>(a, b);
+                          mirror.template apply<Real, true>(a, b);
                           work[high] = b;
                           work[low] = a;
                       });
     }
 
     // Signals shorter than a vector are copied sample by sample instead.
-    [[nodiscard]] std::size_t vectors_per_signal() const {
-        return slots_.size() < width ? 0 : ceil_div(slots_.size(), width);
+    static std::size_t vectors_in(std::size_t size) {
+        return size < width ? 0 : ceil_div(size, width);
     }
     [[nodiscard]] std::size_t mirrors_in(std::size_t piece) const {
         return std::min(per_piece_, mirrors_.size() - piece * per_piece_);
@@ -182,11 +186,11 @@ template <class T> class AcrossSignals final : public RealFft<T> {
         }
     }
 
-    std::size_t half_, columns_;
-    ComplexFft<T> down_, along_;
+    std::size_t planes_, height_, columns_;
+    ComplexFft<T> deep_, down_, along_;
     std::size_t per_piece_;
     std::vector<Mirror<T>> mirrors_;
-    std::vector<std::size_t> slots_; // for each sample, which vector of the work holds it
+    std::vector<std::uint32_t> slots_; // for each number, which vector of the work holds it
 };
 
 } // namespace ibfast::fft

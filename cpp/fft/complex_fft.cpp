@@ -43,30 +43,40 @@ template <std::size_t P, bool Inverse, bool Twiddled, class T>
 
 // The outermost pass, between a real matrix and `data`. It writes the matrix if that is not const.
 template <std::size_t P, class Real, class T>
-[[gnu::noinline]] void pass_with_matrix(Real* matrix, std::size_t columns, Complex<T>* data,
+[[gnu::noinline]] void pass_with_matrix(Padded<Real> matrix, std::size_t columns, Complex<T>* data,
                                         std::size_t span, const T* twiddles) {
     const std::size_t width = ceil_div(columns, lanes<T>);
     const std::size_t stride = span * width, pitch = 2 * span * columns;
-    for (std::size_t i = 0, column = 0; i < stride; ++i, ++data) {
-        Real* at = matrix + vector_start<T>(column, columns);
+    matrix.span = lanes<T>; // as it was, but now known to the compiler
+    for (std::size_t i = 0, row = 0, column = 0; i < stride; ++i, ++data) {
+        const std::size_t first = row + vector_start<T>(column, columns);
+        const auto rows = [&](std::size_t q) IBFAST_FORCED {
+            const std::size_t at = first + q * pitch;
+            if (at + columns + lanes<T> <= matrix.count) [[likely]] {
+                return std::pair(matrix.values + at, matrix.values + at + columns);
+            }
+            return std::pair(matrix.at(at), matrix.at(at + columns));
+        };
         if constexpr (std::is_const_v<Real>) {
             butterfly<P, false, true>(
                 twiddles,
                 IBFAST_UNROLLED(q) {
-                    return Complex<T>{load(at + q * pitch), load(at + q * pitch + columns)};
+                    const auto [even, odd] = rows(q);
+                    return Complex<T>{load(even), load(odd)};
                 },
                 [&](std::size_t q, Complex<T> value) { data[q * stride] = value; });
         } else {
             butterfly<P, true, true>(
                 twiddles, IBFAST_UNROLLED(q) { return data[q * stride]; },
-                [&](std::size_t q, Complex<T> value) {
-                    store(at + q * pitch, value.re);
-                    store(at + q * pitch + columns, value.im);
+                [&](std::size_t q, Complex<T> value) IBFAST_FORCED {
+                    const auto [even, odd] = rows(q);
+                    store(even, value.re);
+                    store(odd, value.im);
                 });
         }
         if (++column == width) {
             column = 0;
-            matrix += 2 * columns;
+            row += 2 * columns;
             twiddles += 2 * (P - 1);
         }
     }
@@ -171,7 +181,8 @@ void ComplexFft<T>::correlate(Complex<T>* data, std::size_t count, FilterPiece<T
 }
 
 template <class T>
-void ComplexFft<T>::forward_from(const T* matrix, std::size_t columns, Complex<T>* data) const {
+void ComplexFft<T>::forward_from(Padded<const T> matrix, std::size_t columns,
+                                 Complex<T>* data) const {
     const Pass& pass = passes_.front();
     with_radix(
         pass.radix, IBFAST_UNROLLED(radix) {
@@ -181,7 +192,7 @@ void ComplexFft<T>::forward_from(const T* matrix, std::size_t columns, Complex<T
 }
 
 template <class T>
-void ComplexFft<T>::inverse_to(Complex<T>* data, std::size_t columns, T* matrix) const {
+void ComplexFft<T>::inverse_to(Complex<T>* data, std::size_t columns, Padded<T> matrix) const {
     const Pass& pass = passes_.front();
     run<true>(1, passes_.size(), data, pass.radix, ceil_div(columns, lanes<T>));
     with_radix(

@@ -14,6 +14,18 @@ template <class T> constexpr std::size_t vector_start(std::size_t i, std::size_t
     return std::min(i * lanes<T>, columns - lanes<T>);
 }
 
+// An array that ends after `count` numbers, and is read or written `span` numbers at a time. A span
+// that passes the end goes to `tail` instead, which stands for one span on each side of the end.
+template <class T> struct Padded {
+    T* values;
+    std::size_t count, span;
+    T* tail;
+
+    [[nodiscard]] IBFAST_INLINE T* at(std::size_t i) const {
+        return i + span <= count ? values + i : tail + std::min(i + span - count, span);
+    }
+};
+
 // A piece of a filter's spectrum. Where all lanes hold the same filter it is kept as plain (real,
 // imaginary) pairs, which leaves far more of the L1 cache to the signals.
 template <class T> struct FilterPiece {
@@ -49,8 +61,8 @@ template <class T> class ComplexFft {
     // Forward and inverse for the columns of a real matrix[2 * length][columns], whose even rows
     // are real parts and odd rows imaginary parts. `data` is [length][ceil(columns / lanes)]; the
     // inverse overwrites it. The copy is part of the outermost pass.
-    void forward_from(const T* matrix, std::size_t columns, Complex<T>* data) const;
-    void inverse_to(Complex<T>* data, std::size_t columns, T* matrix) const;
+    void forward_from(Padded<const T> matrix, std::size_t columns, Complex<T>* data) const;
+    void inverse_to(Complex<T>* data, std::size_t columns, Padded<T> matrix) const;
 
   private:
     struct Pass {

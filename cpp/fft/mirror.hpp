@@ -2,11 +2,12 @@
 //
 // With E = Z[k] + conj Z[H-k], O = Z[k] - conj Z[H-k] and t = -i exp(-2 pi i k / 2H),
 //     2 X[k] = E + t O    and    2 X[H-k] = conj(E - t O).
-// The way back is the same map with conj t.
+// The way back is the same map with conj t. In a volume, whose planes are transformed before this
+// step, frequency m of the planes pairs with -m.
 #pragma once
 
-#include "fft/complex_fft.hpp"
 #include "fft/radices.hpp"
+#include "fft/signal_fft.hpp"
 
 namespace ibfast::fft {
 
@@ -14,14 +15,11 @@ template <class T> struct Mirror {
     std::size_t low, high; // positions of Z[k] and Z[H-k]
     T turn[2];             // t
 
-    Mirror(const ComplexFft<T>& fft, std::size_t half, std::size_t k)
-        : low(fft.position(k)), high(fft.position((half - k) % half)) {
-        const auto root = unit_root(k, 2 * half);
-        turn[0] = T(root.imag());
-        turn[1] = T(-root.real());
-    }
-
-    template <bool Inverse> IBFAST_INLINE void apply(Complex<T>& a, Complex<T>& b) const {
+    template <bool Real, bool Inverse>
+    IBFAST_INLINE void apply(Complex<T>& a, Complex<T>& b) const {
+        if constexpr (!Real) {
+            return;
+        }
         const Complex<T> even{a.re + b.re, a.im - b.im}, odd{a.re - b.re, a.im + b.im};
         const auto t = Complex<T>::broadcast(turn);
         const Complex<T> turned = Inverse ? times_conj(odd, t) : odd * t;
@@ -53,8 +51,35 @@ template <class T> struct Mirror {
     }
 };
 
-// k runs from 0 to H / 2. The first pair gives X[0] and X[H]; for even H the last gives X[H/2]
-// twice.
-constexpr std::size_t mirror_count(std::size_t half) { return half / 2 + 1; }
+// The pairs of rows in a spectrum. Those of a real signal have k from 0 to H / 2. The first gives
+// X[0] and X[H]; for even H the last gives X[H/2] twice.
+inline std::size_t mirror_count(const Layout& layout) {
+    const std::size_t height = layout.height(), rows = layout.planes * height;
+    const std::size_t alone = (2 - height % 2) * (2 - layout.planes % 2); // their own mirror images
+    return (rows + (layout.complex ? 1 : alone)) / 2;
+}
+
+// A complex signal needs no such map, and its rows just go two at a time.
+template <class T>
+std::vector<Mirror<T>> mirrors(const Layout& layout, const ComplexFft<T>& deep,
+                               const ComplexFft<T>& down) {
+    const std::size_t height = layout.height(), planes = layout.planes, rows = planes * height;
+    // Frequency k of the columns and m of the planes has the index k * planes + m.
+    const auto position = [&](std::size_t index) {
+        return deep.position(index % planes) * height + down.position(index / planes);
+    };
+    std::vector<Mirror<T>> result;
+    for (std::size_t index = 0; index < rows; index += layout.complex ? 2 : 1) {
+        const std::size_t k = index / planes, m = index % planes;
+        const std::size_t other = layout.complex
+                                      ? std::min(index + 1, rows - 1)
+                                      : (height - k) % height * planes + (planes - m) % planes;
+        if (index <= other) {
+            const auto root = unit_root(k, 2 * height);
+            result.push_back({position(index), position(other), {T(root.imag()), T(-root.real())}});
+        }
+    }
+    return result;
+}
 
 } // namespace ibfast::fft

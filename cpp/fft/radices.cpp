@@ -61,10 +61,18 @@ std::vector<std::size_t> radices(std::size_t n) {
 }
 
 double passes_cost(std::size_t n) {
+    // The planner asks for the same short lengths thousands of times.
+    thread_local std::array<double, 1025> known{};
+    if (n == 1 || (n < known.size() && known[n] > 0)) {
+        return known[n];
+    }
     double cost = 0;
     for (const std::size_t radix : radices(n)) {
         const std::size_t odd = radix >> std::countr_zero(radix), even = radix / odd;
         cost += 1.9 + (even > 1 ? 0.2 * double(even) : 0) + (odd > 1 ? 0.36 * double(odd) : 0);
+    }
+    if (n < known.size()) {
+        known[n] = cost;
     }
     return cost;
 }

@@ -24,13 +24,11 @@ struct Dense {
     std::size_t runs = 1;
 };
 
-// Filters (channels, input channels, *taps). Output d reads the input from d - origin on, and the
-// result is cropped to `output`.
+// Filters (groups * outputs, inputs, *taps). The geometry is that of one group.
 struct Conv {
-    Extent signal, taps, origin, output;
-    std::size_t channels;
+    std::size_t groups;
     double scale;
-    bool circular; // else a signal is zero beyond its ends
+    Geometry geometry;
 };
 
 // A table (tokens, count, width). An example is its tokens' numbers, and their rows are summed.

@@ -30,6 +30,8 @@ from .kernels import circular_conv as circular_conv
 from .kernels import circular_conv_backward as circular_conv_backward
 from .kernels import conv_layer as conv_layer
 from .kernels import conv_layer_backward as conv_layer_backward
+from .kernels import convolve as convolve
+from .kernels import convolve_backward as convolve_backward
 from .kernels import sgld_step as sgld_step
 from .networks import MLP as MLP
 from .networks import ConvNet as ConvNet

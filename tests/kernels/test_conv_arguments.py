@@ -78,13 +78,12 @@ def test_empty_batch():
 @pytest.mark.parametrize(
     ("arguments", "error", "message"),
     [
-        ({"x": [1j]}, TypeError, "x has dtype complex128"),
         ({"w": "taps"}, TypeError, "w has dtype"),
         ({"x": [[1], [1, 2]]}, ValueError, "x is not a rectangular"),
         ({"x": 1.0}, ValueError, r"x has shape \(\)"),
         ({"w": []}, ValueError, r"w has shape \(0,\)"),
         ({"w": np.ones((3, 2))}, ValueError, "broadcast together"),
-        ({"ndim": 3}, ValueError, "ndim is 3"),
+        ({"ndim": 4}, ValueError, "ndim is 4"),
         ({"ndim": 2}, ValueError, "two last axes"),
         ({"norm": "forward"}, ValueError, "norm is 'forward'"),
         ({"origin": "middle"}, ValueError, "origin is 'middle'"),
@@ -98,6 +97,38 @@ def test_empty_batch():
 def test_bad_input(arguments, error, message):
     with pytest.raises(error, match=message):
         ib.circular_conv(**{"x": np.ones((2, 4)), "w": np.ones(2)} | arguments)
+
+
+@pytest.mark.parametrize(
+    ("mode", "y"),
+    [
+        ("full", [1, 12, 23, 30]),
+        ("same", [1, 12, 23]),
+        ("valid", [12, 23]),
+        ("causal", [1, 12, 23]),
+    ],
+)
+def test_modes(mode, y):
+    out = np.empty(len(y))
+    assert ib.convolve([1, 2, 3], [1, 10], mode, out=out) is out
+    assert_allclose(out, y, rtol=1e-15)
+
+
+@pytest.mark.parametrize(
+    ("x", "w", "y"), [("f4", "c8", "c8"), ("c8", "f8", "c16"), ("i1", ">c8", "c16")]
+)
+def test_complex_dtypes(x, w, y):
+    found = ib.convolve(np.array([1, 2], x), np.array([3, 1], w))
+    assert_allclose(found, np.array([3, 7, 2], y), atol=1e-6, strict=True)
+
+
+def test_bad_modes():
+    with pytest.raises(ValueError, match="mode is 'circular'"):
+        ib.convolve([1], [1], "circular")
+    with pytest.raises(ValueError, match=r"x has shape \(2, 5\).*at least as long"):
+        ib.convolve(np.ones((2, 5)), np.ones((3, 4)), "valid", ndim=2)
+    with pytest.raises(ValueError, match="memory"):
+        ib.convolve(np.ones((10**6, 1)), np.ones((1, 10**6)), ndim=2)
 
 
 def test_grad_must_have_the_results_shape():

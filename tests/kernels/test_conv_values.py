@@ -1,8 +1,9 @@
-"""Convolution against direct sums. test_targets.py repeats this file on every SIMD target."""
+"""Convolution against direct sums and SciPy. test_targets.py repeats it on every SIMD target."""
 
 import numpy as np
 import pytest
 import reference
+import scipy.signal
 
 import ibfast as ib
 
@@ -141,3 +142,124 @@ def test_same_bits_at_any_thread_count(x_shape, w_shape):
 def test_a_long_filter_wraps_even_if_it_fills_the_padded_grid(length):
     for taps in range(2 * length, 2 * length + 40, 2):
         check((16, length), (taps,))
+
+
+ALL_DTYPES = [*DTYPES, np.complex64, np.complex128]
+MODES = ["full", "same", "valid", "causal"]
+
+
+def draw(rng, shape, dtype):
+    values = normal(rng, shape)
+    return (values + 1j * normal(rng, shape) if np.dtype(dtype).kind == "c" else values).astype(
+        dtype
+    )
+
+
+def with_scipy(x, w, mode, ndim):
+    lead, wide = np.broadcast_shapes(x.shape[:-ndim], w.shape[:-ndim]), np.result_type(x, float)
+    x, w = (np.broadcast_to(one, (*lead, *one.shape[-ndim:])).astype(wide) for one in (x, w))
+    y = scipy.signal.fftconvolve(x, w, "full" if mode == "causal" else mode, range(-ndim, 0))
+    return y[..., *map(slice, x.shape[-ndim:])] if mode == "causal" else y
+
+
+def check_linear(x_shape, w_shape, mode, ndim, dtype):
+    rng = np.random.default_rng([*x_shape, *w_shape])
+    x, w, u, v = (draw(rng, shape, dtype) for shape in (x_shape, w_shape) * 2)
+    y = with_scipy(x, w, mode, ndim)
+    assert_near(ib.convolve(x, w, mode, ndim=ndim), y, dtype, size=4)
+    # The adjoint identity: <grad, conv(u, w)> = <grad_x, u>, and likewise in w.
+    grad = draw(rng, y.shape, dtype)
+    gradients = ib.convolve_backward(x, w, grad, mode, ndim=ndim)
+    changes = with_scipy(u, w, mode, ndim), with_scipy(x, v, mode, ndim)
+    for gradient, move, change in zip(gradients, (u, v), changes, strict=True):
+        assert (gradient.shape, gradient.dtype) == (move.shape, dtype)
+        sides = (grad.conj() * change).sum(), (gradient.astype(y.dtype).conj() * move).sum()
+        size = max(np.linalg.norm(change), np.linalg.norm(gradient))
+        assert abs(sides[0] - sides[1]) < 30 * np.finfo(dtype).eps * size
+
+
+@pytest.mark.parametrize("dtype", ALL_DTYPES)
+@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize("ndim", [1, 2, 3])
+def test_linear_on_random_shapes(ndim, mode, dtype):
+    rng = np.random.default_rng([ndim, MODES.index(mode), ALL_DTYPES.index(dtype)])
+    leads = [((), ()), ((19,), ()), ((2,), (2,)), ((18,), (18,)), ((2, 1), (3,))]
+    for x_lead, w_lead in leads * 2:
+        sizes = ([3000, 60, 16][ndim - 1] ** rng.random((2, ndim))).astype(int)
+        if mode == "valid":  # one has to contain the other
+            sizes = rng.permutation(np.sort(sizes, 0))
+        check_linear((*x_lead, *sizes[0]), (*w_lead, *sizes[1]), mode, ndim, dtype)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.complex128])
+@pytest.mark.parametrize(
+    ("x_shape", "w_shape"),
+    [
+        ((50_001,), (5,)),
+        ((50_001,), (64,)),
+        ((50_001,), (1000,)),
+        ((70,), (30_000,)),
+        ((300, 211), (3, 3)),
+        ((300, 211), (9, 12)),
+        ((41, 50, 37), (2, 3, 2)),
+        ((41, 50, 37), (5, 6, 7)),
+        ((20, 21, 33), (19, 20, 33)),
+    ],
+)
+def test_long_signals_go_by_blocks(x_shape, w_shape, dtype):
+    for mode in MODES[1::2] if len(x_shape) > 1 else MODES:
+        check_linear(x_shape, w_shape, mode, len(x_shape), dtype)
+
+
+@pytest.mark.parametrize("length", range(1, 70))
+def test_every_end_of_a_padded_signal(length):
+    for dtype in ALL_DTYPES:
+        check_linear((500 + length,), (500,), "causal", 1, dtype)
+        check_linear((17, length), (length,), "full", 1, dtype)
+
+
+@pytest.mark.parametrize("sizes", [(3, 4, 5), (6, 1, 17), (7, 6, 16), (2, 17, 20)])
+def test_circular_volumes(sizes):
+    check((2, *sizes), sizes, ndim=3)
+    check((17, *sizes), (2, 3, 4), ndim=3, origin="center")
+
+
+@pytest.mark.parametrize("dtype", [np.complex64, np.complex128])
+@pytest.mark.parametrize("shape", [(1,), (1, 67), (19, 64), (2, 1024), (3, 9, 20), (1, 5, 6, 17)])
+def test_complex_circular(shape, dtype):
+    rng, ndim = np.random.default_rng(0), max(len(shape) - 1, 1)
+    x, w, grad = (draw(rng, one, dtype) for one in (shape, shape[-ndim:], shape))
+    axes = range(-ndim, 0)
+    of_x, of_w, of_grad = (np.fft.fftn(a.astype(complex), axes=axes) for a in (x, w.conj(), grad))
+    spectra = (
+        of_x * of_w.conj(),
+        of_grad * of_w,
+        (of_x * of_grad.conj()).reshape(-1, *w.shape).sum(0),
+    )
+    y, grad_x, grad_w = (np.fft.ifftn(one, axes=axes) / np.sqrt(w.size) for one in spectra)
+    found = ib.circular_conv(x, w, ndim=ndim), *ib.circular_conv_backward(x, w, grad, ndim=ndim)
+    for ours, theirs in zip(found, (y, grad_x, grad_w.conj()), strict=True):
+        assert_near(ours, theirs, dtype, size=4)
+
+
+@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize(("length", "taps"), [(61, 3), (64, 40), (5000, 70)])
+def test_nan_reaches_its_outputs_and_no_other_signal(length, taps, mode):
+    rng = np.random.default_rng(0)
+    x, w = rng.standard_normal((35, length)), rng.standard_normal(taps)
+    clean = ib.convolve(x, w, mode)
+    x[4, 50] = np.nan
+    dirty = ib.convolve(x, w, mode)
+    np.testing.assert_array_equal(np.delete(dirty, 4, 0), np.delete(clean, 4, 0))
+    assert np.isnan(dirty[4, with_scipy(np.isnan(x[4]), np.ones(taps), mode, 1) > 0.5]).all()
+
+
+@pytest.mark.parametrize("taps", [5, 100, 3000])
+def test_blocks_give_the_same_bits_at_any_thread_count(taps):
+    rng = np.random.default_rng(0)
+    (x, grad), w = normal(rng, (2, 300_001)), normal(rng, taps)
+    results = [
+        (ib.convolve(x, w, "same", threads=n), *ib.convolve_backward(x, w, grad, "same", threads=n))
+        for n in (1, 3)
+    ]
+    np.testing.assert_equal(*results)

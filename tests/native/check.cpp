@@ -8,7 +8,7 @@
 #include <thread>
 #include <vector>
 
-#include "conv/layer.hpp"
+#include "conv/conv.hpp"
 #include "langevin/noise.hpp"
 #include "linalg/gemm.hpp"
 #include "objective/objective.hpp"
@@ -43,10 +43,14 @@ template <class T> bool close(const T* found, const std::vector<double>& wanted,
     });
 }
 
-// With one channel this is also a plain convolution.
 template <class T>
 void check_layer(Extent signal, Extent taps, std::size_t batch, std::size_t channels) {
-    Layer layer{{signal, taps, {0, 0}, 1, {}}, batch, channels, channels};
+    const auto along = [&](std::size_t Extent::* axis) {
+        const auto length = static_cast<Axis::Index>(signal.*axis);
+        return Axis{length, static_cast<Axis::Index>(taps.*axis), length};
+    };
+    const Axes axes{Axis{}, along(&Extent::rows), along(&Extent::columns)};
+    const Convolution layer{{axes, channels, channels, true}, 1, layer_pairing(batch, 1)};
     const std::size_t size = signal.size(), count = batch * channels * size;
     const auto x = draw<T>(count), grad = draw<T>(count + 1),
                w = draw<T>(channels * channels * taps.size() + 2);
@@ -66,22 +70,10 @@ void check_layer(Extent signal, Extent taps, std::size_t batch, std::size_t chan
         }
     }
     std::vector<T> a(count), b(count), c(grad_w.size());
-    const auto matches = [&] {
-        return close(a.data(), y, 50) && close(b.data(), grad_x, 50) &&
-               close(c.data(), grad_w, 200);
-    };
-    apply_layer(layer, x.data(), w.data(), a.data(), 3);
-    apply_layer_backward(layer, x.data(), w.data(), grad.data(), b.data(), c.data(), 3);
-    expect(matches(), "layer", size);
-    if (channels == 1) {
-        a.assign(count, 0), b.assign(count, 0), c.assign(c.size(), 0);
-        for (std::size_t i = 1; i < batch; ++i) {
-            layer.each.pairing.members.push_back({i, i});
-        }
-        convolve(layer.each, x.data(), w.data(), a.data(), 3);
-        convolve_backward(layer.each, x.data(), w.data(), grad.data(), b.data(), c.data(), 3);
-        expect(matches(), "convolution", size);
-    }
+    convolve(layer, x.data(), w.data(), a.data(), 3);
+    convolve_backward(layer, x.data(), w.data(), grad.data(), b.data(), c.data(), 3);
+    expect(close(a.data(), y, 50) && close(b.data(), grad_x, 50) && close(c.data(), grad_w, 200),
+           "convolution", size);
 }
 
 template <class T> void check_noise() {
@@ -160,8 +152,9 @@ void check_outputs(std::size_t count, std::size_t outputs, bool squared) {
     const auto map = fully_connected_map({size}, outputs);
     LinearModel model(*map, {rows.data(), count, pitch}, outputs);
     const auto kind = squared ? Targets::Kind::reals : Targets::Kind::classes;
-    const auto criterion = make_loss(squared ? "squared" : "logistic",
-                                     {kind, count, outputs, targets.data(), nullptr, shares.data()});
+    const auto criterion =
+        make_loss(squared ? "squared" : "logistic",
+                  {kind, count, outputs, targets.data(), nullptr, shares.data()});
     Point point(weights.size());
     std::ranges::copy(weights, point.weights.data());
     Objective(model, *criterion, {.threads = 3}).evaluate(point);

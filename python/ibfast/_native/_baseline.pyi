@@ -7,16 +7,31 @@ from numpy.typing import NDArray
 
 _Floats: TypeAlias = NDArray[np.float64]
 
+_Steps = Sequence[tuple[int, int, int, int]]
+
 def conv(
-    x: object, w: object, ndim: int, ortho: bool, centered: bool, out: object, threads: int, /
+    x: object, w: object, ndim: int, mode: int, ortho: bool, out: object, threads: int, /
 ) -> NDArray[Any] | None: ...
 def conv_backward(
-    x: object, w: object, grad: object, ndim: int, ortho: bool, centered: bool, threads: int, /
+    x: object, w: object, grad: object, ndim: int, mode: int, ortho: bool, threads: int, /
 ) -> tuple[NDArray[Any], NDArray[Any]] | None: ...
-def layer(x: object, w: object, ortho: bool, centered: bool, threads: int, /) -> NDArray[Any]: ...
+def layer(
+    x: object, w: object, steps: _Steps, groups: int, circular: bool, ortho: bool, threads: int, /
+) -> NDArray[Any]: ...
 def layer_backward(
-    x: object, w: object, grad: object, ortho: bool, centered: bool, threads: int, /
+    x: object,
+    w: object,
+    grad: object,
+    steps: _Steps,
+    groups: int,
+    circular: bool,
+    ortho: bool,
+    threads: int,
+    /,
 ) -> tuple[NDArray[Any], NDArray[Any]]: ...
+def layer_speedup(
+    x: Sequence[int], w: Sequence[int], steps: _Steps, groups: int, single: bool, /
+) -> float: ...
 
 class Map:
     @property

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from ibfast._problem.basis import checked_channel_axis, split_channels
 from ibfast._util import checks
 from ibfast._util.checks import Shape
+from ibfast.kernels import Padding, PerAxis, layer_options
 from ibfast.solvers import KernelSize, checked_kernel_size, taps_of
 
 Native = tuple[str, Sequence[float]]  # a layer as cpp/bindings/layers.cpp takes it
@@ -106,7 +107,9 @@ class Dense(Weighted):
 
 @dataclasses.dataclass(frozen=True, repr=False)
 class Conv(Weighted):
-    """Cross-correlates signals or images with filters of shape (channels, input channels, *K).
+    """Cross-correlates signals or images with filters, as `conv_layer` does.
+
+    The filters have shape (channels, input channels / groups, *K).
 
     Parameters
     ----------
@@ -116,11 +119,15 @@ class Conv(Weighted):
     bias : bool
         Add one more weight to each channel. They follow the filters as an array of shape
         (channels,).
-    padding : {"circular", "zeros", "same", "causal", "valid"}
+    padding : {"circular", "zeros", "same", "causal", "valid"}, int or sequence
         The first two are as for `Convolutional`: a filter's first tap lies over the position that
         it gives, and it reads the start again or zeros beyond the end. With "same" its middle tap
         lies there and with "causal" its last, and it reads zeros. "valid" keeps only the positions
-        at which the whole filter fits.
+        at which the whole filter fits. Numbers are the zeros on each side, as in `conv_layer`.
+    stride, dilation : int or (int, int)
+        The steps between outputs, and between a filter's taps.
+    groups : int
+        The channels form this many separate layers.
     norm : {"ortho", None}
         By default the outputs are divided by the root of the input's number of positions, as in
         `conv_layer`. None leaves them as PyTorch has them.
@@ -132,31 +139,50 @@ class Conv(Weighted):
     kernel_size: KernelSize | None = None
     _: dataclasses.KW_ONLY
     bias: bool = False
-    padding: str = "circular"
+    padding: Padding = "circular"
+    stride: PerAxis = 1
+    dilation: PerAxis = 1
+    groups: int = 1
     norm: str | None = "ortho"
     channel_axis: int | None = None
 
     def __post_init__(self) -> None:
-        checks.one_of("padding", self.padding, ("circular", "zeros", "same", "causal", "valid"))
+        if isinstance(padding := self.padding, str):
+            checks.one_of("padding", padding, ("circular", "zeros", "same", "causal", "valid"))
         checks.one_of("norm", self.norm, ("ortho", None))
         self._set(
             channels=checks.integer("channels", self.channels, least=1),
             kernel_size=None if self.kernel_size is None else checked_kernel_size(self.kernel_size),
             bias=_checked_bias(self.bias),
+            padding=padding if isinstance(padding, str) else _integers("padding", padding, 0),
+            stride=_integers("stride", self.stride, 1),
+            dilation=_integers("dilation", self.dilation, 1),
+            groups=checks.integer("groups", self.groups, least=1),
             channel_axis=checked_channel_axis(self.channel_axis),
         )
 
     def _placed(self, shape: Shape) -> Placed:
         signal = split_channels(shape[1:], None)[1]
-        taps = taps_of(self.kernel_size or signal, signal)
-        origin = [{"same": (k - 1) // 2, "causal": k - 1}.get(self.padding, 0) for k in taps]
-        lost = [k - 1 if self.padding == "valid" else 0 for k in taps]
-        output = [size - part for size, part in zip(signal, lost, strict=True)]
-        extents = *_in_plane(signal), *_in_plane(taps), *_in_plane(origin, 0), *_in_plane(output)
+        taps = self.kernel_size or signal
+        if isinstance(self.padding, str):  # numbers of zeros may make room for larger filters
+            taps = taps_of(taps, signal)
+        taps = (taps,) * len(signal) if isinstance(taps, int) else tuple(taps)
+        if shape[0] % self.groups or self.channels % self.groups:
+            raise ValueError(
+                f"groups is {self.groups}; expected a number that divides both the {shape[0]} "
+                f"input channels and the {self.channels} output channels"
+            )
+        x, filters = (1, shape[0], *signal), (self.channels, shape[0] // self.groups, *taps)
+        # Zeros at the end leave the filters where they lie on a circle.
+        padding = "circular" if self.padding == "zeros" else self.padding
+        options = layer_options(x, filters, padding, self.groups, self.stride, self.dilation)
+        result = options.result_shape(x, filters)
+        axes = [(1, 1, 1, 0, 1, 1)] * (2 - len(signal))
+        axes += [(a, b, *c) for a, b, c in zip(signal, taps, options.steps(result), strict=True)]
         scale = math.prod(signal) ** -0.5 if self.norm else 1
-        native = "conv", (*extents, self.channels, scale, self.padding == "circular")
-        filters = self.channels, shape[0], *taps
-        placed = Placed([native], (self.channels, *output), [filters], [math.prod(filters[1:])])
+        channels = filters[1], self.channels // self.groups
+        fields = self.groups, scale, *axes[0], *axes[1], *channels, self.padding == "circular"
+        placed = Placed([("conv", fields)], result[1:], [filters], [math.prod(filters[1:])])
         return placed.with_bias(self.channels) if self.bias else placed
 
 
@@ -257,6 +283,13 @@ def _checked_bias(bias: bool) -> bool:
     return bool(checks.one_of("bias", bias, (False, True)))
 
 
-def _in_plane(sizes: Sequence[int], row: int = 1) -> Shape:
+def _integers(name: str, value: Any, least: int) -> Any:
+    """An int, or tuples of those, so that a layer can be compared, hashed and stored."""
+    if isinstance(value, tuple | list) or getattr(value, "ndim", 0) > 0:
+        return tuple(_integers(name, one, least) for one in value)
+    return checks.integer(name, value, least=least)
+
+
+def _in_plane(sizes: Sequence[int]) -> Shape:
     """Natively, a signal is an image of one row."""
-    return (row, *sizes)[-2:]
+    return (1, *sizes)[-2:]
