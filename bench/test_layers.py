@@ -1,7 +1,10 @@
 """Layers with channels, and a training step with bounded kernels, beside PyTorch."""
 
+import functools
+
 import numpy as np
 import pytest
+import scipy.fft
 import torch
 from torch import nn
 
@@ -51,6 +54,69 @@ def test_layer(race, taps):
     race(
         "conv_layer, 32 x 16 x 32 x 32", f"kernel {taps}", ours, peers, target=2, rounds=7, **limits
     )
+
+
+def zero_padded(x, w, contract):
+    """A "same" layer through `torch.fft`, on the least good grid that keeps the ends apart."""
+    size, half = x.shape[-1], w.shape[-1] // 2
+    grid = [scipy.fft.next_fast_len(size + half, real=True)] * 2
+    spectra = contract(torch.fft.rfft2(x, grid), torch.fft.rfft2(w.flip(2, 3), grid))
+    return torch.fft.irfft2(spectra, grid)[..., half : half + size, half : half + size]
+
+
+def race_same_padding(race, table, row, shape, taps, groups, target):
+    """Race `conv_layer`, and then the adapter, against the peers going forward."""
+    torch.manual_seed(0)
+    x, w = torch.randn(shape), torch.randn(shape[1], shape[1] // groups, taps, taps)
+    last = [one.contiguous(memory_format=torch.channels_last) for one in (x, w)]
+    options = {"padding": taps // 2, "groups": groups}
+    contract = by_frequency if groups == 1 else lambda x, w: x.mul_(w[:, 0])
+    peers = {
+        "conv2d": lambda: nn.functional.conv2d(x, w, **options),
+        "conv2d, NHWC": lambda: nn.functional.conv2d(*last, **options),
+        "torch.fft": lambda: zero_padded(x, w, contract),
+    }
+    if groups == 1 and taps < 5:  # many times slower than the others
+        del peers["torch.fft"]
+    ours = {"": functools.partial(ib.conv_layer, x.numpy(), w.numpy(), norm=None, **options)}
+    if groups == 1:
+        ours[", in PyTorch"] = lambda: ib.torch.conv2d(*last, **options)
+    wanted = peers["conv2d, NHWC"]()
+    for work in (peers | ours).values():
+        assert (torch.as_tensor(work()) - wanted).abs().max() < 1e-5 * wanted.abs().max()
+    for name, work in ours.items():
+        race(table + name, row, work, peers, target=target, rounds=7)
+
+
+@pytest.mark.parametrize(
+    ("channels", "size", "taps", "target"),
+    [(32, 56, 31, 4), (128, 28, 13, 1.5), (256, 14, 13, 1.5), (96, 56, 7, 1), (384, 14, 7, 1)],
+)
+def test_depthwise(race, channels, size, taps, target):
+    row, shape = f"{channels} x {size} x {size}, kernel {taps}", (16, channels, size, size)
+    race_same_padding(race, "Depthwise layers, batch 16", row, shape, taps, channels, target)
+
+
+@pytest.mark.parametrize(
+    ("batch", "channels", "size", "taps"),
+    [
+        (1, 64, 56, 3),
+        (1, 256, 14, 3),
+        (1, 64, 32, 5),
+        (1, 128, 64, 7),
+        (1, 32, 32, 15),
+        (8, 64, 32, 3),
+        (8, 64, 16, 5),
+        (8, 32, 32, 9),
+        (32, 16, 32, 3),
+        (32, 128, 8, 3),
+        (32, 32, 16, 7),
+        (32, 16, 32, 15),
+    ],
+)
+def test_dense(race, batch, channels, size, taps):
+    row = f"{batch} x {channels} x {size} x {size}, kernel {taps}"
+    race_same_padding(race, "Dense layers", row, (batch, channels, size, size), taps, 1, 0.9)
 
 
 def by_conv2d(X, first, last):

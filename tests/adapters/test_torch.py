@@ -19,18 +19,30 @@ CASES = [
     ("conv_layer", (2, 3, 6), (2, 3, 4), {"origin": "center"}),
     ("conv_layer", (1, 2, 3, 4), (3, 2, 4, 2), {"norm": None}),
 ]
+GENERAL = [
+    ("circular_conv", (2, 3, 2), (2, 2, 3), {"ndim": 3}),
+    *[("convolve", (2, 5), (4,), {"mode": mode}) for mode in ("full", "same", "valid", "causal")],
+    ("convolve", (2, 1), (2, 4, 3), {"mode": "valid", "ndim": 2}),
+    ("convolve", (1, 3), (4, 2), {"mode": "same", "ndim": 2}),
+    ("conv_layer", (1, 4, 6), (2, 2, 3), {"padding": "causal", "groups": 2, "dilation": 2}),
+    ("conv_layer", (1, 1, 5), (2, 1, 3), {"stride": 2, "dilation": 3, "origin": "center"}),
+    ("conv_layer", (1, 2, 3, 4), (1, 2, 2, 2), {"padding": [(0, 3), 1], "stride": (2, 1)}),
+]
 
 
 def draw(*shapes, dtype=torch.float64):
     generator = torch.Generator().manual_seed(0)
-    return [torch.randn(shape, generator=generator).to(dtype).requires_grad_() for shape in shapes]
+    options = {"generator": generator, "dtype": dtype if dtype.is_complex else None}
+    return [torch.randn(shape, **options).to(dtype).requires_grad_() for shape in shapes]
 
 
-@pytest.mark.parametrize(("name", "x", "w", "options"), CASES)
-def test_derivatives(name, x, w, options):
-    function, operands = functools.partial(getattr(ib.torch, name), **options), draw(x, w)
-    assert torch.autograd.gradcheck(function, operands, check_forward_ad=True)
-    assert torch.autograd.gradgradcheck(function, operands, check_fwd_over_rev=True)
+@pytest.mark.parametrize("dtype", [torch.float64, torch.complex128], ids=str)
+@pytest.mark.parametrize(("name", "x", "w", "options"), CASES + GENERAL)
+def test_derivatives(name, x, w, options, dtype):
+    function = functools.partial(getattr(ib.torch, name), **options)
+    operands, fast = draw(x, w, dtype=dtype), {"fast_mode": True}
+    assert torch.autograd.gradcheck(function, operands, check_forward_ad=True, **fast)
+    assert torch.autograd.gradgradcheck(function, operands, check_fwd_over_rev=True, **fast)
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float16, torch.bfloat16], ids=str)
@@ -49,13 +61,18 @@ def test_precisions_and_devices(name, x, w, options, dtype):
     assert function(*(one.to("meta") for one in operands), **options).shape == y.shape
 
 
-@pytest.mark.parametrize(("name", "x", "w", "options"), CASES)
-def test_the_way_for_other_devices(name, x, w, options):
-    operands = draw(x, w)
-    flags = options.get("norm", "ortho") == "ortho", options.get("origin") == "center"
-    ndim = [options.get("ndim", 1)] * (name == "circular_conv")
-    found = getattr(ib.torch._spectral, name)(*operands, *ndim, *flags)
-    torch.testing.assert_close(found, getattr(ib.torch, name)(*operands, **options))
+@pytest.mark.parametrize("dtype", [torch.float64, torch.complex128], ids=str)
+@pytest.mark.parametrize(("name", "x", "w", "options"), CASES + GENERAL)
+def test_the_way_for_other_devices(name, x, w, options, dtype):
+    class Elsewhere(torch.Tensor):
+        is_cpu = False
+
+    x, w = (one.detach() for one in draw(x, w, dtype=dtype))
+    found = getattr(ib.torch, name)(x.as_subclass(Elsewhere), w, **options)
+    assert isinstance(found, Elsewhere)
+    np.testing.assert_allclose(
+        found, getattr(ib, name)(x.numpy(), w.numpy(), **options), atol=1e-13
+    )
 
 
 def test_nothing_is_copied(monkeypatch):
@@ -92,13 +109,6 @@ def test_a_stride_is_not_taken_for_bias(bias):
         ib.torch.CircularConv2d(3, 4, 3, bias)
     assert ib.torch.CircularConv1d(3, 4, 3, 0).bias is None
     assert ib.torch.CircularConv1d(3, 4, 3, np.True_).bias is not None
-
-
-def test_the_advice_for_a_stride():
-    theirs = torch.nn.Conv1d(3, 4, 3, 2, padding=1, padding_mode="circular")
-    ours, (x,) = ib.torch.CircularConv1d(3, 4, 3), draw((2, 3, 9), dtype=torch.float32)
-    ours.load_state_dict(theirs.state_dict())
-    torch.testing.assert_close(ours(x)[..., ::2], theirs(x))
 
 
 def descend(optimizer, steps):

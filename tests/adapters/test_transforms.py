@@ -23,6 +23,11 @@ def draw(*shapes, seed=0):
     return tuple(torch.randn(shape, generator=generator, dtype=torch.float64) for shape in shapes)
 
 
+@pytest.fixture(autouse=True)
+def never_handed_over(monkeypatch):
+    monkeypatch.setattr(ib.torch._drop_in, "_is_faster", lambda *_: True)
+
+
 def layers(ndim=1, dtype=torch.float64):
     options = {"padding": "same", "padding_mode": "circular", "dtype": dtype}
     theirs = getattr(torch.nn, f"Conv{ndim}d")(2, 3, 3, **options)
@@ -43,6 +48,18 @@ PAIRS = {
         lambda x, w: rolled(x[:, None], w).sum(2),
         (2, 2, 5),
         (3, 2, 2),
+    ),
+    "convolve": (
+        lambda x, w: ib.torch.convolve(x, w, "causal"),
+        lambda x, w: x * w[:, :1] + torch.nn.functional.pad(x[:, :-1], (1, 0)) * w[:, 1:],
+        (2, 3),
+        (1, 2),
+    ),
+    "conv1d": (
+        lambda x, w: ib.torch.conv1d(x, w, None, 2, 1, 1, 2),
+        lambda x, w: torch.nn.functional.conv1d(x, w, None, 2, 1, 1, 2),
+        (2, 2, 5),
+        (4, 1, 2),
     ),
 }
 BOTH = (0, 1)
@@ -142,10 +159,17 @@ def test_gradients_of_each_member(mapped):
     close(*map(gradients, layers(2)))
 
 
-@pytest.mark.parametrize("name", PAIRS)
-def test_opcheck(name):
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("circular_conv", (1, "ortho", "center", None)),
+        ("convolve", (1, "full", None)),
+        ("conv_layer", ("ortho", "center", None)),  # as older exported programs call it
+        ("conv_layer", (None, "first", None, 1, [2], [1], "valid", [0, 3])),
+    ],
+)
+def test_opcheck(name, options):
     x, w = (one.requires_grad_() for one in draw(*PAIRS[name][2:]))
-    options = (1,) * (name == "circular_conv") + ("ortho", "center", None)
     forward, backward = (getattr(torch.ops.ibfast, name + end) for end in ("", "_backward"))
     torch.library.opcheck(forward.default, (x, w, *options))
     grad = forward(x, w, *options).detach().requires_grad_()

@@ -18,7 +18,7 @@ from torch._functorch.utils import enable_single_level_autograd_function
 from torch.autograd import forward_ad
 from torch.autograd.function import _SingleLevelFunction
 
-_LIBRARY = torch.library.Library("ibfast", "DEF")
+LIBRARY = torch.library.Library("ibfast", "DEF")
 _PLAIN = functools.reduce(
     torch._C.DispatchKeySet.add,
     [_Key.AutogradCPU, _Key.AutocastCPU, _Key.ADInplaceOrView, _Key.BackendSelect],
@@ -36,7 +36,8 @@ def register(
 ) -> tuple[Any, Any]:
     """Return callers of ``ibfast::name(x, w, ...)`` and ``name_backward(x, w, grad, ...)``.
 
-    Exported programs store the names and the schema of `options`, so neither may change.
+    Exported programs store the names and the schema of `options`, so neither may change, except
+    by new last options that have defaults.
     """
 
     class Convolution(_Node):
@@ -92,7 +93,7 @@ def register(
 def _define(
     schema: str, kernel: Callable[..., Any], fake: Callable[..., Any], node: Any
 ) -> Callable[..., Any]:
-    name = _LIBRARY.define(schema, tags=(torch.Tag.pt2_compliant_tag,))
+    name = LIBRARY.define(schema, tags=(torch.Tag.pt2_compliant_tag,))
     operator = getattr(torch.ops.ibfast, name).default
     count = sum(isinstance(one.type, torch.TensorType) for one in operator._schema.arguments)
 
@@ -111,9 +112,9 @@ def _define(
             return node.apply((result, arguments[count:]), *tensors)
         return result
 
-    _LIBRARY.impl(operator, kernel, "CPU")
-    _LIBRARY.impl(operator, autograd, "Autograd", with_keyset=True)
-    torch.library.register_fake(operator, fake, lib=_LIBRARY)
+    LIBRARY.impl(operator, kernel, "CPU")
+    LIBRARY.impl(operator, autograd, "Autograd", with_keyset=True)
+    torch.library.register_fake(operator, fake, lib=LIBRARY)
     return call
 
 

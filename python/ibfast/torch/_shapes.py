@@ -11,10 +11,16 @@ def circular_conv(x: Shape, w: Shape, ndim: int) -> Shape:
     return (*torch.broadcast_shapes(x[:-ndim], w[:-ndim]), *x[-ndim:])
 
 
-def conv_layer(x: Shape, w: Shape) -> Shape:
-    if len(x) not in (3, 4) or len(w) != len(x) or w[1] != x[1]:
-        raise ValueError(f"{_shapes(x, w)}; expected (B, Cin, *S) and (Cout, Cin, *K)")
-    return (x[0], w[0], *x[2:])
+def convolve(x: Shape, w: Shape, ndim: int, mode: str) -> Shape:
+    shape = circular_conv(x, w, ndim)
+    pairs = list(zip(x[-ndim:], w[-ndim:], strict=True))
+    if mode == "valid" and any(a > b > 1 for a, b in pairs) and any(b > a > 1 for a, b in pairs):
+        raise ValueError(f"{_shapes(x, w)}; expected one to contain the other, in mode 'valid'")
+    if mode == "full":
+        return (*shape[:-ndim], *(a + b - 1 for a, b in pairs))
+    if mode == "valid":
+        return (*shape[:-ndim], *(a - b + 1 if a >= b else b - a + 1 for a, b in pairs))
+    return shape
 
 
 def _shapes(x: Shape, w: Shape) -> str:
