@@ -1,5 +1,6 @@
 """The public surface, and what importing costs."""
 
+import ast
 import pydoc
 import re
 from pathlib import Path
@@ -25,7 +26,9 @@ def test_the_public_names_are_those_in_the_manual():
     listed = set(re.findall(r"`(\w+)`", page.partition("## Everywhere")[0]))
     modules = ib, ib.langevin, ib.ccnn, ib.datasets, ib.groups, ib.layers, ib.plot
     public = {name for module in modules for name in module.__all__}
-    assert public ^ listed == {"__version__", "ibfast", "torch", "CircularConv1d", "CircularConv2d"}
+    adapter = ast.parse((Path(ib.__file__).parent / "torch" / "__init__.py").read_text("utf-8"))
+    public |= set(ast.literal_eval(adapter.body[-1].value))  # its __all__, without PyTorch
+    assert public ^ listed == {"__version__", "ibfast", "torch"}
 
 
 def test_help_shows_readable_signatures():
