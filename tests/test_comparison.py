@@ -104,7 +104,7 @@ def test_sign_descent_with_several_classes():
 
 @pytest.mark.parametrize(
     ("optimizer", "words"),
-    [(ib.Steepest(np.inf, 0.01), "no theorem"), (ib.GD(0.01, weight_decay=0.1), "Weight decay")],
+    [(ib.Steepest(np.inf, 0.01), "no theorem"), (ib.AdamW(0.01, weight_decay=0.1), "Weight decay")],
 )
 def test_no_limit_is_promised_without_a_theorem(optimizer, words):
     run = ib.train(ib.Convolutional(2), X, y, optimizer=optimizer, steps=3000)

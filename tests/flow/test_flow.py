@@ -82,8 +82,7 @@ def test_overlapping_classes_settle_at_the_least_loss(kind):
     assert ib.flow(kind(2), *MIXED, time=1e200).log_loss == pytest.approx(least, abs=1e-9)
     with pytest.warns(ib.ConvergenceWarning, match="gradient is zero"):
         assert not ib.flow(kind(2), *MIXED, log_loss=-1).converged
-    with pytest.raises(ib.NotSeparableError):
-        ib.flow(kind(2), *MIXED)
+    assert ib.flow(kind(2), *MIXED).log_loss == pytest.approx(least, abs=1e-9)
 
 
 @pytest.mark.parametrize(("time", "scale"), [(1e12, 1), (1e30, 1), (1e300, 1e40)])

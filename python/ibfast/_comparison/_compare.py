@@ -11,18 +11,25 @@ from numpy.typing import ArrayLike, NDArray
 
 from ibfast._comparison._advice import how_to_separate
 from ibfast._comparison._descended import compare_settled, compare_weights, default_steps
+from ibfast._comparison._finite import compare_decay, compare_ray
 from ibfast._comparison._result import Comparison, distances, judged
-from ibfast._comparison._theory import Theory, fits_values, theory_of, theory_of_weights
+from ibfast._comparison._theory import Theory, decay_of, fits_values, theory_of, theory_of_weights
 from ibfast._comparison._weighted import best_outputs, counted, weights_for, with_all_examples
 from ibfast._flow import flow
+from ibfast._problem.basis import Basis
+from ibfast._problem.coupled import LOSSES
 from ibfast._problem.criterion import is_for_classes
 from ibfast._problem.entries import Entries, examples_or_entries
-from ibfast._problem.labels import Targets, matching_targets, value_targets
+from ibfast._problem.labels import Targets, class_targets, matching_targets, value_targets
+from ibfast._problem.risk import Risk
 from ibfast._util import checks, frames
 from ibfast._util.checks import Floats
+from ibfast._util.threads import resolve_threads
 from ibfast.networks import MLP, Layered, MatrixFactorization, Model, Network, bind, checked_model
 from ibfast.solvers import (
     Certificate,
+    Checker,
+    Overlap,
     Penalty,
     Problem,
     TwoLayers,
@@ -30,6 +37,7 @@ from ibfast.solvers import (
     best_fits,
     certify,
     least_penalty,
+    overlap_proof,
     plain_basis,
     solve,
     solving,
@@ -55,7 +63,11 @@ def compare(
     then finds a stationary point from the run, and bounds the global optimum where that is in
     reach. That descent ends there is a forecast. For the others, the certificate is the run's own.
 
-    The theory does not cover the hinge loss, a loss of your own, weight decay, label noise, or an
+    On classes that overlap, a linear network's solution is a ray: the best fit of the examples that
+    overlap, and a direction that separates the others. With `weight_decay`, or a run that had it,
+    the solution has the least loss plus decay. Beyond two layers only stationarity is checked.
+
+    The theory does not cover the hinge loss, a loss of your own, label noise, unequal rates, or an
     optimiser with no known limit on `net`. Such a run is measured, but nothing is forecast, and
     `converged` is False unless the claim is for a `penalty` that you name for a linear network.
 
@@ -84,7 +96,7 @@ def compare(
     Raises
     ------
     NotSeparableError
-        If no predictor separates the classes.
+        If two ReLU layers cannot separate the classes.
 
     Examples
     --------
@@ -106,7 +118,10 @@ def compare(
             raise TypeError(f"penalty is {penalty!r:.60}; expected one such as ib.Lp(1)")
         run = run or flow(net, X, y, **flow_options)
         examples = examples_or_entries(X, shape=run.predictor.shape[net._outputs > 1 :])
-        weights, threads = weights_for(weights, len(examples)), flow_options.get("threads")
+        weights, threads = (
+            weights_for(weights, len(examples)),
+            resolve_threads(flow_options.get("threads")),
+        )
         result = _compare_linear(net, examples, y, weights, run, penalty, tol, threads)
     else:
         examples = checks.examples(X)
@@ -129,23 +144,37 @@ def _compare_linear(
     run: Run,
     penalty: Penalty | None,
     tol: float,
-    threads: int | None,
+    threads: int,
 ) -> Comparison:
     bind(net, X, run.weights)  # refuses a subclass that is not linear after all
     if run.classes is not None and fits_values(run):
         values = matching_targets(y, len(X), Targets(net._outputs, np.ones(0), run.classes))
         y = values.as_values().reshape(-1, *net._stacked)
     X, y = counted(X, y, weights, net._outputs, not fits_values(run))
+    plain = plain_basis(X.shape[1:], net._outputs, isinstance(net, Layered) and net.intercept)
+    targets = (value_targets if fits_values(run) else class_targets)(y, len(X), net._outputs)
+    weights = None if weights is None else weights[weights > 0]
+    risk = Risk(run._loss if run._loss in LOSSES else "logistic", targets, weights)
+    decay = decay_of(run, len(X) if weights is None else weights.sum()) * (penalty is None)
     theory = theory_of(run, X.shape[1:])
     if penalty not in (None, theory.penalty):
         named = f"The theory names {theory.penalty or 'no penalty'!s} for this run."
         theory = Theory(penalty, False, named if theory.predicted else theory.remark)
     theory = theory._replace(covered=theory.covered or penalty is not None)
     with solving():
-        if not fits_values(run):
-            return _compare_margin(run, np.asarray(X), y, theory, tol, threads)
-        result = _compare_fit(run, X, y, weights, theory, tol, insist=penalty is not None)
-        return _with_ranks(result) if isinstance(net, MatrixFactorization) else result
+        if decay:
+            return compare_decay(
+                run, X if risk.fits else np.asarray(X), plain, risk, decay, tol, threads
+            )
+        if risk.fits:
+            result = _compare_fit(run, X, plain, targets, weights, theory, tol, penalty is not None)
+            return _with_ranks(result) if isinstance(net, MatrixFactorization) else result
+        X, trained = np.asarray(X), plain.join(run.predictor, run.intercept)
+        separates = Checker(X, targets, plain.has_intercept).margins(trained).min() > 0
+        if separates or (proof := overlap_proof(X, plain, targets, threads)) is None:
+            return _compare_margin(run, X, y, plain, theory, tol, threads)
+        overlap = Overlap(X, plain, risk, threads, proof)
+        return compare_ray(run, overlap, theory, penalty is not None, tol)
 
 
 def _descend(
@@ -178,23 +207,20 @@ def _descend(
     return compare_weights(run, X, y, theory_of_weights(run), tol)
 
 
-def _has_intercept(run: Run) -> bool:
-    return isinstance(run.net, Layered) and run.net.intercept
-
-
 def _solver_tolerance(tol: float) -> float:
     """Well within the verdict's, and within reach of float64."""
     return max(min(tol / 10, 1e-8), 1e-12)
 
 
 def _compare_margin(
-    run: Run, X: NDArray[Any], y: ArrayLike, theory: Theory, tol: float, threads: int | None
+    run: Run, X: NDArray[Any], y: ArrayLike, plain: Basis, theory: Theory, tol: float, threads: int
 ) -> Comparison:
     if (penalty := theory.penalty) is None:
         return compare_weights(run, X, y, theory, tol)
-    problem = Problem(X, y, penalty, threads, run.net._outputs, _has_intercept(run))
+    problem = Problem(X, y, penalty, threads, plain.outputs, plain.has_intercept)
     trained = problem.coordinates("run.predictor", run.predictor, run.intercept)
-    solution = solve(problem, _solver_tolerance(tol), trained)
+    # Without a bound to measure the run against, the solver needs no digits to spare.
+    solution = solve(problem, _solver_tolerance(tol) if problem.geometry.convex else tol, trained)
     certificate = certify(problem, trained, solution)
     size = problem.geometry.value(problem.geometry.encode(trained))
     return judged(
@@ -211,21 +237,18 @@ def _compare_margin(
 def _compare_fit(
     run: Run,
     X: NDArray[Any],
-    y: ArrayLike,
+    plain: Basis,
+    targets: Targets,
     weights: Floats | None,
     theory: Theory,
     tol: float,
     insist: bool,
 ) -> Comparison:
     """A penalty that is neither predicted nor insisted on is claimed only if it holds."""
-    plain = plain_basis(X.shape[1:], run.net._outputs, _has_intercept(run))
-    wanted, trained = (
-        value_targets(y, len(X), plain.outputs).values,
-        plain.join(run.predictor, run.intercept),
-    )
+    wanted, trained = targets.values, plain.join(run.predictor, run.intercept)
     assert wanted is not None
     if weights is not None:
-        wanted = best_outputs(X, plain, wanted, weights[weights > 0])
+        wanted = best_outputs(X, plain, wanted, weights)
     fit = best_fits(X, plain, wanted)
     certificate = Certificate(fit.distance(trained), np.zeros_like(fit.fitted))
     fits, penalty = certificate.residual <= tol, theory.penalty

@@ -33,18 +33,21 @@ class Comparison:
         The least penalty or, for p < 1, the stationary point that the solver reaches from the run.
         For two ReLU layers it is the stationary network that a convex program reaches from the
         run, with the global `lower_bound` if one is in reach. It is None where there is no penalty
-        or no such network, and so are `distance` and `margin_gap`.
+        or no such network, and so are `distance` and `margin_gap`. On classes that overlap it is a
+        ray. With weight decay it has the least loss plus decay, or is None if that is not convex.
     certificate : Certificate
         About the run: of its predictor, or of its weights where there is no solution. For two ReLU
         layers it is about the solution's weights. Under the squared loss, its residual is the
         relative distance to a best fit, or the relative error of the penalty if the verdict names
-        one and that is larger.
+        one and that is larger. On classes that overlap, the first is the share of the loss that is
+        above its infimum. With decay, it is the duality gap of the weights, or else their residual.
     distance : float or None
         Between the two unit directions or, for two ReLU layers, unit vectors of outputs.
-        It means little if the minimiser is not unique.
+        It means little if the minimiser is not unique. Where no example can be separated, it is
+        between the offset and the part of the run's predictor that the examples see.
     margin_gap : float or None
-        1 less the run's margin over the solution's, each divided by its penalty. The squared loss
-        has none.
+        1 less the run's margin over the solution's, each divided by its penalty. It is None where
+        no margin grows: under the squared loss, with decay, or if no example can be separated.
     history : dict of ndarray
         The run's, and `distance` if that has directions and the solution a predictor.
     converged : bool
@@ -62,13 +65,23 @@ class Comparison:
     _predicted: bool = True  # whether a theorem says that the run tends to what is claimed
     _remark: str = ""
     _finding: str = ""  # a sentence that holds whatever the verdict
+    _decay: float = 0.0  # on the summed loss, if the claim is about that loss plus decay
+
+    def __post_init__(self) -> None:
+        if (solution := self.solution) is None:
+            return
+        run = self.run
+        solution = solution._for((), run.classes, _feature_names=run.feature_names)
+        if solution.weights is not None:
+            object.__setattr__(solution, "_run", dataclasses.replace(run, weights=solution.weights))
+        object.__setattr__(self, "solution", solution)
 
     @property
     def history(self) -> dict[str, NDArray[Any]]:
         history = self.run.history
         if self.solution is None or self.solution.predictor is None or "direction" not in history:
             return dict(history)
-        return history | {"distance": distances(history["direction"], self.solution.predictor)}
+        return history | {"distance": distances(history["direction"], self.solution._limit)}
 
     def save(self, path: storage.PathLike) -> None:
         """Write the comparison to an .npz file, from which `ibfast.load` returns it."""
@@ -117,6 +130,8 @@ def restore_comparison(fields: storage.Fields, net: Model | None) -> Comparison:
     }
     result = Comparison(**fields | parts)
     run, solution = result.run, result.solution
+    if result._decay or (solution and solution.separable is not None):
+        return result
     if run.predictor is None:
         theory = theory_of_weights(run)
     else:

@@ -8,6 +8,8 @@ from ibfast.networks import Diagonal, MatrixFactorization
 from ibfast.solvers import KernelNorm, Lp, Penalty, Schatten
 from ibfast.training import Run
 
+_BOUNDED = "With bounded kernels, training can end above the least."
+
 
 class Theory(NamedTuple):
     """What to measure a run against. For a run that is not `covered`, it is only a yardstick."""
@@ -35,7 +37,7 @@ def theory_of(run: Run, shape: Shape) -> Theory:
     if bias.order is None:
         return _uncovered(penalty, bias.remark)
     if bias.order == 2 and isinstance(penalty, KernelNorm):
-        return Theory(penalty, False, "With bounded kernels, training can end above the least.")
+        return Theory(penalty, False, _BOUNDED)
     if bias.order == 2:
         return Theory(penalty, bias.applies, bias.remark)
     if run.net.degree == 1 and (own := _of_one_layer(run, bias.order, bias.spectral)):
@@ -45,6 +47,31 @@ def theory_of(run: Run, shape: Shape) -> Theory:
         penalty = Lp(bias.order / run.net.degree)
     return _uncovered(
         penalty, f"This optimiser works in {bias.norm}, and here no theorem names its predictor."
+    )
+
+
+def theory_of_ray(run: Run, theory: Theory) -> Theory:
+    """On classes that overlap, from the theory for those that do not."""
+    if run._loss not in ("exponential", "logistic"):
+        return _uncovered(None, f"{_obstacle(run)} The solution is that of the logistic loss.")
+    if theory.predicted and not (_bias(run).any_model and theory.penalty):
+        remark = "On classes that overlap, no theorem covers this network and optimiser."
+        return theory._replace(predicted=False, remark=remark)
+    return theory
+
+
+def theory_of_decay(run: Run, shape: Shape) -> Theory:
+    """For a linear network and a run whose `decay_of` is positive."""
+    penalty = Lp(2) if run.net.degree == 1 else run.net.penalty(shape)
+    if isinstance(penalty, KernelNorm):
+        return Theory(penalty, False, _BOUNDED)
+    if run._optimizer is None:
+        return Theory(penalty)
+    bias = bias_of(run._optimizer)
+    if bias.any_model and not run._optimizer.settings.get("batch_size"):
+        return Theory(penalty, True, bias.remark)
+    return Theory(
+        penalty, False, "With decay, only gradient descent on full batches is sure to come to rest."
     )
 
 
@@ -95,7 +122,9 @@ def decay_of(run: Run, total_weight: float) -> float:
 
     `total_weight` is that of its examples.
     """
-    if run._optimizer is None or _obstacle(run, with_decay=True):
+    if run._optimizer is None:
+        return run._weight_decay
+    if _obstacle(run, with_decay=True):
         return 0.0
     mean = run._optimizer.settings.get("reduction") == "mean"
     return bias_of(run._optimizer).decay * (total_weight if mean else 1)
@@ -111,7 +140,7 @@ def _obstacle(run: Run, with_decay: bool = False) -> str:
         return "The theory does not cover label noise."
     if len(set(settings.get("rates") or ())) > 1:
         return "The theory does not cover layers that learn at different rates."
-    if settings.get("weight_decay") and not with_decay:
+    if (settings.get("weight_decay") or run._weight_decay) and not with_decay:
         return "Weight decay ends the growth of the weights, and the theory is for runs without it."
     return ""
 

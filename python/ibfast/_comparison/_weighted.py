@@ -1,4 +1,4 @@
-"""A run's sample weights. Those of zero leave examples out; the others move only a best fit."""
+"""A run's sample weights. Those of zero leave examples out; the others weigh the loss."""
 
 import dataclasses
 from typing import Any
@@ -12,6 +12,8 @@ from ibfast._problem.entries import Entries
 from ibfast._problem.labels import class_targets, listing, value_targets
 from ibfast._util.checks import Floats, finite_array
 from ibfast.solvers import best_fits, plain_basis
+
+_BY_EXAMPLE = "dual", "dual_tail", "separable", "overlap"  # among the fields of a solution
 
 
 def weights_for(given: ArrayLike | None, count: int) -> Floats | None:
@@ -67,12 +69,13 @@ def with_all_examples(result: Comparison, weights: Floats | None) -> Comparison:
         return result
 
     def padded(dual: Floats) -> Floats:
-        spread = np.zeros((len(kept), *dual.shape[1:]))
+        spread = np.zeros((len(kept), *dual.shape[1:]), dual.dtype)
         spread[kept] = dual
         return spread
 
     if (solution := result.solution) is not None:
-        tail = None if solution.dual_tail is None else padded(solution.dual_tail)
-        solution = dataclasses.replace(solution, dual=padded(solution.dual), dual_tail=tail)
+        tables = {name: getattr(solution, name) for name in _BY_EXAMPLE}
+        tables = {name: padded(table) for name, table in tables.items() if table is not None}
+        solution = dataclasses.replace(solution, **tables)
     certificate = dataclasses.replace(result.certificate, dual=padded(result.certificate.dual))
     return dataclasses.replace(result, solution=solution, certificate=certificate)

@@ -40,11 +40,70 @@ def verdict(result: Comparison) -> list[str]:
             _cause(result),
             f"Nothing is forecast. {result._remark}",
         ]
-    return [f"{result.run.net!r}: {claim.figures}", *lines, result._finding]
+    return [f"{result.run.net!r}: {claim.figures}", *_split(result), *lines, result._finding]
+
+
+def _split(result: Comparison) -> list[str]:
+    """What the solver proved of classes that overlap."""
+    if (solution := result.solution) is None or solution.separable is None:
+        return []
+    if not solution.converged:
+        return ["The classes overlap."]
+    count, *classes = solution.separable.shape
+    rows = (
+        f"{count * (classes[0] - 1)} leads of a class over a rival"
+        if classes
+        else f"{count} examples"
+    )
+    if not (found := solution.separable.sum()):
+        return [
+            f"The classes overlap: none of the {rows} can be separated. "
+            f"The least loss is {solution.loss:.7g}."
+        ]
+    return [
+        f"The classes overlap: {found} of the {rows} can be separated, and no more. The loss has "
+        f"the infimum {solution.loss:.7g}."
+    ]
+
+
+def _of_ray(result: Comparison) -> _Claim:
+    figures = f"residual {result.certificate.residual:.1e}"
+    figures += f", distance to the solver's {result.distance:.1e}"
+    if result.margin_gap is None:
+        return _Claim(figures, "the predictor has the least loss", "the least loss", "")
+    if not result._penalty:
+        caveat = "Not shown: that the direction has the least of any penalty; no theorem names one."
+        return _Claim(figures, "the loss is at its infimum", "the infimum of the loss", caveat)
+    least = f"the least {result._penalty} with margins of at least 1 on those, and of 0 on the rest"
+    statement = f"the loss is at its infimum, and the direction has {least}"
+    return _Claim(figures, statement, f"that infimum, along {least}", _uniqueness(result._penalty))
+
+
+def _of_decay(result: Comparison) -> _Claim:
+    total = f"loss plus {result._decay:g} / 2 times their sum of squares"
+    residual = result.certificate.residual
+    if (solution := result.solution) is None:
+        goal = f"a stationary point of the {total.replace('their', 'the')}"
+        caveat = "Not shown: that it is the least; the problem is not known to be convex."
+        if not any(layer.any() for layer in result.run.weights):
+            caveat = "They are all zero, where decay can trap a deep network; try a larger init."
+        return _Claim(f"residual {residual:.1e}", f"the weights are {goal}", goal, caveat)
+    figures = f"duality gap {residual:.1e}, distance to the solver's {result.distance:.1e}"
+    caveat = (
+        f"That least is {solution.value:.7g}. The decay acts as a multiple of {result._penalty}"
+    )
+    caveat += " squared." if result.run.net.degree == 1 else "."
+    return _Claim(
+        figures, f"the weights have the least {total}", f"weights of the least {total}", caveat
+    )
 
 
 def _claim(result: Comparison) -> _Claim:
     run, solution, penalty = result.run, result.solution, result._penalty
+    if result._decay:
+        return _of_decay(result)
+    if solution is not None and solution.separable is not None:
+        return _of_ray(result)
     residual, fits = f"{result.certificate.residual:.1e}", fits_values(run)
     among = "among the best fits" if fits else "with all margins at least 1"
     if solution is not None and penalty:
@@ -58,12 +117,7 @@ def _claim(result: Comparison) -> _Claim:
             return _Claim(f"residual {residual}", f"the predictor is {goal}", goal, caveat)
         gap = f"{'residual' if fits else 'duality gap'} {residual}"
         figures = f"{gap}, distance to the solver's {result.distance:.1e}"
-        caveat = (
-            "Only one predictor has that least value, since the penalty is strictly convex."
-            if _strictly_convex(penalty)
-            else "Not shown: that no other predictor has the same value."
-        )
-        return _Claim(figures, f"the predictor has {least}", least, caveat)
+        return _Claim(figures, f"the predictor has {least}", least, _uniqueness(penalty))
     figures = f"residual {residual}"
     if result.distance is not None:
         figures += f", distance to the solver's fit {result.distance:.1e}"
@@ -78,10 +132,11 @@ def _claim(result: Comparison) -> _Claim:
     return _Claim(figures, f"the weights are {goal}", goal, f"{caveat}.")
 
 
-def _strictly_convex(penalty: str) -> bool:
-    if found := _POWER.search(penalty):
-        return 1 < float(found[1]) < math.inf
-    return penalty.startswith("Hyperbolic")
+def _uniqueness(penalty: str) -> str:
+    found = _POWER.search(penalty)
+    if 1 < float(found[1]) < math.inf if found else penalty.startswith("Hyperbolic"):
+        return "Only one predictor has that least value, since the penalty is strictly convex."
+    return "Not shown: that no other predictor has the same value."
 
 
 def _separates(result: Comparison) -> bool:
@@ -106,7 +161,7 @@ def _cause(result: Comparison) -> str:
 def _forecast(result: Comparison, claim: _Claim) -> str:
     """The theory is for a run that separates the classes, and that can go on."""
     goes_on = result.run.stop_reason in ("steps", "time", "log_loss", "callback", "running")
-    if goes_on and _separates(result) and not fits_values(result.run):
+    if goes_on and _separates(result) and (result._decay or not fits_values(result.run)):
         return f"Forecast: further training tends to {claim.goal}. {result._remark}".strip()
     return ""
 

@@ -39,9 +39,10 @@ def explain(
     causes = [one.text for one in sorted(suspects, reverse=True) if one.severity >= least]
     if any(not layer.all() for layer in start):
         causes.append("some weights start at zero and may never leave it, so try a random init")
-    if not causes and run._loss != "squared" and not run.margin > 0:
+    fits = run._loss == "squared"
+    if not (causes or fits or run.margin > 0 or run._weight_decay or residual < math.inf):
         causes.append("it does not separate the classes, and perhaps this network cannot")
-    if not causes and run._loss == "squared":
+    if not causes and fits and not run._weight_decay:
         causes.append("the network may be too narrow for a best fit, so widen it or stop earlier")
     causes = causes or ["rounding errors hide any further progress; another seed may avoid that"]
     if residual < _NEAR:

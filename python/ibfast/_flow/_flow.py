@@ -10,9 +10,10 @@ from numpy.typing import ArrayLike
 
 from ibfast._flow._job import Integration
 from ibfast._flow._kinks import has_kink
-from ibfast._flow._limit import to_fit, to_limit
+from ibfast._flow._limit import to_limit
 from ibfast._flow._model import Smooth, through_outputs, through_predictor
 from ibfast._flow._observer import Observer
+from ibfast._flow._rest import to_fit, to_stationary
 from ibfast._flow._system import require_room
 from ibfast._flow._target import to_target
 from ibfast._problem.coupled import LOSSES, loss_of
@@ -35,6 +36,7 @@ def flow(
     y: ArrayLike,
     *,
     loss: str = "exponential",
+    weight_decay: float = 0.0,
     time: float | None = None,
     log_loss: float | None = None,
     tol: float = 1e-6,
@@ -50,14 +52,20 @@ def flow(
 
     Given neither `time` nor `log_loss`, it runs until the examples' own weights certify the
     direction, and returns weights scaled to a smallest margin of 1. Under the squared loss, it
-    runs until the predictor is within `tol` of a best fit.
+    runs until the predictor is within `tol` of a best fit. With decay, it runs until it is at rest.
+
+    On classes that overlap, a linear network runs until its loss is within `tol` of the infimum.
+    If some examples can be separated, it goes on until their direction is certified. Its weights
+    are then left large, so that the other examples keep the outputs of their best fit.
 
     Parameters
     ----------
     net : Model
-        One that is not linear must be smooth. Without a `degree`, it needs a `time`, a `log_loss`
-        or the squared loss.
+        One that is not linear must be smooth. Without a `degree`, it needs a `time`, a `log_loss`,
+        a `weight_decay` or the squared loss.
     loss : {"exponential", "logistic", "squared"}
+    weight_decay : float
+        Add half of it times the weights' sum of squares to L. The run's `log_loss` leaves that out.
     X, y, seed, keep, test, threads, progress
         As for `train`.
     time : float, optional
@@ -66,8 +74,9 @@ def flow(
         Stop once the log of the loss is this low.
     tol : float
         At a finite time, about the relative error of the weights. At the limit, the most that the
-        residuals of `weight_stationarity` and of `stationarity` for ``net.penalty`` may be.
-        Both are checked on `X` and `y`, from the weights returned. Missing it sets
+        residuals of `weight_stationarity` and of `stationarity` for ``net.penalty`` may be. With
+        decay, the most that the duality gap may be, or that residual where the cost is not convex.
+        All are checked on `X` and `y`, from the weights returned. Missing it sets
         ``converged=False``, with a warning that names the cause.
     init : float, list of arrays, or Run
         The scale of random weights, or the weights themselves, or a run to take them from. The
@@ -79,11 +88,6 @@ def flow(
     Returns
     -------
     Run
-
-    Raises
-    ------
-    NotSeparableError
-        If the limit is asked for and no predictor separates the classes.
 
     Examples
     --------
@@ -97,7 +101,10 @@ def flow(
     tol, moments = checks.tolerance(tol), _checked_records(records)
     kept, threads = checked_keep(keep), resolve_threads(threads)
     require_predictor(kept, checked_model(net))
-    loss = checks.one_of("loss", loss, LOSSES)
+    loss, decay = (
+        checks.one_of("loss", loss, LOSSES),
+        checks.nonnegative("weight_decay", weight_decay),
+    )
     with Progress(progress, "flow", None) as bar:
         problem = pose(net, X, y, loss, init, seed, copies=_COPIES, adaptive=True)
         probes, targets = Probes(problem, test, kept, threads), problem.targets
@@ -110,8 +117,10 @@ def flow(
             model = through_predictor(problem.form, rows, targets)
         else:
             model = _non_linear(problem, targets, threads)
-        observer = Observer(problem, model, loss_of(loss, targets), moments, kept, probes, bar)
-        job = Integration(problem, model, examples, targets, observer, tol, threads)
+        observer = Observer(
+            problem, model, loss_of(loss, targets), moments, kept, probes, bar, decay
+        )
+        job = Integration(problem, model, examples, targets, observer, tol, threads, decay)
         # A step that is too long may overflow. It is then refused, like any other that fails.
         with serial_blas(), np.errstate(all="ignore"):
             return _follow(job, time, level)
@@ -153,10 +162,12 @@ def _checked_records(records: Any) -> int | list[float]:
 def _follow(job: Integration, time: float | None, level: float | None) -> Run:
     if time is not None or level is not None:
         return to_target(job, time, level)
+    if job.decay:
+        return to_stationary(job)
     if job.fits:
         return to_fit(job)
     if job.problem.form.degree is None:
-        raise ValueError("net.degree is None, so it has no limit direction; give time or log_loss")
-    if job.problem.form.linear:  # without a separator there is no limit direction either
-        job.require_separable()
+        raise ValueError(
+            "net.degree is None, so it has no limit direction; give time, log_loss or weight_decay"
+        )
     return to_limit(job)

@@ -16,15 +16,17 @@ from ibfast._flow._trajectory import Trajectory
 from ibfast._problem.basis import Basis
 from ibfast._problem.entries import Entries
 from ibfast._problem.labels import Targets
+from ibfast._problem.risk import Risk
 from ibfast._problem.rows import Rows
 from ibfast._problem.vectors import length
 from ibfast._util.checks import Floats
-from ibfast._util.errors import NotSeparableError
 from ibfast.networks import LinearForm
-from ibfast.solvers import LeastSquares, best_fits, plain_basis, separate
+from ibfast.solvers import LeastSquares, Overlap, best_fits, overlap_proof, plain_basis
 from ibfast.training import Problem, Run
 
 _MOST_STEPS = 200_000
+_ROUGH = 1e-3  # a step's error, where any path has the same limit
+_FINEST, _COARSEST = 1e-9, 1e-4  # a step's error, where the path picks the limit
 _CAP_TIMES_TOL = 300  # holding the margin turns the direction by 1 / cap, far less than tol
 _LEAST_CAP = 1e6  # below it, a deep network may not have chosen its limit yet
 _MOST_CAP = 1e12  # above it, rounding hides differences of 1 between margins
@@ -44,6 +46,7 @@ class Integration:
     observer: Observer
     tol: float
     threads: int
+    decay: float
 
     @property
     def rows(self) -> Rows:
@@ -69,7 +72,21 @@ class Integration:
             coarsest=coarsest,
             entrywise=entrywise,
             cap=cap,
+            decay=self.decay / self.observer.unit**2,
         )
+
+    def toward_limit(self, unique: bool, cap: float) -> Trajectory:
+        """If the limit is `unique`, any path leads there, and so needs little accuracy."""
+        accuracy = _ROUGH if unique else min(max(self.tol, _FINEST), _COARSEST)
+        if not self.observer.pending:
+            return self.trajectory(accuracy, _ROUGH, not unique, cap)
+        path = self.trajectory(self.step_error, _ROUGH, True, cap)
+        path.after_records = accuracy, not unique
+        return path
+
+    @functools.cached_property
+    def risk(self) -> Risk:
+        return Risk(str(self.problem.criterion.loss), self.targets)
 
     @property
     def step_error(self) -> float:
@@ -88,28 +105,30 @@ class Integration:
         fits: LeastSquares = best_fits(self.examples, self.plain, self.targets.values)
         return fits
 
-    def require_separable(self) -> None:
-        separate(self.examples, self.targets, self.threads, self.form.basis.has_intercept)
+    @functools.cached_property
+    def _proof(self) -> Floats | None:
+        return overlap_proof(self.examples, self.plain, self.targets, self.threads)
 
     @functools.cached_property
-    def overlaps(self) -> bool:
-        """Whether it is proved that no predictor separates the classes."""
-        try:
-            self.require_separable()
-        except NotSeparableError:
-            return True
-        return False
+    def overlap(self) -> Overlap | None:
+        """If it is proved that no predictor of a linear network separates the classes."""
+        if not self.problem.form.linear or self._proof is None:
+            return None
+        return Overlap(self.examples, self.plain, self.risk, self.threads, self._proof)
 
     def advance(self, path: Trajectory) -> str:
         """Take a step, or return the reason to stop."""
         if path.steps == _MOST_STEPS:
             return "steps"
+        if path.after_records and not self.observer.pending:
+            path.set_accuracy(*path.after_records)
+            path.after_records = None
         point, exposed = path.point, self.problem.form.linear and not path.protected
         if exposed and (self.fits or point.margins.min() <= 0) and self._cancels(point):
             if self.fits:
                 path.fit_outputs(self.best_fits.fitted)
             # The form for overlap is less robust on badly scaled data, so it waits until needed.
-            elif (path.disturbed or self.gradient_vanishes(point)) and self.overlaps:
+            elif (path.disturbed or self.gradient_vanishes(point)) and self._proof is not None:
                 path.follow_overlap()
         return "" if path.advance() else "precision" if path.steps else "stationary"
 

@@ -36,10 +36,11 @@ class Observer:
         kept: frozenset[str],
         probes: Probes,
         bar: Progress,
+        decay: float,
     ) -> None:
         self._problem, self._model, self._rows, self.loss = problem, model, model.rows, loss
         rows, linear = model.rows, problem.form.linear
-        self._bar, self._step = bar, 0
+        self._bar, self._step, self._decay = bar, 0, decay
         self._shown: dict[str, float] = {}
         self._kept, self._probes = kept, probes
         self._timed = isinstance(records, list)
@@ -79,11 +80,11 @@ class Observer:
 
     def watch(self, path: Trajectory, **shown: float) -> None:
         """Call it at the start, and after each step but the last."""
-        step, now = path.steps, path.now
-        self._step, self._shown = step, {"log_loss": self.log_loss(now, path.point), **shown}
+        step, now, point = path.steps, path.now, None if path.holds else path.point
+        self._step, self._shown = step, {"log_loss": self.log_loss(now, point), **shown}
         self._record_times(path, now)
         if self._most > 1 and (step == 0 if self._timed else step % self._stride == 0):
-            self._records.append(self._figures(step, now, path.point))
+            self._records.append(self._figures(step, now, point))
             if len(self._records) % _USUAL_STEPS == 0:
                 self._require_room(len(self._records))
         if len(self._records) > 2 * self._most:
@@ -91,7 +92,7 @@ class Observer:
 
     def finish(self, path: Trajectory, end: Moment, point: State | None) -> None:
         self._record_times(path, end)
-        last = self._figures(path.steps, end, point)
+        last = self._figures(path.steps, end, None if path.holds else point)
         if self._records:
             before = self._records[-1]
             same = math.isclose(before["log_time"], last["log_time"], abs_tol=_SAME_LOG_TIME)
@@ -125,6 +126,7 @@ class Observer:
             stop_reason=reason,
             converged=converged,
             history=self._history(),
+            _weight_decay=self._decay,
         )
 
     def _leads(self, margins: Floats) -> Floats:
@@ -142,7 +144,9 @@ class Observer:
         return float(np.where(earlier, leads <= 0, leads < 0).any(axis=1).mean())
 
     def _log_loss(self, now: Moment, margins: Floats) -> float:
-        if now.log_scale == 0:
+        if (
+            now.log_scale == 0 or margins.min() < 1
+        ):  # margins that overlap do not grow with the scale
             return self.loss.log_total(margins)
         return float(-margins.min() * np.exp(self._model.degree * now.log_scale))
 

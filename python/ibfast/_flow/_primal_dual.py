@@ -14,7 +14,7 @@ in the space of the few rows that carry weight.
 import dataclasses
 import math
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -45,12 +45,20 @@ class _Linearised(NamedTuple):
 
 @dataclasses.dataclass
 class PrimalDual(Step):
-    """`tol` is the relative error allowed. While `normalized`, the shift keeps q's sum at 1."""
+    """`tol` is the relative error allowed. While `normalized`, the shift keeps q's sum at 1.
+
+    The last rows may have `held` shifts of their own. They then count in neither.
+    """
 
     loss: Loss
     tol: float
     normalized: bool = True
+    held: Floats = dataclasses.field(default_factory=lambda: np.zeros(0))
     most_iterations, allowed_error = 10, 0.2
+
+    @property
+    def growing(self) -> slice:
+        return slice(len(self.rows) - len(self.held))
 
     def margin_rounding(self, predictor: Floats) -> Floats:
         """About one rounding error of each margin."""
@@ -60,7 +68,7 @@ class PrimalDual(Step):
     def iterates(
         self, guess: Guess, base: Floats, h: float, gamma: float, norm: Norm
     ) -> Iterator[Iterate]:
-        heaviest = int(np.argmax(guess.multipliers * self.rows.norms))
+        heaviest = int(np.argmax((guess.multipliers * self.rows.norms)[self.growing]))
         gain = self.gain(guess.weights, self.rows[np.array([heaviest])][0])
         # About how far each margin moves per unit of its own multiplier, and at most how far.
         squares = self.rows.norms**2
@@ -91,7 +99,10 @@ class PrimalDual(Step):
         start = margins if expected is None else expected
         curved, start = margins - start, start - _CLEARANCE * rounding
         floored = np.maximum(gains, _LEAST_GAIN)
-        q, reached = self.loss.settle(guess.shift, floored, guess.multipliers, start)
+        shift: Any = guess.shift
+        if len(self.held):
+            shift = np.append(np.full(self.growing.stop, shift), self.held)
+        q, reached = self.loss.settle(shift, floored, guess.multipliers, start)
         terms = q * self.rows.norms
         q[terms < NEGLIGIBLE * terms.max()] = 0
         # Equal in exact arithmetic. The first is accurate for stiff rows, the second for the rest.
@@ -149,11 +160,12 @@ class PrimalDual(Step):
         change[stiff] = roots * (outside + system.expand(y))
         shift_change, extra = 0.0, np.zeros(rows.size)
         if self.normalized:
-            inside_per_shift, outside_per_shift = system.split(q[stiff] / roots)
+            per_shift, own = np.zeros_like(q), self.growing
+            per_shift[own] = q[own]
+            inside_per_shift, outside_per_shift = system.split(per_shift[stiff] / roots)
             y_per_shift = system.solve(inside_per_shift)
-            per_shift = q.copy()
             per_shift[stiff] = roots * (outside_per_shift + system.expand(y_per_shift))
-            shift_change = float((1 - (q + change).sum()) / per_shift.sum())
+            shift_change = float((1 - (q + change)[own].sum()) / per_shift[own].sum())
             change += shift_change * per_shift
             inside = inside + shift_change * inside_per_shift
             y = y + shift_change * y_per_shift

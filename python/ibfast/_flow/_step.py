@@ -139,7 +139,7 @@ class Elimination:
 
         Nothing resists those, and in a large column they outweigh the true value in a small one.
         """
-        rows = self._model.rows
+        rows = getattr(self._model.rows, "whole", self._model.rows)
         if not isinstance(rows, OutputRows) or rows._labels is None:
             return gradient
         table = gradient.reshape(-1, rows.examples.shape[1])

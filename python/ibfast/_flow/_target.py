@@ -11,10 +11,12 @@ from ibfast._flow._step import State
 from ibfast._flow._trajectory import Moment, Trajectory
 from ibfast._problem.vectors import length
 from ibfast._util.errors import warn_unconverged
+from ibfast.solvers import decay_residual
 from ibfast.training import Run
 
 _OUTPUT_ROUNDING = 2e-15  # of a residual, relative to the output that it was taken from
 _FROZEN_STRIDE = 16  # steps between checks, each of which costs two gradients
+_BALANCED = 1e-11  # a relative difference of the gradient and the decay that is mostly rounding
 _HIDDEN = 1e-9  # a multiplier this far below the largest may be lost in the others' rounding
 
 
@@ -26,10 +28,14 @@ def to_target(job: Integration, time: float | None, level: float | None) -> Run:
         targets["time"] = lambda now: observer.log_time(now) - log_time if time else 0
     if level is not None:
         targets["log_loss"] = lambda now: math.asinh(level - observer.log_loss(now))
-    cap = margin_cap(tol / 100) if time is None and job.problem.form.degree else math.inf
+    cap = (
+        margin_cap(tol / 100)
+        if time is None and job.problem.form.degree and not job.decay
+        else math.inf
+    )
     path = job.trajectory(job.step_error, job.step_error, True, cap)
     # On classes, the weights may go on growing long after the loss has stopped falling.
-    can_rest = time is None or job.fits
+    can_rest = time is None or job.fits or job.decay
     reason = ""
     while not (reached := [name for name, target in targets.items() if target(path.now) >= 0]):
         observer.watch(path)
@@ -61,7 +67,8 @@ def _cause(job: Integration, path: Trajectory, run: Run, arrived: bool) -> str:
     if run.stop_reason == "precision" and _frozen(job, path):
         return "this network can lower the loss only by less than rounding errors, so stop earlier"
     if run.stop_reason in ("time", "stationary") and _at_rest(job, path.point):
-        return "the gradient is zero at the least loss that any predictor has, so raise log_loss"
+        where = "under this decay" if job.decay else "at the least loss that any predictor has"
+        return f"the gradient is zero {where}, so raise log_loss"
     return "raise time" if arrived else job.cause(run)
 
 
@@ -71,7 +78,7 @@ def _frozen(job: Integration, path: Trajectory) -> bool:
     It can where it is too narrow for the best predictor, or is not linear.
     """
     point = path.point
-    if job.fits or point.margins.min() > 0:
+    if job.fits or job.decay or point.margins.min() > 0:
         return False
     if point.multipliers.min() > _HIDDEN * point.multipliers.max():
         return False
@@ -86,7 +93,10 @@ def _frozen(job: Integration, path: Trajectory) -> bool:
 
 
 def _at_rest(job: Integration, point: State) -> bool:
-    """Whether the loss has its least value over all predictors, to rounding."""
+    """Whether, to rounding, the loss is the least of any predictor, or balances the decay."""
+    if job.decay:
+        descent = job.model.vjp(point.weights, job.rows.combine(job.risk.slopes(point.margins)))
+        return decay_residual(point.weights, descent, job.decay / job.observer.unit**2) <= _BALANCED
     rows, sizes = job.rows, np.abs(point.multipliers)
     if job.fits:
         sizes += _OUTPUT_ROUNDING / GRADIENT_ROUNDING * np.abs(point.margins)

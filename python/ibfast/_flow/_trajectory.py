@@ -13,8 +13,9 @@ By homogeneity that is the same flow, except that the loss sharpens no further, 
 direction by about 1 / cap.
 
 A coupled loss is followed on the true clock: for ever, or until it has become exponential. So is
-any loss under the Krylov solver.
+any loss under the Krylov solver, or under weight decay.
 Once classes are seen to overlap, the clock s is the log of the time, and the shift is s itself.
+Once those that overlap have settled, `hold` keeps them there, and the first clock serves the rest.
 """
 
 import dataclasses
@@ -22,6 +23,7 @@ import math
 from collections.abc import Callable
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import optimize
 
 from ibfast._flow._bdf import Bdf
@@ -34,13 +36,16 @@ from ibfast._flow._stall import StallDetector
 from ibfast._flow._step import Elimination, Guess, State
 from ibfast._flow._system import Systems
 from ibfast._problem.coupled import Coupled, Squared
+from ibfast._problem.groups import Indices
 from ibfast._problem.losses import EXPONENTIAL, Loss, log_sum_exp
+from ibfast._problem.rows import ChosenRows
 from ibfast._problem.vectors import length, unit
 from ibfast._util.checks import Floats
 
 # Under the cap, the starting weights decay only to this share of the norm. A coordinate that
 # shrinks for a long while would otherwise reach exactly zero, and could never grow again.
 _ANCHOR = 1e-10
+_STEEP = 1e3  # a held margin then errs by about 1e-6, and its rounding stays harmless at the cap
 _EPS = float(np.finfo(float).eps)
 _LONGEST = 1e6  # step under the cap, in units of the decay time; rounding grows with it
 _LONGEST_INEXACT = 0.7  # without the curvature, Newton's method diverges on steps longer than 1
@@ -91,8 +96,9 @@ class Trajectory:
         coarsest: float,
         entrywise: bool,
         cap: float,
+        decay: float,
     ) -> None:
-        self._model, self._rows, self._on_attempt = model, model.rows, on_attempt
+        self._model, self.rows, self._on_attempt = model, model.rows, on_attempt
         systems, self._primal = Systems(), None
         overflows = loss is EXPONENTIAL and model.margins(start).min() < -_LARGEST_EXPONENT
         if isinstance(loss, Coupled) or (model.matrix_free and not overflows):
@@ -104,17 +110,21 @@ class Trajectory:
         self._floor = length(start) / math.sqrt(len(start)) or 1.0
         self._overlap: Overlapping | None = None
         self._decay, self._stalls, self._coarsest = 0.0, StallDetector(start), coarsest
+        self._weight_decay, self._anchor, self.capped = decay, 0.0, False
         self._least_noise = _NOISY * min(tol, _USUAL_TOL) / _EPS / model.rows.norms.max()
         self.steps = 0
-        self.protected = False  # against cancellation, by `fit_outputs` or `follow_overlap`
+        # Against cancellation: by decay, `fit_outputs`, `follow_overlap` or `hold`.
+        self.protected, self.holds = decay > 0, False
+        self.after_records: tuple[float, bool] | None = None  # the accuracy to go on with
         self.now = self._earlier = Moment(start, 0.0, -math.inf)
         self.point = self._evaluate(start)
         self._earlier_shift = self.point.shift
         self._restart()
 
     @property
-    def capped(self) -> bool:
-        return self._decay > 0
+    def growing(self) -> slice:
+        """The rows that are not held."""
+        return self._primal_dual.growing
 
     @property
     def stable(self) -> bool:
@@ -124,9 +134,9 @@ class Trajectory:
     @property
     def rounding(self) -> float:
         """About the rounding error of the margins that carry weight, relative to their size."""
-        point = self.point
-        errors = self._primal_dual.margin_rounding(point.predictor)
-        return float(point.multipliers @ errors / (point.multipliers @ np.abs(point.margins)))
+        point, own = self.point, self.growing
+        errors, q = self._primal_dual.margin_rounding(point.predictor)[own], point.multipliers[own]
+        return float(q @ errors / (q @ np.abs(point.margins[own])))
 
     @property
     def disturbed(self) -> bool:
@@ -138,7 +148,7 @@ class Trajectory:
         if (system := step.systems.last) is None:
             return False
         used = np.flatnonzero(point.multipliers)
-        terms = point.multipliers[used] @ np.abs(self._rows[used])
+        terms = point.multipliers[used] @ np.abs(self.rows[used])
         noise = (_EPS * terms + NEGLIGIBLE * terms.max()) * np.cos(np.arange(len(terms)) ** 2)
         response = Elimination(step, system, point.weights, point.weights, noise)
         response.add(response.solve(np.zeros(len(system.rows)), point.weights))
@@ -164,11 +174,34 @@ class Trajectory:
         )
         self._restart()
 
+    def hold(self, growing: NDArray[np.bool_], anchors: Indices, margins: Floats) -> None:
+        """Go on with the `growing` rows, whose loss is exponential by now, and hold the anchors.
+
+        Each is held at its margin by a pair of steep, opposite exponentials. They stand for the
+        loss of the rows that overlap, which on this clock has become as steep as a constraint.
+        """
+        chosen = np.concatenate([np.flatnonzero(growing), anchors, anchors])
+        factors = np.repeat([1, _STEEP, -_STEEP], [growing.sum(), len(anchors), len(anchors)])
+        self.rows = ChosenRows(self.rows, chosen, factors)
+        self._model = dataclasses.replace(self._model, rows=self.rows)
+        shifts = _STEEP * np.append(margins, -margins) - math.log(len(anchors) or 1)
+        self._primal_dual = PrimalDual(self._model, Systems(), EXPONENTIAL, self._tol, held=shifts)
+        self._primal, self._overlap, self._loss = None, None, EXPONENTIAL
+        self.protected = self.holds = True
+        self.point = self._evaluate(self.point.weights)
+        self._restart()
+
+    def anchor(self) -> None:
+        """Let the starting weights decay only to a small share of the norm."""
+        self._anchor = _ANCHOR
+
     def advance(self) -> bool:
         """Take one step, or return False if none can be taken."""
-        least = self.point.margins.min()
+        least = self.point.margins[self.growing].min()
+        if self._weight_decay and not self._decay and self.point.shift > -_LARGEST_EXPONENT:
+            self._start_weight_decay()
         tailed = self._primal and (isinstance(loss := self._primal.loss, Loss) or loss.tailed)
-        if tailed and least >= _TAIL - math.log(self._tol):
+        if tailed and not self._decay and least >= _TAIL - math.log(self._tol):
             self._primal = None
             self.point = self._evaluate(self.point.weights)
             self._restart()
@@ -182,7 +215,7 @@ class Trajectory:
             self._on_attempt()
             if self._stalls.setback(self.steps, self.point.weights, noisy):
                 self._loosen()
-            if self.capped:
+            if self._decay:
                 longest = _LONGEST if self._model.exact_curvature else _LONGEST_INEXACT
                 self._bdf.step = min(self._bdf.step, longest / self._decay)
             if self._overlap:
@@ -233,8 +266,8 @@ class Trajectory:
         base, damping, shift = base[:-1], 1 + gamma * self._decay, guess[-1]
         if self._overlap:
             shift = self._overlap.shift = point.shift + bdf.step
-        if self.capped:
-            anchor = _ANCHOR * length(point.weights) * self._start_direction
+        if self._decay:
+            anchor = self._anchor * length(point.weights) * self._start_direction
             base, shift = (base + gamma * self._decay * anchor) / damping, point.shift
         start = Guess(guess[:-1], point.predictor, point.multipliers, point.gradient, shift)
         method = self._primal or self._primal_dual
@@ -251,9 +284,11 @@ class Trajectory:
 
     def _uphill(self, found: State) -> bool:
         """The loss never rises along a flow, so a step that raises it has followed rounding."""
-        if self._primal or not self._primal_dual.systems.pivoted:
+        if self._primal or self._weight_decay or not self._primal_dual.systems.pivoted:
             return False
-        before, after = (self._loss.log_total(one.margins) for one in (self.point, found))
+        before, after = (
+            self._loss.log_total(one.margins[self.growing]) for one in (self.point, found)
+        )
         return after - before > _UPHILL * max(abs(before), 1)
 
     def _loosen(self) -> bool:
@@ -264,7 +299,7 @@ class Trajectory:
 
     def _noisy(self) -> bool:
         """Whether the margins are sums in which enough cancels for rounding to disturb a step."""
-        size = max(abs(float(self.point.margins.min())), 1)
+        size = max(abs(float(self.point.margins[self.growing].min())), 1)
         return bool(np.abs(self.point.predictor).max() > self._least_noise * size)
 
     def _clocks(self, fraction: float) -> tuple[float, float]:
@@ -286,28 +321,48 @@ class Trajectory:
 
     def _evaluate(self, weights: Floats) -> State:
         predictor = self._model.outputs(weights)
-        margins = self._rows.margins(predictor)
+        margins = self.rows.margins(predictor)
         if not np.isfinite(margins).all():
             raise ValueError(
                 "the starting weights give outputs that overflow; lower init, or scale X"
             )
         if self._primal:
             return self._primal.at(weights)
-        slopes = self._loss.log_slopes(margins)
+        slopes, held = self._loss.log_slopes(margins[self.growing]), self._primal_dual.held
         multipliers = np.exp(slopes - slopes.max())
-        multipliers /= multipliers.sum()
-        gradient, shift = self._rows.combine(multipliers), -log_sum_exp(slopes)
+        multipliers = np.append(
+            multipliers / multipliers.sum(), np.exp(held - margins[len(slopes) :])
+        )
+        gradient, shift = self.rows.combine(multipliers), -log_sum_exp(slopes)
         return State(weights, predictor, margins, multipliers, multipliers, gradient, shift)
+
+    def _start_weight_decay(self) -> None:
+        """Change to the true clock. Hardly any time passes while the loss is too large for it."""
+        point, gain = self.point, math.exp(-self.point.shift)
+        q, self._decay = gain * point.multipliers, self._weight_decay
+        self.point = State(
+            point.weights, point.predictor, point.margins, q, q, gain * point.gradient, 0.0
+        )
+        self._primal_dual.normalized = False
+        self._restart()
 
     def _start_decay(self) -> None:
         """Hold the margin at the cap. By Euler's identity, decay |w|**2 = degree * margin."""
         point, degree = self.point, self._model.degree
-        excess = (point.margins.min() / self._cap) ** (1 / degree)
-        held = self._evaluate(point.weights / excess)
-        shift = self._cap + float(np.log(point.multipliers.max()))
-        self.point = point = dataclasses.replace(
-            point, weights=held.weights, predictor=held.predictor, margins=held.margins, shift=shift
+        least = float(point.margins[self.growing].min())
+        self._cap = (
+            least if self.holds else self._cap
+        )  # rescaling would move the rows that are held
+        excess, self.capped = (least / self._cap) ** (1 / degree), True
+        predictor = self._model.outputs(weights := point.weights / excess)
+        margins, shift = (
+            self.rows.margins(predictor),
+            self._cap + np.log(point.multipliers[self.growing].max()),
         )
+        self.point = point = dataclasses.replace(
+            point, weights=weights, predictor=predictor, margins=margins, shift=shift
+        )
+        self.anchor()
         self.now = Moment(point.weights, math.log(excess), self.now.log_time)
         self._decay = degree * self._cap / float(point.weights @ point.weights)
         self._primal_dual.normalized = False

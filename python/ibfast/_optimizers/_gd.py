@@ -19,10 +19,10 @@ class GD(BuiltIn):
     ----------
     step_size : float or callable, optional
         A number, or a function of the step number counted from 0. By default each step is chosen
-        by backtracking on the log loss, and stays below the inverse of the local curvature
-        unless it meets a kink. Where the limit depends on the path, as it does beyond two layers,
-        such steps and `flow` can end at different stationary points. The last three options need
-        a `step_size`.
+        by backtracking on the log of the loss plus any decay, and stays below the inverse of the
+        local curvature unless it meets a kink. Where the limit depends on the path, as it does
+        beyond two layers, such steps and `flow` can end at different stationary points. `momentum`
+        and `batch_size` need a `step_size`.
     normalized : bool
         Divide the gradient by the loss. Plain steps slow down as the loss falls; these do not.
     momentum, weight_decay : float
@@ -54,7 +54,7 @@ class GD(BuiltIn):
             momentum=checks.fraction("momentum", self.momentum),
             weight_decay=checks.nonnegative("weight_decay", self.weight_decay),
         )
-        for name in ("momentum", "weight_decay", "batch_size"):
+        for name in ("momentum", "batch_size"):
             if self.step_size is None and getattr(self, name):
                 raise ValueError(f"{name} is {getattr(self, name)}, which needs a step_size")
 
@@ -71,7 +71,9 @@ class GD(BuiltIn):
     def _rule(self) -> Rule:
         traits = {"in_any_basis": True, "entrywise": False}
         if self.step_size is None:
-            return self._native("automatic", {}, "step size", "descent", **traits)
+            decay = {"weight_decay": self.weight_decay} if self.weight_decay else {}
+            title = "descent with decay" if decay else "descent"
+            return self._native("automatic", decay, "step size", title, **traits)
         settings = {
             "momentum": self.momentum,
             "normalized": self.normalized,

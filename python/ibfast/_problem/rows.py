@@ -133,3 +133,27 @@ def rows_of(padded: Floats, basis: Basis, targets: Targets, threads: int) -> Row
 
 def encoded(examples: NDArray[Any], basis: Basis, targets: Targets, threads: int) -> Rows:
     return rows_of(basis.signed_rows(examples, targets.signs), basis, targets, threads)
+
+
+class ChosenRows(Rows):
+    """Some of the rows of others, each times a factor. A row may be chosen more than once."""
+
+    def __init__(self, whole: Rows, chosen: Indices, factors: Floats | None = None) -> None:
+        self.whole, self._chosen = whole, chosen
+        self._factors = np.ones(len(chosen)) if factors is None else factors
+        self.size, self.scale, self.examples = whole.size, whole.scale, whole.examples
+        self.norms = whole.norms[chosen] * np.abs(self._factors)
+
+    def __getitem__(self, chosen: Indices) -> Floats:
+        return self.whole[self._chosen[chosen]] * self._factors[chosen, None]
+
+    def margins(self, predictor: Floats) -> Floats:
+        return self.whole.margins(predictor)[self._chosen] * self._factors
+
+    def combine(self, weights: Floats) -> Floats:
+        return self.whole.combine(self.on_whole(weights))
+
+    def on_whole(self, weights: Floats) -> Floats:
+        """The weights under which all the rows have the same sum."""
+        sums = np.bincount(self._chosen, weights * self._factors, len(self.whole))
+        return sums.astype(np.float64, copy=False)

@@ -42,7 +42,7 @@ def convergence(result: Comparison, *, runs: Iterable[Run] = (), ax: Axes | None
     others = [instance("an item of runs", run, Run, "a Run") for run in runs]
     if result.run.predictor is None:
         return _margins(result, others, axes(ax))
-    goal, ax = (result.solution or result.run).predictor, axes(ax)
+    goal, ax = result.solution._limit if result.solution else result.run.predictor, axes(ax)
     for run, name in _named([result.run, *others]):
         if run.predictor is None:
             raise ValueError(f"a run is of {run.net!r}, which has no linear predictor")

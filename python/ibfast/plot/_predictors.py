@@ -66,9 +66,7 @@ def spectrum(result: Any, *, label: str | None = None, ax: Axes | None = None) -
     earlier = sum(artist.get_gid() == _SPECTRUM for artist in ax.collections)
     style: dict[str, Any] = {"gid": _SPECTRUM, "color": f"C{earlier}"}
     name = label or (f"trained, {earlier + 1}" if earlier else "trained")
-    solved = (
-        result.solution.predictor if isinstance(result, Comparison) and result.solution else None
-    )
+    solved = result.solution._limit if isinstance(result, Comparison) and result.solution else None
     if moduli.ndim == 1:
         places = np.arange(len(moduli)) + _NUDGE * earlier % 1
         name_artist(ax.vlines(places, 0, moduli, **style), name)
@@ -125,7 +123,11 @@ def _planes(result: Any, beta: Floats | None = None) -> Floats:
         return _first_layer(run, settled or run.weights)
     if getattr(result := run, "predictor", True) is None:
         raise ValueError("result has weights and no linear predictor; see ib.plot.boundary")
-    beta = finite_array("result", getattr(result, "predictor", result)) if beta is None else beta
+    beta = (
+        finite_array("result", getattr(result, "_limit", getattr(result, "predictor", result)))
+        if beta is None
+        else beta
+    )
     beta = unit(one_example("result", beta, stacked=beta.ndim == 4).ravel()).reshape(beta.shape)
     if isinstance(result, Run):
         return checked_network(result.net)._planes(beta)

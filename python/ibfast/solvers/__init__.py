@@ -1,7 +1,10 @@
 """Penalties, convex solvers and certificates."""
 
+from ibfast.solvers._checker.limit import limit_residual, weight_residual, within_rounding
 from ibfast.solvers._checker.linear import Checker
-from ibfast.solvers._geometry import Geometry, plain_basis
+from ibfast.solvers._checker.risk import Decay, checker_of, decay_residual, excess, judge_decay
+from ibfast.solvers._decay import least_with_decay
+from ibfast.solvers._geometry import Estimate, Geometry, plain_basis
 from ibfast.solvers._interpolate import best_fits, interpolate, least_penalty
 from ibfast.solvers._max_margin import max_margin, solve
 from ibfast.solvers._methods.fit import closest_combination, fit_multipliers
@@ -20,7 +23,8 @@ from ibfast.solvers._penalties.penalty import Penalty, checked_penalty
 from ibfast.solvers._penalties.power import FourierLp, Lp
 from ibfast.solvers._penalties.schatten import Schatten, singular
 from ibfast.solvers._penalties.variation import VariationNorm
-from ibfast.solvers._problem import Problem, separate
+from ibfast.solvers._problem import Problem
+from ibfast.solvers._ray import Overlap, overlap_proof
 from ibfast.solvers._results import Certificate, Solution
 from ibfast.solvers._stationarity import certify, stationarity
 from ibfast.solvers._two_layers import TwoLayers
@@ -29,6 +33,8 @@ from ibfast.solvers._verdict import solving
 __all__ = [
     "Certificate",
     "Checker",
+    "Decay",
+    "Estimate",
     "FourierLp",
     "Geometry",
     "GroupSchatten",
@@ -38,6 +44,7 @@ __all__ = [
     "KernelSize",
     "LeastSquares",
     "Lp",
+    "Overlap",
     "Penalty",
     "Problem",
     "Schatten",
@@ -48,17 +55,25 @@ __all__ = [
     "certify",
     "checked_kernel_size",
     "checked_penalty",
+    "checker_of",
     "closest_combination",
+    "decay_residual",
+    "excess",
     "fit_multipliers",
     "interpolate",
+    "judge_decay",
     "least_penalty",
+    "least_with_decay",
+    "limit_residual",
     "max_margin",
+    "overlap_proof",
     "plain_basis",
     "regularization_path",
-    "separate",
     "singular",
     "solve",
     "solving",
     "stationarity",
     "taps_of",
+    "weight_residual",
+    "within_rounding",
 ]

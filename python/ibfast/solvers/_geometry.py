@@ -11,7 +11,7 @@ import numpy as np
 from ibfast._problem.basis import Basis, for_outputs, with_intercept
 from ibfast._problem.groups import Groups, Indices
 from ibfast._problem.rows import Rows
-from ibfast._problem.vectors import length
+from ibfast._problem.vectors import conjugate, length
 from ibfast._util.checks import Floats, Shape
 
 # A root turns noise of 1e-12 in the zeros into a residual of 1e-6 or far more. So for p < 1, the
@@ -57,7 +57,7 @@ class Geometry(abc.ABC):
 
     basis: Basis
     parts: int  # how many moduli or singular values the dual norm looks at
-    convex = True
+    convex, p = True, 1.0
 
     @abc.abstractmethod
     def value(self, predictor: Floats) -> float: ...
@@ -68,6 +68,10 @@ class Geometry(abc.ABC):
     @abc.abstractmethod
     def smoothed(self, gradient: Floats, weight: float) -> SmoothedDual | None:
         """With a barrier of this weight. None means that the point is outside its domain."""
+
+    @abc.abstractmethod
+    def smoothed_value(self, predictor: Floats, weight: float) -> SmoothedDual | None:
+        """The same for ``value ** p / p``, which for p = inf is a barrier for the unit ball."""
 
     def rough_value(self, predictor: Floats) -> float:
         """The value's order of magnitude, at little cost."""
@@ -81,6 +85,12 @@ class Geometry(abc.ABC):
         It comes with the rows' multipliers, and is only as good as its guess of the zeros.
         """
         return None
+
+    def reported(
+        self, predictor: Floats, value: float, bound: float | None, pull: Floats
+    ) -> tuple[float, float | None]:
+        """The penalty's value and bound, where this norm only stands in for it."""
+        return value, bound
 
     def with_intercept(self) -> "Geometry":
         """The same penalty on the predictor and its intercept together."""
@@ -129,6 +139,13 @@ class Family(Geometry):
 
     def like(self, p: float) -> Self:
         return type(self)(self.basis, p)
+
+    def smoothed_value(self, predictor: Floats, weight: float) -> SmoothedDual | None:
+        return self._dual.smoothed(predictor, weight)
+
+    @functools.cached_property
+    def _dual(self) -> Self:
+        return self.like(conjugate(self.p))
 
     @abc.abstractmethod
     def condition(self, predictor: Floats) -> Condition:

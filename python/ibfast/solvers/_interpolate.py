@@ -75,17 +75,18 @@ def interpolate(
     if isinstance(penalty, VariationNorm):
         refuse_intercept(intercept)
         with solving():
-            return TwoLayers.fitting(np.asarray(examples), y, penalty, tol).solve(tol)
+            found = TwoLayers.fitting(np.asarray(examples), y, penalty, tol).solve(tol)
+        return found._for(X, None, _relu=penalty._layout)
     wanted, intercept = real_targets(y, len(examples)), checked_intercept(intercept)
     if isinstance(examples, Entries) and not intercept:
         with solving():
-            return complete(examples, wanted, penalty, tol)
+            return complete(examples, wanted, penalty, tol)._for(X, None)
     examples, plain = np.asarray(examples), plain_basis(examples.shape[1:], 1, intercept)
     _check_problem(penalty, plain, len(wanted))
     with solving():
         fit = best_fits(examples, plain, wanted, relative=True)
         _require_fit(fit, wanted, tol, intercept_advice(penalty, plain))
-        return least_penalty(examples, plain, wanted, fit, penalty, tol)
+        return least_penalty(examples, plain, wanted, fit, penalty, tol)._for(X, None)
 
 
 def _check_problem(penalty: object, plain: Basis, count: int) -> None:

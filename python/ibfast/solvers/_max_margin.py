@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from numpy.typing import ArrayLike
 
+from ibfast._problem.labels import two_classes
 from ibfast._util import checks, frames
 from ibfast._util.checks import Floats
 from ibfast.solvers._penalties.penalty import Penalty
@@ -54,7 +55,8 @@ def max_margin(
     Raises
     ------
     NotSeparableError
-        If no predictor has all margins positive. Its `weights` prove that.
+        If no predictor has all margins positive. Its `weights` prove that. `compare` has an answer
+        for such data.
 
     Examples
     --------
@@ -70,10 +72,12 @@ def max_margin(
         refuse_intercept(intercept)
         frames.require_same_rows(X, y=y)
         with solving():
-            return TwoLayers.separating(checks.examples(X), y, penalty).solve(tol)
+            found = TwoLayers.separating(examples := checks.examples(X), y, penalty).solve(tol)
+        return found._for(X, two_classes(y, len(examples))[1], _relu=penalty._layout)
     problem = Problem(X, y, penalty, threads, intercept=intercept)
     with solving():
-        return solve(problem, tol, None if init is None else problem.coordinates("init", init))
+        found = solve(problem, tol, None if init is None else problem.coordinates("init", init))
+    return found._for(X, problem.targets.classes)
 
 
 def solve(problem: Problem, tol: float, start: Floats | None) -> Solution:

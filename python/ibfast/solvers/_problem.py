@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from ibfast._problem.basis import Basis
-from ibfast._problem.labels import Targets, class_targets, label_array
+from ibfast._problem.labels import class_targets, label_array
 from ibfast._problem.rows import Rows, encoded
 from ibfast._util import checks, frames
 from ibfast._util.checks import Floats
@@ -17,8 +17,7 @@ from ibfast.solvers._checker.linear import Checker
 from ibfast.solvers._geometry import plain_basis
 from ibfast.solvers._penalties.penalty import Homogeneous, Penalty, checked_penalty
 from ibfast.solvers._penalties.power import Lp
-from ibfast.solvers._separation import NO_INTERCEPT, separator
-from ibfast.solvers._verdict import solving
+from ibfast.solvers._separation import NO_INTERCEPT
 
 
 class Problem:
@@ -83,15 +82,3 @@ def intercept_advice(penalty: Penalty, plain: Basis) -> str:
     except ValueError:
         return ""
     return "" if plain.has_intercept else NO_INTERCEPT
-
-
-def separate(
-    examples: NDArray[Any], targets: Targets, threads: int, intercept: bool = False
-) -> None:
-    """Raise NotSeparableError if the classes provably overlap."""
-    plain = plain_basis(examples.shape[1:], targets.outputs, intercept)
-    rows = encoded(examples, plain, targets, threads)
-    with solving():
-        separator(
-            rows, Checker(examples, targets, intercept), 1e-3, "" if intercept else NO_INTERCEPT
-        )

@@ -20,16 +20,18 @@ _DUST = 1e-13  # a row's share of a proof, below which it is a rounding error
 _ANY = 0.5  # a tolerance that asks for little more than positive margins
 
 
-def separator(rows: Rows, check: Checker, tol: float, advice: str) -> Estimate | None:
+def separator(
+    rows: Rows, check: Checker, tol: float, advice: str = "", ending: str = ""
+) -> Estimate | None:
     """A predictor with positive margins, or NotSeparableError, or None if rounding hides which.
 
     On data of even scales it is the shortest, and then expects a gap of 0. The error
-    ends with `advice`, unless two examples are the same.
+    gives `advice`, unless two examples are the same, and then the `ending`.
     """
     try:
         return shortest_for_all(rows, tol)
     except InfeasibleError as failure:
-        _refuse_if_proven(rows, check, failure.weights, advice)
+        _refuse_if_proven(rows, check, failure.weights, advice, ending)
     # Scaling rows and columns changes the shortest separator, but not whether there is one.
     by_example, by_column = equilibrate(rows.examples)
     scaled = rows.mapped(lambda examples: examples * by_example[:, None] * by_column)
@@ -37,13 +39,15 @@ def separator(rows: Rows, check: Checker, tol: float, advice: str) -> Estimate |
     try:
         found = shortest_for_all(scaled, _ANY)
     except InfeasibleError as failure:
-        _refuse_if_proven(rows, check, failure.weights * by_row, advice)
+        _refuse_if_proven(rows, check, failure.weights * by_row, advice, ending)
         return None
     predictor = found.predictor.reshape(-1, len(by_column)) * by_column
     return Estimate(predictor.ravel(), found.dual * by_row, gap=1.0)
 
 
-def _refuse_if_proven(rows: Rows, check: Checker, weights: Floats, advice: str) -> None:
+def _refuse_if_proven(
+    rows: Rows, check: Checker, weights: Floats, advice: str, ending: str
+) -> None:
     for proof in _proofs(rows, _twins(rows), weights):
         proof = rows.by_example(proof / proof.sum())
         if not check.overlap(proof):
@@ -55,7 +59,7 @@ def _refuse_if_proven(rows: Rows, check: Checker, weights: Floats, advice: str) 
             cause = f"rows {guilty[0]} and {guilty[1]} of X are the same example with both labels"
         else:
             cause = f"no plane splits rows {listing(guilty)} of X{advice}"
-        raise NotSeparableError(f"the classes are not separable: {cause}", proof) from None
+        raise NotSeparableError(f"the classes are not separable: {cause}{ending}", proof) from None
 
 
 def _proofs(rows: Rows, twins: Indices | None, weights: Floats) -> Iterator[Floats]:

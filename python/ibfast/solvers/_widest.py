@@ -23,11 +23,13 @@ from ibfast.solvers._verdict import best_of
 # Margins exceed 1 by these shares of their terms and of themselves, so that they are at least 1 in
 # any order of summation.
 _ALLOWANCE, _EXCESS = 2 * EPS, 32 * EPS
+_WAY_ON = ". ib.compare has an answer for classes that overlap"
 
 
 def judged_solution(problem: Problem, tol: float, start: Floats | None) -> Judged:
     rows, geometry = problem.rows, problem.geometry
-    first = separator(rows, problem.check, tol, intercept_advice(problem.penalty, problem.plain))
+    advice = intercept_advice(problem.penalty, problem.plain)
+    first = separator(rows, problem.check, tol, advice, _WAY_ON)
     fallback = first or Estimate(np.zeros(rows.size), np.zeros(len(rows)))
     estimates: Iterator[Estimate] = iter(())
     if first and isinstance(geometry, Family) and not geometry.convex:

@@ -97,6 +97,7 @@ class Run:
     _target_names: list[str] | None = dataclasses.field(default=None, metadata=_NOT_IN_DIGEST)
     # One for each row of X, zeros included. Formats 1 and 2 have none, even if `_weighted`.
     _sample_weight: Floats | None = dataclasses.field(default=None, metadata=_NOT_IN_DIGEST)
+    _weight_decay: float = 0.0  # of a run that has no optimiser to remember it
 
     @property
     def direction(self) -> Any:

@@ -76,19 +76,36 @@ class Checker:
         self, beta: Floats, value: float, bound: float | None, dual: Floats, tail: Floats | None
     ) -> Solution:
         """In the caller's shapes, and not yet called converged."""
-        intercept = self.plain.intercept(beta)
-        offset = intercept if self.plain.stacked else float(intercept)
-        return Solution(self.plain.decode(beta), value, bound, dual, False, tail, offset)
+        predictor, intercept = self.plain.decode(beta), self.intercept_of(beta)
+        return Solution(predictor, value, bound, dual, False, tail, intercept)
+
+    def intercept_of(self, beta: Floats) -> Floats | float:
+        return (
+            self.plain.intercept(beta) if self.plain.stacked else float(self.plain.intercept(beta))
+        )
+
+    def all_margins(self, beta: Floats) -> Floats:
+        """Each row's, to 1e-10 or to the rounding of its example's outputs."""
+        betas = beta.reshape(self._targets.outputs, -1)
+        used = np.flatnonzero(betas.any(axis=0))
+        parts = [
+            np.column_stack([dot(block, one, size=1e3) for one in betas[:, used]])
+            for block in (whole[:, used] for whole in self._blocks())
+        ]
+        return self._leads(np.vstack(parts) * self._targets.signs[:, None])
+
+    def sizes(self, beta: Floats) -> Floats:
+        """The same sums without any signs."""
+        betas = np.abs(beta).reshape(self._targets.outputs, -1).T
+        return self._leads(np.vstack([np.abs(block) @ betas for block in self._blocks()]), 1)
 
     def margins(self, beta: Floats) -> Floats:
         """Each row's. Any that could be the least is exact."""
-        beta, labels, largest, parts = beta.ravel(), self._targets.labels, 0.0, []
+        beta, largest, parts = beta.ravel(), 0.0, []
         for block in self._blocks():
             parts.append(block @ beta.reshape(self._targets.outputs, -1).T)
             largest = max(largest, abs(float(block.flat[blas.idamax(block.ravel())])))
-        scores = np.vstack(parts) * self._targets.signs[:, None]
-        scores = scores if labels is None else scores[~self._rivals][:, None] - scores
-        margins: Floats = scores[self._rivals]
+        margins = self._leads(np.vstack(parts) * self._targets.signs[:, None])
         doubt = 2 * len(beta) * EPS * largest * np.abs(beta).sum()
         near = np.flatnonzero(margins <= margins.min() + doubt)
         for chosen in np.array_split(near, 1 + len(near) * len(beta) // _CHUNK):
@@ -97,15 +114,27 @@ class Checker:
 
     def pull(self, dual: Floats, tail: Floats | None = None, size: float | None = None) -> Floats:
         """The rows' sum under multipliers of shape (N,) or (N, outputs). `size` is as in `dot`."""
-        weights = self._by_row(dual)
-        used = np.flatnonzero(weights)
-        rest = None if tail is None else self._by_row(tail)[used]
-        return dot(self._rows(used).T, weights[used], rest, size)
+        rest = 0 * dual if tail is None else tail
+        return np.concatenate([dot(*part, size) for part in self._by_output(dual, rest)])
 
     def terms(self, dual: Floats) -> Floats:
         """The same sum without any signs."""
-        weights = np.abs(self._by_row(dual))
-        return np.asarray(weights[weights != 0] @ np.abs(self._rows(np.flatnonzero(weights))))
+        parts = self._by_output(dual, dual)
+        return np.concatenate([np.abs(columns) @ np.abs(weights) for columns, weights, _ in parts])
+
+    def shares(self, dual: Floats) -> Floats:
+        """For each row, the largest share that it has in a column's terms: 1 for a row of zeros."""
+        terms = self.terms(dual).reshape(self._targets.outputs, -1).max(axis=0)
+        scales = np.divide(1, terms, out=np.zeros_like(terms), where=terms > 0)
+        most = np.concatenate([(np.abs(block) * scales).max(axis=1) for block in self._blocks()])
+        table = dual.reshape(len(most), -1)
+        return self._by_row(np.where(most[:, None] > 0, most[:, None] * table, table > 0))
+
+    def by_example(self, values: NDArray[Any]) -> NDArray[Any]:
+        """One value for each row, as (N,) or (N, outputs)."""
+        table = np.zeros(self._rivals.shape, values.dtype)
+        table[self._rivals] = values
+        return table.reshape(-1, *self.plain.stacked)
 
     def residual(
         self, geometry: Geometry, beta: Floats, dual: Floats, tail: Floats | None = None
@@ -160,6 +189,25 @@ class Checker:
 
     def _by_row(self, values: Floats) -> Floats:
         return values.reshape(self._rivals.shape)[self._rivals]
+
+    def _leads(self, scores: Floats, sign: int = -1) -> Floats:
+        if self._targets.labels is not None:
+            scores = scores[~self._rivals][:, None] + sign * scores
+        return scores[self._rivals]
+
+    def _by_output(self, dual: Floats, tail: Floats) -> Iterator[tuple[Floats, Floats, Floats]]:
+        """The examples that add to each output's part of a sum, as columns, and their factors."""
+        dual, tail = (values.reshape(self._rivals.shape) for values in (dual, tail))
+        examples, outputs = np.nonzero((dual != 0) & self._rivals)
+        labels, signs = self._targets.labels, self._targets.signs[examples]
+        for output in range(self._targets.outputs):
+            factors = signs * (outputs == output)
+            factors = factors if labels is None else (labels[examples] == output) - factors
+            used = factors != 0
+            places = examples[used], outputs[used]
+            whole = np.array_equal(places[0], np.arange(len(dual)))  # which needs no copy
+            flat = self._flat(self._examples if whole else self._examples[places[0]])
+            yield flat.T, factors[used] * dual[places], factors[used] * tail[places]
 
     def _rows(self, chosen: Indices) -> Floats:
         examples, outputs = (places[chosen] for places in np.nonzero(self._rivals))

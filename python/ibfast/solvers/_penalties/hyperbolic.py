@@ -4,20 +4,22 @@ from __future__ import annotations
 
 import dataclasses
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
-from scipy import linalg
+from scipy import linalg, optimize
 
 from ibfast._problem.basis import Basis
 from ibfast._problem.vectors import length
 from ibfast._util import checks
 from ibfast._util.checks import Floats
-from ibfast.solvers._geometry import Estimate
+from ibfast.solvers._geometry import Estimate, Geometry
+from ibfast.solvers._methods.least_risk import Regulariser
 from ibfast.solvers._methods.least_squares import LeastSquares
 from ibfast.solvers._penalties.penalty import Penalty
 
 _MOST_STEPS = 100
+_LOG_RANGE = 600  # of the factors that a root is sought among
 _STRIDE = 4  # by which alpha**2 falls from one problem to the next
 
 
@@ -27,7 +29,7 @@ class Hyperbolic(Penalty):
 
     Under the squared loss, ``Diagonal(2, tied=True)`` flows from the scale `alpha` to the
     interpolant for which this is least (Woodworth et al., 2020). That is the least 2-norm for a
-    large `alpha`, and the least 1-norm for a small one. It serves `interpolate` alone.
+    large `alpha`, and the least 1-norm for a small one. It is no norm, so it defines no margin.
 
     Parameters
     ----------
@@ -69,6 +71,62 @@ class Hyperbolic(Penalty):
 
     def _dual_bound(self, plain: Basis, gain: float, pull: Floats) -> tuple[float, float]:
         return 1.0, float(gain - np.square(2 * self.alpha * np.sinh(pull / 2)).sum())
+
+
+class Gauge(Geometry):
+    """The norm whose ball of this radius is where the penalty is at most that."""
+
+    parts = 1
+
+    def __init__(self, penalty: Hyperbolic, plain: Basis, radius: float) -> None:
+        self.basis, self._penalty, self._radius = Basis((plain.size,)), penalty, radius
+        self._square = penalty.alpha**2
+
+    def value(self, predictor: Floats) -> float:
+        return self._radius / self._to_edge(lambda factor: factor * predictor)
+
+    def dual_norm(self, gradient: Floats) -> float:
+        if not gradient.any():
+            return 0.0
+        gradient, size = gradient / np.abs(gradient).max(), np.abs(gradient).max()
+        factor = self._to_edge(lambda factor: 2 * self._square * np.sinh(factor * gradient))
+        # By Fenchel's inequality, any factor gives an upper bound.
+        conjugate = -self._penalty._dual_bound(self.basis, 0, factor * gradient)[1]
+        return float(size * (1 + conjugate / self._radius) / factor)
+
+    def reported(
+        self, predictor: Floats, value: float, bound: float | None, pull: Floats
+    ) -> tuple[float, float | None]:
+        factor = np.abs(np.arcsinh(predictor / (2 * self._square))).max() / np.abs(pull).max()
+        gain = factor * (bound or 0) * self.dual_norm(pull)
+        bound = self._penalty._dual_bound(self.basis, gain, factor * pull)[1]
+        return self._penalty._value(self.basis, predictor), float(np.fmax(bound, 0))
+
+    def barrier(self, predictor: Floats) -> Regulariser | None:
+        """Three times minus the log of the room that is left, for a predictor in the unit ball."""
+        beta = self._radius * predictor
+        if not (room := 1 - self._penalty._value(self.basis, beta) / self._radius) > 0:
+            return None
+        gradient = 3 * np.arcsinh(beta / (2 * self._square)) / room
+        roots = np.sqrt(3 * self._radius / np.hypot(2 * self._square, beta) / room)
+        rim = gradient / math.sqrt(3)
+        return Regulariser(gradient, lambda: np.column_stack([np.diag(roots), rim]), gradient)
+
+    def smoothed(self, gradient: Floats, weight: float) -> None:
+        raise NotImplementedError
+
+    smoothed_value = smoothed  # type: ignore[assignment]
+
+    def _to_edge(self, curve: Callable[[float], Floats]) -> float:
+        """Where a curve from zero leaves the ball."""
+
+        def excess(log_factor: float) -> float:
+            value = self._penalty._value(self.basis, curve(math.exp(log_factor)))
+            return float(np.fmin(value / self._radius, 2)) - 1
+
+        if excess(_LOG_RANGE) < 0:
+            return math.inf
+        return math.exp(optimize.brentq(excess, -_LOG_RANGE, _LOG_RANGE, xtol=1e-15, maxiter=200))
 
 
 def _newton(fit: LeastSquares, square: float, dual: Floats) -> tuple[Floats, Floats]:

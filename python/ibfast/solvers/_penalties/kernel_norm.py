@@ -20,6 +20,8 @@ from ibfast.solvers._penalties.penalty import Homogeneous
 from ibfast.solvers._penalties.power import PowerGeometry
 
 _ACCURACY = 1e-10  # of the norm's value, relatively
+_MOST_STEPS = 500
+_FULL_STEP, _SETTLED = 0.25, 1e-4  # Newton decrements: the second leaves an error of its square
 KernelSize = int | Sequence[int]
 
 
@@ -88,6 +90,9 @@ class KernelGeometry(Geometry):
         self._cosines = np.cos(2 * np.pi * turns) / basis.size  # (groups, lags)
         differences = tuple(places[:, :, None] - places[:, None, :])
         self.lags = np.ravel_multi_index(differences, self._periods, mode="wrap")
+        self._last = np.zeros(
+            basis.size
+        )  # gradient of `smoothed_value`, from which the next starts
 
     def value(self, predictor: Floats) -> float:
         return self.bound(self.best_matrix(predictor), predictor) if predictor.any() else 0.0
@@ -106,6 +111,21 @@ class KernelGeometry(Geometry):
             return None
         root = lapack.dtrtri(factor)[0]
         return _Barrier(self, gradient, weight * (root @ root.T), weight)
+
+    def smoothed_value(self, predictor: Floats, weight: float) -> SmoothedDual | None:
+        """The conjugate of `smoothed`, by the damped Newton method."""
+        point = self._last
+        for _ in range(_MOST_STEPS):
+            if (barrier := self.smoothed(point, weight)) is None:
+                break
+            conjugate = _Conjugate(barrier, point)
+            move = conjugate.times(error := predictor - barrier.gradient)
+            decrement = math.sqrt(abs(error @ move) / weight)
+            point = point + move / (1 + decrement * (decrement > _FULL_STEP))
+            if decrement < _SETTLED:
+                self._last, conjugate.gradient = conjugate.gradient, point
+                return conjugate
+        return None
 
     def best_matrix(self, predictor: Floats) -> Floats:
         # The norm grows with each modulus, so only each group's part along its phase is fixed.
@@ -171,3 +191,23 @@ class _Barrier(SmoothedDual):
     def times(self, vector: Floats) -> Floats:
         change = 2 * self._norm.powers(self.matrix_change(vector))
         return np.asarray(self._diagonal * vector + change * self._point)
+
+
+class _Conjugate(SmoothedDual):
+    """Where the barrier is at `point`, its conjugate has that gradient, and the inverse Hessian."""
+
+    def __init__(self, barrier: SmoothedDual, point: Floats) -> None:
+        diagonal, rest = np.hsplit(barrier.root(np.eye(len(point))), [len(point)])
+        self._scales = 1 / diagonal.diagonal()
+        self._axes, values, _ = np.linalg.svd(rest * self._scales[:, None], full_matrices=False)
+        self._shrink = 1 - 1 / np.hypot(1, values)
+        self.gradient, self.drift = point, -self.times(barrier.drift)
+
+    def root(self, rows: Floats) -> Floats:
+        return self._shrunk(rows * self._scales)
+
+    def times(self, vector: Floats) -> Floats:
+        return self._scales * self._shrunk(self.root(vector))
+
+    def _shrunk(self, values: Floats) -> Floats:
+        return np.asarray(values - (values @ self._axes * self._shrink) @ self._axes.T)

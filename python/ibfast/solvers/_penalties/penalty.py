@@ -100,5 +100,8 @@ def checked_penalty(penalty: object) -> Homogeneous:
             "ib.compare take it. For stationarity, use ib.weight_stationarity"
         )
     if isinstance(penalty, Penalty):
-        raise TypeError(f"penalty is {penalty!r}, which is no norm; only ib.interpolate takes it")
+        raise TypeError(
+            f"penalty is {penalty!r}, which is no norm; only ib.interpolate and "
+            "ib.regularization_path take it"
+        )
     raise TypeError(f"penalty is {penalty!r:.60}; expected one such as ib.Lp(1)")

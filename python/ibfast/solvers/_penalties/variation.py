@@ -45,6 +45,10 @@ class VariationNorm:
     def __repr__(self) -> str:
         return "VariationNorm(bias=True)" if self.bias else "VariationNorm()"
 
+    @property
+    def _layout(self) -> str:
+        return "bias" if self.bias else "plain"
+
     def __call__(self, weights: Sequence[ArrayLike]) -> float:
         layers = [checks.finite_array("weights", layer) for layer in weights]
         shapes = [layer.shape for layer in layers]

@@ -10,13 +10,14 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from ibfast._problem.basis import Basis
 from ibfast._problem.dense import TAKE_FEWER
 from ibfast._problem.groups import Indices
 from ibfast._problem.labels import Targets, listing
 from ibfast._util.checks import Floats, require_memory
 from ibfast._util.errors import NotSeparableError
 from ibfast.solvers._checker.networks import NetworkChecker
-from ibfast.solvers._problem import separate
+from ibfast.solvers._ray import overlap_proof
 
 _DIGITS = 13  # to which two examples' directions agree if they may share a line
 _DUST = 1e-11  # a row's share of a proof, below which it is a rounding error
@@ -79,11 +80,8 @@ def _leaders(rows: Floats) -> Indices:
 
 
 def _overlap(features: Floats, signs: Floats) -> Floats:
-    try:
-        separate(features, Targets(1, signs), 1)
-    except NotSeparableError as error:
-        return np.asarray(error.weights * signs)
-    return np.zeros(len(signs))
+    proof = overlap_proof(features, Basis(features.shape[1:]), Targets(1, signs), 1)
+    return np.zeros(len(signs)) if proof is None else proof * signs
 
 
 def _residuals(features: Floats, wanted: Floats, tol: float) -> Floats:

@@ -1,0 +1,130 @@
+"""The flow to a point of rest: a best fit, or a stationary point under weight decay."""
+
+import dataclasses
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ibfast._flow._job import FIT_SHARE, Integration
+from ibfast._flow._step import State
+from ibfast._flow._trajectory import Moment, Trajectory
+from ibfast._problem.leads import Leads
+from ibfast._problem.risk import Risk
+from ibfast._problem.vectors import length
+from ibfast._util.checks import Floats
+from ibfast._util.errors import warn_unconverged
+from ibfast.networks import Model, Weights, convex_decay
+from ibfast.solvers import Certificate, Decay, Estimate, checker_of, decay_residual, judge_decay
+from ibfast.training import Run
+
+_COARSEST = 1e-4  # a step's error, where rounding errors keep refusing steps
+_FIT_STRIDE = 8  # steps between measurements of the distance to a best fit, which cost as much
+_PATIENCE = 24  # steps without progress, after which half the tolerance will do
+
+
+def approach(
+    job: Integration,
+    path: Trajectory,
+    measure: Callable[[State], float],
+    tol: float,
+    stride: int = 1,
+) -> str:
+    """Step until the measure is far below `tol`, or else return the reason to stop."""
+    least, since = math.inf, 0
+    while True:
+        if path.steps % stride == 0 and (found := measure(path.point)) < least:
+            least, since = found, path.steps
+        if found <= tol * (FIT_SHARE if path.steps < since + _PATIENCE else 0.5):
+            return ""
+        job.observer.watch(path, residual=found)
+        if reason := job.advance(path):
+            return reason
+
+
+def ended(job: Integration, path: Trajectory, reason: str, end: Moment | None = None) -> Run:
+    observer, now = job.observer, end or path.now
+    observer.finish(path, now if reason else observer.resting(now), None if end else path.point)
+    return observer.run(now, path.steps, reason or "precision", False)
+
+
+def judged(job: Integration, run: Run, error: float, goal: str) -> Run:
+    """`error` is as the checker measured it, from the run's weights on the caller's data."""
+    if error <= job.tol:
+        return dataclasses.replace(run, stop_reason="limit", converged=True)
+    warn_unconverged(
+        f"the flow ended {error:.3g} from {goal}, above tol={job.tol:g}: {job.cause(run, error)}"
+    )
+    return run
+
+
+def to_fit(job: Integration) -> Run:
+    path = job.trajectory(job.step_error, _COARSEST, True, math.inf)
+    reason = approach(job, path, lambda at: job.distance_to_fit(at.predictor), job.tol, _FIT_STRIDE)
+    run = ended(job, path, reason)
+    if job.problem.form.linear:
+        distance = job.best_fits.distance(job.plain.join(run.predictor, run.intercept))
+    else:
+        distance = job.distance_to_fit(run.decision_function(job.examples).ravel())
+    return judged(job, run, distance, "a best fit")
+
+
+def to_stationary(job: Integration) -> Run:
+    """Under weight decay. Where the cost is convex, the loss's slopes prove the least value."""
+    convex = job.problem.form.linear and job.form.reaches_penalty
+    cost = convex_decay(job.problem.net, job.problem.shape, job.decay) if convex else None
+    path, model = job.toward_limit(cost is not None, math.inf), job.model
+    origin, small = 0 * path.point.weights, job.tol * FIT_SHARE * length(path.point.weights)
+    path.anchor()
+
+    def estimate(weights: Floats) -> float:
+        slopes = job.risk.slopes(model.margins(weights))
+        descent = model.vjp(weights, job.rows.combine(slopes))
+        residual = decay_residual(weights, descent, job.decay / job.observer.unit**2)
+        if cost is None or residual > job.tol:
+            return residual
+        return max(residual, _gap(job, cost, weights / job.observer.unit))
+
+    def vanishes(weights: Floats) -> bool:
+        """Weights that tend to zero never come relatively close to it."""
+        return length(weights) <= small and estimate(origin) <= job.tol * FIT_SHARE
+
+    reason = approach(
+        job, path, lambda at: estimate(at.weights) * (not vanishes(at.weights)), job.tol
+    )
+    zero = dataclasses.replace(path.now, weights=origin) if vanishes(path.now.weights) else None
+    run = ended(job, path, reason, zero)
+    if cost is not None:
+        gap = _gap(job, cost, job.problem.form.pack("weights", run.weights))
+        return judged(job, run, gap, "the least loss plus decay")
+    found = decay_certificate(run.net, run.weights, job.examples, job.risk, job.decay)
+    return judged(job, run, found.residual, "a stationary point")
+
+
+def _gap(job: Integration, cost: Decay, weights: Floats) -> float:
+    """Between the loss plus decay at these weights, and the bound that their own slopes prove."""
+    check, beta = checker_of(job.examples, job.targets, job.plain), job.form.affine(weights)
+    flat = job.plain.join(*beta)
+    found = Estimate(flat, job.risk.slopes(check.all_margins(flat)))
+    return judge_decay(
+        check, job.risk, cost, found, job.tol, job.decay * length(weights) ** 2 / 2
+    ).error
+
+
+def decay_certificate(
+    net: Model, weights: Weights, X: Any, risk: Risk, decay: float
+) -> Certificate:
+    outputs, leads = net.forward(weights, X), Leads(risk.targets)
+    if risk.fits:
+        slopes = risk.slopes(np.ravel(outputs))
+    else:
+        slopes = leads.slopes(risk.slopes(leads.of(np.reshape(outputs, (len(X), -1))).ravel()))
+    slopes = slopes.reshape(np.shape(outputs))
+    if not np.isfinite(slopes).all():
+        return Certificate(1.0, np.zeros_like(slopes))
+    flat, descent = (
+        np.concatenate([np.ravel(one) for one in layers])
+        for layers in (weights, net.gradient(weights, X, slopes))
+    )
+    return Certificate(decay_residual(flat, descent, decay), slopes / decay)
