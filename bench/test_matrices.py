@@ -65,6 +65,26 @@ def test_muon_step(race):
     race(TABLE, "A Muon step, 500 x 25", ours, peers, target=2, per=steps, flops=40 * X.size)
 
 
+def test_wide_muon_step(race):
+    """Our whole step, beside only the decompositions of its gradients."""
+    (X, y), net, steps = ib.datasets.make_separable(600, 64), ib.MLP(3, width=512), 5
+    options = {"loss": "logistic", "init": net.init(64, scale="he"), "records": 0}
+
+    def moves(optimizer, steps):
+        run = ib.train(net, X, y, optimizer=optimizer, steps=steps, **options)
+        return [a - b for a, b in zip(options["init"], run.weights, strict=True)][:2]
+
+    gradients = moves(ib.GD(1), 1)
+    for gradient, move in zip(gradients, moves(ib.Muon(1), 1), strict=True):
+        left, values, right = np.linalg.svd(gradient, full_matrices=False)
+        np.testing.assert_allclose(move, left * (values > 1e-10 * values[0]) @ right, atol=1e-6)
+    peers = {
+        "LAPACK": lambda: [np.linalg.svd(one, full_matrices=False) for one in steps * gradients]
+    }
+    row = "A Muon step at width 512"
+    race(TABLE, row, lambda: moves(ib.Muon(1e-3), steps), peers, target=1, per=steps, warm=True)
+
+
 @pytest.mark.filterwarnings("ignore:Solution may be inaccurate")
 def test_spectral_margin(race):
     (X, y), found = classes(), {}

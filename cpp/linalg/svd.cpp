@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 #include "linalg/dense.hpp"
 #include "linalg/gemm.hpp"
@@ -10,73 +11,74 @@
 namespace ibfast {
 namespace {
 
-using V = Vec<double>;
-
-constexpr std::size_t most_sweeps = 60; // ten are usual
-constexpr double orthogonal = 1e-14;    // a cosine that is only rounding
-// Rotations converge quadratically, so a sweep that meets no larger cosine is the last.
-constexpr double nearly_orthogonal = 1e-9;
-constexpr double noise = 1e-30; // a square, beside the whole matrix's
+// Vectors whose squares are within this share of the largest come out orthogonal to 1e-10.
+constexpr double kept_share = 1e-6;
+constexpr double noise = 1e-28; // a square that is only rounding, beside the whole matrix's
 
 } // namespace
 
 Svd::Svd(std::size_t rows, std::size_t columns)
-    : rows(rows), columns(columns), rank(std::min(rows, columns)), length_(std::max(rows, columns)),
-      padded_(whole_vectors<double>(length_)), pitch_(padded_ + whole_vectors<double>(rank)),
-      vectors_(rank * pitch_), squares_(rank) {}
+    : rows(rows), columns(columns), rank(std::min(rows, columns)),
+      padded_(whole_vectors<double>(std::max(rows, columns))), pitch_(odd_pitch(padded_ + rank)),
+      vectors_(rank * pitch_), rotated_(rank * pitch_), squares_(rank), gram_(rank) {}
 
 void Svd::factor(const double* matrix, double* values) {
     const double size = norm(matrix, rows * columns);
-    const Factor tall = rows >= columns ? Factor{matrix, columns} : Factor{matrix, 1, columns};
     std::fill_n(vectors_.data(), vectors_.size(), 0);
+    if (rows >= columns) {
+        transpose(rows, columns, matrix, columns, vectors_.data(), pitch_);
+    }
     for (std::size_t i = 0; i < rank; ++i) {
-        for (std::size_t k = 0; k < length_ && size > 0; ++k) {
-            vector(i)[k] = tall(k, i) / size;
-        }
+        std::copy_n(matrix + i * columns, rows < columns ? columns : 0, vector(i));
+        for_each_vector(padded_, [=, to = vector(i)](auto at) {
+            at.store(to, size > 0 ? at.load(to) / size : Vec<double>(0));
+        });
         vector(i)[padded_ + i] = 1;
     }
-    for (std::size_t sweeps = 0, more = 1;; ++sweeps) {
-        for (std::size_t i = 0; i < rank; ++i) {
+    for (std::size_t first = 0; first < rank;) {
+        for (std::size_t i = first; i < rank; ++i) {
             squares_[i] = dot(vector(i), vector(i), padded_);
         }
-        if (more == 0 || sweeps == most_sweeps) {
-            break;
-        }
-        more = sweep() ? 1 : 0;
+        const bool more =
+            first + 1 < rank && std::reduce(&squares_[first], &squares_[0] + rank) > noise;
+        first = more ? split_off_largest(first) : rank;
     }
     std::ranges::transform(squares_, values,
                            [=](double square) { return size * std::sqrt(square); });
 }
 
-// Makes each pair orthogonal in turn, and says whether another sweep is needed.
-bool Svd::sweep() {
-    bool more = false;
-    for (std::size_t distance = 1; distance < rank; ++distance) {
-        for (std::size_t i = 0, j = distance; j < rank; ++i, ++j) {
-            double *a = vector(i), *b = vector(j);
-            const double inner = dot(a, b, padded_), both = squares_[i] * squares_[j];
-            if (!(inner * inner > orthogonal * orthogonal * both) ||
-                std::min(squares_[i], squares_[j]) < noise) {
-                continue;
-            }
-            more = more || inner * inner > nearly_orthogonal * nearly_orthogonal * both;
-            const double half = (squares_[j] - squares_[i]) / 2;
-            const double tangent =
-                inner / (half + std::copysign(std::sqrt(half * half + inner * inner), half));
-            const V cosine(1 / std::sqrt(1 + tangent * tangent)), sine = cosine * tangent;
-            for (std::size_t k = 0; k < pitch_; k += V::size) {
-                const V first = load(a + k), second = load(b + k);
-                store(a + k, fnma(sine, second, cosine * first));
-                store(b + k, fma(sine, first, cosine * second));
-            }
-            // Where the smaller is mostly cancelled, only a new sum is accurate.
-            for (const auto& [n, change] : {std::pair(i, -tangent * inner), {j, tangent * inner}}) {
-                const bool cancels = change < -0.99 * squares_[n];
-                squares_[n] = cancels ? dot(vector(n), vector(n), padded_) : squares_[n] + change;
-            }
-        }
+// Among the vectors from `first` on. Returns where the others now start.
+std::size_t Svd::split_off_largest(std::size_t first) {
+    const std::size_t count = rank - first;
+    const Factor given{vector(first), pitch_};
+    const Strided<double> inner{gram_.matrix.data(), gram_.pitch};
+    multiply({count, padded_, count}, given, given.transposed(), 0, inner);
+    gram_.solve(count);
+    // At first the shorter vectors are the identity.
+    multiply({count, count, first == 0 ? padded_ : pitch_}, {gram_.vectors.data(), gram_.pitch},
+             given, 0, {rotated_.data(), pitch_});
+    for (std::size_t i = 0; first == 0 && i < rank; ++i) {
+        std::copy_n(&gram_.vectors[i * gram_.pitch], rank, &rotated_[i * pitch_ + padded_]);
     }
-    return more;
+    const double least = kept_share * *std::max_element(&gram_.values[0], &gram_.values[count]);
+    std::size_t kept = first;
+    for (std::size_t i = 0, end = rank; i < count; ++i) {
+        const std::size_t to = gram_.values[i] < least ? --end : kept++;
+        std::copy_n(&rotated_[i * pitch_], pitch_, vector(to));
+        squares_[to] = dot(vector(to), vector(to), padded_);
+    }
+    if (kept < rank) {
+        const Factor large{vector(0), pitch_};
+        multiply({rank - kept, padded_, kept}, {vector(kept), pitch_}, large.transposed(), 0,
+                 inner);
+        for (std::size_t i = 0; i < rank - kept; ++i) {
+            std::transform(&inner(i, 0), &inner(i, kept), squares_.begin(), &inner(i, 0),
+                           [](double product, double square) { return -product / square; });
+        }
+        multiply({rank - kept, kept, padded_}, {inner.values, inner.row_step}, large, 1,
+                 {vector(kept), pitch_});
+    }
+    return kept;
 }
 
 void Svd::compose(const double* values, double* matrix) {

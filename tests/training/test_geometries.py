@@ -189,3 +189,26 @@ def test_compare_picks_the_penalty(net, rule, words):
 def test_bad_input(call, message):
     with pytest.raises((ValueError, TypeError), match=message):
         call()
+
+
+SPECTRA = {
+    "even": lambda n: np.linspace(1, 0.1, n),
+    "equal": lambda n: np.ones(n),
+    "decaying": lambda n: np.geomspace(1, 1e-8, n),
+    "clusters": lambda n: np.resize([1, 1.001e-3, 0.999e-3, 1e-7], n),
+    "low rank": lambda n: np.resize([1, 0, 1e-3, 0], n),
+}
+
+
+@pytest.mark.parametrize("spectrum", SPECTRA)
+@pytest.mark.parametrize("shape", [(1, 7), (2, 2), (9, 3), (10, 25), (33, 33), (140, 150)])
+@pytest.mark.parametrize("scale", [1e-150, 1, 1e150])
+def test_muon_takes_the_polar_factor_of_any_spectrum(shape, spectrum, scale):
+    random, values = np.random.default_rng(0), SPECTRA[spectrum](min(shape))
+    left, right = (np.linalg.qr(random.normal(size=(n, min(shape))))[0] for n in shape)
+    rule, zeros = ib.Muon(1, momentum=0), [np.zeros(shape)]
+    (moved,), _ = rule.update(zeros, [scale * left * values @ right.T], rule.start(zeros), 0)
+    # Rounding the gradient alone turns a singular vector by 1e-16 over its value.
+    allowed = max(1e-9, 1e-15 / values[values > 0].min())
+    assert np.linalg.norm(moved + left * (values > 0) @ right.T, 2) < allowed
+    assert np.linalg.norm(moved, 2) == pytest.approx(1, abs=1e-9)

@@ -17,11 +17,11 @@ from ibfast._util.schedules import Schedule
 class Muon(BuiltIn):
     """Steepest descent in each layer's spectral norm, with momentum.
 
-    A layer's step is the exact polar factor ``U @ V.T`` of its velocity, without the singular
-    values below 1e-10 of the largest. A vector counts as one column, and a layer of more axes as a
-    matrix with its first axis for the rows. So a convolutional network's layers have a row for each
-    channel, even if there is only one. Given separable data, full batches and steps that fall like
-    ``step ** -0.5``, one layer tends to the widest margin in the spectral norm.
+    A layer's step is the polar factor ``U @ V.T`` of its velocity, to about ten digits, without the
+    singular values below 1e-10 of the largest. A vector counts as one column, and a layer of more
+    axes as a matrix with its first axis for the rows. So a convolutional network's layers have a
+    row for each channel, even if there is only one. Given separable data, full batches and steps
+    that fall like ``step ** -0.5``, one layer tends to the widest margin in the spectral norm.
 
     Parameters
     ----------
