@@ -74,7 +74,8 @@ template <class T, class Formula> class ActivationLayer final : public Layer<T> 
     }
 
     void times_slopes(const Operands<T>& at, const T* factors, bool add, T* out) const {
-        const auto body = [=, formula = formula_, input = at.input, room = at.room](auto i) {
+        const auto body = [=, formula = formula_, input = at.input,
+                           room = at.room](auto i) IBFAST_FORCED {
             const V slope = costly ? i.load(room) : formula.at(i.load(input)).slope;
             i.store(out, add ? fma(slope, i.load(factors), i.load(out)) : slope * i.load(factors));
         };

@@ -1,13 +1,15 @@
 #include <algorithm>
 
 #include "layers/layer.hpp"
-#include "linalg/gemm.hpp"
+#include "linalg/gemm_lanes.hpp"
 
 namespace ibfast::layers {
 namespace {
 
 // Examples that end in zeros go through in blocks, each with as many columns as its longest needs.
 constexpr std::size_t block_examples = 128;
+
+Epilogue adding(bool add) { return add ? Epilogue::add : Epilogue::overwrite; }
 
 template <class T> class DenseLayer final : public Bilinear<T> {
   public:
@@ -17,7 +19,8 @@ template <class T> class DenseLayer final : public Bilinear<T> {
                        .weights = inputs * dense.width * dense.runs,
                        .idle = (dense.rows - inputs) * dense.width * dense.runs,
                        .work = inputs * dense.width}),
-          inputs_(inputs), width_(dense.width), runs_(dense.runs) {}
+          inputs_(inputs), width_(dense.width), runs_(dense.runs), rectified_(dense.rectified),
+          gated_(dense.gated) {}
 
     void vjp(const Operands<T>& at, const T* upstream, const Gradients<T>& to) const override {
         const std::size_t inputs = inputs_, width = width_;
@@ -27,7 +30,7 @@ template <class T> class DenseLayer final : public Bilinear<T> {
                 if (from < end) {
                     product<double>({end - from, count, width},
                                     {at.input + first * inputs + from, 1, inputs},
-                                    {upstream + first * width, width}, keep,
+                                    {upstream + first * width, width}, adding(keep),
                                     {to.weights + from * width, width});
                 }
             };
@@ -38,7 +41,7 @@ template <class T> class DenseLayer final : public Bilinear<T> {
         std::fill_n(to.weights + written * width, (inputs - written) * width, 0);
         if (to.input) {
             product<T>({at.count, width, inputs}, {upstream, width}, {at.weights, 1, width},
-                       to.add_input, {to.input, inputs});
+                       gated_ ? Epilogue::gate : adding(to.add_input), {to.input, inputs});
         }
     }
 
@@ -47,19 +50,20 @@ template <class T> class DenseLayer final : public Bilinear<T> {
         const std::size_t inputs = inputs_, width = width_;
         for_each_block(at, [&](std::size_t first, std::size_t count, std::size_t used) {
             product<T>({count, used, width}, {at.input + first * inputs, inputs},
-                       {at.weights, width}, add, {output + first * width, width});
+                       {at.weights, width}, rectified_ ? Epilogue::rectify : adding(add),
+                       {output + first * width, width});
         });
     }
 
     // Steps count entries. In lanes there is only one block, so every operand starts at its first.
     template <class Out>
-    void product(ProductShape shape, Strided<const T> a, Strided<const T> b, bool add,
+    void product(ProductShape shape, Strided<const T> a, Strided<const T> b, Epilogue epilogue,
                  Strided<Out> c) const {
         const auto wide = [this]<class U>(Strided<U> one) {
             return Strided<U>{one.values, one.row_step * runs_, one.column_step * runs_};
         };
-        runs_ > 1 ? multiply_lanes(shape, wide(a), wide(b), add, wide(c))
-                  : multiply(shape, a, b, add, c);
+        runs_ > 1 ? multiply_lanes(shape, wide(a), wide(b), epilogue, wide(c))
+                  : multiply(shape, a, b, epilogue == Epilogue::add, c);
     }
 
     // Calls body(first example, count, the columns that are not all zero).
@@ -73,6 +77,7 @@ template <class T> class DenseLayer final : public Bilinear<T> {
     }
 
     std::size_t inputs_, width_, runs_;
+    bool rectified_, gated_;
 };
 
 } // namespace

@@ -22,6 +22,8 @@ namespace ibfast::layers {
 struct Dense {
     std::size_t rows, width;
     std::size_t runs = 1;
+    // Only for training in lanes: whether it ends with a ReLU, and whether the layer before does.
+    bool rectified = false, gated = false;
 };
 
 // Filters (groups * outputs, inputs, *taps). The geometry is that of one group.

@@ -34,7 +34,8 @@ template <class T> class EmbeddingLayer final : public Bilinear<T> {
     template <class Sum> void add_row(const T* row, std::size_t step, Sum* sum) const {
         const std::size_t size = this->sizes.outputs;
         if (step == 1) {
-            for_each_vector<Sum>(size, [=](auto i) { i.store(sum, i.load(sum) + i.load(row)); });
+            for_each_vector<Sum>(
+                size, [=](auto i) IBFAST_FORCED { i.store(sum, i.load(sum) + i.load(row)); });
         }
         for (std::size_t i = 0; step > 1 && i < size; i += step) {
             sum[i] += row[i];

@@ -94,7 +94,7 @@ template <class T> class Sequential : public Model {
 // kept for as long as they stay the same, so this model serves a single thread.
 template <class T> class InLanes final : public Sequential<T> {
   public:
-    explicit InLanes(Chain<T> chain, std::size_t tile)
+    explicit InLanes(Chain<T> chain)
         : Sequential<T>(std::move(chain), tile, runs), size_(this->chain_.examples.size),
           kept_(std::min(kept_bytes / (size_ * sizeof(T)), runs * (this->sizes.examples + tile)),
                 none),
@@ -103,6 +103,8 @@ template <class T> class InLanes final : public Sequential<T> {
   private:
     using typename Sequential<T>::Frame;
     static constexpr std::size_t runs = lanes<T>, none = -1;
+    // Fewer examples do not repay a pass over the weights, and more leave the L1 cache.
+    static constexpr std::size_t tile = 32;
     static constexpr std::size_t kept_bytes = std::size_t{1} << 19; // half of an L2 cache
 
     [[nodiscard]] Frame frame_of(const Tile& tile, bool loaded) const override {
@@ -182,9 +184,17 @@ template <class T> std::unique_ptr<Model> sequential_in_lanes(Stack stack, Examp
             return nullptr;
         }
     }
-    const char* env = std::getenv("TILE");
-    return std::make_unique<InLanes<T>>(Chain<T>(stack, examples, lanes<T>),
-                                        env ? std::atoi(env) : 16);
+    // A ReLU between two dense layers goes into their products, which spares two passes.
+    for (std::size_t l = 1; l + 1 < stack.size(); ++l) {
+        auto *before = std::get_if<Dense>(&stack[l - 1]),
+             *after = std::get_if<Dense>(&stack[l + 1]);
+        const auto* between = std::get_if<Activation>(&stack[l]);
+        if (before && after && between && between->name == "relu") {
+            before->rectified = after->gated = true;
+            stack.erase(stack.begin() + static_cast<std::ptrdiff_t>(l));
+        }
+    }
+    return std::make_unique<InLanes<T>>(Chain<T>(stack, examples, lanes<T>));
 }
 template std::unique_ptr<Model> sequential_in_lanes(Stack, Examples<float>);
 template std::unique_ptr<Model> sequential_in_lanes(Stack, Examples<double>);

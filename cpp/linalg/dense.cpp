@@ -74,8 +74,12 @@ void scale(double factor, const double* a, double* out, std::size_t size) {
 }
 
 void round_to_single(double* values, std::size_t size) {
-    std::transform(values, values + size, values, [](double value) {
-        return double(float(std::abs(value) < std::numeric_limits<float>::min() ? 0 : value));
+    for_each_vector(size, [=](auto at) {
+        const Vec<double> value = at.load(values);
+        float rounded[width];
+        store(rounded, select(abs(value) < double{std::numeric_limits<float>::min()},
+                              Vec<double>(0), value));
+        at.store(values, widened(rounded));
     });
 }
 

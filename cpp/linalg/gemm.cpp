@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "linalg/accumulate.hpp"
 #include "linalg/dense.hpp"
 #include "runtime/buffer.hpp"
 #include "simd/transpose.hpp"
@@ -16,7 +17,7 @@ constexpr std::size_t block_vectors = 3;
 template <std::size_t N> constexpr std::size_t rows_beside = many_registers ? 8 : 10 - 2 * N;
 template <class T> constexpr std::size_t panel_columns = block_vectors * lanes<T>;
 // A panel of b stays in the L1 cache while a slab of a, in the L2 cache, goes by.
-constexpr std::size_t panel_rows = 3072 / panel_columns<double>, slab_rows = 128;
+constexpr std::size_t panel_rows = 3072 / panel_columns<double>, slab_rows = 256;
 // A thin product is bound by memory, and the hardware fetches ahead in about this many rows at
 // once.
 constexpr std::size_t streams = 16, cached_values = 32000;
@@ -85,7 +86,7 @@ IBFAST_INLINE void sum_block(const Operand<T>& a, Range rows, Range inner, B b,
     }
 }
 
-// Adds a block that is at an edge of c, or of another type.
+// Adds a block that is at an edge of c.
 template <class T, class Out>
 void add_block(const T* block, std::size_t pitch, Range rows, Range columns, Out keep,
                const Strided<Out>& c) {
@@ -113,27 +114,37 @@ __attribute__((noinline)) void multiply_block(const Operand<T>& a, const T* pane
     const auto b = [=](std::size_t k, std::size_t v) {
         return load(panel + (k * N + v) * V::size);
     };
-    sum_block<N>(a, rows, inner, b, sums);
-    if constexpr (std::is_same_v<T, Out>) {
-        const bool whole = rows.size == block_rows && columns.size == N * V::size;
-        if (whole && c.column_step == 1) {
-            unroll<block_rows>(IBFAST_UNROLLED(r) {
-                T* to = &c(rows.first + r, columns.first);
-                unroll<N>(IBFAST_UNROLLED(v) {
-                    T* at = to + v * V::size;
-                    store(at, keep == 0 ? sums[r][v] : fma(V(keep), load(at), sums[r][v]));
-                });
+    const bool whole = rows.size == block_rows && columns.size == N * V::size;
+    if (whole && c.column_step == 1 && inner.size == panel_rows) { // c may be out of cache
+        for (std::size_t r = 0; r < block_rows; ++r) {
+            const Out* to = &c(rows.first + r, columns.first);
+            unroll<N * V::size * sizeof(Out) / cache_line>(IBFAST_UNROLLED(n) {
+                __builtin_prefetch(to + n * cache_line / sizeof(Out), 1, 2);
             });
-            return;
         }
-        if (whole && block_rows % V::size == 0 && c.row_step == 1 && !c.rows && keep == 0) {
+    }
+    sum_block<N>(a, rows, inner, b, sums);
+    if (whole && c.column_step == 1) {
+        unroll<block_rows>(IBFAST_UNROLLED(r) {
+            Out* to = &c(rows.first + r, columns.first);
+            unroll<N>(IBFAST_UNROLLED(v) { add_to(to + v * V::size, keep, sums[r][v]); });
+        });
+        return;
+    }
+    if constexpr (std::is_same_v<T, Out>) {
+        if (rows.size == block_rows && block_rows % V::size == 0 && c.row_step == 1 && !c.rows &&
+            keep == 0) {
             unroll<block_rows / V::size * N>(IBFAST_UNROLLED(n) {
                 const std::size_t i = n / N * V::size, v = n % N;
                 V square[V::size];
                 unroll<V::size>(IBFAST_UNROLLED(r) { square[r] = sums[i + r][v]; });
                 transpose(square);
                 T* to = &c(rows.first + i, columns.first + v * V::size);
-                unroll<V::size>(IBFAST_UNROLLED(j) { store(to + j * c.column_step, square[j]); });
+                unroll<V::size>(IBFAST_UNROLLED(j) {
+                    if (v * V::size + j < columns.size) {
+                        store(to + j * c.column_step, square[j]);
+                    }
+                });
             });
             return;
         }

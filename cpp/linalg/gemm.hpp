@@ -37,10 +37,4 @@ inline void multiply(ProductShape shape, Factor a, Factor b, double keep, Stride
     multiply<double, double>(shape, a, b, keep, c);
 }
 
-// The same where every entry is a vector of T, and each lane has a product of its own. Steps still
-// count numbers, and the entries of a row of c are adjacent. It adds to c if `add`.
-template <class T, class Out>
-void multiply_lanes(ProductShape shape, Strided<const T> a, Strided<const T> b, bool add,
-                    Strided<Out> c);
-
 } // namespace ibfast

@@ -1,6 +1,6 @@
-// Matrix products with one run in each lane. No sum crosses lanes, so nothing is packed.
-#include "linalg/gemm.hpp"
-#include "simd/vec.hpp"
+#include "linalg/gemm_lanes.hpp"
+
+#include "linalg/accumulate.hpp"
 
 namespace ibfast {
 namespace {
@@ -8,20 +8,11 @@ namespace {
 // A block of c stays in registers, beside one row of b and one entry of a.
 constexpr std::size_t block_rows = many_registers ? 4 : 2, block_columns = 4;
 
-template <class T, class Out> IBFAST_INLINE void put(Vec<T> sum, bool add, Out* to) {
-    alignas(Vec<T>) T values[lanes<T>];
-    store(values, sum);
-    unroll<lanes<T> / lanes<Out>>(IBFAST_UNROLLED(part) {
-        const Place<Out, true> at{part * lanes<Out>, lanes<Out>};
-        at.store(to, add ? at.load(to) + at.load(values) : at.load(values));
-    });
-}
-
 template <class T, class Out> struct Product {
     ProductShape shape;
     Strided<const T> a, b;
     Strided<Out> c;
-    bool add;
+    Epilogue epilogue;
 
     // Covers the columns from j on with blocks of up to C, and then of fewer.
     template <std::size_t C> void columns_from(std::size_t j) const {
@@ -65,22 +56,42 @@ template <class T, class Out> struct Product {
             right += b.row_step;
         } while (--k > 0);
         Out* to = c.values + i * c.row_step + j * c.column_step;
-        unroll<R * C>(
-            IBFAST_UNROLLED(n) { put(sums[n], add, to + n / C * c.row_step + n % C * lanes<T>); });
+        const auto for_each = [&](auto body) IBFAST_FORCED {
+            unroll<R * C>(
+                IBFAST_UNROLLED(n) { body(to + n / C * c.row_step + n % C * lanes<T>, sums[n]); });
+        };
+        using V = Vec<T>;
+        if constexpr (std::is_same_v<T, Out>) {
+            if (epilogue == Epilogue::rectify) {
+                return for_each([](T* at, V sum)
+                                    IBFAST_FORCED { store(at, select(sum < V(0), V(0), sum)); });
+            }
+            if (epilogue == Epilogue::gate) {
+                return for_each([](T* at, V sum) IBFAST_FORCED {
+                    store(at, select(load(at) > V(0), sum, V(0)));
+                });
+            }
+        }
+        epilogue == Epilogue::add
+            ? for_each([](Out* at, V sum) IBFAST_FORCED { add_to(at, Out(1), sum); })
+            : for_each([](Out* at, V sum) IBFAST_FORCED { add_to(at, Out(0), sum); });
     }
 };
 
 } // namespace
 
 template <class T, class Out>
-void multiply_lanes(ProductShape shape, Strided<const T> a, Strided<const T> b, bool add,
+void multiply_lanes(ProductShape shape, Strided<const T> a, Strided<const T> b, Epilogue epilogue,
                     Strided<Out> c) {
-    Product<T, Out>{shape, a, b, c, add}.template columns_from<block_columns>(0);
+    Product<T, Out>{shape, a, b, c, epilogue}.template columns_from<block_columns>(0);
 }
 
 template <class T> using Operand = Strided<const T>;
-template void multiply_lanes(ProductShape, Operand<float>, Operand<float>, bool, Strided<float>);
-template void multiply_lanes(ProductShape, Operand<float>, Operand<float>, bool, Strided<double>);
-template void multiply_lanes(ProductShape, Operand<double>, Operand<double>, bool, Strided<double>);
+template void multiply_lanes(ProductShape, Operand<float>, Operand<float>, Epilogue,
+                             Strided<float>);
+template void multiply_lanes(ProductShape, Operand<float>, Operand<float>, Epilogue,
+                             Strided<double>);
+template void multiply_lanes(ProductShape, Operand<double>, Operand<double>, Epilogue,
+                             Strided<double>);
 
 } // namespace ibfast

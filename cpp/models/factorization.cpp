@@ -99,7 +99,8 @@ class FactoredEntries final : public Model {
           rest_(std::move(rest)), rows_(rows), width_(width), pitch_(sizes.work), table_(sizes.sum),
           columns_(rest_ ? rest_->predictor_size : 0) {
         for (const std::size_t place : places) {
-            pairs_.push_back({place % rows * pitch_, (place / rows + (rest_ ? rows : 0)) * pitch_});
+            pairs_.push_back(
+                {std::uint32_t(place % rows), std::uint32_t(place / rows + (rest_ ? rows : 0))});
         }
     }
 
@@ -113,15 +114,16 @@ class FactoredEntries final : public Model {
     }
 
     void forward(const Tile& tile) const override {
-        for (std::size_t i = 0; i < tile.size; i += V::size) {
+        const Pair* pairs = pairs_.data();
+        for (std::size_t i = 0, pitch = pitch_; i < tile.size; i += V::size) {
             V sums[V::size];
-            unroll<V::size>(IBFAST_UNROLLED(n) {
-                const auto [row, column] = pairs_[tile.examples[i + n]];
-                sums[n] = V(0);
-                for (std::size_t k = 0; k < pitch_; k += V::size) {
-                    sums[n] = fma(load(&table_[row + k]), load(&table_[column + k]), sums[n]);
-                }
-            });
+            unroll<V::size>(IBFAST_UNROLLED(n) { sums[n] = V(0); });
+            for (const double* part = table_.data(); part < &table_[pitch]; part += V::size) {
+                unroll<V::size>(IBFAST_UNROLLED(n) {
+                    const auto [row, column] = pairs[tile.examples[i + n]];
+                    sums[n] = fma(load(part + row * pitch), load(part + column * pitch), sums[n]);
+                });
+            }
             store(tile.values + i, lane_sums(sums));
         }
     }
@@ -129,13 +131,18 @@ class FactoredEntries final : public Model {
     void accumulate(const Tile& tile, bool add, double* sum) const override {
         drop_negligible_slopes<double>(tile, 1);
         std::fill_n(sum, add ? 0 : sizes.sum, 0);
-        const double* table = table_.data();
-        for (std::size_t i = 0, size = tile.size, pitch = pitch_; i < size; ++i) {
-            const auto [row, column] = pairs_[tile.examples[i]];
-            const V slope(tile.values[i]);
-            for (std::size_t k = 0; k < pitch; k += V::size) {
-                store(sum + row + k, fma(slope, load(table + column + k), load(sum + row + k)));
-                store(sum + column + k, fma(slope, load(table + row + k), load(sum + column + k)));
+        const Pair* pairs = pairs_.data();
+        const double *table = table_.data(), *slopes = tile.values;
+        const Batch examples(tile.examples, tile.size);
+        for (std::size_t k = 0, pitch = pitch_; k < pitch; k += V::size) {
+            for (std::size_t first = 0; first < apart; ++first) {
+                for (std::size_t i = first; i < examples.size(); i += apart) {
+                    const Pair pair = pairs[examples[i]];
+                    const std::size_t row = pair.row * pitch + k, column = pair.column * pitch + k;
+                    const V slope(slopes[i]);
+                    store(sum + row, fma(slope, load(table + column), load(sum + row)));
+                    store(sum + column, fma(slope, load(table + row), load(sum + column)));
+                }
             }
         }
     }
@@ -158,14 +165,25 @@ class FactoredEntries final : public Model {
 
   private:
     using V = Vec<double>;
+    // Neighbouring entries often share a row, and each would wait for the other's sum.
+    static constexpr std::size_t apart = 17;
     struct Pair {
-        std::size_t row, column; // where their vectors start in the table
+        std::uint32_t row, column; // of the table
     };
 
     void copy_rows(std::size_t count, const double* from, std::size_t from_pitch, double* to,
                    std::size_t to_pitch) const {
+        // Whole vectors go past a row's end, into what is written next, so the last rows go singly.
+        const std::size_t width = width_, whole = width - width % V::size;
+        double ones[V::size] = {};
+        std::fill_n(ones, width - whole, 1);
+        const auto inside = load(ones) != 0.0;
         for (std::size_t i = 0; i < count; ++i, from += from_pitch, to += to_pitch) {
-            std::copy_n(from, width_, to);
+            const bool singly = whole == width || i + V::size >= count;
+            std::copy_n(from, singly ? width : whole, to);
+            if (!singly) {
+                store(to + whole, select(inside, load(from + whole), V(0)));
+            }
         }
     }
 

@@ -18,7 +18,8 @@ constexpr std::size_t most_stripes = 32;
 constexpr std::size_t stripe_work = 25000; // multiplications that are worth a thread
 // A sum of more numbers than this leaves the cache. Merging it then takes as long as a few
 // examples, so a stripe needs this many times its size in work, and all get at most a gigabyte.
-constexpr std::size_t cached_sum = 16384, work_for_each_sum = 256, most_summed = 1 << 27;
+constexpr std::size_t cached_sum = 16384, work_for_each_sum = 512, most_summed = 1 << 27;
+constexpr std::size_t work_for_two_sums = 16; // below this, not even a second thread repays its own
 
 // How far below zero rounding may take a user's loss, for each example.
 constexpr double rounding_below_zero = 1e-12;
@@ -40,7 +41,8 @@ std::size_t stripe_count(const Model::Sizes& sizes, std::size_t capacity, std::s
     std::size_t most = sizes.runs > 1 ? 1 : most_stripes;
     if (most > 1 && sizes.sum > cached_sum) {
         most = std::clamp<std::size_t>(
-            std::min(ceil_div(work, work_for_each_sum), most_summed) / sizes.sum, 2, most);
+            ceil_div(std::min(work / work_for_each_sum, most_summed), sizes.sum),
+            work < work_for_two_sums * sizes.sum ? 1 : 2, most);
     }
     return std::clamp<std::size_t>(std::min(work / stripe_work, ceil_div(capacity, tile)), 1, most);
 }

@@ -6,7 +6,7 @@
 #include <numeric>
 #include <stdexcept>
 
-#include "simd/vec.hpp"
+#include "simd/exp.hpp"
 
 namespace ibfast {
 namespace {
@@ -28,11 +28,15 @@ struct Term {
 struct Exponential {
     static constexpr bool tailed = true, smooth = true;
     static double shift(double smallest_margin) { return smallest_margin; }
-    static Term at(V margin, V shift) {
-        const V value = exp(shift - margin);
+    static IBFAST_INLINE Term at(V margin, V shift) {
+        const V value = exponential(shift - margin);
         return {value, value};
     }
-    static V decrease(V margin) { return exp(-margin); }
+    static V decrease(V margin) { return exponential(-margin); }
+    static IBFAST_INLINE Term at_soft(V margin, V total, V shift) {
+        const V tail = exponential(shift - margin);
+        return {total * tail, tail};
+    }
 };
 
 // With t = exp(-|m|): log(1 + exp(-m)) = log1p(t) + max(-m, 0), and minus its slope is
@@ -40,14 +44,22 @@ struct Exponential {
 struct Logistic {
     static constexpr bool tailed = true, smooth = true;
     static double shift(double smallest_margin) { return std::max(smallest_margin, 0.0); }
-    static Term at(V margin, V shift) {
+    static IBFAST_INLINE Term at(V margin, V shift) {
         const auto wrong = margin < 0.0;
-        const V t = exp(-abs(margin)), soft = log1p(t);
-        const V tail = exp(shift - select(wrong, V(0), margin));
+        const V t = exponential(-abs(margin)), soft = log1p(t);
+        const V tail = exponential(shift - select(wrong, V(0), margin));
         return {select(wrong, soft - margin, tail * select(t < 1e-17, V(1), soft / t)),
                 tail / (1.0 + t)};
     }
-    static V decrease(V margin) { return 1.0 / (1.0 + exp(margin)); }
+    static V decrease(V margin) { return 1.0 / (1.0 + exponential(margin)); }
+    static IBFAST_INLINE Term at_soft(V margin, V total, V shift) {
+        const auto wrong = margin < 0.0;
+        const V tail = exponential(shift - abs(margin));
+        const V t = select(wrong, total - 1.0 + tail, total * exponential(-margin)),
+                soft = log1p(t);
+        return {select(wrong, soft - margin, total * tail * select(t < 1e-17, V(1), soft / t)),
+                select(wrong, V(1), tail) / (1.0 + t)};
+    }
 };
 
 struct Untailed {
@@ -58,7 +70,7 @@ struct Untailed {
 // At the kink its slope is zero, so that descent rests once every margin is 1.
 struct Hinge : Untailed {
     static constexpr bool smooth = false;
-    static Term at(V margin, V /*shift*/) {
+    static IBFAST_INLINE Term at(V margin, V /*shift*/) {
         return {select(margin >= 1.0, V(0), 1.0 - margin), decrease(margin)};
     }
     static V decrease(V margin) { return select(margin >= 1.0, V(0), V(1)); }
@@ -67,14 +79,15 @@ struct Hinge : Untailed {
 // The chance that standard normal noise makes the margin negative.
 struct SmoothedZeroOne : Untailed {
     static constexpr bool smooth = true;
-    static Term at(V margin, V /*shift*/) {
+    static IBFAST_INLINE Term at(V margin, V /*shift*/) {
         double values[V::size];
         store(values, margin / std::numbers::sqrt2);
         std::ranges::transform(values, values, [](double value) { return std::erfc(value) / 2; });
         return {load(values), decrease(margin)};
     }
     static V decrease(V margin) {
-        return exp(-0.5 * margin * margin) * (std::numbers::inv_sqrtpi / std::numbers::sqrt2);
+        return exponential(-0.5 * margin * margin) *
+               (std::numbers::inv_sqrtpi / std::numbers::sqrt2);
     }
 };
 
@@ -146,6 +159,38 @@ template <class Function> class OfMargin : public Of<Function> {
     }
 };
 
+// A sum of log(1 + t) is the logarithm of a product, which spares one logarithm for each example.
+// The product is held less 1 and times exp(shift), so that small terms keep their digits.
+class BinaryLogistic : public OfMargin<Logistic> {
+  public:
+    using OfMargin::OfMargin;
+
+    [[nodiscard]] IBFAST_INLINE V weigh_vectors(const Tile& tile, const Answers& answers,
+                                                Steps steps, V shift, bool valued) const {
+        if (!valued || answers.weights || tile.size > most_factors * steps.step) {
+            return OfMargin::weigh_vectors(tile, answers, steps, shift, valued);
+        }
+        const double *margins = answers.margins, *signs = answers.targets;
+        double* slopes = tile.values;
+        const V unshift = exponential(select(shift > beyond_rounding, V(-HUGE_VAL), -shift));
+        V product(0), lags(0);
+        for (std::size_t i = steps.first, size = tile.size; i < size; i += steps.step) {
+            const V margin = load(margins + i), tail = exponential(shift - abs(margin));
+            const V factor = fma(tail, unshift, V(1));
+            const V slope = select(margin < 0.0, V(-1), -tail) / factor;
+            store(slopes + i, signs ? slope * load(signs + i) : slope);
+            product = fma(product, factor, tail);
+            lags += max(-margin, V(0));
+        }
+        const V plain = product * unshift;
+        return fma(product, select(plain < 1e-17, V(1), log1p(plain) / plain), lags);
+    }
+
+  private:
+    static constexpr std::size_t most_factors = 1000; // each is at most 2, so none overflows
+    static constexpr double beyond_rounding = 60;     // a shift from which every factor is 1
+};
+
 // Returns a function that replaces each output of one vector of examples, those from `first`, with
 // by(output, whether it is their class's).
 IBFAST_INLINE auto replacer(const Tile& tile, std::size_t outputs, const Answers& answers,
@@ -188,7 +233,8 @@ template <class Function> class OfEachLead : public Of<Function> {
 };
 
 // The function of one soft margin, -log sum exp(-lead), over a class's leads on the others. So the
-// logistic loss becomes the softmax loss, and the exponential one a sum over the leads.
+// logistic loss becomes the softmax loss, and the exponential one a sum over the leads. `at_soft`
+// is `at` for the soft margin, margin - log(total), but with its decrease divided by the total.
 template <class Function> class OfSoftLead : public Of<Function> {
   public:
     explicit OfSoftLead(const Targets& targets) : Of<Function>(targets) {
@@ -206,14 +252,13 @@ template <class Function> class OfSoftLead : public Of<Function> {
                 return output;
             });
             replace([&](V output, auto own) {
-                const V share = exp(select(own, V(-HUGE_VAL), output - rival));
+                const V share = exponential(select(own, V(-HUGE_VAL), output - rival));
                 total += share;
                 return share;
             });
-            const V soft = load(answers.margins + i) - log(total);
-            const Term term = Function::at(soft, shift).weighted(answers.weights, i);
-            const V factor = term.decrease / total;
-            replace([&](V share, auto own) { return select(own, -term.decrease, factor * share); });
+            const Term term = Function::at_soft(load(answers.margins + i), total, shift)
+                                  .weighted(answers.weights, i);
+            replace([&](V share, auto own) { return term.decrease * select(own, -total, share); });
             sum += term.value;
         }
         return sum;
@@ -286,7 +331,7 @@ constexpr struct {
 } losses[] = {
     {"exponential", signs, make<OfMargin<Exponential>>},
     {"exponential", classes, make<OfSoftLead<Exponential>>},
-    {"logistic", signs, make<OfMargin<Logistic>>},
+    {"logistic", signs, make<BinaryLogistic>},
     {"logistic", classes, make<OfSoftLead<Logistic>>},
     {"hinge", signs, make<OfMargin<Hinge>>},
     {"hinge", classes, make<OfEachLead<Hinge>>},

@@ -51,6 +51,9 @@ def random_sweep(seed):
         "keep": "weights",
     }
     rule, batch, own_data, with_rates = RULES[seed % 6], pick(None, 4), *(random.random(2) < 0.5)
+    if rule is RULES[-1] and shared["loss"] == "hinge":
+        # With equal weights a gradient can cancel exactly, and sign descent follows its rounding.
+        shared["sample_weight"] = np.linspace(0.5, 2, count) ** np.pi
     (X, y), test, points = data(), data(), []
     for run in range(19):
         (X, y), test = (data(), data()) if own_data else ((X, y), test)
