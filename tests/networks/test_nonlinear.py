@@ -166,7 +166,7 @@ def test_the_flow_of_your_own_smooth_model():
     run = ib.flow(Tanh(5), X, y, log_loss=-3)
     assert run.history["margin"][-1] == pytest.approx((y * run.decision_function(X)).min())
     assert ib.flow(Tanh(5), X, y, loss="squared").score(X, y) == pytest.approx(1)
-    with pytest.raises(ValueError, match="give time or log_loss"):
+    with pytest.raises(ValueError, match="give time, log_loss or"):
         ib.flow(Tanh(5), X, y)
 
 

@@ -1,6 +1,6 @@
 """Models: immutable descriptions that hold no weights, and their native forms."""
 
-from ibfast.networks._binding import bind, checked_model, checked_network
+from ibfast.networks._binding import bind, checked_model, checked_network, require_readable
 from ibfast.networks._callbacks import outputs_of
 from ibfast.networks._convnet import ConvNet
 from ibfast.networks._convolutional import Convolutional
@@ -60,6 +60,7 @@ __all__ = [
     "layer_arrays",
     "outputs_of",
     "planes_of",
+    "require_readable",
     "restored_model",
     "scores",
     "stored_model",

@@ -6,7 +6,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ibfast._problem.differences import sample_of
-from ibfast._problem.entries import Entries
 from ibfast.networks._callbacks import OwnModelForm, OwnNetworkForm
 from ibfast.networks._form import Form
 from ibfast.networks._interface import Model, Weights
@@ -36,6 +35,12 @@ def checked_network(net: object) -> Network:
     return model
 
 
+def require_readable(net: Model, examples: NDArray[Any]) -> None:
+    """Refuse a matrix's entries, but for the one network that reads them."""
+    if not (isinstance(net, MatrixFactorization) and _is_native(net)):
+        np.asarray(examples)
+
+
 def bind(
     net: Model,
     examples: NDArray[Any],
@@ -53,10 +58,7 @@ def bind(
     """
     shape, shapes = examples.shape[1:], [layer.shape for layer in layers]
     form: Form
-    if isinstance(examples, Entries) and not (
-        isinstance(net, MatrixFactorization) and _is_native(net)
-    ):
-        np.asarray(examples)  # which refuses them
+    require_readable(net, examples)
     if isinstance(net, Layered) and _is_native(net):
         form = net._whole_form(shape, plainly=plainly or (net._computed_basis and not adaptive))
         if checked and type(net).forward is not Network.forward and shapes == form.shapes:

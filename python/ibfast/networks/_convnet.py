@@ -6,7 +6,7 @@ import dataclasses
 
 from ibfast._util import checks
 from ibfast._util.checks import Shape
-from ibfast.networks._convolutional import Convolutional, Layout
+from ibfast.networks._convolutional import Convolutional, ConvShapes
 from ibfast.networks._layers import Activation, Conv, Dense, Layer, Pool
 from ibfast.networks._nonlinear import NonLinear
 from ibfast.networks._stack import Stack
@@ -72,7 +72,7 @@ class ConvNet(NonLinear):
         return [conv, Activation(self.activation), *pooling, Dense(self.outputs)]
 
     def _stack(self, shape: Shape) -> Stack:
-        layout, size = Layout(self._linear, shape), self.pool_size if self.pool else 1
+        layout, size = ConvShapes(self._linear, shape), self.pool_size if self.pool else 1
         if size > min(layout.signal):
             raise ValueError(f"pool_size is {size}; expected one that fits in {layout.signal}")
         filters, last = layout.shapes

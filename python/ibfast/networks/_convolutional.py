@@ -91,7 +91,7 @@ class Convolutional(Layered):
         object.__setattr__(self, "outputs", checks.integer("outputs", self.outputs, least=1))
 
     def penalty(self, shape: Shape | int) -> Penalty | None:
-        layout = Layout(self, checks.example_shape("shape", shape))
+        layout = ConvShapes(self, checks.example_shape("shape", shape))
         if self._stacked:
             return None
         if layout.full:
@@ -113,7 +113,7 @@ class Convolutional(Layered):
 
     def factor(self, beta: ArrayLike, intercept: ArrayLike = 0) -> Weights:
         values = checks.one_example("beta", beta, stacked=bool(self._stacked))
-        layout = Layout(self, shape := values.shape[len(self._stacked) :])
+        layout = ConvShapes(self, shape := values.shape[len(self._stacked) :])
         if self.penalty(shape) is None:
             raise NotImplementedError(f"the least cost of a predictor is not known for {self!r}")
         planes = self._planes(values)
@@ -130,11 +130,11 @@ class Convolutional(Layered):
         return self.outputs
 
     def _planes(self, beta: Floats) -> Floats:
-        layout = Layout(self, beta.shape[len(self._stacked) :])
+        layout = ConvShapes(self, beta.shape[len(self._stacked) :])
         return layout.basis.encode(beta).reshape(-1, *layout.signal)
 
     def _layer_shapes(self, shape: Shape) -> list[Shape]:
-        *filters, last = Layout(self, shape).shapes
+        *filters, last = ConvShapes(self, shape).shapes
         return [*filters, (*last, *self._stacked)]
 
     def _as_matrices(self, shapes: list[Shape]) -> list[Shape]:
@@ -144,7 +144,7 @@ class Convolutional(Layered):
         return [(1, *shape) for shape in shapes[: self.depth]] + shapes[self.depth :]
 
     def _fan_ins(self, shape: Shape) -> list[int]:
-        layout = Layout(self, shape)
+        layout = ConvShapes(self, shape)
         filters = [channels * math.prod(layout.taps) for channels in layout.channels[:-1]]
         return [*filters, math.prod(layout.shapes[-1])]
 
@@ -158,19 +158,19 @@ class Convolutional(Layered):
         return tuple(shape)
 
     def _form(self, shape: Shape) -> LinearForm:
-        layout = Layout(self, shape)
+        layout = ConvShapes(self, shape)
         if layout.full and layout.bare:
             return self._for_outputs(lambda: ProductForm(fourier_basis(shape), self.depth))
         return self._plain_form(shape)
 
     def _plain_form(self, shape: Shape) -> LinearForm:
-        return self._for_outputs(lambda: _Filters(Layout(self, shape), self.outputs))
+        return self._for_outputs(lambda: _Filters(ConvShapes(self, shape), self.outputs))
 
     def _for_outputs(self, make: Callable[[], LinearForm]) -> LinearForm:
         return Branched(make, self.outputs) if self._stacked else make()
 
 
-class Layout:
+class ConvShapes:
     """A network's sizes, for examples of one shape."""
 
     def __init__(self, net: Convolutional, shape: Shape) -> None:
@@ -192,7 +192,7 @@ class Layout:
 class _Filters(LinearForm):
     """The weights as they are, convolved layer by layer."""
 
-    def __init__(self, layout: Layout, copies: int) -> None:
+    def __init__(self, layout: ConvShapes, copies: int) -> None:
         signal, taps = ((1, *sizes)[-2:] for sizes in (layout.signal, layout.taps))
         spectra = sum(map(math.prod, itertools.pairwise(layout.channels))) * math.prod(signal)
         checks.require_memory("the network", 8 * spectra * copies)
@@ -228,7 +228,7 @@ def _by_frequency(planes: Floats) -> _Inner:
     return inner, int((values < 0).sum())
 
 
-def _by_tap(planes: Floats, layout: Layout) -> _Inner:
+def _by_tap(planes: Floats, layout: ConvShapes) -> _Inner:
     order, size = len(planes) * math.prod(layout.taps), planes[0].size
     checks.require_memory("the flow", 2 * order * (size + order))
     room = [(0, 0), *((0, taps - 1) for taps in layout.taps)]

@@ -86,6 +86,10 @@ class Form(Layers, abc.ABC):
     def derivatives(self, inputs: Floats, threads: int = 1) -> Derivatives:
         return Derivatives(self.native(inputs), len(inputs), threads)
 
+    def folds_signs(self, examples: object) -> bool:
+        """Whether `inputs` can multiply the examples by their classes' signs."""
+        return self.linear and isinstance(examples, np.ndarray)
+
     def suits_lanes(self, inputs: Floats) -> bool:
         """Whether many runs are faster with one in each lane of a vector."""
         return False

@@ -13,8 +13,8 @@ from ibfast._util.threads import resolve_threads
 from ibfast.networks import Model
 from ibfast.training._diagnosis import Outcome
 from ibfast.training._options import CHECKS, Options
-from ibfast.training._pool import Pool
 from ibfast.training._run import Run
+from ibfast.training._scheduler import Scheduler
 from ibfast.training._train import train
 
 _OF_THE_CALL = ("threads", "progress")
@@ -78,22 +78,22 @@ def train_many(
 def outcomes_of(net: Any, X: Any, y: Any, points: Grid, **shared: Any) -> list[Outcome]:
     """The same runs, each with what `train` would have raised or warned."""
     threads, progress = resolve_threads(shared.pop("threads", None)), shared.pop("progress", None)
-    pool = _pool({"net": net, "X": X, "y": y}, listed := expand(points, "points"), shared)
+    scheduler = _scheduled({"net": net, "X": X, "y": y}, listed := expand(points, "points"), shared)
     with Progress(progress, "train", len(listed), "run") as bar:
-        return pool.run(threads, bar)
+        return scheduler.run(threads, bar)
 
 
 def fits_lanes(net: Model, X: ArrayLike, y: ArrayLike, point: Point) -> bool:
     """Whether such a run gains from company."""
-    return _pool({"net": net, "X": X, "y": y}, [point], {}).in_lanes(0)
+    return _scheduled({"net": net, "X": X, "y": y}, [point], {}).in_lanes(0)
 
 
-def _pool(problem: Point, points: list[Point], shared: Point) -> Pool:
+def _scheduled(problem: Point, points: list[Point], shared: Point) -> Scheduler:
     _require_known(shared)
     given = {name: value for name, value in problem.items() if value is not None}
     common = {name: CHECKS[name](value) for name, value in (_DEFAULTS | shared | given).items()}
     checked: dict[tuple[str, int], Any] = {}  # the points of a grid share their values
-    pool, names = Pool(), None
+    scheduler, names = Scheduler(), None
     for i, point in enumerate(points):
         try:
             if point.keys() != names:
@@ -104,11 +104,11 @@ def _pool(problem: Point, points: list[Point], shared: Point) -> Pool:
                 if (name, id(value)) not in checked:
                     checked[name, id(value)] = CHECKS[name](value)
                 own[name] = checked[name, id(value)]
-            pool.add(Options(**own), own_data=not _DATA.isdisjoint(point))
+            scheduler.add(Options(**own), own_data=not _DATA.isdisjoint(point))
         except (ValueError, TypeError) as error:
             error.add_note(f"This was found in points[{i}].")
             raise
-    return pool
+    return scheduler
 
 
 def _require_fit(point: Point, shared: Point, given: Point) -> None:

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from ibfast._problem.criterion import Criterion
-from ibfast._problem.entries import Entries, examples_or_entries
+from ibfast._problem.entries import examples_or_entries
 from ibfast._problem.labels import matching_targets
 from ibfast._util import frames
 from ibfast._util.checks import Floats
-from ibfast.networks import MatrixFactorization
+from ibfast.networks import require_readable
 from ibfast.training._problem import Problem
 from ibfast.training._sharpness import Sharpness
 
@@ -48,13 +48,12 @@ def tested(problem: Problem, test: Any) -> Problem:
         X = frames.by_name("X", test[0], problem.feature_names)
         y = frames.by_name("y", test[1], problem.target_names)
         examples = examples_or_entries(examples_or_entries(X, shape=problem.shape))
-        if isinstance(examples, Entries) and not isinstance(problem.net, MatrixFactorization):
-            np.asarray(examples)  # which refuses them
+        require_readable(problem.net, examples)
         targets = matching_targets(y, len(examples), problem.targets)
     except (ValueError, TypeError) as error:
         raise type(error)(f"in test, {error}") from None
-    linear = problem.form.linear and not isinstance(examples, Entries)
-    criterion = Criterion(problem.criterion.loss, targets, linear, mean=problem.criterion.mean)
+    folded = problem.form.folds_signs(examples)
+    criterion = Criterion(problem.criterion.loss, targets, folded, mean=problem.criterion.mean)
     single = problem.inputs.dtype == np.float32
     inputs = problem.form.inputs(examples, criterion.signs, np.float32 if single else np.float64)
     return dataclasses.replace(problem, inputs=inputs, criterion=criterion)

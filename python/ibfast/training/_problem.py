@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from ibfast._native import core
 from ibfast._problem.criterion import Criterion, checked_loss, name_of, targets_for
-from ibfast._problem.entries import Entries, examples_or_entries
+from ibfast._problem.entries import examples_or_entries
 from ibfast._problem.labels import Targets
 from ibfast._problem.own_loss import Loss
 from ibfast._util import checks, frames
@@ -150,9 +150,7 @@ def pose(
     weights = all_weights
     if weights is not None and not (kept := weights > 0).all():
         examples, targets, weights = examples[kept], targets.only(kept), weights[kept]
-    criterion = Criterion(
-        loss, targets, form.linear and not isinstance(examples, Entries), weights, noise, mean
-    )
+    criterion = Criterion(loss, targets, form.folds_signs(examples), weights, noise, mean)
     inputs = form.inputs(examples, criterion.signs, dtype)
     criterion.verify(lambda chosen: form.native(inputs).apply(start, chosen))
     features = (earlier and earlier.feature_names) or frames.column_names(X)

@@ -42,7 +42,7 @@ class _Kind:
         return self.job or Job.of(self.options).for_many(self.own_data)
 
 
-class Pool:
+class Scheduler:
     """Runs are added, which checks them, and then trained."""
 
     def __init__(self) -> None:
