@@ -13,9 +13,9 @@ plt.switch_backend("Agg")
 @pytest.fixture
 def example(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("sys.argv", ["example"])
 
-    def run(name):
+    def run(name, *arguments):
+        monkeypatch.setattr("sys.argv", ["example", *arguments])
         found = runpy.run_path(str(Path(__file__).parents[1] / "examples" / f"{name}.py"))
         plt.close("all")
         assert (tmp_path / f"{name}.png").stat().st_size > 5000
@@ -104,6 +104,12 @@ def test_phase_diagram(example):
     errors = example("phase_diagram")["errors"]
     assert errors[0, 50] < 0.01 < 0.5 < errors[70, 0]
     assert np.isnan(errors[-1, -1])
+
+
+def test_trainability_fractal(example):
+    found = example("trainability_fractal", "96")
+    assert found["trains"][0, 0] > found["trains"][-1, -1]
+    assert 1.15 < found["dimension"] < 2
 
 
 def test_relu_spectra(example):

@@ -80,6 +80,24 @@ def test_columns_and_sample_weights_of_format_3():
         model.predict(255 * X)
 
 
+def test_layers_in_float32_of_format_3():
+    run = ib.load(FOLDER.with_name("format3") / "sequential_run.npz")
+    assert repr(run.net).startswith("Sequential(Embedding(3, 2), Activation('tanh'), Dense(4, bias")
+    assert {array.dtype for array in run.weights} == {np.dtype(np.float32)}
+    np.testing.assert_allclose(
+        run.decision_function([[0, 1]]), [[8.367866, -0.817011, -11.256344]], 1e-6
+    )
+    options = {"loss": "logistic", "reduction": "mean", "dtype": "float32", "rates": [1, 2, 0, 1]}
+    tokens = [[0, 1], [1, 2], [2, 0]]
+    more, whole = (
+        ib.train(
+            run.net, tokens, list("abc"), optimizer=ib.Adam(0.1), init=init, steps=steps, **options
+        )
+        for init, steps in ((run, 5), ("he", 25))
+    )
+    np.testing.assert_allclose(flat(more.weights), flat(whole.weights), atol=1e-4)
+
+
 def test_every_field_is_in_its_schema():
     kinds = [ib.Run, ib.Solution, ib.Certificate, ib.Comparison, Recipe, Layer, FeatureMap, Plan]
     kinds += [lv.Chains, lv.Minimum, lv.HittingTimes, lv.LearningCoefficient]
