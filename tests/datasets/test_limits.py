@@ -89,7 +89,9 @@ def cases():
         "sparse.mat": (saved(lambda file: scipy.io.savemat(file, sparse)), "size limit"),
         "bomb.csv.gz": (gzip.compress(b"1,0\n" * 2**22) * 360, "size limit"),
         "rows.csv.gz": (gzip.compress(b"1,0\n" * 2**22) * 20, "size limit"),
-        "line.csv.gz": (gzip.compress(b"1," * 2**22) * 5, "size limit"),
+        "blank.csv.gz": (gzip.compress(b"a,y\n1,0" + b"\n" * 10**7), "size limit"),
+        "line.csv.gz": (gzip.compress(b"1," * 2**22), "size limit"),
+        "list.parquet": (parquet(x=[np.zeros(10**6)], y=[0]), "size limit"),
         "ragged.csv": (
             "a," * 999 + "y\n" + ("1," * 999 + "1\n") * 200 + "1\n" * 10**5,
             "size limit",

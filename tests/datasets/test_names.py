@@ -1,5 +1,7 @@
 """Things that have names are matched by name, never by order."""
 
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -56,6 +58,36 @@ def test_one_hot_labels_by_name():
     images()
     found = load("set", labels=put("y", pd.get_dummies(table(), columns=["label"]).to_csv()))
     assert_equal(found[1], found[0][:, 0, 0] % 3)
+
+
+def test_of_two_columns_that_match_the_id_wins_or_it_is_a_doubt():
+    images()
+    rows = table("{}").assign(rank=range(1, 13)).iloc[:, [2, 0, 1]]
+    check(load("set", labels=put("y", rows.to_csv(index=False))))
+    with pytest.raises(ValueError, match="'rank' and column 'photo' may each name the examples"):
+        load("set", labels=put("y", rows.to_csv(index=False, header=["rank", "photo", "label"])))
+
+
+def test_names_in_archives_and_in_parquet_images():
+    order = np.arange(1, 13)
+    pixels = np.uint8(order[:, None, None] * np.ones((2, 2)))
+    cells = [{"bytes": picture(one), "path": f"{one[0, 0]}.png"} for one in pixels]
+    put("x.parquet", pd.DataFrame({"image": cells}).to_parquet())
+    np.savez("x.npz", x=pixels, ids=order)
+    np.savez("y.npz", y=KINDS[NUMBERS % 3], names=[f"{number}.png" for number in NUMBERS])
+    images("set/{:02}.png")
+    for examples in ("x.parquet", "x.npz", "set"):
+        for labels in ("y.npz", put("y.csv", table().to_csv(index=False))):
+            check(load(examples, labels=labels))
+
+
+def test_ids_count_as_names_if_they_are_features_or_lack_a_partner():
+    put("x", "id,a\n" + "".join(f"{number},0.5\n" for number in range(1, 13)))
+    rows = table("{}").set_axis(["id", "label"], axis=1)
+    X, y = load("x", labels=put("y", rows.to_csv(index=False)), index=False)
+    assert_equal(y, KINDS[X[:, 0].astype(int) % 3])
+    with pytest.raises(ValueError, match="no row, or more than one, is for '1'"):
+        load("x", labels=put("y", table("{}", NUMBERS + 1).to_csv(index=False)))
 
 
 def test_equal_names_in_two_folders():
@@ -140,6 +172,8 @@ def test_parquet_parts():
     assert len(load("hub", split="test")[0]) == 2
     rows.to_parquet("hive", partition_cols=["label"], index=False)
     put("hive/_SUCCESS", "")
+    put("hive/_temporary/label=cat/0.parquet", rows.iloc[:, :2].to_parquet(index=False))
+    next(Path("hive/label=dog").iterdir()).rename("hive/label=dog/000000_0")  # as Hive names them
     assert_equal(load("hive"), expected)
     put("hive/other.parquet", rows.assign(more=1).to_parquet())
     with pytest.raises(ValueError, match="differ in columns"):

@@ -43,6 +43,22 @@ def test_labels_that_look_alike_are_one_class(form):
     assert load(WRITERS[form](X, labels))[1].tolist() == ["barn owl"] * 3 + ["é"] * 3
 
 
+def test_invisible_marks_make_no_class():
+    assert load(WRITERS["csv"](X, ["owl", "o\xadwl", "owl\u200e"] * 2))[1].tolist() == ["owl"] * 6
+
+
+@pytest.mark.parametrize("form", ["csv", "parquet", "npz"])
+def test_an_empty_label_is_missing(form):
+    with pytest.raises(ValueError, match="--missing drop"):
+        load(WRITERS[form](X, ["u", "v", ""] * 2))
+
+
+def test_a_packed_image_does_not_vanish_from_its_class():
+    put("set/a/1.png", picture(RGB))
+    with pytest.raises(ValueError, match=r"2\.png\.gz"):
+        load(put("set/a/2.png.gz", "packed").partition("/")[0])
+
+
 def test_folders_that_look_alike_are_one_class():
     for name in ("barn owl", "barn\xa0owl"):
         put(f"set/{name}/1.png", picture(RGB))
@@ -231,6 +247,9 @@ def test_a_row_of_totals_is_no_example(form, word):
     totals = np.vstack([np.abs(X), np.abs(X).sum(axis=0)])
     with pytest.raises(ValueError, match="looks like a total"):
         load(WRITERS[form](totals, ["u", "v"] * 3 + [word]))
+    if form != "xlsx":
+        with pytest.raises(ValueError, match="looks like a total"):
+            load(WRITERS[form](totals[::-1], [word] + ["u", "v"] * 3))
 
 
 def test_a_summary_is_known_by_its_word_unless_that_is_a_class():

@@ -39,7 +39,7 @@ _NETWORKS: dict[str, Any] = {
     "mlp": MLP,
     "convnet": ConvNet,
 }
-
+_MISSING = ("error", "drop", "keep")
 _ORDERS: dict[str, Callable[[int], int]] = {
     "cyclic": lambda n: n,
     "dihedral": lambda n: 2 * n,
@@ -84,7 +84,7 @@ def add_data(parser: argparse.ArgumentParser) -> None:
         metavar="SIZE",
         help="of a matrix, as in 100 80: an example is a row and a column, from 0",
     )
-    add("--missing", choices=("error", "drop"), default="error", help="examples that lack a value")
+    add("--missing", choices=_MISSING, default="error", help="keep takes a label NA for a class")
     add("--limit", type=count, metavar="N", help="keep only the first N examples")
     add("--test", type=Path, metavar="FILE", help="test examples, if DATA holds none")
     add("--test-labels", type=Path, metavar="FILE", help="their labels, if in a second file")
@@ -100,6 +100,7 @@ def add_data(parser: argparse.ArgumentParser) -> None:
     add("--decimal", metavar="MARK", help="a point or a comma")
     add("--encoding", metavar="NAME", help="if neither Unicode nor Windows-1252")
     add("--sheet", metavar="NAME", help="of a workbook")
+    add("--example-axis", type=int, choices=(0, -1), help="along which an array's examples run")
 
 
 def add_network(parser: argparse.ArgumentParser, losses: Iterable[str] = CLASSIFIES) -> None:

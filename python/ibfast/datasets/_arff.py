@@ -99,7 +99,7 @@ def _with_roles(table: Table, header: list[str], request: Request) -> Table:
     }
     outputs = listed.get("output", [])
     # MEKA's -C n makes labels of the first n attributes, and -C -n of the last.
-    if found := re.search(r":(?:.*\s)?-C (-?\d+)", header[0]):
+    if found := re.search(r"[:\s]-C (-?\d+)", header[0]):
         outputs = list(every[: int(found[1])] if int(found[1]) > 0 else every[int(found[1]) :])
     if len(outputs) > 1 and request.label is None and request.labelled:
         choices = ", ".join(repr(table.address(at)) for at in outputs[:12])

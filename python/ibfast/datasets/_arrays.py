@@ -1,5 +1,6 @@
 """Files of arrays: .npy, .npz, IDX and CIFAR. A header's claim is checked before it is believed."""
 
+import contextlib
 import dataclasses
 import math
 import zipfile
@@ -11,11 +12,10 @@ from numpy.lib import format as npy
 from numpy.typing import NDArray
 
 from ibfast._util.checks import Shape, require_memory
-from ibfast.datasets._request import LABEL_NAMES, Examples, NoSuchSplit, Request, option, plain
+from ibfast.datasets._request import Examples, NoSuchSplit, Request, is_id, option, plain
 
 IDX_TYPES = {8: "u1", 9: "i1", 11: ">i2", 12: ">i4", 13: ">f4", 14: ">f8"}
 _EXAMPLE_NAMES = ("x", "images", "data", "features", "fea")
-_MATLAB_LABELS = (*LABEL_NAMES, "gnd")  # beside fea, as in many sets of faces and documents
 # The labels that precede each image, and how many classes each has: CIFAR-10, then CIFAR-100.
 _CIFAR_LABELS = ({"label": 10}, {"coarse": 20, "fine": 100})
 
@@ -99,10 +99,21 @@ class Archive:
     matlab: bool = False  # whose users as often run their examples along the last axis
 
     def examples(self, request: Request) -> Examples:
-        return Examples(self._require(_EXAMPLE_NAMES, request.split), self.labels(request))
+        X = self._require(_EXAMPLE_NAMES, request.split)
+        keys: Any = {plain(name): ids.tolist for name, ids in self.ids(len(X)).items()}
+        return Examples(X, self.labels(request), keys=keys)
+
+    def ids(self, count: int) -> dict[str, NDArray[Any]]:
+        """As text, the arrays that may hold the names of this many examples."""
+        found = {}
+        for name in filter(is_id, self.names):
+            with contextlib.suppress(ValueError):  # it has another size, or is pickled
+                found[name] = self.read(name).reshape(count).astype(str)
+        return found
 
     def labels(self, request: Request) -> NDArray[Any] | None:
-        names = _MATLAB_LABELS if self.matlab and request.label is None else request.label_names
+        # Many MATLAB sets of faces and documents have fea and gnd.
+        names = request.label_names + ("gnd",) * (self.matlab and request.label is None)
         if not request.labelled and not self._find(names, request.split):
             return None
         return self._require(names, request.split, f", or the labels' name in {option('label')}")

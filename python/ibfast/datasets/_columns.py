@@ -11,15 +11,10 @@ from numpy.typing import NDArray
 from ibfast._util.checks import Floats
 from ibfast.datasets._cells import CHOOSE_MARK, GAPS, TRUTHS, is_error, is_number, is_word
 from ibfast.datasets._labels import EXACT, coded, integers, is_one_hot, number_labels, with_gaps
-from ibfast.datasets._request import DROP, Examples, Request, option, plain
+from ibfast.datasets._request import DROP, INDEX, SERIAL, Examples, Request, is_id, option, plain
 from ibfast.datasets._table import Table
 
 _STORED_INDEX = re.compile(r"indexlevel\d+|nulldaskindex")  # as pandas and Dask write to Parquet
-_INDEX = re.compile(
-    r"|unnamed:\d+(\.\d+)?|index|idx|level0|((row|sample)\.?)?id|row(\.?names?)?|n[or]\.?|#|\.\.\.1"
-)
-# patient_id, PatientId, serial_no, Sample code number
-_SERIAL_NAME = re.compile(r".*[a-z]I[dD]|(?i:.*[\W_](id|n[or]\.?|number)|serial.*)")
 _SERIAL_SHARE = 0.9  # that are distinct: a patient may come twice
 _SUMMARY = re.compile(r"(.*\b)?(sub)?totals?|sum(me)?|gesamt|mean|average|avg|median|std")
 _SAMPLE = 10_000  # first rows, which show whether a column is an index, or of words
@@ -28,7 +23,7 @@ _MIXED = f" like the others. If the file mixes decimal marks, correct it, or {CH
 
 def examples_of(table: Table, request: Request, label_first: bool = False) -> Examples:
     """`label_first` says that the file's name follows the UCR archive's."""
-    _check_last_row(table)
+    _check_totals(table)
     free = _data_columns(table, request)
     label = _label_column(table, free, request, label_first)
     features = [column for column in free if column != label]
@@ -47,12 +42,13 @@ def examples_of(table: Table, request: Request, label_first: bool = False) -> Ex
         label = None  # they are yet to be predicted
     _check_features(table, features, request)
     y = None if label is None else _labels(table, label, request)
+    ids = {at for at in features if table.names and is_id(table.names[at])}
     keys: dict[str | None, Any] = {
         plain(table.names[at]) if table.names else str(at): functools.partial(table.texts, at)
-        for at in sorted(set(range(table.width)) - set(free))
+        for at in sorted(set(range(table.width)) - set(free) | ids)
     }
     if table.images is not None:
-        return Examples(table.images, y, keys=keys)
+        return Examples(table.images.X, y, keys=keys | table.images.keys)
     names = table.names and [table.names[column] for column in features]
     return Examples(table.give_up(features), y, names, keys=keys)
 
@@ -68,23 +64,26 @@ def labels_of(table: Table, request: Request) -> NDArray[Any]:
     return _labels(table, column, request)
 
 
-def _check_last_row(table: Table) -> None:
-    """A row of totals shows itself by a word that no other row has, or by its sums."""
-    last, above = table.numbers[-1], table.numbers[:-1]
-    with np.errstate(all="ignore"):
-        sums = np.isclose(last, above.sum(axis=0), rtol=1e-6, atol=0) | ~np.isfinite(last)
-    adds_up = (
-        len(above) > 3 and sums.all() and (np.isfinite(last) & (last > above.max(0))).sum() > 1
-    )
+def _check_totals(table: Table) -> None:
+    """A first or last row of totals shows itself by its sums, or by a word that no other has."""
+
+    def adds_up(row: Floats, rest: Floats) -> bool:
+        if len(rest) < 4 or (np.isfinite(row) & (row > rest.max(0))).sum() < 2:
+            return False
+        with np.errstate(all="ignore"):
+            return bool((np.isclose(row, rest.sum(0), rtol=1e-6, atol=0) | ~np.isfinite(row)).all())
+
+    numbers = table.numbers
     named = (
         sum(text.strip() == word for text in table.texts(at)) == 1
         for at, word in enumerate(table.last)
-        if len(above) > 1 and len(word) < 40 and _SUMMARY.fullmatch(word.lower().rstrip(":."))
+        if len(numbers) > 2 and len(word) < 40 and _SUMMARY.fullmatch(word.lower().rstrip(":."))
     )
-    if adds_up or any(named):
+    first = adds_up(numbers[0], numbers[1:])
+    if first or adds_up(numbers[-1], numbers[:-1]) or any(named):
         raise ValueError(
-            f"row {table.rows[-1]} looks like a total or other summary of the rows above; "
-            "delete it or, if it is an example, move it up"
+            f"row {table.rows[0 if first else -1]} looks like a total or other summary of the "
+            "rest; delete it or, if it is an example, move it among them"
         )
 
 
@@ -133,7 +132,7 @@ def _sample(table: Table, column: int) -> set[str]:
 
 
 def _is_index(table: Table, column: int, request: Request) -> bool:
-    if not table.names or not _INDEX.fullmatch(name := plain(table.names[column])):
+    if not table.names or not INDEX.fullmatch(name := plain(table.names[column])):
         return bool(table.names and _STORED_INDEX.fullmatch(name))
     if not _is_whole(numbers := table.numbers[:_SAMPLE, column]):
         return False
@@ -176,7 +175,7 @@ def _is_serial(table: Table, column: int) -> bool:
     if count >= least and (np.diff(every) == 1).all() and not 1500 < low < high < 2200:
         return True
     if table.names:
-        return bool(_SERIAL_NAME.fullmatch(table.names[column]))
+        return bool(SERIAL.fullmatch(table.names[column]))
     # Few measurements are whole numbers of six digits, all of one length. Unix times are such.
     alike = column == 0 or (count >= least and 10 * low > high and not 5e8 < low < high < 3e9)
     return alike and bool(np.median(values) >= 1e5)
@@ -186,9 +185,8 @@ def _label_column(table: Table, free: list[int], request: Request, label_first: 
     if not free or (not request.labelled and len(free) == request.width):
         return None
     if request.label is not None:
-        return (
-            table.column(request.label, "label") if request.labelled else table.find(request.label)
-        )
+        at = table.find(request.label)
+        return table.column(request.label, "label") if request.labelled else at
     if table.label in free:
         return table.label
     if table.names is None:

@@ -13,6 +13,8 @@ from ibfast.datasets._request import NoSuchSplit, Request, option, plain
 from ibfast.datasets._source import Source
 from ibfast.datasets._table import Table
 
+_NUMBER = re.compile(r"[-+]?[\d.,]+(e.\d+)?")
+
 
 def read_workbook(source: Source, archive: zipfile.ZipFile | None, request: Request) -> Table:
     from ibfast.datasets._text import read_rows  # which the other process need not load
@@ -54,13 +56,7 @@ def _choose(book: CalamineWorkbook, request: Request) -> str:
 
     def has_numbers(name: str) -> bool:
         rows = book.get_sheet_by_name(name, load_merged_cells=False).to_python(nrows=200)
-        return (
-            sum(
-                any(re.fullmatch(r"[-+]?[\d.,]+(e.\d+)?", str(value)) for value in row)
-                for row in rows
-            )
-            > 1
-        )
+        return sum(any(_NUMBER.fullmatch(str(value)) for value in row) for row in rows) > 1
 
     shown = [one.name for one in book.sheets_metadata if one.visible == SheetVisibleEnum.Visible]
     names = book.sheet_names if request.sheet or not shown else shown

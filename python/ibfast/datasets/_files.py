@@ -110,18 +110,10 @@ def _from_matrix(array: NDArray[Any], request: Request) -> Examples | Table:
 
 
 def _with_labels(found: Examples, path: Path, request: Request) -> Examples:
-    from ibfast.datasets._join import in_order, joined
+    from ibfast.datasets._join import in_order, joined, joined_arrays
 
-    request = Request(
-        request.label,
-        request.split,
-        None,
-        None,
-        (),
-        request.decimal,
-        request.encoding,
-        request.missing,
-    )
+    shared = ("label", "split", "decimal", "encoding", "missing")
+    request = Request(**{name: getattr(request, name) for name in shared})
     with _opened(path, dataclasses.replace(request, split="train")) as (content, own):
         if isinstance(content, Examples):
             raise ValueError("it holds examples; expected labels alone")
@@ -131,7 +123,8 @@ def _with_labels(found: Examples, path: Path, request: Request) -> Examples:
             return in_order(found, content)
         y = content.read(content.names[0]) if len(content.names) == 1 else content.labels(request)
         assert y is not None
-        return in_order(found, _matlab_labels(y) if content.matlab else y)
+        y = _matlab_labels(y) if content.matlab else y
+        return joined_arrays(found, y, content.ids(len(y)), own)
 
 
 def _matlab_labels(y: NDArray[Any]) -> NDArray[Any]:

@@ -19,17 +19,21 @@ Parts = tuple[str, ...]  # of a path within the folder
 # A file that may be an image is read or refused, and never passed over.
 _IMAGE = re.compile(
     r"(?i).*\.(a?png|jp(e?g|[e2fx])|jfif|j2[ck]|jxl|bmp|dib|gif|tiff?|webp|p[bgpnfa]m|avif|hei[cf]"
-    r"|tga|pcx|qoi|svg|psd|ico|exr|dcm|dng|cr2|nef|raw|fits?|nii)"
+    r"|tga|pcx|qoi|svg|psd|ico|exr|dcm|dng|cr2|nef|raw|fits?|nii)(\.gz|\.bz2|\.xz)?"
 )
 _IMAGE_START = re.compile(rb"(?s)\x89PNG|\xff\xd8\xff|GIF8|P[56]\s|II\*\0|MM\0\*|RIFF....WEBP")
 _NOTE = re.compile(r"(?i).*\.(txt|md|csv|json|xml|ya?ml|html|log|ini|db|py|pyc|ipynb)|[^.]*")
 _PARQUET = re.compile(r"(?i).*\.(parquet|parq|pq)")
+_PARQUET_START = re.compile(rb"PAR1\x15")
 
 
 def read_folder(folder: Path, request: Request) -> Examples | Table:
     every = _walk(folder)
-    images = [parts for parts in every if _is_image(folder.joinpath(*parts))]
-    files = [parts for parts in every if _PARQUET.fullmatch(parts[-1])]
+    images = [parts for parts in every if _is(folder.joinpath(*parts), _IMAGE, _IMAGE_START)]
+    # Spark and Arrow keep what is no part of the table under names such as _temporary.
+    rest = set(every) - set(images)
+    files = [parts for parts in rest if not any(re.match("_[^=]*$", name) for name in parts)]
+    files = [parts for parts in files if _is(folder.joinpath(*parts), _PARQUET, _PARQUET_START)]
     if len(images) > len(files):  # either may come with a few of the other
         return _read_images(folder, images, every, request)
     if not files:
@@ -46,11 +50,12 @@ def read_folder(folder: Path, request: Request) -> Examples | Table:
     )
 
 
-def _is_image(path: Path) -> bool:
-    if (named := bool(_IMAGE.fullmatch(path.name))) or not path.is_file():
+def _is(path: Path, name: re.Pattern[str], start: re.Pattern[bytes]) -> bool:
+    """Whether its name or its first bytes are those of a format."""
+    if (named := bool(name.fullmatch(path.name))) or not path.is_file():
         return named
     with path.open("rb") as file:
-        return bool(_IMAGE_START.match(file.read(12)))
+        return bool(start.match(file.read(12)))
 
 
 def _walk(folder: Path) -> list[Parts]:

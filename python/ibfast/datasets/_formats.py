@@ -13,7 +13,7 @@ from typing import IO, Any
 from numpy.typing import NDArray
 
 from ibfast.datasets._arrays import IDX_TYPES, Archive, read_cifar, read_idx, read_npy, read_npz
-from ibfast.datasets._limits import require_room
+from ibfast.datasets._limits import LINE, require_room
 from ibfast.datasets._names import CIFAR
 from ibfast.datasets._request import Examples, NoSuchSplit, Request
 from ibfast.datasets._source import Source
@@ -78,23 +78,17 @@ def _read_single(source: Source, file: IO[bytes], request: Request) -> Content:
 
 
 def _read_text(source: Source, request: Request) -> Content:
-    require_room("its table", 8 * source.height, source.size)
+    from ibfast.datasets import _arff, _libsvm, _series, _text
+
+    require_room("its table", LINE * source.height, source.size)
     lines = (line.partition("#")[0].strip().lower() for line in source.lines())
     rows = itertools.islice((line for line in lines if line and line[0] != "%"), 1000)
     first = next((row for row in rows if not _LIBSVM_ZEROS.fullmatch(row)), "")
     request = dataclasses.replace(request, guessed=source.guessed)
     if first.startswith(_TS_TAGS):
-        from ibfast.datasets._series import read_ts
-
-        return read_ts(source.lines(), request)
+        return _series.read_ts(source.lines(), request)
     if re.match(r"@(relation|attribute)\b", first):
-        from ibfast.datasets._arff import read_arff
-
-        return read_arff(source, request)
+        return _arff.read_arff(source, request)
     if _LIBSVM_ROW.fullmatch(first):
-        from ibfast.datasets._libsvm import read_libsvm
-
-        return read_libsvm(source, request)
-    from ibfast.datasets._text import read_delimited
-
-    return read_delimited(source, request)
+        return _libsvm.read_libsvm(source, request)
+    return _text.read_delimited(source, request)

@@ -101,10 +101,8 @@ def make_massart(
         From 0 to below a half.
     seed : int
     """
-    count, dim = (
-        checks.integer("n_examples", n_examples, least=1),
-        checks.integer("dim", dim, least=2),
-    )
+    count = checks.integer("n_examples", n_examples, least=1)
+    dim = checks.integer("dim", dim, least=2)
     if not checks.nonnegative("noise", noise) < 0.5:
         raise ValueError(f"noise is {noise}; expected less than 0.5")
     checks.require_memory("the examples", 3 * count * dim)

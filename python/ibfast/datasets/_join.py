@@ -4,15 +4,24 @@ import collections
 import dataclasses
 import re
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
 from ibfast.datasets._columns import labels_of
-from ibfast.datasets._labels import with_gaps
-from ibfast.datasets._request import DROP, Examples, Request, clean, plain
+from ibfast.datasets._labels import is_one_hot, with_gaps
+from ibfast.datasets._parquet import typed_table
+from ibfast.datasets._request import DROP, Examples, Request, clean, is_id, option, plain
 from ibfast.datasets._table import Table
+
+
+class _Match(NamedTuple):
+    merit: tuple[int, ...]  # the examples that it places, and then signs that it is no chance
+    key: str | None  # of the examples' names
+    column: int  # of the table that holds them too
+    rows: list[int]  # each example's, or -1
 
 
 def joined(found: Examples, table: Table, request: Request) -> Examples:
@@ -21,44 +30,68 @@ def joined(found: Examples, table: Table, request: Request) -> Examples:
         # In a lone column of text, only the count shows that the first is a name.
         named = y.dtype.kind == "U" and y.shape == (len(found.X) + 1,) and y[0] not in y[1:]
         return in_order(found, y[1:] if named else y)
-    key, column, rows = match
-    y = labels_of(dataclasses.replace(table, unused=[*table.unused, column]), request)
-    gaps = np.array(rows) < 0
+    y = labels_of(dataclasses.replace(table, unused=[*table.unused, match.column]), request)
+    return _by_name(found, y, table, match, request)
+
+
+def joined_arrays(
+    found: Examples, y: NDArray[Any], ids: dict[str, NDArray[Any]], request: Request
+) -> Examples:
+    """With the labels of an archive, whose `ids` may name their examples."""
+    if ids:
+        table = typed_table([(name, pa.array(one)) for name, one in ids.items()], request)
+        if match := _best_match(found, table, request, alone=True):
+            return _by_name(found, y.argmax(1) if is_one_hot(y) else y, table, match, request)
+    return in_order(found, y)
+
+
+def _by_name(
+    found: Examples, y: NDArray[Any], table: Table, match: _Match, request: Request
+) -> Examples:
+    gaps = np.array(match.rows) < 0
     # A header above nothing but text was taken for a row.
-    absent = sorted(set(range(table.names is None, len(y))) - set(rows))
+    absent = sorted(set(range(table.names is None, len(y))) - set(match.rows))
     if request.missing != "drop" and gaps.any():
-        name = list(found.keys[key]())[gaps.argmax()]
+        name = list(found.keys[match.key]())[gaps.argmax()]
         raise ValueError(f"no row, or more than one, is for {name!r}; correct that, or {DROP}")
     if request.missing != "drop" and absent:
-        raise table.refuse(absent[0], column, f"the name of an example. Add it, or {DROP}")
-    return dataclasses.replace(found, y=with_gaps(y[rows], gaps), absent=len(absent))
+        raise table.refuse(absent[0], match.column, f"the name of an example. Add it, or {DROP}")
+    return dataclasses.replace(found, y=with_gaps(y[match.rows], gaps), absent=len(absent))
 
 
 def _best_match(
-    found: Examples, table: Table, request: Request
-) -> tuple[str | None, int, list[int]] | None:
-    """The names and the column that agree most, and each example's row, or -1."""
+    found: Examples, table: Table, request: Request, alone: bool = False
+) -> _Match | None:
+    """The names and the column that agree most. `alone` says that the table has no labels."""
     label = None if request.label is None else table.find(request.label)
     matches, must = [], False
-    for column in range(table.width) if found.keys and table.width > 1 else ():
+    for column in range(table.width) if found.keys and (alone or table.width > 1) else ():
         name, values = plain(table.names[column]) if table.names else None, table.numbers[:, column]
         varied = np.isinf(values).any() or 2 * len(np.unique(values)) > len(values)
         if column == label or name in request.label_names or not (varied or name in found.keys):
             continue
         counts = name == "" and np.array_equal(values, range(len(values)))  # as pandas numbers rows
+        signs = bool(np.isinf(values[-1])), bool(table.names and is_id(table.names[column]))
         for key, read in found.keys.items():
             ours, theirs = list(read()), list(table.texts(column))
             belong = key in (None, name) and not counts  # others may overlap by chance
             must |= belong
             for rows in [list(range(len(ours)))] if ours == theirs else _rows(ours, theirs):
-                count = len(rows) - rows.count(-1)
-                if count == len(rows) or (belong and count):
-                    matches.append(((count, belong, np.isinf(values[-1])), (key, column, rows)))
-    if matches:
-        return max(matches, key=lambda match: match[0])[1]
-    if must:
+                known = [row for row in rows if row >= 0]
+                shuffled = 2 * len(known) > len(rows) and known != sorted(known)
+                if len(known) == len(rows) or (belong and known) or (shuffled and not counts):
+                    matches.append(_Match((len(known), belong, *signs), key, column, rows))
+    if must and not matches:
         raise _unmatched(found)
-    return None
+    best = max(matches, key=lambda match: match.merit, default=None)
+    for other in matches:
+        rival = best and other.column != best.column and other.merit == best.merit
+        if best and rival and other.rows != best.rows:
+            raise ValueError(
+                f"{table.title(best.column)} and {table.title(other.column)} may each name the "
+                f"examples; call the right one id, or give the labels' with {option('label')}"
+            )
+    return best
 
 
 def in_order(found: Examples, y: NDArray[Any]) -> Examples:

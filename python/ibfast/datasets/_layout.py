@@ -18,8 +18,28 @@ class Layout:
     first_line: int  # of the data
     width: int
 
+    def body(self, rows: Iterable[Row]) -> Iterator[Row]:
+        """Each row of data at full width."""
+        for line, cells in _without_blanks(rows):
+            if line < self.first_line or _is_comment(cells, self.width):
+                continue
+            if len(cells) > self.width:
+                raise ValueError(
+                    f"row {line} has {len(cells)} cells; expected {self.width}, "
+                    "with quotes around any cell that holds the delimiter"
+                )
+            yield line, cells + [""] * (self.width - len(cells))
 
-def without_blanks(rows: Iterable[Row]) -> Iterator[Row]:
+
+def _is_comment(cells: list[str], width: int) -> bool:
+    """A row that may be an example is none."""
+    if not cells[0].startswith("#") or is_error(cells[0].strip()):
+        return False
+    numbers, spaced = sum(is_number(cell.strip()) for cell in cells), not cells[0][1:2].strip()
+    return numbers < width // 2 if spaced else not numbers and len(cells) < width
+
+
+def _without_blanks(rows: Iterable[Row]) -> Iterator[Row]:
     """Rows that are not empty, without the empty cells that end them."""
     for line, cells in rows:
         while cells and not cells[-1].strip():
@@ -28,9 +48,9 @@ def without_blanks(rows: Iterable[Row]) -> Iterator[Row]:
             yield line, cells
 
 
-def head_of(rows: Iterable[Row]) -> list[Row]:
+def _head(rows: Iterable[Row]) -> list[Row]:
     head, size = [], 0
-    for line, cells in without_blanks(rows):
+    for line, cells in _without_blanks(rows):
         head.append((line, [cell.strip() for cell in cells]))
         size += len(" ".join(cells))
         if any(size >= least and len(head) >= count for least, count in _HEAD.items()):
@@ -42,7 +62,7 @@ def find_delimiter(rows_with: Callable[[str], Iterable[Row]]) -> str:
     def merit(delimiter: str) -> tuple[int, bool]:
         """The digits in numeric cells, and then whether the rows below any title are split."""
         try:
-            rows = [cells for _, cells in head_of(rows_with(delimiter))]
+            rows = [cells for _, cells in _head(rows_with(delimiter))]
         except ValueError:
             return -1, False
         split = [cells for cells in rows if len(cells) > 1]
@@ -55,8 +75,8 @@ def find_delimiter(rows_with: Callable[[str], Iterable[Row]]) -> str:
     return max([*"\t;|, ", "::"], key=merit)
 
 
-def find_layout(head: list[Row], request: Request) -> Layout:
-    head = [row for row in head if not row[1][0].lower().startswith("sep=")]
+def find_layout(rows: Iterable[Row], request: Request) -> Layout:
+    head = [row for row in _head(rows) if not row[1][0].lower().startswith("sep=")]
     if not head:
         raise ValueError("it is empty")
     body = [cells for _, cells in head if any(map(_is_value, cells))] or [head[-1][1]]

@@ -15,6 +15,8 @@ from ibfast._util.checks import require_memory
 _FREE = 2**29  # bytes that any file may expand to, however small it is
 RATIO = 250  # of the expanded size to the file's, beyond that. Bombs reach 1000
 SPARSE_RATIO = 1000  # for formats that omit zeros, as bags of words do
+# What a line of text and a column of its own count as, in bytes, since each also costs time.
+LINE, COLUMN = RATIO, 2**12
 
 
 def allowance(size: int, ratio: int = RATIO) -> int:

@@ -125,7 +125,7 @@ def _complete(found: Examples, request: Request) -> Examples:
     axes = tuple(range(1, X.ndim))
     if (infinite := np.isinf(np.fmax.reduce(X, axes)) | np.isinf(np.fmin.reduce(X, axes))).any():
         raise ValueError(f"example {infinite.argmax()}, counted from 0, holds infinity")
-    unlabelled = np.zeros(len(X), bool) if y is None else (y != y).ravel()
+    unlabelled = np.zeros(len(X), bool) if y is None else ((y != y) | (y == "")).ravel()
     gaps = unlabelled | (np.isnan(X.max(axes)) & (request.missing != "keep"))
     if gaps.any() and request.missing != "drop":
         at = gaps.argmax()

@@ -14,8 +14,9 @@ import pyarrow.parquet as pq
 
 from ibfast._util.checks import Floats
 from ibfast.datasets._cells import TEXT, convert
-from ibfast.datasets._limits import require_room
-from ibfast.datasets._request import Request, plain
+from ibfast.datasets._images import stacked
+from ibfast.datasets._limits import COLUMN, require_room
+from ibfast.datasets._request import Examples, Request, plain
 from ibfast.datasets._source import Source
 from ibfast.datasets._table import Table
 
@@ -33,8 +34,9 @@ def read_parquet(
             with source.open() as file:
                 about = pq.read_metadata(file)
                 for group in map(about.row_group, range(about.num_row_groups)):
-                    chunks = map(group.column, range(group.num_columns))
-                    needed += group.total_byte_size + sum(8 * chunk.num_values for chunk in chunks)
+                    values = sum(group.column(at).num_values for at in range(group.num_columns))
+                    needed += group.total_byte_size + 8 * values
+                    require_room("a row", COLUMN * values / max(group.num_rows, 1), size)
                 require_room("its table", needed, size)
                 # As a dictionary, a long text that repeats takes its memory once.
                 texts = [one.path for one in about.schema if one.physical_type == "BYTE_ARRAY"]
@@ -61,10 +63,7 @@ def read_parquet(
         column = chunks.combine_chunks()
         is_image = pa.types.is_struct(column.type) and column.type.get_field_index("bytes") >= 0
         if is_image and images is None and plain(name) not in ignored:
-            from ibfast.datasets._images import stacked
-
-            files = [io.BytesIO(data or b"") for data in _values(column.field("bytes"))]
-            images = stacked({f"row {at}'s image": file for at, file in enumerate(files, 1)}, size)
+            images = _images(column, size)
             unused.append(len(columns))
         elif name in index and plain(name) not in request.label_names:
             indexed.append(len(columns))
@@ -78,6 +77,14 @@ def read_parquet(
                 f"them equal, or leave it out with {table.leaving_out([at], request)}"
             )
     return table
+
+
+def _images(column: Any, size: int) -> Examples:
+    """From a column of {bytes, path}, as Hugging Face writes them."""
+    files = [io.BytesIO(data or b"") for data in _values(column.field("bytes"))]
+    X = stacked({f"row {at}'s image": file for at, file in enumerate(files, 1)}, size)
+    paths = _values(column.field("path")) if column.type.get_field_index("path") >= 0 else [None]
+    return Examples(X, None, keys={"path": lambda: paths} if all(paths) else {})
 
 
 def _lengths(column: Any) -> list[int]:

@@ -10,8 +10,14 @@ from typing import Any
 from numpy.typing import NDArray
 
 LABEL_NAMES = ("y", "label", "labels", "class", "target")
+INDEX = re.compile(  # the plain name of a column that identifies the rows
+    r"|unnamed:\d+(\.\d+)?|index|idx|level0|((row|sample)\.?)?id|row(\.?names?)?|n[or]\.?|#|\.\.\.1"
+)
+# patient_id, PatientId, serial_no, Sample code number
+SERIAL = re.compile(r".*[a-z]I[dD]|(?i:.*[\W_](id|n[or]\.?|number)|serial.*)")
 DROP = 'leave out such examples with missing="drop" (--missing drop)'
 NAME_ENCODING = "name its code page, such as cp850, cp1252 or gbk, with encoding= (--encoding)"
+_INVISIBLE = "[\u00ad\u200b\u200e\u200f\u202a-\u202e\u2060\ufeff]"  # breaks and marks of direction
 
 
 class NoSuchSplit(ValueError):
@@ -52,7 +58,7 @@ class Examples:
     y: NDArray[Any] | None
     columns: list[str] | None = None  # the features' names. A sparse file names only its first
     sparse: bool = False  # whether features that the file never mentions are zero
-    # The examples' names, from each column that is no feature. None stands for their files.
+    # The examples' names, from each column that may hold them. None stands for their files.
     keys: dict[str | None, Callable[[], Iterable[str]]] = dataclasses.field(default_factory=dict)
     absent: int = 0  # examples that a table of labels names, but the data lack
     kept: NDArray[Any] | None = None  # the examples' positions, if others were dropped
@@ -60,13 +66,19 @@ class Examples:
 
 def clean(text: str) -> str:
     """Without what cannot be seen (kinds of space, forms of accent), and without single quotes."""
-    text = " ".join(re.sub("[\u200b\u2060\ufeff]", "", unicodedata.normalize("NFC", text)).split())
+    text = " ".join(re.sub(_INVISIBLE, "", unicodedata.normalize("NFC", text)).split())
     return text[1:-1] if len(text) > 2 and text[0] == text[-1] == "'" else text
 
 
 def plain(name: str) -> str:
     """A name without what people vary: its case, and the spaces or dashes in it."""
     return re.sub(r"[ _-]+", "", clean(name)).casefold()
+
+
+def is_id(name: str) -> bool:
+    """Whether a column or an array of this name may hold the examples' names."""
+    listed = re.fullmatch(r"ids|(file)?(names?|paths?)|files?", plain(name))
+    return bool(listed or INDEX.fullmatch(plain(name)) or SERIAL.fullmatch(name))
 
 
 def option(name: str, value: str | int | list[str | int] | None = None) -> str:

@@ -10,13 +10,12 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, Any
 
-from ibfast.datasets._limits import require_room
+from ibfast.datasets._limits import RATIO, allowance, require_room
 from ibfast.datasets._request import NAME_ENCODING
 
 _PACKINGS: dict[bytes, Any] = {b"\x1f\x8b": gzip.open, b"BZh": bz2.open, b"\xfd7zXZ": lzma.open}
 # A table has too few letters to tell one code page from another, so the others must be named.
 _ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
-_LONGEST_LINE = 2**25  # characters: a million features with all their digits
 _UNKNOWN = (
     "it is not Unicode or Windows-1252 text, nor another format that ibfast knows, "
     f"and pickles are never loaded. If it is text, {NAME_ENCODING}"
@@ -66,13 +65,16 @@ class Source:
             found = detect(data, max_bytes=len(data) + 1, include_encodings=_ENCODINGS)["encoding"]
             self.encoding, self.guessed = found or "utf-8", found == "Windows-1252"
             del data
+        longest = allowance(self.size) // RATIO + 1  # so only a compressed file can reach it
         try:
             with self.open() as file, io.TextIOWrapper(file, self.encoding) as text:
-                while line := text.readline(_LONGEST_LINE):
+                while line := text.readline(longest):
                     if "\0" in line:
                         raise ValueError(_UNKNOWN)
-                    if len(line) == _LONGEST_LINE:
-                        raise ValueError(f"a line is beyond the size limit of {len(line)} letters")
+                    if len(line) == longest:
+                        raise ValueError(
+                            f"a line is beyond the size limit of {longest:,}; unpack it"
+                        )
                     yield line.lstrip("\ufeff").rstrip("\x1a")
         except UnicodeError:
             raise ValueError(f"as {self.encoding}, {_UNKNOWN}") from None

@@ -4,12 +4,9 @@ import dataclasses
 import itertools
 import re
 from collections.abc import Callable, Container, Iterable, Sequence
-from typing import Any
-
-from numpy.typing import NDArray
 
 from ibfast._util.checks import Floats
-from ibfast.datasets._request import Request, option, plain
+from ibfast.datasets._request import Examples, Request, option, plain
 
 BLOCK = 2**12  # cells that are handled at once. With more, Arrow holds on to tens of megabytes
 
@@ -26,7 +23,7 @@ class Table:
     last: Sequence[str] = ()  # the cells of the last row
     unused: Sequence[int] = ()  # columns that the format says are neither features nor labels
     index: Sequence[int] = ()  # the last columns, if pandas stored its index there
-    images: NDArray[Any] | None = None  # one for each row, in place of features
+    images: Examples | None = None  # one for each row, in place of features
 
     @property
     def width(self) -> int:
@@ -86,11 +83,8 @@ class Table:
         return found
 
     def ignored(self, request: Request) -> set[int]:
-        return {
-            *self.unused,
-            *self.index,
-            *(self.column(name, "ignore") for name in request.ignore),
-        }
+        asked = (self.column(name, "ignore") for name in request.ignore)
+        return {*self.unused, *self.index, *asked}
 
     def address(self, column: int) -> str | int:
         """What finds this column, even from a shell, where a position may be another's name."""

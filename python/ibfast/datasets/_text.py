@@ -13,15 +13,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ibfast.datasets._cells import Block, convert, is_error, is_number, is_word
-from ibfast.datasets._layout import (
-    Layout,
-    Row,
-    find_delimiter,
-    find_layout,
-    head_of,
-    without_blanks,
-)
+from ibfast.datasets._cells import Block, convert, is_word
+from ibfast.datasets._layout import Row, find_delimiter, find_layout
 from ibfast.datasets._limits import require_room
 from ibfast.datasets._request import Request
 from ibfast.datasets._source import Source
@@ -56,9 +49,9 @@ def read_rows(
     rows: Rows, source: Source, height: int, request: Request, usual: str | None
 ) -> Table:
     """From rows as people lay them out. `usual` is the decimal mark where no cell shows it."""
-    layout = find_layout(head_of(rows()), request)
+    layout = find_layout(rows(), request)
     require_room("its table", 8 * height * layout.width, source.size)
-    return table_of(lambda: _body(rows(), layout), layout.names, request.decimal, usual)
+    return table_of(lambda: layout.body(rows()), layout.names, request.decimal, usual)
 
 
 def table_of(rows: Rows, names: list[str] | None, mark: str | None, usual: str | None) -> Table:
@@ -85,28 +78,6 @@ def table_of(rows: Rows, names: list[str] | None, mark: str | None, usual: str |
         {i for i, at in enumerate(kept) if any(is_word(row[at].strip()) for row in first)},
         last=[last[at] for at in kept],
     )
-
-
-def _body(rows: Iterator[Row], layout: Layout) -> Iterator[Row]:
-    """Each row of data at full width."""
-    for line, cells in without_blanks(rows):
-        if line < layout.first_line or _is_comment(cells, layout.width):
-            continue
-        if len(cells) > layout.width:
-            raise ValueError(
-                f"row {line} has {len(cells)} cells; expected {layout.width}, "
-                "with quotes around any cell that holds the delimiter"
-            )
-        cells += [""] * (layout.width - len(cells))
-        yield line, cells
-
-
-def _is_comment(cells: list[str], width: int) -> bool:
-    """A row that may be an example is none."""
-    if not cells[0].startswith("#") or is_error(cells[0].strip()):
-        return False
-    numbers, spaced = sum(is_number(cell.strip()) for cell in cells), not cells[0][1:2].strip()
-    return numbers < width // 2 if spaced else not numbers and len(cells) < width
 
 
 def _blocks(rows: Iterator[Row]) -> Iterator[Block]:
