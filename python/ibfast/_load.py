@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
-from typing import Any
+import os
+from pathlib import Path
+from typing import IO, Any
 
+from ibfast import sweeps
 from ibfast._comparison import restore_comparison
 from ibfast._util import storage
 from ibfast.langevin import Chains, HittingTimes, LearningCoefficient, Minimum
@@ -16,17 +19,20 @@ _PLAIN = {
 }
 
 
-def load(path: storage.PathLike, *, net: Model | None = None) -> Any:
-    """Return the result that ``.save(path)`` wrote.
+def load(path: storage.PathLike | IO[bytes], *, net: Model | None = None) -> Any:
+    """Return the result that ``.save(path)`` wrote, or the table of a sweep's folder.
 
     Parameters
     ----------
-    path : str or path
-        The file. It holds no code, and none is run.
+    path : str, path or binary file
+        It holds no code, and none is run. A folder gives the points that have finished so far, also
+        while its sweep runs.
     net : Model, optional
         The model of a run, needed only if it is your own. Your own loss and optimiser go to `train`
         again, to continue it.
     """
+    if isinstance(path, str | os.PathLike) and os.path.isdir(path):
+        return sweeps.read_folder(Path(path), net)[0]
     with storage.opened(path) as (kind, fields):
         if columns := fields.pop("data", {}).get("columns"):  # as the command line notes them
             model = fields["run"] if kind == "Comparison" else fields

@@ -148,7 +148,7 @@ def test_a_missed_level_is_one_warning():
         ("", 2, "required"),
         ("train missing.npz", 2, "missing.npz: No such file"),
         ("train text.npz", 2, "not an .npz file"),
-        ("train three.npz", 2, "('no', 'other', 'yes'); pick two with --classes"),
+        ("train three.npz", 2, "('no', 'other', 'yes'); give --outputs 3, or else pick two"),
         ("train two.npz -depth 3", 2, "unrecognized arguments: -depth 3"),
         ("train two.npz --depth 0", 2, "depth is 0"),
         ("train two.npz --steps many", 2, "--steps"),

@@ -36,7 +36,8 @@ def test_a_small_grid_is_spread_over_the_workers():
 
 def test_only_the_points_to_blame_fail(pool):
     table = ib.sweep(squares, {"n": range(9)}, fixed={"bad": (2, 7)}, batch=9, executor=pool)
-    assert table["_error"].dropna().to_dict() == dict.fromkeys((2, 7), "ValueError: no good")
+    errors = table["_error"].dropna().str.split("\n").str[0]
+    assert errors.to_dict() == dict.fromkeys((2, 7), "ValueError: no good")
     assert table["square"].dropna().tolist() == [0, 1, 9, 16, 25, 36, 64]
 
 

@@ -37,7 +37,8 @@ def test_the_table_is_the_same_on_any_executor(threads):
         table, *others = (ib.sweep(*job, fixed={"X": X, "y": y}, **way) for way in ways)
         assert processes.submit(abs, -1).result() == 1
     assert list(table) == ["depth", "seed", "margin", "beta", "sum", "_seconds", "_error"]
-    assert table["_error"].dropna().to_dict() == {4: "KeyError: 'unlucky'"}
+    place = f"{__file__}:{point.__code__.co_firstlineno + 2}, in point"
+    assert table["_error"].dropna().to_dict() == {4: f"KeyError: 'unlucky'\n  at {place}"}
     assert table["sum"].dropna().tolist() == [11, 12, 13, 12, 14]
     np.testing.assert_array_equal(table["beta"][5], point(2, 2, X, y)["beta"])
     for other in others:

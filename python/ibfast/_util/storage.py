@@ -103,9 +103,9 @@ def amend(path: PathLike, more: Fields) -> None:
 
 
 @contextlib.contextmanager
-def opened(path: PathLike) -> Iterator[tuple[str, Fields]]:
+def opened(path: PathLike | IO[bytes]) -> Iterator[tuple[str, Fields]]:
     """Yield a file's kind and fields. A fault in reading or using them names the file."""
-    with open(path, "rb") as file:
+    with contextlib.nullcontext(path) if hasattr(path, "read") else open(path, "rb") as file:
         try:
             yield _read(file)
         except (*DAMAGE, KeyError, TypeError, IndexError) as error:

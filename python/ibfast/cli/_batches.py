@@ -3,9 +3,10 @@
 import collections
 from typing import Any
 
+from ibfast._util.grids import Point
 from ibfast.cli import _data, _train
 from ibfast.cli._spec import parsed
-from ibfast.sweeps import Batching, Deferred, Point
+from ibfast.sweeps import Batching, Deferred
 
 _BY_LANE = ("seed", "init", "steps", "log_loss", "step_size")  # in which neighbours may differ
 # A batch is saved whole, so it should take about a second. The least fills the lanes once.

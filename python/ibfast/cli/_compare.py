@@ -5,7 +5,7 @@ from pathlib import Path
 
 from ibfast._comparison import Comparison, compare
 from ibfast._problem.coupled import LOSSES
-from ibfast.cli import _optimizers, _options
+from ibfast.cli import _networks, _optimizers, _options
 from ibfast.cli._data import Data
 from ibfast.cli._report import Figures, comparison_figures
 from ibfast.cli._task import Task
@@ -13,7 +13,7 @@ from ibfast.training import train
 
 
 def _add_options(parser: argparse.ArgumentParser) -> None:
-    _options.add_network(parser, LOSSES)
+    _networks.add_options(parser, LOSSES)
     parser.add_argument("--tol", type=float, default=1e-6, help="of the certificate (default 1e-6)")
     parser.add_argument(
         "--steps",
@@ -25,18 +25,16 @@ def _add_options(parser: argparse.ArgumentParser) -> None:
 
 
 def _check(options: argparse.Namespace, data: Data) -> None:
-    _options.network(options, data)
-    _optimizers.optimizer(options)
+    _networks.network(options, data)
+    _optimizers.stepping(options)
 
 
 def _fit(options: argparse.Namespace, data: Data) -> tuple[Comparison, Figures]:
-    net = _options.network(options, data)
+    net = _networks.network(options, data)
     settings = {name: getattr(options, name) for name in ("loss", "init", "seed")}
     settings |= {} if options.steps is None else {"steps": options.steps}
     if _optimizers.is_chosen(options) or "steps" in settings:
-        settings = {
-            "run": train(net, data.X, data.y, optimizer=_optimizers.optimizer(options), **settings)
-        }
+        settings = {"run": train(net, data.X, data.y, **settings | _optimizers.stepping(options))}
     result = compare(net, data.X, data.y, tol=options.tol, **settings)
     return result, comparison_figures(result, data)
 
@@ -44,9 +42,7 @@ def _fit(options: argparse.Namespace, data: Data) -> tuple[Comparison, Figures]:
 def _draw(options: argparse.Namespace, data: Data, result: Comparison, path: Path) -> None:
     from ibfast.plot import write_predictors
 
-    write_predictors(
-        path, {f"{options.net}, depth {options.depth}": result}, [()], (data.X, data.y)
-    )
+    write_predictors(path, {_networks.title(options): result}, [()], (data.X, data.y))
 
 
 _SUMMARY = "check a network's limit against the theory"

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ibfast._problem.entries import Entries
-from ibfast._problem.labels import listing, looks_measured
+from ibfast._problem.labels import listing
 from ibfast._util.checks import Shape, integer
 from ibfast.datasets import (
     Arrays,
@@ -108,11 +108,3 @@ def select(data: Data, options: argparse.Namespace) -> Data:
         test = (test[0][known], test[1][known]) if options.classes else test
     limit = None if options.limit is None else integer("--limit", options.limit, least=1)
     return Data(X[:limit], y[:limit], test, data.columns)
-
-
-def require_two_classes(data: Data) -> None:
-    if len(classes := np.unique(data.y)) > 2:
-        advice = "pick two with --classes A B"
-        if looks_measured(classes, len(data.y)):
-            advice = f"if they are real targets, give --loss squared. Or else {advice}"
-        raise ValueError(f"the data has {len(classes)} classes ({listing(classes)}); {advice}")

@@ -22,6 +22,7 @@ _KINDS: dict[str, Any] = {
 _ORDERS = {"coordinate": 1.0, "sign": math.inf, "spectral": math.inf}
 _SETTINGS = ("normalized", "momentum", "nesterov", "weight_decay", "eps", "radius", "batch_size")
 _NAMES = ("optimizer", "step_size", "norm", "alpha", "schedule", *_SETTINGS)
+_OF_TRAIN = ("reduction", "rates", "dtype")  # which act on steps, but are no part of the rule
 
 
 def add_options(parser: argparse.ArgumentParser) -> None:
@@ -43,13 +44,28 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     add("--alpha", type=float, help="mirror: of the hyperbolic potential, in place of --norm")
     add("--radius", type=float, help="sam: how far uphill")
     add("--batch-size", type=_options.count, metavar="N", help="(default: all examples)")
+    add("--reduction", choices=("sum", "mean"), help="of the loss over the examples (default sum)")
+    add(
+        "--rates",
+        nargs="+",
+        type=float,
+        metavar="FACTOR",
+        help="on the steps of each array of weights; 0 freezes it",
+    )
+    add("--dtype", choices=("float64", "float32"), help="(default float64)")
 
 
 def is_chosen(options: argparse.Namespace) -> bool:
-    return any(getattr(options, name) is not None for name in _NAMES)
+    return any(getattr(options, name) is not None for name in _NAMES + _OF_TRAIN)
 
 
-def optimizer(options: argparse.Namespace) -> Optimizer:
+def stepping(options: argparse.Namespace) -> dict[str, Any]:
+    """The arguments of `train` that these options set."""
+    given = {name: value for name in _OF_TRAIN if (value := getattr(options, name)) is not None}
+    return given | {"optimizer": _optimizer(options)}
+
+
+def _optimizer(options: argparse.Namespace) -> Optimizer:
     name, size = options.optimizer or "gd", options.step_size
     kind, choice = _KINDS[name], f"--optimizer {name}"
     if size is None and (kind is not GD or options.schedule):

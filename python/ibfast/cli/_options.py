@@ -2,49 +2,20 @@
 
 import argparse
 import dataclasses
-import functools
-import math
-from collections.abc import Callable, Iterable
+import itertools
+import sys
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias
 
-from ibfast import groups
-from ibfast._problem.criterion import CLASSIFIES
-from ibfast._util.checks import Shape, example_shape, integer
-from ibfast.cli._data import Data, require_two_classes
-from ibfast.networks import (
-    ACTIVATIONS,
-    MLP,
-    ConvNet,
-    Convolutional,
-    Diagonal,
-    FullyConnected,
-    GroupConvolutional,
-    Layered,
-    MatrixFactorization,
-    NonLinear,
-)
+from ibfast._util.checks import integer, one_of
 
 if TYPE_CHECKING:
     Commands: TypeAlias = argparse._SubParsersAction[Any]
 else:
     Commands = Any
 
-_NETWORKS: dict[str, Any] = {
-    "conv": Convolutional,
-    "fc": FullyConnected,
-    "diag": Diagonal,
-    "matrix": MatrixFactorization,
-    "group": GroupConvolutional,
-    "mlp": MLP,
-    "convnet": ConvNet,
-}
 _MISSING = ("error", "drop", "keep")
-_ORDERS: dict[str, Callable[[int], int]] = {
-    "cyclic": lambda n: n,
-    "dihedral": lambda n: 2 * n,
-    "symmetric": lambda n: math.factorial(min(n, 20)),  # which is already over 1e18
-}
 
 
 class Parser(argparse.ArgumentParser):
@@ -57,6 +28,13 @@ class Parser(argparse.ArgumentParser):
         is_flag = arg_string.startswith("--") or arg_string == "-h"
         return super()._parse_optional(arg_string) if is_flag else None
 
+    def parse_known_args(self, args: Any = None, namespace: Any = None) -> Any:
+        # The value of --bias is optional, so DATA may follow it.
+        words = [*(sys.argv[1:] if args is None else args), None]
+        pairs = itertools.pairwise(words)
+        args = ["--bias=true" if one == "--bias" and then != "all" else one for one, then in pairs]
+        return super().parse_known_args(args, namespace)
+
     def error(self, message: str) -> NoReturn:
         raise ValueError(f"{message}; see {self.prog} --help")
 
@@ -64,6 +42,15 @@ class Parser(argparse.ArgumentParser):
 def count(text: str) -> int:
     """A whole number, which may be written as 1e6."""
     return int(text) if text.isdecimal() else integer("count", float(text), least=0)
+
+
+def scale(text: str) -> float | str:
+    return text if text == "he" else float(text)
+
+
+def bias(text: str) -> bool | str | None:
+    values: dict[str, Any] = {"true": True, "false": None, "all": "all"}
+    return values[one_of("bias", text.lower(), values)]
 
 
 def add_json(parser: argparse.ArgumentParser) -> None:
@@ -103,48 +90,6 @@ def add_data(parser: argparse.ArgumentParser) -> None:
     add("--example-axis", type=int, choices=(0, -1), help="along which an array's examples run")
 
 
-def add_network(parser: argparse.ArgumentParser, losses: Iterable[str] = CLASSIFIES) -> None:
-    add = parser.add_argument
-    add(
-        "--net",
-        choices=_NETWORKS,
-        default="conv",
-        help="the architecture (default conv); mlp and convnet are not linear",
-    )
-    add("--depth", type=count, default=2, metavar="L", help="the number of layers (default 2)")
-    add("--loss", choices=tuple(losses), default="exponential")
-    add("--init", type=float, default=0.1, metavar="SCALE", help="of the weights (default 0.1)")
-    add = parser.add_argument_group("architecture").add_argument
-    add("--intercept", action="store_true", default=None, help="add one, penalised like the rest")
-    add("--kernel-size", type=count, metavar="K", help="conv: (default: the whole example)")
-    add(
-        "--channels",
-        type=count,
-        metavar="C",
-        help="conv: of each hidden layer (default 1; convnet 8)",
-    )
-    add("--channel-axis", type=int, metavar="AXIS", help="conv: of the input channels, 1 or -1")
-    add("--padding", choices=("circular", "zeros"), help="conv: (default circular)")
-    add("--width", type=count, metavar="H", help="fc, matrix and mlp: of each hidden layer")
-    add(
-        "--outputs",
-        type=count,
-        metavar="K",
-        help="conv, fc, mlp, convnet: one for each of K classes",
-    )
-    add("--tied", action="store_true", default=None, help="diag: u**depth - v**depth")
-    add("--symmetric", action="store_true", default=None, help="matrix: U times its transpose")
-    add(
-        "--group",
-        metavar="NAME",
-        help="group: such as dihedral:8, or cyclic:2,symmetric:3 for a product",
-    )
-    add("--activation", choices=ACTIVATIONS, help="mlp and convnet: (default relu)")
-    add("--bias", action="store_true", default=None, help="mlp: in the first layer")
-    add("--pool", choices=("max", "average"), help="convnet, which also takes the options of conv")
-    add("--pool-size", type=count, metavar="P", help="convnet: (default 2)")
-
-
 def given(
     options: argparse.Namespace, names: Iterable[str], kind: Any, choice: str
 ) -> dict[str, Any]:
@@ -153,35 +98,3 @@ def given(
     if stray := found.keys() - {field.name for field in dataclasses.fields(kind) if field.init}:
         raise ValueError(f"--{min(stray).replace('_', '-')} does not apply to {choice}")
     return found
-
-
-def _group(text: str, shape: Shape) -> Any:
-    """The table is slow to make and check, so the group's order is compared with `shape` first."""
-    factors = []
-    for factor in text.split(","):
-        name, _, size = factor.strip().partition(":")
-        if name not in _ORDERS or not size.isdecimal() or not int(size):
-            raise ValueError(f"--group is {factor!r}; expected cyclic:N, dihedral:N or symmetric:N")
-        factors.append((name, int(size)))
-    if shape != (order := math.prod(_ORDERS[name](size) for name, size in factors),):
-        raise ValueError(
-            f"--group {text} has {order if order < 10**18 else 'over 1e18'} elements, but the "
-            f"examples have shape {shape}; expected one feature for each element"
-        )
-    return functools.reduce(groups.product, (getattr(groups, name)(n) for name, n in factors))
-
-
-def network(options: argparse.Namespace, data: Data) -> Layered | NonLinear:
-    names = {field.name for kind in _NETWORKS.values() for field in dataclasses.fields(kind)}
-    kind = _NETWORKS[options.net]
-    if kind is ConvNet and options.depth == 2:
-        names.remove("depth")
-    settings = given(options, names, kind, f"--net {options.net}")
-    shape = example_shape("the examples' shape", data.X.shape[1:])
-    if CLASSIFIES[options.loss] and settings.get("outputs", 1) == 1:
-        require_two_classes(data)
-    if kind is GroupConvolutional:
-        settings["group"] = _group(options.group or "", shape)
-    net: Layered | NonLinear = kind(**settings)
-    net._layer_shapes(shape)
-    return net

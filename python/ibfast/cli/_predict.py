@@ -64,6 +64,8 @@ def run(options: argparse.Namespace) -> None:
         rows, test = only(options.classes, rows, y)[0], test and only(options.classes, *test)
     rows = rows[: None if options.limit is None else integer("--limit", options.limit, least=1)]
     predicted = model.predict(X[rows])
+    if predicted.ndim > 1:
+        raise ValueError(f"{options.model} fits several targets; call ib.load(...).predict")
     figures: dict[str, Any] = {
         "examples": len(rows),
         **quality(model, predicted, None if y is None else y[rows]),
@@ -89,8 +91,6 @@ def _model(path: Path) -> tuple[Any, Shape]:
         raise ValueError(f"{path} holds a {type(model).__name__}; expected a run or a classifier")
     if not isinstance(model, Run):
         return model, model._example
-    if model.classes is None and model.net._outputs > 1:
-        raise ValueError(f"{path} fits several targets, which only ib.load(...).predict returns")
     return model, model._shape or model.predictor.shape[model.net._outputs > 1 :]
 
 

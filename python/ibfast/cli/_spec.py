@@ -10,13 +10,20 @@ from pathlib import Path
 from typing import Any
 
 from ibfast._util.checks import instance, one_of
+from ibfast._util.grids import Point, expand
 from ibfast.cli import _ccnn, _compare, _options, _train
-from ibfast.sweeps import Point, expand
 
 TASKS = {task.name: task for task in (_train.TASK, _compare.TASK, _ccnn.TASK)}
 SELECTIONS = ("classes", "limit")  # the data's options that a grid may vary
 _TABLES = ("task", "data", "fixed", "grid")
 _PATHS = {"path", "labels", "test", "test_labels"}
+_TYPES: dict[Any, str] = {
+    int: "a whole number",
+    float: "a number",
+    _options.count: "a whole number of at least 0",
+    _options.scale: 'a number or "he"',
+    _options.bias: 'true, false or "all"',
+}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -125,7 +132,7 @@ def parsed(task: str, settings: Mapping[str, Any], path: Path = Path()) -> argpa
         if action.nargs == 0:
             for word in [flag] if instance(key, value, bool, "true or false") else negation:
                 action(parser, options, [], word)
-        elif action.nargs is None:
+        elif action.nargs in (None, "?"):
             action(parser, options, _converted(action, value), flag)
         elif values := value if isinstance(value, list) else [value]:
             action(parser, options, [_converted(action, one) for one in values], flag)
@@ -140,7 +147,5 @@ def _converted(action: argparse.Action, value: object) -> Any:
     try:
         converted = action.type(str(value)) if callable(action.type) else str(value)
     except (ValueError, TypeError):
-        expected = "a whole number" if action.type in (int, _options.count) else "a number"
-        least = " of at least 0" if action.type is _options.count else ""
-        raise ValueError(f"{action.dest} is {value!r}; expected {expected}{least}") from None
+        raise ValueError(f"{action.dest} is {value!r}; expected {_TYPES[action.type]}") from None
     return one_of(action.dest, converted, [*action.choices]) if action.choices else converted

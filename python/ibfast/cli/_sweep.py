@@ -1,4 +1,4 @@
-"""ibfast sweep"""
+"""ibfast sweep, and ibfast status"""
 
 import argparse
 import contextlib
@@ -7,10 +7,12 @@ import warnings
 from pathlib import Path
 from typing import Any
 
+from ibfast import sweeps
 from ibfast.cli import _batches, _data, _options
 from ibfast.cli._report import Figures, print_figures
 from ibfast.cli._spec import SELECTIONS, TASKS, parsed, read_spec
-from ibfast.sweeps import sweep
+
+_MOST_SHOWN = 20  # failures, in text
 
 
 def register(commands: _options.Commands) -> None:
@@ -23,6 +25,10 @@ def register(commands: _options.Commands) -> None:
     add("--shard", metavar="I/N", help="run every N-th point from the I-th, counted from 0")
     _options.add_json(parser)
     parser.set_defaults(run=run)
+    parser = commands.add_parser("status", help="count a sweep's points, and name its failures")
+    parser.add_argument("folder", type=Path, metavar="DIR", help="the out of any sweep")
+    _options.add_json(parser)
+    parser.set_defaults(run=_status)
 
 
 def run(options: argparse.Namespace) -> None:
@@ -41,7 +47,7 @@ def run(options: argparse.Namespace) -> None:
     arrays = {"X": data.X, "y": data.y, "test": data.test}
     batch: Any = _batches.batching(spec.points, fixed, data) if spec.task == "train" else None
     with _client(options.scheduler) as client:
-        table = sweep(
+        table = sweeps.sweep(
             _batches.run_points if batch else _run_point,
             spec.points,
             fixed={"task": spec.task, **arrays, **fixed},
@@ -52,21 +58,45 @@ def run(options: argparse.Namespace) -> None:
             batch=batch,
         )
     errors = table["_error"].dropna()
-    unconverged = int(table["converged"].eq(False).sum()) if "converged" in table else 0
     if len(errors):
-        warnings.warn(f"{len(errors)} points failed; the first with {errors.iloc[0]}", stacklevel=1)
+        first = errors.iloc[0].splitlines()[0]
+        warnings.warn(f"{len(errors)} points failed; the first with {first}", stacklevel=1)
     if "_warnings" in table:
         warned = table["_warnings"].dropna()
         warnings.warn(f"{len(warned)} points warned; the first with {warned.iloc[0]}", stacklevel=1)
-    figures = {
-        "points": len(spec.points),
-        "finished": len(table) - len(errors),
-        "failed": len(errors),
+    results = {"results": str(options.out / "results.parquet")}
+    print_figures(_counts(table, len(spec.points)) | results, options.json)
+
+
+def _counts(table: Any, points: int | None) -> Figures:
+    failed = int(table["_error"].count())
+    verdicts = table.get("converged", ())
+    return {
+        "points": points,
+        "finished": len(table) - failed,
+        "failed": failed,
+        "waiting": None if points is None else points - len(table),
+        "unconverged": sum(verdict is False for verdict in verdicts),
     }
-    print_figures(
-        figures | {"unconverged": unconverged, "results": str(options.out / "results.parquet")},
-        options.json,
-    )
+
+
+def _status(options: argparse.Namespace) -> None:
+    options.folder.stat()  # which says if it does not exist
+    table, names, points = sweeps.read_folder(options.folder)
+    failed = table[table["_error"].notna()]
+    # Without a record of the grid: a failed point has returned nothing, so the rest is its own.
+    given = failed.reindex(columns=names or failed.columns[: list(table).index("_seconds")])
+    failures = [
+        " ".join(f"{name}={value!s:.40}" for name, value in point.dropna().items()) + f": {error}"
+        for (_, point), error in zip(given.astype(object).iterrows(), failed["_error"], strict=True)
+    ]
+    if options.json:
+        return print_figures(_counts(table, points) | {"failures": failures}, True)
+    print_figures(_counts(table, points), False)
+    for failure in failures[:_MOST_SHOWN]:
+        print(f"\n{failure}")
+    if more := failures[_MOST_SHOWN:]:
+        print(f"\n--json lists {len(more)} more")
 
 
 def _run_point(task: str, X: Any, y: Any, test: Any, **settings: Any) -> Figures:

@@ -6,11 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from ibfast._optimizers import Optimizer
 from ibfast._problem.criterion import CLASSIFIES
 from ibfast._util import storage
 from ibfast._util.checks import nonnegative
-from ibfast.cli import _optimizers, _options
+from ibfast.cli import _networks, _optimizers, _options
 from ibfast.cli._data import Data
 from ibfast.cli._report import Figures, run_figures
 from ibfast.cli._task import Task
@@ -20,7 +19,7 @@ from ibfast.training import Outcome, Run, fits_lanes, outcomes_of, sharpness, tr
 
 
 def _add_options(parser: argparse.ArgumentParser) -> None:
-    _options.add_network(parser)
+    _networks.add_options(parser)
     add = parser.add_argument
     add("--steps", type=_options.count, default=10_000, metavar="N", help="(default 10000)")
     add("--log-loss", type=float, metavar="LEVEL", help="stop once the log loss is this low")
@@ -42,20 +41,16 @@ def _add_options(parser: argparse.ArgumentParser) -> None:
     _optimizers.add_options(parser)
 
 
-def _optimizer(options: argparse.Namespace) -> Optimizer:
+def _check(options: argparse.Namespace, data: Data) -> None:
+    _networks.network(options, data)
     if nonnegative("--label-noise", options.label_noise) and options.step_size is None:
         raise ValueError("--label-noise needs --step-size")
-    return _optimizers.optimizer(options)
-
-
-def _check(options: argparse.Namespace, data: Data) -> None:
-    _options.network(options, data)
-    _optimizer(options)
+    _optimizers.stepping(options)
 
 
 def _settings(options: argparse.Namespace, data: Data) -> dict[str, Any]:
     names = ("loss", "steps", "log_loss", "init", "seed", "label_noise", "records")
-    settings = {name: getattr(options, name) for name in names} | {"optimizer": _optimizer(options)}
+    settings = {name: getattr(options, name) for name in names} | _optimizers.stepping(options)
     if not options.out:  # nobody sees the history, and its curves would only cost time
         return settings | {"records": 0}
     return settings | {
@@ -65,13 +60,15 @@ def _settings(options: argparse.Namespace, data: Data) -> dict[str, Any]:
 
 
 def _fit(options: argparse.Namespace, data: Data) -> tuple[Run, Figures]:
-    result = train(_options.network(options, data), data.X, data.y, **_settings(options, data))
+    result = train(_networks.network(options, data), data.X, data.y, **_settings(options, data))
     return result, _figures(options, data, result)
 
 
 def shares_lanes(options: argparse.Namespace, data: Data) -> bool:
     try:
-        return fits_lanes(_options.network(options, data), data.X, data.y, _settings(options, data))
+        return fits_lanes(
+            _networks.network(options, data), data.X, data.y, _settings(options, data)
+        )
     except ValueError:  # which the point's own row will report
         return False
 
@@ -79,7 +76,7 @@ def shares_lanes(options: argparse.Namespace, data: Data) -> bool:
 def fit_many(many: list[argparse.Namespace], data: Data) -> list[Deferred]:
     """For options with the same network."""
     settings = [_settings(options, data) for options in many]
-    outcomes = outcomes_of(_options.network(many[0], data), data.X, data.y, settings)
+    outcomes = outcomes_of(_networks.network(many[0], data), data.X, data.y, settings)
 
     def deferred(options: argparse.Namespace, outcome: Outcome) -> Deferred:
         return Deferred(lambda: _figures(options, data, outcome.result()))
@@ -119,11 +116,7 @@ def _write_history(path: str, run: Run) -> None:
 def _draw(options: argparse.Namespace, data: Data, result: Run, path: Path) -> None:
     from ibfast.plot import write_predictors
 
-    write_predictors(
-        path,
-        {f"{options.net}, depth {options.depth}": result},
-        data=None if result.classes is None and result.net._outputs > 1 else (data.X, data.y),
-    )
+    write_predictors(path, {_networks.title(options): result}, data=(data.X, data.y))
 
 
 TASK = Task("train", "train a network", "run", _add_options, _check, _fit, _draw)

@@ -1,17 +1,76 @@
-"""How training approaches its limit."""
+"""The course of training, and how it approaches its limit."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
+import numpy as np
 from matplotlib.axes import Axes
 
 from ibfast._comparison import Comparison, distances
-from ibfast._util.checks import Floats, instance
-from ibfast.plot._axes import axes
+from ibfast._util.checks import Floats, instance, one_of
+from ibfast.plot._axes import axes, progress_axis, spans_decades
 from ibfast.plot._text import legend, name_artist
 from ibfast.training import Run
+
+_MOST_NAMED = 10  # curves, beyond which their colours repeat
+
+
+def history(runs: Any, key: str = "log_loss", *, ax: Axes | None = None) -> Axes:
+    """Draw one entry of each run's history against the step.
+
+    Parameters
+    ----------
+    runs : Run or Comparison, or a list or dict of them
+        A dict's keys name the curves. Otherwise up to ten are named by their optimisers. A column
+        of a sweep's table will do, and its failed points are passed over.
+    key : str
+        Such as "error", "test_loss" or "normalized_margin"; see `Run`.
+    ax : matplotlib axes, optional
+        With the same axes, a second call adds another key.
+
+    Examples
+    --------
+    >>> X, y = ib.datasets.make_separable(16, 32)
+    >>> runs = {f"depth {L}": ib.train(ib.Diagonal(L), X, y, steps=50) for L in (2, 3)}
+    >>> ib.plot.history(runs, "error").get_legend_handles_labels()[1]
+    ['depth 2', 'depth 3']
+    """
+    given = (
+        runs
+        if isinstance(runs, Mapping)
+        else dict(enumerate(runs if np.iterable(runs) else [runs]))
+    )
+    found = {name: run_of(one) for name, one in given.items() if one is not None}
+    if not found:
+        raise ValueError("runs is empty; expected at least one run")
+    for run in found.values():
+        curves = [name for name, values in run.history.items() if values.ndim == 1]
+        one_of("key", key, curves)
+    ax, title = axes(ax), key.replace("_", " ")
+    earlier = [line for line in ax.lines if line.get_gid()]
+    names = list(found) if given is runs else [name for _, name in _named(list(found.values()))]
+    for run, name in zip(found.values(), names, strict=True):
+        steps, values = run.history["step"], run.history[key]
+        line = ax.plot(steps, values, marker="." * (len(steps) == 1), gid=title)[0]
+        if given is runs or 1 < len(found) <= _MOST_NAMED:
+            name_artist(line, name)
+    titles = dict.fromkeys(str(line.get_gid()) for line in ax.lines if line.get_gid())
+    for line in ax.lines if earlier and len(titles) > 1 else ():
+        if (own := line.get_gid()) and not (label := str(line.get_label())).endswith(own):
+            name_artist(line, own if label.startswith("_child") else f"{label}, {own}")
+    values = np.concatenate([line.get_ydata() for line in ax.lines])
+    logged = spans_decades(values) and not any(title.startswith("log ") for title in titles)
+    ax.set(ylabel=", ".join(titles), yscale="log" if logged else "linear")
+    progress_axis(ax, "step")
+    legend(ax)
+    return ax
+
+
+def run_of(result: Any) -> Run:
+    run = result.run if isinstance(result, Comparison) else result
+    return instance("result", run, Run, "a Run or a Comparison")
 
 
 def convergence(result: Comparison, *, runs: Iterable[Run] = (), ax: Axes | None = None) -> Axes:
@@ -50,7 +109,7 @@ def convergence(result: Comparison, *, runs: Iterable[Run] = (), ax: Axes | None
             raise ValueError(f"a run has shape {run.predictor.shape}; expected {goal.shape}")
         _draw(ax, run, name, distances(run.history.get("direction", run.direction[None]), goal))
     ax.set(ylabel="distance to the limit", yscale="log")
-    return _finished(ax, "lower left")
+    return _finished(ax)
 
 
 def _margins(result: Comparison, others: list[Run], ax: Axes) -> Axes:
@@ -63,7 +122,7 @@ def _margins(result: Comparison, others: list[Run], ax: Axes) -> Axes:
         if solution.lower_bound:
             ax.axhline(0.5 / solution.lower_bound, color="k", linestyle=":", label="global bound")
     ax.set(ylabel="normalised margin", ylim=(0, None))
-    return _finished(ax, "lower right")
+    return _finished(ax)
 
 
 def _named(runs: list[Run]) -> Iterator[tuple[Run, str]]:
@@ -84,9 +143,7 @@ def _draw(ax: Axes, run: Run, label: str, values: Floats) -> None:
     name_artist(ax.plot(growth[-len(values) :], values, "o-", markevery=[-1])[0], label)
 
 
-def _finished(ax: Axes, corner: Any) -> Axes:
-    ax.set_xscale("symlog", linthresh=1, linscale=0.5)
-    ax.set_xlim(ax.dataLim.xmin - 0.1, max(1.3 * ax.dataLim.xmax, 1))
-    ax.set_xlabel("log of the weights' growth")
-    legend(ax, corner)
+def _finished(ax: Axes) -> Axes:
+    progress_axis(ax, "log of the weights' growth")
+    legend(ax)
     return ax

@@ -3,13 +3,12 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from ibfast._util.storage import PathLike, replacing
-from ibfast.networks import GroupConvolutional, MatrixFactorization
+from ibfast.networks import Embedding, GroupConvolutional, MatrixFactorization, Sequential
 from ibfast.plot._boundary import boundary
-from ibfast.plot._convergence import convergence
+from ibfast.plot._convergence import convergence, history, run_of
 from ibfast.plot._filters import filters
 from ibfast.plot._predictors import predictor, spectrum
 from ibfast.plot._structure import blocks, singular_values
@@ -36,19 +35,17 @@ def write_predictors(
     figure = Figure(figsize=(max(2.9 * len(results), 4.5), 2.8 * count), layout="constrained")
     grid = figure.subplots(count, len(results), squeeze=False)
     for i, (title, result) in enumerate(results.items()):
-        if data and data[0].shape[1:] in ((1,), (2,)):
+        if data and _has_boundary(run_of(result), data[0]):
             boundary(result, *data, ax=grid[0, i])
             predictor(result, ax=grid[1, i])
         else:
             predictor(result, ax=grid[0, i])
-            _STRUCTURES.get(type(getattr(result, "run", result).net), spectrum)(
-                result, ax=grid[1, i]
-            )
+            _STRUCTURES.get(type(run_of(result).net), spectrum)(result, ax=grid[1, i])
         grid[0, i].set_title(title, fontsize=10, **LITERAL)
         if descents:
             convergence(result, runs=descents[i], ax=grid[2, i])
         elif tested:
-            _test_curve(result, grid[2, i])
+            history(result, "test_loss" if result.classes is None else "test_error", ax=grid[2, i])
     for row in grid:
         names = [ax.get_ylabel() for ax in row]
         for ax, name, before in zip(row[1:], names[1:], names, strict=False):
@@ -64,11 +61,13 @@ def write_filters(path: PathLike, model: Any) -> None:
     _write(path, figure)
 
 
-def _test_curve(run: Run, ax: Axes) -> None:
-    name = "test_loss" if run.classes is None else "test_error"
-    ax.plot(run.history["step"], run.history[name])
-    ax.set(xlabel="step", ylabel=name.replace("_", " "), xscale="symlog", xlim=(0, None))
-    ax.set_ylim(bottom=0)
+def _has_boundary(run: Run, X: Any) -> bool:
+    """Tokens have nothing between them, and several real targets no one picture."""
+    if X.shape[1:] not in ((1,), (2,)):
+        return False
+    net = getattr(run.net, "net", run.net)
+    tokens = isinstance(net, Sequential) and isinstance(net.layers[0], Embedding)
+    return not tokens and run.predict(X[:1]).ndim == 1
 
 
 def _write(path: PathLike, figure: Figure) -> None:

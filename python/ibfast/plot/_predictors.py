@@ -81,7 +81,7 @@ def spectrum(result: Any, *, label: str | None = None, ax: Axes | None = None) -
         ax.set(xlabel="frequency", ylabel="modulus", ylim=(0, 1.1 * ax.dataLim.ymax or 1))
         ax.locator_params("x", integer=True)
     if earlier or label or solved is not None:
-        legend(ax, "best" if moduli.ndim == 1 else "upper right")
+        legend(ax)
     return ax
 
 

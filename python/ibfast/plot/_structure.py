@@ -9,11 +9,11 @@ from matplotlib.axes import Axes
 
 from ibfast._comparison import Comparison
 from ibfast._problem.vectors import unit
-from ibfast._util.checks import instance, integer
+from ibfast._util.checks import integer
 from ibfast.networks import GroupConvolutional
-from ibfast.plot._axes import axes
+from ibfast.plot._axes import axes, spans_decades
+from ibfast.plot._convergence import run_of
 from ibfast.plot._text import legend
-from ibfast.training import Run
 
 _LABELLED = 24  # blocks, beyond which their sizes would overlap
 _STILL = 1e-3  # of the whole change; the time axis starts a decade before that is reached
@@ -33,7 +33,7 @@ def singular_values(result: Any, *, count: int = 10, ax: Axes | None = None) -> 
     count : int
     ax : matplotlib axes, optional
     """
-    run, count = _run_of(result), integer("count", count, least=1)
+    run, count = run_of(result), integer("count", count, least=1)
     if np.ndim(run.predictor) < 2:
         raise ValueError(f"result is a run of {run.net!r}, whose predictor is not a matrix")
     kept, log_times = "predictor" in run.history, run.history["log_time"]
@@ -58,9 +58,10 @@ def singular_values(result: Any, *, count: int = 10, ax: Axes | None = None) -> 
             label="solver",
             zorder=3,
         )
-        legend(ax, "upper left")
     name = "singular values" if kept else "singular values of the direction"
-    ax.set(xlabel="time" if timed else "step", ylabel=name, xscale="log")
+    ax.set(xlabel="time" if timed else "step", ylabel=name)
+    ax.set_xscale("log" if spans_decades(places[shown]) else "linear")
+    legend(ax)
     return ax
 
 
@@ -76,7 +77,7 @@ def blocks(result: Any, *, ax: Axes | None = None) -> Axes:
         Of a `GroupConvolutional`.
     ax : matplotlib axes, optional
     """
-    run = _run_of(result)
+    run = run_of(result)
     if not isinstance(run.net, GroupConvolutional):
         raise ValueError(f"result is a run of {run.net!r}; expected one of a GroupConvolutional")
     found, ax = run.net._blocks(run.predictor.shape), axes(ax)
@@ -90,8 +91,3 @@ def blocks(result: Any, *, ax: Axes | None = None) -> Axes:
         ax.set_xticks(places, map(str, found.sizes))
     ax.set(xlabel="block, by its size" if labelled else "block", ylabel="share of the squared norm")
     return ax
-
-
-def _run_of(result: Any) -> Run:
-    run = result.run if isinstance(result, Comparison) else result
-    return instance("result", run, Run, "a Run or a Comparison")

@@ -1,7 +1,7 @@
 """A sweep's folder: a journal with one file per writer, from which the table is rebuilt.
 
-A file's first line says whose results it holds, and each later line is one point's outcome. Nothing
-needs a lock, which many cluster file systems lack.
+A file's first line says whose results it holds, and each later line is one point's outcome. Beside
+them are the points of the latest grid. Nothing needs a lock, which many cluster file systems lack.
 """
 
 import contextlib
@@ -18,9 +18,10 @@ from ibfast.sweeps._identity import FirstDigester, digest
 from ibfast.sweeps._outcome import PointResult
 
 FORMAT = 2  # the first had no `code` or `kept`
+TABLE, POINTS = "results.parquet", "journal/points.parquet"
 _MOST_NAMED = 5  # changes, in a refusal
 Header = dict[str, Any]
-Record = Callable[[Iterable[tuple[str, PointResult]]], None]
+Rows = Iterable[tuple[str, PointResult]]
 
 
 class Folder:
@@ -32,9 +33,9 @@ class Folder:
         code: dict[str, str],
         keep: str | None,
     ) -> None:
-        self.table = Path(path, "results.parquet")
+        self.table, self.points = Path(path, TABLE), Path(path, POINTS)
         self.unverified = False  # whether it has rows, and none with a record of their code
-        self._journal, self._fixed, self._keep = Path(path, "journal"), fixed, keep
+        self._path, self._fixed, self._keep = Path(path), fixed, keep
         self._header: dict[str, Any] = {
             "ibfast_sweep": FORMAT,
             "version": digest(version),
@@ -42,27 +43,24 @@ class Folder:
             "code": code,
             "kept": [],  # digests of other code, whose rows the user has accepted
         }
-        self._journal.parent.mkdir(parents=True, exist_ok=True)
-        if self.table.exists() and not self._files():
+        self._path.mkdir(parents=True, exist_ok=True)
+        if self.table.exists() and not journal_files(path):
             raise ValueError(
                 f"{self.table} has no journal and would be overwritten; choose another out"
             )
 
     def read(self) -> dict[str, PointResult]:
-        """Each point's first success, or else its last failure."""
         outcomes: dict[str, PointResult] = {}
         headers, with_rows = [], []
-        for path in self._files():
-            with contextlib.suppress(FileNotFoundError), open(path, "rb") as file:
-                headers.append(header := self._check(path, file.readline()))
-                found = list(_outcomes(file))
-                if any(outcome.error is None for _, outcome in found):
-                    with_rows.append(header)
-                elif self._changes(header):
-                    continue  # failures of code that has since been corrected
-                for key, outcome in found:
-                    if key not in outcomes or outcomes[key].error is not None:
-                        outcomes[key] = outcome
+        for header, rows in _journal(self._path):
+            self._check(header)
+            headers.append(header)
+            found = list(rows)
+            if any(outcome.error is None for _, outcome in found):
+                with_rows.append(header)
+            elif self._changes(header):
+                continue  # failures of code that has since been corrected
+            _merge(outcomes, found)
         self._check_code(headers, with_rows)
         return outcomes
 
@@ -85,7 +83,7 @@ class Folder:
         if others and self._keep != (token := digest(sorted(others))[:8]):
             names = list(dict.fromkeys(name for names in others.values() for name in names))
             raise ValueError(
-                f"{self.table.parent} holds rows from other code: there is a change in "
+                f"{self._path} holds rows from other code: there is a change in "
                 f"{', '.join(names[:_MOST_NAMED])}. If those rows are still right, pass "
                 f'keep="{token}" to keep them and add to them. To start afresh, choose another '
                 "out, or remove that folder"
@@ -93,21 +91,20 @@ class Folder:
         self._header["kept"] = sorted(kept | set(others))
 
     @contextlib.contextmanager
-    def writing(self) -> Iterator[Record]:
-        path = self._journal / f"{time.time_ns()}-{secrets.token_hex(4)}.jsonl"
+    def writing(self) -> Iterator[Callable[[Rows], None]]:
+        path = self._path / "journal" / f"{time.time_ns()}-{secrets.token_hex(4)}.jsonl"
         with replacing(path) as file:
             file.write(f"{json.dumps(self._header)}\n".encode())
         # Of two different sweeps that start at once, at least one sees the other here.
         try:
-            for other in self._files():
-                with contextlib.suppress(FileNotFoundError), open(other, "rb") as file:
-                    self._check(other, file.readline())
+            for header, _ in _journal(self._path):
+                self._check(header)
         except ValueError:
             path.unlink()
             raise
         with open(path, "ab", buffering=0) as file:  # a buffer would fail again on closing
 
-            def record(outcomes: Iterable[tuple[str, PointResult]]) -> None:
+            def record(outcomes: Rows) -> None:
                 lines = memoryview(b"".join(outcome.line(key) for key, outcome in outcomes))
                 try:
                     while lines:
@@ -118,17 +115,7 @@ class Folder:
 
             yield record
 
-    def _files(self) -> list[Path]:
-        return sorted(self._journal.glob("[0-9]*.jsonl"))
-
-    def _check(self, path: Path, line: bytes) -> Header:
-        try:
-            header: Header = json.loads(line)
-            newer = header["ibfast_sweep"] > FORMAT
-        except (ValueError, KeyError, TypeError):
-            raise ValueError(f"{path} is damaged, or is not a sweep's journal; remove it") from None
-        if newer:
-            raise ValueError(f"{path} was written by a newer ibfast; upgrade")
+    def _check(self, header: Header) -> None:
         theirs, ours = header.get("fixed", {}), self._header["fixed"]
         if header["ibfast_sweep"] == 1 and theirs != ours:
             first = {name: FirstDigester().digest(one) for name, one in self._fixed.items()}
@@ -137,13 +124,46 @@ class Folder:
         changed += [f"fixed {name}" for name in theirs | ours if theirs.get(name) != ours.get(name)]
         if changed:
             raise ValueError(
-                f"{self.table.parent} holds a sweep with a different {' and '.join(changed)}; "
+                f"{self._path} holds a sweep with a different {' and '.join(changed)}; "
                 "to keep its rows, restore that or choose another out, or else remove the folder"
             )
-        return header
 
 
-def _outcomes(lines: Iterable[bytes]) -> Iterator[tuple[str, PointResult]]:
+def journal_files(folder: PathLike) -> list[Path]:
+    return sorted(Path(folder, "journal").glob("[0-9]*.jsonl"))
+
+
+def all_outcomes(folder: PathLike) -> dict[str, PointResult]:
+    """Whatever code they came from."""
+    outcomes: dict[str, PointResult] = {}
+    for _, rows in _journal(folder):
+        _merge(outcomes, rows)
+    return outcomes
+
+
+def _merge(outcomes: dict[str, PointResult], later: Rows) -> None:
+    """Keep each point's first success, or else its last failure."""
+    for key, outcome in later:
+        if key not in outcomes or outcomes[key].error is not None:
+            outcomes[key] = outcome
+
+
+def _journal(folder: PathLike) -> Iterator[tuple[Header, Rows]]:
+    for path in journal_files(folder):
+        with contextlib.suppress(FileNotFoundError), open(path, "rb") as file:
+            try:
+                header = json.loads(file.readline())
+                newer = header["ibfast_sweep"] > FORMAT
+            except (ValueError, KeyError, TypeError):
+                raise ValueError(
+                    f"{path} is damaged, or is not a sweep's journal; remove it"
+                ) from None
+            if newer:
+                raise ValueError(f"{path} was written by a newer ibfast; upgrade")
+            yield header, _outcomes(file)
+
+
+def _outcomes(lines: Iterable[bytes]) -> Rows:
     for line in lines:
         try:
             key, *fields = json.loads(line)

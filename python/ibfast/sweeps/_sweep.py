@@ -5,9 +5,11 @@ from __future__ import annotations
 import contextlib
 import pickle
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from concurrent.futures import BrokenExecutor, Executor
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any, cast
+
+from pandas import DataFrame
 
 from ibfast._util import checks
 from ibfast._util.grids import Grid, Point, expand
@@ -23,14 +25,12 @@ from ibfast.sweeps._isolation import routed_warnings
 from ibfast.sweeps._outcome import PointResult
 from ibfast.sweeps._parcel import Parcel
 from ibfast.sweeps._pools import Borrowed, Local, Pool
+from ibfast.sweeps._table import ResultTable, write_points
 from ibfast.sweeps._work import Batching, KeyedPoint, SweepJob
-
-if TYPE_CHECKING:
-    from pandas import DataFrame
 
 
 def sweep(
-    function: Callable[..., Mapping[str, Any] | Sequence[Any]],
+    function: Callable[..., Any],
     grid: Grid,
     *,
     fixed: Mapping[str, Any] | None = None,
@@ -48,7 +48,8 @@ def sweep(
     Parameters
     ----------
     function : callable
-        Returns a dict of scalars or arrays. A lambda or a closure will do.
+        Returns a dict of scalars, arrays, lists of arrays, or results that have `.save`. Either of
+        the last two may also stand alone, as the column `result`. A lambda or a closure will do.
     grid : dict of lists, or list of dicts
         The product of the lists, with the last varying fastest, or the points themselves.
     fixed : dict, optional
@@ -56,6 +57,7 @@ def sweep(
     out : str or path, optional
         A folder that keeps each result as it comes, and the table as `results.parquet`. A later
         call runs only what is missing or failed. It refuses other `fixed` values, and other code.
+        ``ib.load(out)`` returns the table so far, at any time.
     version : optional
         A folder of another version is refused. Change it for what cannot be seen from the code,
         such as a file that the function reads, or a library's version.
@@ -78,8 +80,8 @@ def sweep(
     -------
     pandas.DataFrame
         One row per point, in the grid's order: the point, the returned values, `_seconds`, and
-        `_error`, which is null where the point ran. If any point gave a warning, `_warnings` has
-        each point's, one a line.
+        `_error`, which is what the point raised and where, or null. If any point gave a warning,
+        `_warnings` has each point's, one a line.
 
     Raises
     ------
@@ -135,6 +137,8 @@ def sweep(
         record = (
             stack.enter_context(folder.writing()) if folder and (wanted or not outcomes) else None
         )
+        if folder:
+            write_points(folder.points, points, keys)
         done = len(own) - len(wanted)
         stack.enter_context(bar)
         if executor is not None:
@@ -182,8 +186,6 @@ def _check_travels(job: SweepJob) -> None:
 def _tabulate(
     points: list[Point], keys: list[str], outcomes: dict[str, PointResult], folder: Folder | None
 ) -> DataFrame:
-    from ibfast.sweeps._table import ResultTable  # workers import this package, and need no pandas
-
     def table_of(known: dict[str, PointResult]) -> ResultTable:
         return ResultTable(
             [(point, known[key]) for point, key in zip(points, keys, strict=True) if key in known]

@@ -6,6 +6,7 @@ import os
 import re
 import secrets
 import sys
+import sysconfig
 import time
 import traceback
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -20,6 +21,9 @@ from ibfast.sweeps._randomness import SharedGenerators
 
 BATCH_SECONDS = 0.2
 _READ_ONLY = re.compile("read-?only|write?able")  # in the errors of NumPy, Cython and pybind11
+_AT = "\n  at "  # which begins each place in an error's text
+_SWEEPS = os.path.dirname(__file__)
+_LIBRARIES = (os.path.dirname(_SWEEPS) + os.sep, sysconfig.get_path("stdlib") + os.sep)
 KeyedPoint = tuple[str, Point | Parcel]  # a point of scalars needs no parcel
 
 
@@ -83,7 +87,7 @@ class _Runner:
         # Large arrays are copied only for a call that turns out to write to one. PyTorch would
         # write to a read-only array without an error.
         outcomes, whole = attempt(writable := self.job.imports_torch or "torch" in sys.modules)
-        if not (whole or writable) and _READ_ONLY.search(str(outcomes[0].error)):
+        if not (whole or writable) and _READ_ONLY.search(str(outcomes[0].error).split(_AT)[0]):
             outcomes, whole = attempt(True)
         if whole or (half := len(keyed) // 2) == 0:
             return outcomes
@@ -148,7 +152,7 @@ def _attempt(work: Callable[[], Any], warned: dict[str, None]) -> tuple[Any, flo
     try:
         result, failure = work(), None
     except (Exception, SystemExit) as error:
-        result, failure = None, describe(error)
+        result, failure = None, describe(error) + _origin(error)
     finally:
         collect_warnings(None)
     return result, time.perf_counter() - start, failure
@@ -163,3 +167,18 @@ def _outcome(result: Any, spent: float, earlier: Iterable[str]) -> PointResult:
 
 def describe(error: BaseException) -> str:
     return escaped("".join(traceback.format_exception_only(error)).strip())
+
+
+def _origin(error: BaseException) -> str:
+    """The last line of the user's code that it passed, and the line that raised it."""
+    places, own = [], []
+    for frame, line in traceback.walk_tb(error.__traceback__):
+        path, name = frame.f_code.co_filename, frame.f_code.co_name
+        if path.startswith("<"):  # it travelled by value, or a dataclass made it
+            path = frame.f_globals.get("__file__", path)
+        places.append(f"{_AT}{path}:{line}, in {name}")
+        if not path.startswith(_LIBRARIES) and "-packages" not in path:
+            own = places[-1:]
+    if path.startswith(_SWEEPS + os.sep):
+        return ""  # the fault is in what the point returned
+    return escaped("".join(dict.fromkeys([*own, places[-1]])))

@@ -1,0 +1,4 @@
+from ._outcome import Deferred as Deferred
+from ._reading import read_folder as read_folder
+from ._sweep import sweep as sweep
+from ._work import Batching as Batching
