@@ -233,9 +233,11 @@ void multiply(ProductShape shape, Operand<T> a, Operand<T> b, double keep, Strid
         const Range slab{i, std::min(height, shape.rows - i)};
         for (std::size_t k = 0; k < shape.inner; k += depth) {
             const Range inner{k, std::min(depth, shape.inner - k)};
-            for (std::size_t j = 0; j < shape.columns; j += panel_columns<T>) {
-                const Range columns{j, std::min(panel_columns<T>, shape.columns - j)};
-                const std::size_t vectors = ceil_div(columns.size, lanes<T>);
+            for (std::size_t j = 0, vectors = 0; j < shape.columns; j += vectors * lanes<T>) {
+                // A panel of one vector is bound by its loads, so four go as two and two.
+                const std::size_t left = ceil_div(shape.columns - j, lanes<T>);
+                vectors = left == 4 ? 2 : std::min(left, block_vectors);
+                const Range columns{j, std::min(vectors * lanes<T>, shape.columns - j)};
                 const auto panel = vectors == 1   ? multiply_panel<1, T, Out>
                                    : vectors == 2 ? multiply_panel<2, T, Out>
                                                   : multiply_panel<block_vectors, T, Out>;

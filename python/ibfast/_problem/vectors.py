@@ -15,10 +15,11 @@ def length(values: Floats) -> float:
 
 def unit(values: Floats) -> Floats:
     """Each vector along the last axis, scaled to length 1. A zero vector stays zero."""
-    largest = np.abs(values).max(axis=-1, keepdims=True)
-    scaled = values / np.where(largest > 0, largest, 1)
-    result: Floats = scaled / np.maximum(np.linalg.norm(scaled, axis=-1, keepdims=True), 1)
-    return result
+    # Only one array of their size is made, since they may be whole matrices.
+    largest = np.maximum(values.max(axis=-1), -values.min(axis=-1))[..., None]
+    scaled: Floats = values / np.where(largest > 0, largest, 1)
+    scaled /= np.maximum(np.sqrt(np.einsum("...i,...i", scaled, scaled)), 1)[..., None]
+    return scaled
 
 
 def power_norm(moduli: Floats, p: float, counts: Floats | float = 1.0) -> float:
