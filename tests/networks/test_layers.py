@@ -112,6 +112,7 @@ def test_he_scales_by_fan_in():
     [
         (lambda: Sequential(), "no layer has weights"),
         (lambda: Sequential([Dense(1)]), "unpack the list"),
+        (lambda: Sequential(Dense(2), "relu"), "such as Activation"),
         (lambda: Sequential(Dense(2), Embedding(3, 2)), "put it first"),
         (lambda: Sequential(Conv(2), Conv(2, channel_axis=1)), "only the first"),
         (lambda: Sequential(Conv(2, 3)).init((3, 8, 8)), "channel_axis"),

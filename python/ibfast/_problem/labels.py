@@ -64,7 +64,8 @@ def two_classes(y: ArrayLike, count: int) -> tuple[Floats, NDArray[Any]]:
             'fit real targets, train with loss="squared", or solve with ib.interpolate'
         )
     if (kinds := len(classes)) != 2:
-        more = f". Keep two of them, or use a network with outputs={kinds}" * (kinds > 2)
+        wider = f"outputs={kinds} (in a Sequential, a last width of {kinds})"
+        more = f". Keep two of them, or use a network with {wider}" * (kinds > 2)
         raise ValueError(
             f"y has {kinds} class{'es' * (kinds > 1)} ({listing(classes)}); expected two, or "
             f"labels of +1 and -1{more}"

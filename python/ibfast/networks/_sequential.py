@@ -39,8 +39,11 @@ class Sequential(NonLinear):
 
     def __init__(self, *layers: Layer) -> None:
         for i, layer in enumerate(layers):
-            listed = "; unpack the list, as in Sequential(*layers)" * isinstance(layer, Sequence)
-            checks.instance(f"layer {i}", layer, Layer, f"one from ib.layers{listed}")  # type: ignore[type-abstract]
+            hint = {
+                list: "; unpack the list, as in Sequential(*layers)",
+                str: f", such as Activation({layer!r})",
+            }.get(type(layer), "")
+            checks.instance(f"layer {i}", layer, Layer, f"one from ib.layers{hint}")  # type: ignore[type-abstract]
         weighted = [layer for layer in layers if isinstance(layer, Weighted)]
         if not weighted:
             raise ValueError("no layer has weights; expected a Dense, a Conv or an Embedding")
