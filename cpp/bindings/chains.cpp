@@ -91,13 +91,16 @@ void advance_chains(const std::vector<Walker>& walkers, const py::object& state,
 
 Walker make_walker(const std::string& name, const std::shared_ptr<Potential>& potential,
                    const std::optional<Array<double>>& root, bool adaptive, double friction,
-                   bool dense, const std::shared_ptr<Set>& domain,
+                   std::size_t metric_arrays, const std::shared_ptr<Set>& domain,
                    const std::shared_ptr<Set>& target, double max_move) {
     require(potential != nullptr, "there must be a potential");
     const std::size_t dim = potential->dim;
     require((!domain || domain->dim == dim) && (!target || target->dim == dim),
             "a set has the wrong dimension");
-    SamplerOptions options{{}, adaptive, friction, dense};
+    require(metric_arrays == 1 || metric_arrays == dim ||
+                (metric_arrays > 1 && metric_arrays < dim && dim > low_dimension),
+            "the metric has the wrong size");
+    SamplerOptions options{{}, adaptive, friction, metric_arrays};
     if (root) {
         sized(*root, root->ndim() == 2 ? dim * dim : dim);
         options.root = values_of(*root);

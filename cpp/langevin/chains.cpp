@@ -12,8 +12,7 @@
 namespace ibfast {
 namespace {
 
-// Up to this dimension the chains fill the lanes, in blocks of about this many values.
-constexpr std::size_t low_dimension = 16, block_values = 256;
+constexpr std::size_t block_values = 256; // about, where the chains fill the lanes
 
 // Ends the work of a thread once another has thrown.
 struct Abandoned {};
@@ -73,13 +72,14 @@ class Walk {
     template <class Copy> void exchange(Copy copy) {
         const std::size_t dim = block_.dim, memory = sampler_.memory();
         block_.for_each([&](auto c, auto i, auto at) {
-            const std::size_t chain = block_.chains[c];
-            copy(chains_.x[chain * dim + i], positions_.x[at]);
-            for (std::size_t m = 0; m < memory; ++m) {
-                copy(chains_.memory[(chain * memory + m) * dim + i],
-                     positions_.memory[m * block_.values() + at]);
-            }
+            copy(chains_.x[block_.chains[c] * dim + i], positions_.x[at]);
         });
+        for (std::size_t m = 0; m < memory; ++m) {
+            block_.for_each([&](auto c, auto i, auto at) {
+                copy(chains_.memory[(block_.chains[c] * memory + m) * dim + i],
+                     positions_.memory[m * block_.values() + at]);
+            });
+        }
     }
 
     void step(Step settings) {

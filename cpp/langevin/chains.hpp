@@ -9,6 +9,8 @@
 
 namespace ibfast {
 
+constexpr std::size_t low_dimension = 16; // up to which the chains fill the SIMD lanes
+
 // One thread's parts. The sets may be null.
 struct Walker {
     std::shared_ptr<Sampler> sampler;

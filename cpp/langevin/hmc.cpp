@@ -12,6 +12,7 @@
 
 #include "langevin/chains.hpp"
 #include "langevin/interrupt.hpp"
+#include "langevin/metric.hpp"
 #include "langevin/noise.hpp"
 #include "langevin/sampler.hpp"
 #include "linalg/dense.hpp"
@@ -26,7 +27,7 @@ enum Setting : std::uint8_t {
     leapfrog_steps, // if not 0, the duration is so many step sizes instead
     shortening,     // multiplies the duration, so that trajectories end inside the domain
     age,            // of the tuning, which slows as it grows; 0 stops it
-    root,           // of the metric, from here on: its diagonal, or one array for each column
+    root,           // of the metric, from here on
 };
 
 // Tuning aims at these shares of trajectories that pass the test, and that end inside the domain.
@@ -68,11 +69,10 @@ struct Phase {
 class Hmc final : public Sampler {
   public:
     Hmc(std::shared_ptr<Potential> function, const SamplerOptions& options)
-        : Sampler(std::move(function)), dense_(options.dense), retries_(options.adaptive) {}
-
-    [[nodiscard]] std::size_t memory() const override {
-        return root + (dense_ ? potential->dim : 1);
+        : Sampler(std::move(function)), metric_{options.metric_arrays}, retries_(options.adaptive) {
     }
+
+    [[nodiscard]] std::size_t memory() const override { return root + metric_.arrays; }
 
     [[nodiscard]] const Flag* divergent() const override { return divergent_.data(); }
 
@@ -86,7 +86,7 @@ class Hmc final : public Sampler {
         for (auto* array : {&chosen_, &levels_, &irreversible_, &divergent_}) {
             array->resize(block.size);
         }
-        roots_ = positions.memory + root * block.values();
+        metric_.root = positions.memory + root * block.values();
         double* values = here_.values.data();
         potential->evaluate(block, positions.x, values, here_.gradient.data());
         // Without a density or a gradient there is no trajectory, and a NaN stops the chain.
@@ -234,7 +234,7 @@ class Hmc final : public Sampler {
         take_slopes(block, from.gradient.data());
         for (bool last = false; !last; block.pacer->finished(1)) {
             kick();
-            colour(block, roots_, p, spare);
+            metric_.colour(block, p, spare);
             Flag escaped = 0;
             block.for_each([=, &escaped](auto c, auto, auto at) {
                 x[at] += h[c] * spare[at];
@@ -262,7 +262,7 @@ class Hmc final : public Sampler {
     // Whitens the gradient into spare_. A trajectory ends where that is not finite.
     void take_slopes(const Block& block, const double* gradient) {
         double* slopes = spare_.data();
-        whiten(block, roots_, gradient, slopes);
+        metric_.whiten(block, gradient, slopes);
         Flag undefined = 0;
         for (std::size_t i = 0, size = block.values(); i < size; ++i) {
             undefined |= Flag(!std::isfinite(slopes[i]));
@@ -289,38 +289,6 @@ class Hmc final : public Sampler {
         });
     }
 
-    // out = root in
-    void colour(const Block& block, const double* roots, const double* in, double* out) const {
-        if (!dense_) {
-            std::transform(in, in + block.values(), roots, out, std::multiplies<>());
-            return;
-        }
-        std::fill_n(out, block.values(), 0);
-        for (std::size_t j = 0; j < block.dim; ++j, roots += block.values()) {
-            block.for_each(
-                [=](auto c, auto, auto at) { out[at] += roots[at] * in[block.at(c, j)]; });
-        }
-    }
-
-    // out = root' in
-    void whiten(const Block& block, const double* roots, const double* in, double* out) const {
-        if (!dense_) {
-            colour(block, roots, in, out);
-            return;
-        }
-        std::fill_n(out, block.values(), 0);
-        for (std::size_t j = 0; j < block.dim; ++j, roots += block.values()) {
-            if (block.chain_stride == 1) {
-                block.for_each(
-                    [=](auto c, auto, auto at) { out[block.at(c, j)] += roots[at] * in[at]; });
-                continue;
-            }
-            for (std::size_t first = 0; first < block.values(); first += block.dim) {
-                out[first + j] = dot(roots + first, in + first, block.dim);
-            }
-        }
-    }
-
     // Robbins and Monro's rule, in logarithms. Trajectories that surely pass or surely fail show
     // that the step is still far off, so they hardly slow it.
     static void tune(Settings own, Step step, double chance, Flag inside, bool diverged) {
@@ -341,8 +309,8 @@ class Hmc final : public Sampler {
         }
     }
 
-    bool dense_, retries_;
-    const double* roots_ = nullptr;
+    Metric metric_;
+    bool retries_;
     double temperature_ = 1;
     Phase here_, end_, back_;
     std::vector<double> back_x_, spare_; // like x

@@ -43,7 +43,7 @@ struct SamplerOptions {
     // Instead, one over the gradient's root mean square. For HMC, whether it tunes itself.
     bool adaptive = false;
     double friction = 0;
-    bool dense = false; // whether HMC's own metric is a full matrix
+    std::size_t metric_arrays = 1; // of HMC's own metric; see metric.hpp
 };
 
 std::shared_ptr<Sampler> hmc(std::shared_ptr<Potential> potential, const SamplerOptions& options);

@@ -247,7 +247,7 @@ class Walker:
         root: _Floats | None,
         adaptive: bool,
         friction: float,
-        dense: bool,
+        metric_arrays: int,
         domain: Set | None,
         target: Set | None,
         max_move: float,

@@ -11,13 +11,13 @@ import numpy as np
 from ibfast._util import checks
 from ibfast._util.checks import Floats
 from ibfast._util.schedules import Schedule, checked_schedule
+from ibfast.langevin._metric import metric_arrays
 from ibfast.langevin._points import fitted
 from ibfast.langevin._samplers import Sampler
 
 # The arrays of a chain's memory, as cpp/langevin/hmc.cpp describes them.
 STEP_FACTOR, DURATION, LEAPFROG_STEPS, SHORTENING, AGE, ROOT = range(6)
 QUARTER_TURN = math.pi / 2  # after which a standard normal has forgotten where it started
-_MOST_DENSE = 100  # coordinates; a full metric needs more draws, and dim**2 work per gradient
 _USUAL_LEAPFROG_STEPS = 10
 
 
@@ -73,17 +73,20 @@ class HMC(Sampler):
     def _rule(self) -> tuple[str, bool]:
         return "HMC", self._tunes
 
-    def _dense(self, dim: int) -> bool:
-        return np.ndim(self._root) == 2 or (self._tunes and dim <= _MOST_DENSE)  # type: ignore[arg-type]
+    def _metric_arrays(self, dim: int) -> int:
+        return dim if np.ndim(self._root) == 2 else metric_arrays(dim) if self._tunes else 1  # type: ignore[arg-type]
 
     def _remember(self, memory: Floats, earlier: Any) -> None:
-        tunes, dim = self._tunes, memory.shape[2]
-        if tunes and np.shape(earlier) == memory.shape:
-            memory[:] = earlier
+        tunes, (_, arrays, dim) = self._tunes, memory.shape
+        dense, kept = arrays == ROOT + dim, 0 if earlier is None else earlier.shape[1]
+        # A diagonal metric is one of low rank too.
+        if tunes and (kept == arrays or (kept == ROOT + 1 and not dense)):
+            memory[:, :kept] = earlier
         else:
             given = self._root
             root = np.ones(dim) if given is None else fitted("preconditioner", given, dim)
-            memory[:, ROOT:] = np.diag(root) if self._dense(dim) and root.ndim == 1 else root.T
+            root = np.diag(root) if dense and root.ndim == 1 else np.atleast_2d(root.T)
+            memory[:, ROOT : ROOT + len(root)] = root
             memory[:, [STEP_FACTOR, SHORTENING], 0] = 1
             memory[:, DURATION, 0], memory[:, AGE, 0] = QUARTER_TURN, tunes
         memory[:, LEAPFROG_STEPS, 0] = self.leaps or (0 if tunes else _USUAL_LEAPFROG_STEPS)

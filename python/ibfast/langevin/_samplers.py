@@ -64,9 +64,9 @@ class Sampler:
         if earlier is not None:
             memory[:] = earlier
 
-    def _dense(self, dim: int) -> bool:
-        """Whether each chain keeps a matrix of its own."""
-        return False
+    def _metric_arrays(self, dim: int) -> int:
+        """How many arrays like x hold a chain's own metric, if it has one."""
+        return 1
 
     @property
     def _rule(self) -> tuple[str, bool]:
@@ -101,7 +101,7 @@ class Sampler:
             None if root is None else fitted("preconditioner", root, dim),
             adaptive,
             self.friction if isinstance(self, SGHMC) else 0.0,
-            self._dense(dim),
+            self._metric_arrays(dim),
             domain._native(dim, potential) if domain else None,
             target._native(dim, potential) if target else None,
             self.max_move or math.inf,

@@ -1,7 +1,5 @@
 """The burn-in, in which each chain of HMC learns its metric from windows of its own draws.
 
-The metric M solves M cov(gradients) M = cov(draws). For a Gaussian that is the inverse Hessian,
-exactly, however poorly the draws have mixed: so a few short windows undo any scaling of the data.
 The step size is tuned in the native loop.
 """
 
@@ -13,15 +11,12 @@ from ibfast._util.progress import Progress
 from ibfast._util.schedules import value_at
 from ibfast.langevin._ensemble import Ensemble
 from ibfast.langevin._hmc import AGE, DURATION, QUARTER_TURN, ROOT, STEP_FACTOR
+from ibfast.langevin._metric import FEWEST_DRAWS, fit_metric
 
 _METRIC_SHARE = 0.75  # of the burn-in. The rest settles the step size for the last metric
 _SHORTEST_WINDOW, _MOST_DRAWS = 8, 512  # more draws would improve the metric by little
 _FEWEST_DRAWS, _MOST_VALUES = 32, 2**22  # long chains keep fewer draws of a window, to save memory
 _COPIES = 8  # of its draws, that learning a metric takes
-# Added to the gradients' variance, where the draws' is 1. Along a flat direction it lets the metric
-# reach 1,000 times as far as the draws did, and no further.
-_RIDGE = 1e-12
-_CREEPING, _UNSEEN = 0.7, 3  # a correlation of successive draws, and a factor for what they missed
 _FRESH_STEP = 0.5  # about right under a good metric
 
 
@@ -69,30 +64,8 @@ def _adapt(run: Ensemble, draws: Floats, pooled: bool) -> None:
 
 
 def _learn(memory: Floats, draws: Floats, gradients: Floats, temperature: float) -> None:
-    """Improve one chain's metric. The work is done under the old one, where rounding is mild."""
+    """Improve one chain's metric, and start tuning its step afresh."""
     distinct = 1 + np.count_nonzero(np.diff(draws, axis=0).any(axis=1))
-    if distinct < _SHORTEST_WINDOW // 2:
-        return
-    columns, (count, dim) = memory[ROOT:], draws.shape
-    x, g = ((v - v.mean(axis=0)) / np.sqrt(count * temperature) for v in (draws, gradients))
-    dense = len(columns) > 1
-    x, g = (
-        (np.linalg.solve(columns.T, x.T).T, g @ columns.T) if dense else (x / columns, g * columns)
-    )
-    spreads = np.linalg.norm(x, axis=0)
-    scales = spreads * ((spreads * np.linalg.norm(g, axis=0)) ** 2 + _RIDGE) ** -0.25
-    if not np.all((scales > 0) & (scales < np.inf)):
-        return
-    if dense and distinct > 2 * dim:
-        triangle = np.asarray(np.linalg.qr(x, "r"))
-        _, stiffness, directions = np.linalg.svd(g @ triangle.T, full_matrices=False)
-        widths = (stiffness**2 + _RIDGE) ** 0.25
-        columns[:], widest = directions / widths[:, None] @ triangle @ columns, widths[0]
-    else:
-        columns *= scales[:, None] if dense else scales
-        courses, lengths, _ = np.linalg.svd(x / scales, full_matrices=False)
-        # Noise alone stretches the widest direction of so few draws by this much. And if the chain
-        # only crept along that direction, then it has not seen the ends.
-        widest = lengths[0] - np.sqrt(dim / count)
-        widest *= _UNSEEN if courses[1:, 0] @ courses[:-1, 0] > _CREEPING else 1
-    memory[[DURATION, STEP_FACTOR, AGE], 0] = QUARTER_TURN * max(widest, 1), _FRESH_STEP, 1
+    x, g = ((v - v.mean(axis=0)) / np.sqrt(len(v) * temperature) for v in (draws, gradients))
+    if distinct >= FEWEST_DRAWS and (widest := fit_metric(memory[ROOT:], x, g, distinct)) is not None:
+        memory[[DURATION, STEP_FACTOR, AGE], 0] = QUARTER_TURN * max(widest, 1), _FRESH_STEP, 1
