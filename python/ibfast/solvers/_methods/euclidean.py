@@ -4,8 +4,9 @@ from collections.abc import Iterator
 
 import numpy as np
 from scipy import linalg, optimize
+from scipy.linalg import lapack
 
-from ibfast._problem.dense import triangular
+from ibfast._problem.dense import cholesky, triangular
 from ibfast._problem.groups import Indices
 from ibfast._problem.rows import Rows
 from ibfast._problem.vectors import length
@@ -66,10 +67,20 @@ def shortest(rows: Floats) -> tuple[Floats, Floats]:
     else:
         # The sum would lose twice the digits that solving for the active margins does.
         active = np.flatnonzero(fit)
-        predictor = linalg.lstsq(units[active], bounds[active], lapack_driver="gelsy")[0]
+        predictor = _shortest_solution(units[active], triangle[:, active], bounds[active])
     if not (units @ predictor > _TOUCHING * (np.abs(units) @ np.abs(predictor))).all():
         raise InfeasibleError(fit / norms)
     return predictor / norms.min(), fit / norms
+
+
+def _shortest_solution(rows: Floats, columns: Floats, bounds: Floats) -> Floats:
+    """Of ``rows @ x = bounds``. The few `columns` have the same inner products as the rows."""
+    if (factor := cholesky(columns.T @ columns)) is None:
+        return np.asarray(linalg.lstsq(rows, bounds, lapack_driver="gelsy")[0])
+    solution = np.zeros(rows.shape[1])
+    for _ in range(2):  # iterative refinement wins back what the normal equations lose
+        solution += lapack.dpotrs(factor, bounds - rows @ solution)[0] @ rows
+    return solution
 
 
 def nonnegative_fit(matrix: Floats, target: Floats) -> Floats:
