@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import math
 import numbers
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
@@ -130,18 +131,24 @@ def pose(
     net, loss, examples = checked_model(net), checked_loss(loss), examples_or_entries(X)
     shape, noise = examples.shape[1:], checks.nonnegative("label_noise", label_noise)
     all_weights = None if sample_weight is None else _checked_weights(sample_weight, len(examples))
+
+    def require_room(size: int) -> None:
+        advice = "use a smaller network, or fewer examples"
+        checks.require_memory("training", examples.size + copies * size, advice)
+
     # Bad labels are refused before any costly work, if the number of outputs is known by then.
     targets = None
     if type(net) in BUILT_IN.values():
         outputs = net._stack(shape).outputs if isinstance(net, NonLinear) else net._outputs  # type: ignore[attr-defined]
         targets = targets_for(loss, y, len(examples), outputs)
+        if isinstance(init, float | str):  # before the weights are drawn
+            require_room(sum(map(math.prod, net._layer_shapes(shape))))  # type: ignore[attr-defined]
     layers, scale = starting_layers(net, shape, loss, init, checks.integer("seed", seed, least=0))
     binding = functools.partial(bind, net, examples, layers, plainly=plainly, adaptive=adaptive)
     form = binding()
     if init_name == "init" and isinstance(net, NonLinear):  # whose form would take any width
         Layers(net._layer_shapes(shape)).pack(init_name, layers)
-    needed = examples.size + copies * form.size
-    checks.require_memory("training", needed, "use a smaller network, or fewer examples")
+    require_room(form.size)
     start = form.pack(init_name, layers)
 
     targets = targets or targets_for(loss, y, len(examples), form.outputs)
