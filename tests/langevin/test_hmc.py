@@ -38,6 +38,27 @@ def test_it_tunes_itself_to_any_scales(dim, decades):
     assert chains.ess.min() > (4000 if dim <= 30 else 500)
 
 
+def test_a_few_stiff_and_wide_directions_among_many():
+    random, dim = np.random.default_rng(0), 150
+    widths = np.r_[1e-3, 1e-2, 1e2, np.ones(dim - 3)]
+    axes = np.linalg.qr(random.normal(size=(dim, dim))).Q
+    inverse = axes.T / widths[:, None] * 10 ** random.uniform(-2, 2, dim)
+    potential = lv.Quadratic(inverse.T @ inverse)
+    chains = tuned(potential, np.zeros(dim), steps=1200)
+    assert chains.converged
+    assert abs((chains.draws @ inverse.T).std(axis=(0, 1)) - 1).max() < 0.1
+
+
+@short_runs
+def test_chains_that_were_stored_with_a_diagonal_metric_continue():
+    potential = lv.Quadratic(np.logspace(-6, 6, 101))
+    chains = tuned(potential, np.zeros(101), steps=300, burn_in=300)
+    memory = chains._resume["memory"][:, :6]
+    stored = dataclasses.replace(chains, _resume=chains._resume | {"memory": memory})
+    first, second = (lv.sample(potential, x0, lv.HMC(), steps=5).draws for x0 in (chains, stored))
+    assert_array_equal(first, second)
+
+
 @pytest.mark.parametrize(
     "sampler",
     [

@@ -128,6 +128,57 @@ def test_failures_are_named(potential, x, sampler, cause):
     assert cause in found.message
 
 
+@pytest.mark.parametrize(
+    "options", [{"tolerance": 1e-6}, {"sampler": lv.SGLD(1e-3), "steps": 10**12}, {"steps": 10**12}]
+)
+def test_max_seconds_gives_the_estimate_so_far(options):
+    with pytest.warns(ib.ConvergenceWarning, match="max_seconds=0.3 stopped"):
+        found = lv.learning_coefficient(
+            lv.Quadratic(1), np.zeros(200), beta=100, max_seconds=0.3, **options
+        )
+    assert not found.converged
+    assert found.value == found.trace.mean() == pytest.approx(100, rel=0.3)
+
+
+def test_time_to_spare_changes_nothing():
+    first, second = (
+        lv.learning_coefficient(*linear([2, 2, 2], 1), beta=1e3, tolerance=0.05, max_seconds=limit)
+        for limit in (None, 1e6)
+    )
+    assert repr(first) == repr(second)
+
+
+def test_an_interrupt_keeps_the_estimate_so_far():
+    def interrupted_after(limit):
+        calls = itertools.count()
+
+        def gradient(x):
+            if next(calls) == limit:
+                raise KeyboardInterrupt
+            return x
+
+        potential = lv.Custom(lambda x: np.square(x).sum(axis=1) / 2, gradient)
+        return lv.learning_coefficient(potential, np.zeros(6), beta=1e4, tolerance=1e-6)
+
+    with pytest.raises(KeyboardInterrupt):  # there is no estimate yet
+        interrupted_after(10)
+    with pytest.warns(ib.ConvergenceWarning, match="Ctrl-C stopped"):
+        found = interrupted_after(4000)
+    assert not found.converged
+    assert abs(found.value - 3) < 4 * found.error < 0.6
+
+
+def test_the_coefficient_of_the_last_layer_alone():
+    net = ib.Sequential(
+        ib.layers.Dense(4, bias=True), ib.layers.Activation("tanh"), ib.layers.Dense(1)
+    )
+    X, weights = np.random.default_rng(0).normal(size=(30, 3)), net.init(3, scale=1)
+    held = dict(enumerate(weights[:2]))
+    loss = lv.NetworkLoss(net, X, net.forward(weights, X), loss="squared", fixed=held)
+    found = lv.learning_coefficient(loss, loss.flatten(weights), beta=1e6, tolerance=0.01)
+    assert found.value == pytest.approx(4 / 2, rel=0.04)  # it is a linear regression
+
+
 def test_a_flat_loss_constrains_nothing():
     found = lv.learning_coefficient(lv.Quadratic(0), [0, 0], beta=1)
     assert (found.value, found.error, found.converged) == (0, 0, True)

@@ -96,14 +96,21 @@ class Ensemble:
 
         `diverging`, of shape (chain, draw), is set where a trajectory diverged on the way there.
         """
-        shape = len(self.x), steps // thin, self.x.shape[1]
-        draws = self.draws = np.full(shape, np.nan)
-        self.diverging = diverging
-        if shape[1]:
-            self.first_draw, self.thin = self.step + thin, thin
-        self.advance(steps, bar)
-        self.draws, self.diverging = draws[:, :0].copy(), None
+        draws, end = (
+            np.full((len(self.x), steps // thin, self.x.shape[1]), np.nan),
+            self.step + steps,
+        )
+        self.fill(draws, thin, bar, diverging)
+        self.advance(end - self.step, bar)
         return draws
+
+    def fill(self, draws: Floats, thin: int, bar: Progress, diverging: Mask | None = None) -> None:
+        """The same in place, so that an interrupt leaves the draws so far."""
+        self.draws, self.diverging = draws, diverging
+        if draws.shape[1]:
+            self.first_draw, self.thin = self.step + thin, thin
+        self.advance(thin * draws.shape[1], bar)
+        self.draws, self.diverging = draws[:, :0].copy(), None
 
     def advance(self, steps: int, bar: Progress) -> None:
         """Take this many steps, or fewer if no chain is left."""

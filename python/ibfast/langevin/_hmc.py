@@ -19,6 +19,7 @@ from ibfast.langevin._samplers import Sampler
 STEP_FACTOR, DURATION, LEAPFROG_STEPS, SHORTENING, AGE, ROOT = range(6)
 QUARTER_TURN = math.pi / 2  # after which a standard normal has forgotten where it started
 _USUAL_LEAPFROG_STEPS = 10
+MOST_LEAPFROG_STEPS = 1024  # of a tuned trajectory
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -97,6 +98,17 @@ class HMC(Sampler):
                 "HMC() tunes itself during a burn-in; expected lv.sample(..., burn_in=500), an x0 "
                 "that such a call returned, or HMC(step_size)"
             )
+
+
+def leapfrog_steps(memory: Floats, curvature: float = 0) -> int:
+    """How many the first tuned chain wants in a trajectory, before any limit.
+
+    Where the potential has at least this `curvature`, a quarter of that period is enough.
+    """
+    own, root = memory[0, :, 0], memory[0, ROOT:]
+    variances = np.square(root if len(root) == root.shape[1] else root[:1]).sum(axis=0)
+    frequency = max(math.sqrt(curvature * np.median(variances)), QUARTER_TURN / own[DURATION])
+    return int(own[LEAPFROG_STEPS] or QUARTER_TURN / frequency / own[STEP_FACTOR])
 
 
 def refine(memory: Floats) -> None:

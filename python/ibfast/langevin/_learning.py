@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import math
+import time
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,12 +15,12 @@ from ibfast._util.errors import warn_unconverged
 from ibfast._util.progress import Progress
 from ibfast.langevin import _diagnostics
 from ibfast.langevin._ensemble import Ensemble
-from ibfast.langevin._hmc import HMC, refine
+from ibfast.langevin._hmc import HMC, LEAPFROG_STEPS, MOST_LEAPFROG_STEPS, leapfrog_steps, refine
 from ibfast.langevin._points import point
 from ibfast.langevin._potentials import Potential, Quadratic, checked_potential
 from ibfast.langevin._results import Saved
 from ibfast.langevin._samplers import Sampler
-from ibfast.langevin._tuning import burn
+from ibfast.langevin._tuning import burn, retune
 
 # An easy estimate gets by with a short burn-in. One that drags on starts again with a longer one.
 _BURN_INS, _RETUNING = (80, 320, 1280), 4  # the latter is in draws for each step of the burn-in
@@ -28,7 +29,7 @@ _PATIENCE = 4000  # draws, after which chains that still disagree are given up
 _GIVEN_STEPS = 10_000  # for a sampler that does not tune itself
 _FULL_PASSES = 100  # of each chain, where steps take minibatches
 _CHUNK = 2**20  # coordinates of draws that are held at once
-_COPIES = 4  # of the trace, that extending it takes
+_COPIES = 10  # of the trace, that extending it takes
 _LEAST_VALUE = 0.25  # to which the tolerance is relative; a flat loss has the value 0
 _CLEARLY_BELOW = 0.1  # in beta times the loss: a fifth of what one regular weight adds
 # Where the loss is too sharp for the step size, a chain rejects many trajectories in a row, as it
@@ -36,7 +37,17 @@ _CLEARLY_BELOW = 0.1  # in beta times the loss: a fifth of what one regular weig
 # stick have missed more of them, and agree on a wrong value.
 _STUCK_RUN, _MOST_STUCK = 8, 0.003  # equal draws in a row, and the share of draws that may be so
 _MOST_REFINEMENTS = 6
+# Crossing the flat directions takes long trajectories, but the loss varies along the stiff ones,
+# which a few leapfrog steps renew. So short trajectories follow each long one, at half of its cost.
+_SHORT, _WORTH_AVERAGING = 16, 128  # leapfrog steps of a short one, and of a long one at least
+# Where the flat directions curve, as in a deep network, no fixed metric helps. A chain then crosses
+# them as a random walk unless its trajectories are longer than HMC's own limit.
+_LONGEST, _FEWEST_LONG = (
+    8192,
+    32,
+)  # leapfrog steps; such trajectories that tune, and that are judged
 _MOST_BIAS = 0.05  # relative, from the step size
+_INTERRUPT = "Ctrl-C"
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -54,7 +65,8 @@ class LearningCoefficient(Saved):
     message : str
         Why not, if not.
     trace : ndarray, shape (chain, draw)
-        ``beta * (f(w) - f(x))`` after the burn-in. `value` is its mean.
+        ``beta * (f(w) - f(x))`` after the burn-in. `value` is its mean. Where `HMC()` follows a
+        long trajectory with short ones, an entry is their mean.
     beta : float
     """
 
@@ -86,6 +98,7 @@ def learning_coefficient(
     steps: int | None = None,
     chains: int = 4,
     tolerance: float = 0.005,
+    max_seconds: float | None = None,
     seed: int = 0,
     threads: int | None = None,
     progress: bool | None = None,
@@ -112,6 +125,8 @@ def learning_coefficient(
         `tolerance`, and other samplers take 10,000.
     tolerance : float
         The relative standard error at which `HMC()` stops, unless `steps` is given.
+    max_seconds : float, optional
+        Return the estimate so far after about this long. So does Ctrl-C, once there is one.
     chains, seed, threads, progress
         As for `sample`.
 
@@ -147,16 +162,27 @@ def learning_coefficient(
     if not np.isfinite(baseline := potential._evaluate(x[None], gradient=False)[0]):
         raise ValueError(f"the potential is {baseline} at x; expected a local minimum")
 
+    limit = math.inf if max_seconds is None else checks.positive("max_seconds", max_seconds)
+    deadline = time.monotonic() + limit
+
     def estimate(rule: Sampler, factor: int = 1) -> _Coefficient:
         run = Ensemble(beta * potential + tether, x, rule, chains, seed, threads)
-        found = _Coefficient(run, beta * (potential - baseline), x)
-        total = steps and factor * steps
-        with Progress(progress, "learning coefficient", total) as bar:
-            found.take(total, bar) if total else found.reach(tolerance, bar)
+        with _Timed(progress, steps and factor * steps, deadline) as bar:
+            found = _Coefficient(run, beta * (potential - baseline), x, bar)
+            try:
+                found.take(factor * steps) if steps else found.reach(tolerance, localization)
+            except _OutOfTimeError:
+                found.stop(f"max_seconds={limit:g}")
+            except KeyboardInterrupt:
+                if factor == 1 and not found.has_draws:
+                    raise
+                found.stop(_INTERRUPT)
         return found
 
     found = estimate(sampler)
-    fault = found.fault(math.inf if steps else tolerance)
+    fault = found.fault(math.inf if steps and not found.stopped else tolerance)
+    if found.stopped and (fault or found.stopped == _INTERRUPT or not sampler._exact):
+        fault = f"{found.stopped} stopped the chains early{fault and ', and '}{fault}"
     if not fault and not sampler._exact:
         fault = _bias(found, estimate(_halved(sampler), 2))
     if fault:
@@ -166,69 +192,116 @@ def learning_coefficient(
     )
 
 
-class _Coefficient:
-    def __init__(self, run: Ensemble, excess: Potential, centre: Floats) -> None:
-        self._run, self._excess, self._centre = run, excess, centre
-        self.trace = self._distances = np.zeros((len(run.x), 0))
-        self.value = self.error = self.r_hat = math.nan
+class _OutOfTimeError(Exception):
+    pass
 
-    def take(self, steps: int, bar: Progress) -> None:
+
+class _Timed(Progress):
+    """The chains report after every slice of steps, which is when they can stop."""
+
+    def __init__(self, show: bool | None, total: int | None, deadline: float) -> None:
+        super().__init__(show, "learning coefficient", total)
+        self._deadline = deadline
+
+    def update(self, done: int, **figures: float) -> None:
+        super().update(done, **figures)
+        if done and time.monotonic() > self._deadline:
+            raise _OutOfTimeError
+
+
+class _Coefficient:
+    """The latest estimate, and the draws that will make the next."""
+
+    def __init__(self, run: Ensemble, excess: Potential, centre: Floats, bar: Progress) -> None:
+        self._run, self._excess, self._centre, self._bar = run, excess, centre, bar
+        self.trace = self._moved = np.zeros((len(run.x), 0))
+        self.value = self.error = self.r_hat = self._least = math.nan
+        self.stopped, self._divergences = "", 0
+        self._parts: list[
+            Floats
+        ] = []  # each draw's mean and least excess, distance, and if it moved
+
+    def take(self, steps: int) -> None:
         rest, batched = steps - steps // 3, getattr(self._run.sampler, "batch_size", None)
         thin = -(-rest // (_FULL_PASSES if batched else _MOST_DRAWS))
         self._require_room(rest // thin)
-        burn(self._run, steps // 3, bar, pooled=True)
-        self._extend(rest // thin, thin, bar)
+        burn(self._run, steps // 3, self._bar, pooled=True)
+        self._extend(rest // thin, thin)
 
-    def reach(self, tolerance: float, bar: Progress) -> None:
-        for burn_in in _BURN_INS[:-1]:
-            burn(self._run, burn_in, bar, pooled=True)
-            if self._attempt(burn_in // 2, tolerance, bar, most=_RETUNING * burn_in):
+    def reach(self, tolerance: float, localization: float) -> None:
+        run = self._run
+        for stage, burn_in in enumerate(_BURN_INS):
+            self._parts = []
+            burn(run, burn_in, self._bar, pooled=True)
+            wanted = leapfrog_steps(run.memory, localization)
+            capped, first = wanted > 2 * MOST_LEAPFROG_STEPS, burn_in // 2
+            if capped and stage:
+                run.memory[:, LEAPFROG_STEPS, 0], first = min(wanted, _LONGEST), _FEWEST_LONG
+                retune(run, _FEWEST_LONG, self._bar)
+                break
+            if burn_in == _BURN_INS[-1]:
+                break
+            most = first if capped else _RETUNING * burn_in
+            if self._attempt(first, tolerance, most=most, averaged=stage > 0):
                 return
-        burn(self._run, _BURN_INS[-1], bar, pooled=True)
         for left in reversed(range(_MOST_REFINEMENTS + 1)):
-            if self._attempt(_BURN_INS[-1] // 2, tolerance, bar, may_refine=left > 0):
+            if self._attempt(first, tolerance, may_refine=left > 0):
                 return
-            refine(self._run.memory)
+            refine(run.memory)
+
+    @property
+    def has_draws(self) -> bool:
+        return bool(self.trace.size or self._parts)
+
+    def stop(self, cause: str) -> None:
+        """Judge what there is. In the first burn-in, that is where the chains stand."""
+        if not self.has_draws:
+            self._note(self._run.x, self._run.x[:, None, None])
+        if not self.trace.size or self._count >= min(self.trace.shape[1], _BURN_INS[0]):
+            self._judge()
+        self.stopped = cause
 
     def _attempt(
         self,
         first: int,
         tolerance: float,
-        bar: Progress,
         *,
         most: float = math.inf,
         may_refine: bool = False,
+        averaged: bool = True,
     ) -> bool:
         """Draw afresh until the matter is settled, or return False to try other settings."""
-        self.trace = self._distances = self.trace[:, :0]
-        self._run.divergences[:] = 0
-        self._extend(first, 1, bar)
-        while self.fault(tolerance) and self.trace.min() >= -_CLEARLY_BELOW:
-            count = self.trace.shape[1]
-            diverged = self._run.divergences.any()
-            if count > most or (may_refine and (diverged or self._sticks())):
+        self._parts, self._run.divergences[:] = [], 0
+        length = min(leapfrog_steps(self._run.memory), MOST_LEAPFROG_STEPS)
+        short = length // (2 * _SHORT) * (averaged and length >= _WORTH_AVERAGING)
+        patience = _PATIENCE / max(self._run.memory[0, LEAPFROG_STEPS, 0] / MOST_LEAPFROG_STEPS, 1)
+        self._extend(first, short=short)
+        while self.fault(tolerance) and self._least >= -_CLEARLY_BELOW:
+            count = self._count
+            if count > most or (may_refine and (self._divergences or self._sticks())):
                 return False
-            if diverged:  # more draws cannot mend that
+            if self._divergences:  # more draws cannot mend that
                 return most == math.inf
-            if count >= (_MOST_DRAWS if self.r_hat <= _diagnostics.MIXED else _PATIENCE):
+            if count >= (_MOST_DRAWS if self.r_hat <= _diagnostics.MIXED else patience):
                 break
-            self._extend(min(count // 2, _MOST_DRAWS - count), 1, bar)
+            self._extend(min(count // 2, _MOST_DRAWS - count), short=short)
         return True
 
     def _sticks(self) -> bool:
-        moves = np.flatnonzero(np.diff(self._distances.ravel(), prepend=-1, append=-1))
-        runs = np.diff(moves)
-        return bool(runs[runs >= _STUCK_RUN].sum() > _MOST_STUCK * self._distances.size)
+        runs = np.diff(np.flatnonzero(np.r_[1, self._moved.ravel(), 1]))
+        return bool(runs[runs >= _STUCK_RUN].sum() > _MOST_STUCK * self._moved.size)
 
     def fault(self, tolerance: float) -> str:
         """Why the estimate cannot be trusted, or nothing."""
         if not np.isfinite(self.trace).all():
             return "a chain diverged; lower the sampler's step_size"
-        if self.trace.min() < -_CLEARLY_BELOW:
+        if self._least < -_CLEARLY_BELOW:
             return (
-                f"chains found a loss below that at x, by {-self.trace.min():.3g} / beta, so x is "
+                f"chains found a loss below that at x, by {-self._least:.3g} / beta, so x is "
                 "no minimum at this scale; train further, or raise localization"
             )
+        if self.trace.shape[1] < _diagnostics.FEWEST_DRAWS:
+            return "their draws are too few to judge"
         if not self.r_hat <= _diagnostics.MIXED:
             return (
                 f"the chains disagree or stand still (r_hat is {self.r_hat:.3g}); take more steps, "
@@ -239,7 +312,7 @@ class _Coefficient:
                 "the chains stick where the loss is sharpest, and so see too little of those "
                 "places; lower beta or the sampler's step_size, or raise localization"
             )
-        if count := self._run.divergences.sum():
+        if count := self._divergences:
             return (
                 f"{count} trajectories diverged, so the chains miss where the loss is sharpest; "
                 "lower beta or the sampler's step_size, or raise localization"
@@ -253,19 +326,52 @@ class _Coefficient:
         held = (_COPIES + _diagnostics.COPIES) * chains * count
         self._run.require_room(f"judging {count} draws of each of {chains} chains", held)
 
-    def _extend(self, count: int, thin: int, bar: Progress) -> None:
-        run, traces, distances = self._run, [self.trace], [self._distances]
-        self._require_room(self.trace.shape[1] + count)
-        chunk = max(_CHUNK // run.x.size, 1)
+    @property
+    def _count(self) -> int:
+        return sum(part.shape[2] for part in self._parts)
+
+    def _extend(self, count: int, thin: int = 1, short: int = 0) -> None:
+        run = self._run
+        self._require_room(self._count + count)
+        chunk = max(_CHUNK // (run.x.size * (1 + short)), 1)
         for first in range(0, count, chunk):
-            draws = run.draw(thin * min(chunk, count - first), thin, bar)
-            live = np.isfinite(draws[..., 0])
-            traces.append(np.full_like(draws[..., 0], np.nan))
-            traces[-1][live] = self._excess._evaluate(draws[live], gradient=False)
-            distances.append(np.linalg.norm(draws - self._centre, axis=2))
-        self.trace, self._distances = np.hstack(traces), np.hstack(distances)
+            size, begun, start = min(chunk, count - first), run.step, run.x.copy()
+            draws = np.full((len(start), size, 1 + short, start.shape[1]), np.nan)
+            try:
+                self._fill(draws, thin)
+            finally:  # what was drawn before a stop counts too
+                taken = (run.step - begun) // (thin * (1 + short))
+                if done := size if run.diverged_at.min() >= 0 else taken:
+                    self._note(start, draws[:, :done])
+        self._judge()
+
+    def _fill(self, draws: Floats, thin: int) -> None:
+        run, (chains, count, each, dim) = self._run, draws.shape
+        if each == 1:
+            run.fill(draws.reshape(chains, count, dim), thin, self._bar)
+            return
+        lengths = run.memory[:, LEAPFROG_STEPS, 0]
+        usual = lengths.copy()
+        for own in draws.swapaxes(0, 1):
+            own[:, :1], lengths[:] = run.draw(1, 1, self._bar), _SHORT
+            own[:, 1:], lengths[:] = run.draw(each - 1, 1, self._bar), usual
+
+    def _note(self, start: Floats, draws: Floats) -> None:
+        """The draws from `start` are (chain, draw, trajectory, dim), the long trajectory first."""
+        excess, live = np.full(draws.shape[:3], np.nan), np.isfinite(draws[..., 0])
+        excess[live] = self._excess._evaluate(draws[live], gradient=False)
+        before = np.concatenate([start[:, None], draws[:, :-1, -1]], axis=1)
+        distances = np.linalg.norm(draws[:, :, 0] - self._centre, axis=2)
+        moved = (draws[:, :, 0] != before).any(axis=2)
+        self._parts.append(np.array([excess.mean(axis=2), excess.min(axis=2), distances, moved]))
+
+    def _judge(self) -> None:
+        self._parts = [np.concatenate(self._parts, axis=2)]
+        trace, least, distances, self._moved = self._parts[0]
+        self.trace = trace.copy()
+        self._least, self._divergences = float(least.min()), int(self._run.divergences.sum())
         self.value, self.error = float(self.trace.mean()), 0.0
-        judged = [self._distances]
+        judged = [distances]
         if np.ptp(self.trace) != 0:  # a flat loss has no error
             self.error = _diagnostics.error_of_mean(self.trace[..., None]).item()
             judged.append(self.trace)
@@ -282,6 +388,8 @@ def _halved(sampler: Sampler) -> Sampler:
 
 def _bias(coarse: _Coefficient, fine: _Coefficient) -> str:
     """Bias grows at least in proportion to the step size, so it is at most twice the change."""
+    if fine.stopped:
+        return f"{fine.stopped} stopped the run at half the step size, so the bias is unknown"
     change = abs(coarse.value - fine.value)
     noise = 2 * math.hypot(coarse.error, fine.error)  # two standard errors
     if change <= max(noise, _MOST_BIAS * abs(fine.value) / 2):

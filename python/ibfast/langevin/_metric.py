@@ -6,6 +6,8 @@ In many dimensions it is diagonal, but for the few directions that are far stiff
 rest. The work is done under the old metric, where rounding is mild.
 """
 
+import math
+
 import numpy as np
 
 from ibfast._util.checks import Floats
@@ -14,7 +16,7 @@ FEWEST_DRAWS = 4  # distinct ones, from which scales are fitted
 _MOST_DENSE = 100  # coordinates; a full metric needs more draws, and dim**2 work per gradient
 _MOST_RANK, _MOST_VALUES = 32, 2**18  # directions, and the numbers that they may take in each chain
 _DRAWS_PER_DIRECTION = 4
-_OUTLYING = 2  # a direction within this factor of the rest is not worth its work at each gradient
+_OUTLYING = 2  # a smaller gain is not worth the work of more directions at each gradient
 _ROUNDS = 3  # in which the diagonal and the directions are fitted in turn
 # Added to the gradients' variance, where the draws' is 1. Along a flat direction it lets the metric
 # reach 1,000 times as far as the draws did, and no further.
@@ -92,7 +94,8 @@ def _leading(rows: Floats, count: int) -> Floats:
 def _fit_directions(low_rank: Floats, x: Floats, g: Floats, rank: int) -> None:
     """One half of the draws proposes directions, and the other measures them.
 
-    So a direction that only noise or the chain's path made stand out is not kept.
+    So a direction that only noise or the chain's path made stand out is not kept. Nor is any if
+    others that are as stiff or wide remain, as when they turn from place to place.
     """
     half = len(x) // 2
     basis = np.linalg.qr(np.vstack([_leading(v[:half], rank // 2) for v in (g, x)]).T).Q
@@ -103,5 +106,11 @@ def _fit_directions(low_rank: Floats, x: Floats, g: Floats, rank: int) -> None:
     if not np.all(((widths := widths / rest) > 0) & (widths < np.inf)):
         return
     kept = np.flatnonzero(np.maximum(widths, 1 / widths) > _OUTLYING)
-    low_rank[:] = 0
-    low_rank[0, : len(kept)], low_rank[1 : 1 + len(kept)] = widths[kept] - 1, turn[kept] @ basis.T
+    trial = np.vstack([np.ones(x.shape[1]), np.zeros_like(low_rank)])
+    trial[1, : len(kept)], trial[2 : 2 + len(kept)] = widths[kept] - 1, turn[kept] @ basis.T
+    # The stiffest direction limits the step, and the widest sets the length of a trajectory.
+    before, after = (
+        math.prod(np.linalg.norm(v @ _leading(v, rank // 2)[0]) for v in pair)
+        for pair in ((x, g), _whitened(trial, x, g))
+    )
+    low_rank[:] = trial[1:] * (before > _OUTLYING * after)

@@ -17,6 +17,7 @@ _METRIC_SHARE = 0.75  # of the burn-in. The rest settles the step size for the l
 _SHORTEST_WINDOW, _MOST_DRAWS = 8, 512  # more draws would improve the metric by little
 _FEWEST_DRAWS, _MOST_VALUES = 32, 2**22  # long chains keep fewer draws of a window, to save memory
 _COPIES = 8  # of its draws, that learning a metric takes
+_MATURE = 20  # an age of the tuning, at which a rejection shortens the step by a sixth
 _FRESH_STEP = 0.5  # about right under a good metric
 
 
@@ -45,7 +46,18 @@ def _tune(run: Ensemble, steps: int, bar: Progress, pooled: bool) -> None:
     for end in ends if ends[0] >= _SHORTEST_WINDOW else ():
         length = begun + end - run.step
         _adapt(run, run.draw(length, -(-length // most), bar), pooled)
-    run.advance(begun + steps - run.step, bar)
+    _settle(run, begun + steps - run.step, bar, pooled)
+
+
+def retune(run: Ensemble, steps: int, bar: Progress) -> None:
+    """Adjust the step size of pooled chains to a new length of trajectory."""
+    run.memory[:, AGE, 0] = _MATURE
+    _settle(run, steps, bar, pooled=True)
+    run.mark()
+
+
+def _settle(run: Ensemble, steps: int, bar: Progress, pooled: bool) -> None:
+    run.advance(steps, bar)
     run.memory[:, AGE, 0] = 0
     if pooled:
         run.memory[:, STEP_FACTOR, 0] = run.memory[:, STEP_FACTOR, 0].min()
@@ -67,5 +79,8 @@ def _learn(memory: Floats, draws: Floats, gradients: Floats, temperature: float)
     """Improve one chain's metric, and start tuning its step afresh."""
     distinct = 1 + np.count_nonzero(np.diff(draws, axis=0).any(axis=1))
     x, g = ((v - v.mean(axis=0)) / np.sqrt(len(v) * temperature) for v in (draws, gradients))
-    if distinct >= FEWEST_DRAWS and (widest := fit_metric(memory[ROOT:], x, g, distinct)) is not None:
+    if (
+        distinct >= FEWEST_DRAWS
+        and (widest := fit_metric(memory[ROOT:], x, g, distinct)) is not None
+    ):
         memory[[DURATION, STEP_FACTOR, AGE], 0] = QUARTER_TURN * max(widest, 1), _FRESH_STEP, 1
