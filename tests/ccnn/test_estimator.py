@@ -10,6 +10,8 @@ import numpy as np
 import pytest
 from helpers import assert_interruptible, python
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.datasets import load_digits
+from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -45,6 +47,23 @@ def test_pipeline_and_grid_search():
     search.fit(X.reshape(len(X), -1), y)
     assert search.best_params_ == {"ccnnclassifier__radius": 5}
     assert np.mean(search.predict(TEST[0].reshape(len(TEST[0]), -1)) == TEST[1]) > 0.85
+
+
+@pytest.mark.parametrize("count", [100, 898])
+def test_the_default_radius_does_not_underfit_small_images(count):
+    digits, peer = load_digits(), LogisticRegression(max_iter=1000)
+    scores = [
+        one.fit(data[:count], digits.target[:count]).score(data[898:], digits.target[898:])
+        for one, data in ((CCNNClassifier(random_state=0), digits.images), (peer, digits.data))
+    ]
+    assert scores[0] > scores[1]
+
+
+def test_the_chosen_radius_can_be_given():
+    chosen = CCNNClassifier(**QUICK).fit(X[:, 14], y).layers_[0]
+    given = CCNNClassifier(radius=chosen.radius, **QUICK).fit(X[:, 14], y).layers_[0]
+    assert chosen.radius > 0.6 * len(X) ** 0.5
+    assert_array_equal(given.coef, chosen.coef)
 
 
 def test_an_image_scores_the_same_in_any_batch(model):
@@ -91,7 +110,8 @@ def test_defaults_follow_the_data():
 
     colour = np.stack([X, X**2, -X], axis=-1)
     assert kernels(X, kernel="relu") == kernels(colour) == ["relu"]
-    assert kernels(X) == kernels(colour, gamma=0.5) == kernels(X[:, 14]) == ["rbf"]
+    assert kernels(X) == ["relu"]
+    assert kernels(X, gamma=0.5) == kernels(colour, gamma=0.5) == kernels(X[:, 14]) == ["rbf"]
     assert (kernels(X, 2), kernels(colour, 2)) == (["rbf", "rbf"], ["relu", "rbf"])
 
 
@@ -174,7 +194,7 @@ def test_plot(model):
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
-        ({"patch_size": 29}, "patch_size is 29, but layer 1 has room for only"),
+        ({"patch_size": 29, "padding": 0}, "patch_size is 29, but layer 1 has room for only"),
         ({"n_layers": 2, "pool_size": [2, 9]}, "layer 2 has room for only"),
         ({"n_layers": 2, "radius": [1, 2, 3]}, "one for each of 2 layers"),
         ({"n_filters": 40, "n_features": 32}, "only 32 features"),

@@ -32,6 +32,8 @@ def fit(images, labels=y, **settings):
         (255 * X, X),
         (255 * X, X[:1]),
         (BYTES, BYTES / 127.5 - 1),
+        (BYTES, (BYTES - BYTES.mean()) / BYTES.std()),
+        (255 * X, (X[:1] - X.mean()) / X.std()),
         (BYTES * np.uint16(257), BYTES),
         (BYTES / 255, BYTES / 255**2),
         (BYTES / 255, BYTES[:1] // 50),

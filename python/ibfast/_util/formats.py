@@ -45,7 +45,7 @@ SCHEMAS = {
     "Plan": (
         *("image", "channels", "patch_size", "stride", "padding", "pool_size", "pool_stride"),
         *("kernel", "gamma", "n_features", "radius", "n_filters", "normalize", "tol", "max_iter"),
-        *("regions", "views", "skip", "quick"),
+        *("regions", "views", "skip", "quick", "reach"),
     ),
     "Recipe": ("kind", "settings", "memory"),
 }

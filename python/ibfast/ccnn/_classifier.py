@@ -74,7 +74,8 @@ class CCNNClassifier(
         Giving it makes "rbf" the default kernel.
     n_features : int, optional
     radius : float, optional
-        The bound on the nuclear norm. Its default grows as the root of the number of examples.
+        The bound on the nuclear norm. Its default grows as the root of the number of examples. In
+        the last layer it is larger where the features are too weak to fit the data within that.
     n_filters : int, optional
         The channels that the next layer, or `transform`, receives.
     normalize : bool, optional

@@ -4,6 +4,9 @@ import dataclasses
 
 from ibfast._util.checks import Shape
 
+# Examples, from which templates learn more than random features do, and are still quick to certify.
+_FEW = 2000
+
 
 @dataclasses.dataclass(frozen=True)
 class Defaults:
@@ -17,7 +20,9 @@ class Defaults:
     skip: bool = False
 
 
-def defaults_for(image: Shape, channels: int, count: int, kernel: str | None) -> list[Defaults]:
+def defaults_for(
+    examples: int, image: Shape, channels: int, count: int, kernel: str | None
+) -> list[Defaults]:
     """For `count` layers. `kernel` is the first one's, if the caller has decided it."""
     signal = image[0] == 1
     if not signal and channels > 1 and kernel != "linear":
@@ -29,6 +34,16 @@ def defaults_for(image: Shape, channels: int, count: int, kernel: str | None) ->
         return [first, *[later] * (count - 2), dataclasses.replace(later, n_filters=16, skip=True)]
     if not signal and count == 1 and kernel == "relu":  # more accurate, but slower to certify
         return [Defaults("relu", 1024, 1.8, padded=True, regions=7)]
+    if not signal and count == 1 and kernel is None and examples <= _FEW:
+        return [Defaults("relu", 256, 1.8, padded=True, regions=7)]
     # A first layer that only supplies filters gains nothing from more features.
     first = Defaults("rbf", 128 if count > 1 else 256, 0.6)
     return [first, *[Defaults("rbf", 1024, 3.0)] * (count - 1)]
+
+
+def least_reach(examples: int) -> float:
+    """How far the last layer's radius must let the loss fall, to first order.
+
+    A fixed radius underfits where the features are few or say little each, as in small images.
+    """
+    return float(4 * examples**0.25)

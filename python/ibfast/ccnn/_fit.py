@@ -117,9 +117,8 @@ def _require_room(seen: list[Plan], count: int, classes: int, budget: float) -> 
 def _fit_layer(loss: Softmax, sample: Images, title: str, progress: bool | None) -> Layer:
     block = loss.design.blocks[-1]
     plan = block.features.plan
-    assert plan.radius is not None
     with Progress(progress, title, None, "pass") as bar:
-        found, passes = solve(loss, plan.radius, plan, bar)
+        found, radius, passes = solve(loss, plan, bar)
     converged = found.gap <= plan.tol * found.loss
     if not converged and (not plan.quick or passes >= plan.max_iter):
         advice = "raise max_iter" if passes >= plan.max_iter else "rounding errors prevent less"
@@ -135,7 +134,7 @@ def _fit_layer(loss: Softmax, sample: Images, title: str, progress: bool | None)
         coef=by_class.reshape(-1, loss.design.width).T,
         singular_values=np.asarray(np.linalg.svdvals(found.coefficients), np.float64),
         filters=filters,
-        radius=plan.radius,
+        radius=radius,
         n_iter=passes,
         converged=converged,
         _map=block.features,

@@ -9,7 +9,7 @@ import numpy as np
 
 from ibfast._util import checks
 from ibfast._util.checks import Shape
-from ibfast.ccnn._defaults import Defaults, defaults_for
+from ibfast.ccnn._defaults import Defaults, defaults_for, least_reach
 
 SETTINGS = (
     "patch_size",
@@ -45,7 +45,7 @@ class Plan:
     kernel: str
     gamma: float | None
     n_features: int
-    radius: float | None
+    radius: float
     n_filters: int
     normalize: bool
     tol: float
@@ -54,6 +54,7 @@ class Plan:
     views: int = 1  # images of each example: 2 with its mirror image
     skip: bool = False  # whether the scores also see the earlier layers' features
     quick: bool = False
+    reach: float = 0.0  # in `fit`, the least product of the radius and the loss's slope at 0
 
     @property
     def patch_values(self) -> int:
@@ -109,11 +110,13 @@ def plan_layers(
         checks.one_of(name, settings[name], (True, False)) for name in ("mirror", "quick")
     )
     skip = checks.one_of("skip", settings["skip"], (None, True, False))
-    defaults, plans = defaults_for(image, channels, count, given[0]["kernel"]), []
+    defaults, plans = defaults_for(examples, image, channels, count, given[0]["kernel"]), []
     for depth, (own, usual) in enumerate(zip(given, defaults, strict=True)):
         plan = _plan(own, usual, examples, image, channels, depth)
         plans.append(dataclasses.replace(plan, views=2 if mirror else 1, quick=bool(quick)))
         image, channels = plan.pooled, plan.n_filters
+    if given[-1]["radius"] is None:
+        plans[-1] = dataclasses.replace(plans[-1], reach=least_reach(examples))
     if count > 1 and (defaults[-1].skip if skip is None else skip):
         # Features that are scored side by side need the same positions.
         fewest = tuple(map(min, *(plan.regions or plan.pooled for plan in plans)))

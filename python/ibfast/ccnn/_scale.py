@@ -58,9 +58,12 @@ class Scale:
 
     def _shrunk(self, images: Images, largest: float, batch: bool) -> bool:
         unseen = largest < min(self.least, self.low / _FACTOR)
-        # Bytes over 255, or from -1 to 1. However dark, an image in bytes holds no fractions.
+        # Bytes over 255, from -1 to 1, or standardised. However dark, an image in bytes holds no
+        # fractions, and nothing negative.
+        low, high = images.min(), images.max()
+        small = (low >= -1 and high <= 1) or (unseen and low < 0 < high)
         like_bytes = self.whole or (unseen and (batch or not _are_signals(images)))
-        if like_bytes and self.typical > _FACTOR and images.min() >= -1 and images.max() <= 1:
+        if like_bytes and self.typical > _FACTOR and small:
             return images.dtype.kind == "b" or not _is_whole(images)
         if not (unseen and batch and largest < self.high / _DIVIDED):
             return False

@@ -23,6 +23,7 @@ _PATIENCE = 40  # passes in which the gap must fall, or else the factors start a
 # The loss is level once this many passes gain less than this share of all that was gained. Accuracy
 # on new images had stopped rising by then, on digits, clothes and photographs.
 _LEVEL_PASSES, _LEVEL_SHARE = 5, 0.004
+_NO_SLOPE = 1e-5  # of the loss at 0, where the features' rounding errors could explain it
 _RANK = 32  # columns of the first factors
 
 
@@ -39,16 +40,16 @@ class Iterate:
         return self.evaluation.loss
 
 
-def solve(loss: Softmax, radius: float, plan: Plan, bar: Progress) -> tuple[Iterate, int]:
-    """Return the iterate with the least gap or, if quick, loss, and the number of passes."""
-    search = _Search(loss, radius, plan, bar)
-    latest, failures = search.best, 0
+def solve(loss: Softmax, plan: Plan, bar: Progress) -> tuple[Iterate, float, int]:
+    """Return the iterate with the least gap or, if quick, loss, the radius, and the passes."""
+    search = _Search(loss, plan, bar)
+    latest, radius, failures = search.best, search.radius, 0
     while not search.done and failures < 3:
         before = search.best.gap, latest.loss
         latest = search.descend(_factors(latest, radius, loss.design.positions))
         stuck = search.best.gap > 0.9 * before[0] and latest.loss > before[1] * (1 - plan.tol / 100)
         failures = failures + 1 if stuck else 0
-    return search.best, search.passes
+    return search.best, radius, search.passes
 
 
 def leading_filters(found: Iterate, count: int) -> Floats:
@@ -80,12 +81,15 @@ def _factors(at: Iterate, radius: float, positions: int) -> Floats:
 
 
 class _Search:
-    def __init__(self, loss: Softmax, radius: float, plan: Plan, bar: Progress) -> None:
-        self._loss, self._radius, self._plan, self._bar = loss, radius, plan, bar
+    def __init__(self, loss: Softmax, plan: Plan, bar: Progress) -> None:
+        self._loss, self.radius, self._plan, self._bar = loss, plan.radius, plan, bar
         self._preconditioner = Preconditioner(loss.design.sample())
         self._split = loss.shape[1]
         self._losses: list[float] = []
-        self.best = self._evaluate(np.zeros(loss.shape))
+        self.best = zero = self._evaluate(np.zeros(loss.shape))
+        if zero.steepest > _NO_SLOPE:
+            self.radius = max(self.radius, plan.reach / zero.steepest)
+            self.best = dataclasses.replace(zero, gap=self.radius * zero.steepest)
 
     @property
     def passes(self) -> int:
@@ -109,10 +113,10 @@ class _Search:
             decrease = direction @ slope
             if not decrease < 0:
                 break
-            step = min(1, 0.5 * math.sqrt(2 * self._radius / (direction @ direction)))
+            step = min(1, 0.5 * math.sqrt(2 * self.radius / (direction @ direction)))
             for _ in range(10):
                 trial = point + step * direction
-                trial *= math.sqrt(2 * self._radius / (trial @ trial))
+                trial *= math.sqrt(2 * self.radius / (trial @ trial))
                 there, new_slope = self._visit(trial)
                 if self.done or there.loss <= here.loss + 1e-4 * step * decrease:
                     break
@@ -183,8 +187,8 @@ class _Search:
         gradient = evaluation.gradient
         gram = gradient.T @ gradient if len(gradient) > self._split else gradient @ gradient.T
         steepest = math.sqrt(max(np.linalg.eigvalsh(gram)[-1], 0))
-        multiplier = -float(np.vdot(gradient, coefficients)) / self._radius
-        gap = max(self._radius * (steepest - multiplier), 0)
+        multiplier = -float(np.vdot(gradient, coefficients)) / self.radius
+        gap = max(self.radius * (steepest - multiplier), 0)
         self._losses.append(evaluation.loss)
         self._bar.update(self.passes, loss=evaluation.loss, gap=gap)
         return Iterate(coefficients, evaluation, steepest, multiplier, gap)
