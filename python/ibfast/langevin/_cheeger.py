@@ -111,7 +111,7 @@ def _best_interval(landscape: Landscape, region: Set, count: int) -> tuple[float
     (low,), (high,) = window = region._bounds(1)
     # Every stretch of the region holds one of these points, and has neighbours outside it.
     boxes = features(landscape, region, *window)[..., 0]
-    grid = np.union1d(np.linspace(low, high, count + 1), np.linspace(*boxes.T, 9))
+    grid = np.union1d(np.linspace(low, high, count + 1), np.linspace(boxes[:, 0], boxes[:, 1], 9))
     grid = np.pad(np.union1d(grid, (grid[1:] + grid[:-1]) / 2), 1)
     grid[[0, -1]] = low - (high - low) / count, high + (high - low) / count
     switches = np.flatnonzero(np.diff(landscape.inside(region, grid[:, None])))
@@ -121,7 +121,8 @@ def _best_interval(landscape: Landscape, region: Set, count: int) -> tuple[float
         ends = landscape.edge(region, inner, outer, 40)
         # The domain's own edge is no boundary. Just beyond any other end, the domain goes on.
         beyond = landscape.edge(~region, outer, inner, 40)
-        nodes = np.unique(np.linspace(*ends[:, 0], max((last - before) // 2, min(count, _COARSE))))
+        size = max((last - before) // 2, min(count, _COARSE))
+        nodes = np.unique(np.linspace(ends[0, 0], ends[1, 0], size))
         logs = landscape.log_density(nodes[:, None])
         for _ in range(_SHARPENINGS):
             if len(finer := sharpened(nodes, logs, _SHARP_CELLS, valleys=True)) == len(nodes):

@@ -27,7 +27,7 @@ def best_patch(landscape: Landscape, region: Set, count: int) -> tuple[float, Se
     sides = boxes[:, 1] - boxes[:, 0]
     narrow = (sides < SMALL * whole.width).any(axis=1) & (sides > 0).all(axis=1)
     rough = [whole.search()]
-    rough += [whole.on(*box, LOCAL // 2).search() for box in boxes[narrow]]
+    rough += [whole.on(box[0], box[1], LOCAL // 2).search() for box in boxes[narrow]]
     best: tuple[float, Set | None] = math.inf, None
     for found in sorted(rough, key=lambda each: each[0]):
         if found[0] < best[0] + _RIVAL:

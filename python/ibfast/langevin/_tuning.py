@@ -77,7 +77,7 @@ def _adapt(run: Ensemble, draws: Floats, pooled: bool) -> None:
 
 def _learn(memory: Floats, draws: Floats, gradients: Floats, temperature: float) -> None:
     """Improve one chain's metric, and start tuning its step afresh."""
-    distinct = 1 + np.count_nonzero(np.diff(draws, axis=0).any(axis=1))
+    distinct = 1 + int(np.diff(draws, axis=0).any(axis=1).sum())
     x, g = ((v - v.mean(axis=0)) / np.sqrt(len(v) * temperature) for v in (draws, gradients))
     if (
         distinct >= FEWEST_DRAWS
