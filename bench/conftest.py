@@ -1,8 +1,9 @@
 """Races ibfast against its peers, on one core unless a test asks for two, and keeps the ratios."""
 
+import dataclasses
+import math
 import os
 import statistics
-import time
 from collections import defaultdict
 from pathlib import Path
 
@@ -14,13 +15,11 @@ os.sched_setaffinity(0, {max(CORES)})
 
 import numpy as np  # noqa: E402
 import pytest  # noqa: E402
-import summary  # noqa: E402
 
 import ibfast as ib  # noqa: E402
+from ibfast._bench import timed, write_races  # noqa: E402
 
-TURN_SECONDS = 0.005
-RACE_SECONDS, LEAST_ROUNDS = 1.0, 3  # without --long, a race ends once it has had both
-RACES = []
+RACES = defaultdict(list)  # by table, each with its own target and that of the table's mean
 REPORTS = defaultdict(list)
 
 
@@ -71,88 +70,34 @@ def two_cores():
     os.sched_setaffinity(0, {max(CORES)})
 
 
-def yardsticks(moved, flops, dtype):
-    """Work that runs at the hardware's limit, each with how many calls of it match the job.
-
-    One is a copy that reads and writes `moved` bytes in all. The other is a matrix product.
-    """
-    found = {}
-    if moved > 1e5:  # a smaller copy would time only the call
-        # Half a page apart, since some CPUs copy far slower between nearly equal page offsets.
-        size = min(int(moved) // 2, 2**29)
-        source, target = np.ones((2, (size | 4095) + 2049), np.uint8)[:, :size]
-        found["copy"] = lambda: np.copyto(target, source), moved / 2 / size
-    if flops:
-        a, b, product = np.ones((3, 576, 576), dtype)
-        found["arithmetic"] = lambda: np.matmul(a, b, out=product), flops / (2 * 576**3)
-    return found
-
-
-def repeated(work, warm):
-    """Warm `work` up if need be, and return it repeated often enough to time, with the count."""
-    if warm:
-        return work, 1
-    start = time.perf_counter()
-    work()
-    if time.perf_counter() - start > 10 * TURN_SECONDS:
-        return work, 1
-    start = time.perf_counter()
-    work()
-    count = max(1, int(TURN_SECONDS / (time.perf_counter() - start)))
-
-    def turn():
-        for _ in range(count):
-            work()
-
-    return turn, count
+@pytest.fixture
+def seconds(request):
+    """After which a race ends, once it has had three rounds."""
+    return math.inf if request.config.getoption("--long") else 1
 
 
 @pytest.fixture
-def race(request):
-    """Time `ours` and each of `peers` in turn, round after round, and record the medians.
+def race(seconds):
+    """Time `ours` and each of `peers` in turn, with the options of `timed`.
 
-    `target` is the ratio wanted of this row, and `mean_target` that of its table's geometric
-    mean. Times are divided by `per`, the number of steps in one call, or by a number for each
-    name where they differ. The bytes `moved` and
-    the `flops` of one step give the distance to the hardware's limit. Work that is slow and has
-    run before, or that keeps nothing between calls, is `warm`.
+    `target` is the ratio wanted of this row, and `mean_target` that of its table's geometric mean.
     """
 
-    def run(
-        table,
-        row,
-        ours,
-        peers,
-        *,
-        target,
-        mean_target=None,
-        rounds=15,
-        per=1,
-        moved=0,
-        flops=0,
-        dtype=float,
-        warm=False,
-    ):
-        limits = yardsticks(moved, flops, dtype)
-        turns = {name: repeated(work, warm) for name, work in (peers | {"ibfast": ours}).items()}
-        turns |= {name: repeated(work, False) for name, (work, _) in limits.items()}
-        times, deadline = defaultdict(list), time.perf_counter() + RACE_SECONDS
-        for done in range(1, rounds + 1):
-            for name, (turn, count) in turns.items():
-                start = time.perf_counter()
-                turn()
-                steps = per[name] if isinstance(per, dict) else per
-                times[name].append((time.perf_counter() - start) / count / steps)
-            late = done >= LEAST_ROUNDS and time.perf_counter() > deadline
-            if late and not request.config.getoption("--long"):
-                break
-        medians = {name: statistics.median(values) for name, values in times.items()}
-        seconds = medians.pop("ibfast")
-        floors = {name: medians.pop(name) * per * calls for name, (_, calls) in limits.items()}
-        best = min(medians, key=medians.get)
-        RACES.append(
-            summary.Race(table, row, seconds, best, medians[best], target, mean_target, floors)
-        )
+    def run(table, row, ours, peers, *, target, mean_target=None, **options):
+        found = timed(table, row, ours, peers, seconds=seconds, **options)
+        RACES[table].append((found, target, mean_target))
+
+    return run
+
+
+@pytest.fixture
+def race_workload(seconds):
+    """The same for a workload of `ibfast bench`. Here every peer must be there, and agree."""
+
+    def run(workload, target, mean_target=None, **changes):
+        found = dataclasses.replace(workload, **changes).race(missing := set(), seconds)
+        assert not missing
+        RACES[found.table].append((found, target, mean_target))
 
     return run
 
@@ -163,13 +108,26 @@ def report():
     return lambda table, row, text: REPORTS[table].append(f"{row:44}{text}")
 
 
+def verdict(ratio, target):
+    return f"  target {target:.3g}x {'met' if ratio >= target else 'MISSED'}"
+
+
+def lines_of(rows):
+    yield f"{'':52}{'ibfast':>9}  fastest peer"
+    for race, target, _ in rows:
+        limits = "".join(f"  {share:.1f}x {name}" for name, share in race.of_limit.items())
+        yield f"{race}{verdict(race.ratio, target)}{limits}"
+    if wanted := rows[0][2]:
+        mean = statistics.geometric_mean(race.ratio for race, *_ in rows)
+        yield f"{'geometric mean':86}{mean:8.2f}x{verdict(mean, wanted)}"
+
+
 def pytest_terminal_summary(terminalreporter, config):
     simd, folder = ib.info()["simd"], config.getoption("--out")
-    for table, lines in (summary.lines_by_table(RACES, simd) | REPORTS).items():
-        terminalreporter.section(table)
+    sections = {f"{table}: {simd}": lines_of(rows) for table, rows in RACES.items()}
+    for title, lines in (sections | REPORTS).items():
+        terminalreporter.section(title)
         terminalreporter.write_line("\n".join(lines))
     if RACES:
-        folder.mkdir(parents=True, exist_ok=True)
-        summary.write_table(RACES, folder / "bench.csv")
-        summary.write_chart(RACES, simd, folder / "bench.png")
+        write_races([race for rows in RACES.values() for race, *_ in rows], folder)
         terminalreporter.write_line(f"\nThe ratios are in {folder / 'bench.csv'} and bench.png.")

@@ -1,94 +1,27 @@
 """The Langevin step and chains, beside PyTorch, NumPy, JAX and BlackJAX, all with exact normals."""
 
-import itertools
-import math
-
 import blackjax
 import jax
 import jax.numpy as jnp
 import numba
 import numpy as np
 import pytest
-import torch
 
-import ibfast as ib
 from ibfast import langevin as lv
+from ibfast._bench import sampling
 
 jax.config.update("jax_enable_x64", True)
-torch.set_num_threads(1)
 
-TABLE, RATE = "Langevin", 1e-5
+TABLE = "Langevin"
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
-def test_step(race, dtype):
-    random, steps, spread = np.random.default_rng(0), itertools.count(), math.sqrt(2 * RATE)
-    x, grad, spare = random.normal(size=(3, 65_536)).astype(dtype)
-    tensors = [torch.tensor(array) for array in (x, grad, spare)]
-    state = [jnp.asarray(x), jax.random.key(0)]
-    slopes = jnp.asarray(grad)
-
-    def with_numpy():
-        random.standard_normal(out=spare, dtype=dtype)
-        x[:] += spread * spare - RATE * grad
-
-    def with_torch():
-        tensors[0].add_(tensors[1], alpha=-RATE).add_(tensors[2].normal_(), alpha=spread)
-
-    @jax.jit
-    def jitted(x, key, grad):
-        key, own = jax.random.split(key)
-        return x - RATE * grad + spread * jax.random.normal(own, x.shape, x.dtype), key
-
-    def with_jax():
-        state[:] = jax.block_until_ready(jitted(*state, slopes))
-
-    def ours():
-        ib.sgld_step(x, grad, step_size=RATE, seed=0, step=next(steps))
-
-    peers = {"NumPy": with_numpy, "PyTorch": with_torch, "JAX": with_jax}
-    race(TABLE, f"sgld_step, 65,536, {dtype}", ours, peers, target=5, moved=3 * x.nbytes)
+def test_step(race_workload, dtype):
+    race_workload(sampling.step((65_536,), dtype), 5)
 
 
-def scanned(step, start, steps):
-    """A jitted loop that keeps every draw."""
-
-    @jax.jit
-    def loop(key):
-        return jax.lax.scan(lambda x, key: (step(key, x),) * 2, start, jax.random.split(key, steps))
-
-    return lambda: jax.block_until_ready(loop(jax.random.key(0)))[1]
-
-
-def test_logistic_regression(race):
-    X, y = ib.datasets.make_separable(10_000, 54)
-    y[::5] *= -1
-    rows, steps = jnp.asarray(X * y[:, None]), 20_000
-    estimator = blackjax.sgmcmc.gradients.grad_estimator(
-        lambda x: -x @ x / 2, lambda x, row: jax.nn.log_sigmoid(row @ x), len(X)
-    )
-    sgld = blackjax.sgld(estimator)
-
-    def step(key, x):
-        first, second = jax.random.split(key)
-        return sgld.step(second, x, rows[jax.random.randint(first, (32,), 0, len(X))], RATE)
-
-    potential, sampler = lv.LogisticRegression(X, y, prior_scale=1), lv.SGLD(RATE, batch_size=32)
-
-    def ours():
-        return lv.sample(potential, np.zeros(54), sampler, steps=steps).draws[0]
-
-    peer = scanned(step, jnp.zeros(54), steps)
-    np.testing.assert_allclose(ours()[1000:].mean(axis=0), peer()[1000:].mean(axis=0), atol=0.03)
-    race(
-        TABLE,
-        "One chain, 10,000 x 54, batch 32",
-        ours,
-        {"BlackJAX": peer},
-        target=5,
-        per=steps,
-        flops=4 * 32 * 54,
-    )
+def test_logistic_regression(race_workload):
+    race_workload(sampling.chain((10_000, 54)), 5)
 
 
 @numba.cfunc("float64(CPointer(float64), CPointer(float64), intp)")

@@ -8,58 +8,22 @@ import json
 import subprocess
 import sys
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 import pytest
 
 import ibfast as ib
+from ibfast._bench import training
 
-jax.config.update("jax_enable_x64", True)
-
-NET, RUNS, STEPS, RATE = ib.Convolutional(3), 2000, 10_000, 0.003
+RUNS, STEPS, RATE = 2000, 10_000, 0.003
 X, y = ib.datasets.make_separable(32, 64)
-
-
-def with_vmap(X, y, runs, steps, batch):
-    """Each run's smallest margin. The runs go in batches, which may then fit the cache."""
-    length = X.shape[1]
-    spectra = np.fft.rfft(X * y[:, None], norm="ortho")
-    rows, counts = np.hstack([spectra.real, spectra.imag]), np.r_[1, [2] * (length // 2 - 1), 1]
-    rows = jnp.asarray(rows)
-
-    def margins(a, b, c):
-        beta = a * b * c * counts
-        return rows @ jnp.concatenate([beta.real, beta.imag])
-
-    def step(_, layers):
-        a, b, c = layers
-        pull = jax.lax.complex(*jnp.split(RATE * jax.nn.softmax(-margins(*layers)) @ rows, 2))
-        return a + pull * (b * c).conj(), b + pull * (a * c).conj(), c + pull * (a * b).conj()
-
-    run = jax.jit(jax.vmap(lambda w: margins(*jax.lax.fori_loop(0, steps, step, tuple(w))).min()))
-    starts = np.fft.rfft([NET.init(length, seed=seed) for seed in range(runs)], norm="ortho")
-    return lambda: np.concatenate([run(part) for part in np.split(starts, runs // batch)])
 
 
 @pytest.mark.parametrize(
     ("runs", "shape", "steps", "target"),
     [(256, (32, 64), STEPS, 2.5), (64, (128, 784), 1000, 1.25)],
 )
-def test_train_many(race, runs, shape, steps, target):
-    X, y = ib.datasets.make_separable(*shape)
-    options = {"optimizer": ib.GD(RATE, normalized=True), "steps": steps, "records": 0}
-
-    def ours():
-        return [run.margin for run in ib.train_many(NET, X, y, {"seed": range(runs)}, **options)]
-
-    peers = {f"vmap by {n}": with_vmap(X, y, runs, steps, n) for n in (runs, runs // 4)}
-    for peer in peers.values():
-        np.testing.assert_allclose(peer(), ours(), 1e-6)
-    row, per = f"{runs} runs at {shape[0]} x {shape[1]}", runs * steps
-    race(
-        "A step of many runs", row, ours, peers, target=target, per=per, flops=4 * X.size, warm=True
-    )
+def test_train_many(race_workload, runs, shape, steps, target):
+    race_workload(training.linear_runs(shape, runs, steps), target)
 
 
 def sweep(workers):
@@ -73,19 +37,12 @@ def sweep(workers):
 
 
 def test_beside_jax(race):
-    found = {}
-    peers = {"JAX vmap": lambda: found.update(theirs=with_vmap(X, y, RUNS, STEPS, 250)())}
-    race(
-        "Sweeps",
-        "2,000 runs, one core",
-        lambda: found.update(ours=sweep(1)),
-        peers,
-        target=2,
-        rounds=2,
-        flops=RUNS * STEPS * 4 * X.size,
-        warm=True,
-    )
-    np.testing.assert_allclose(found["ours"], found["theirs"], 1e-6)
+    found, workload = {}, training.linear_runs(X.shape, RUNS, STEPS)
+    peers = {"JAX vmap": lambda: found.update(theirs=workload.peers[f"vmap by {RUNS // 4}"]()())}
+    options = {"target": 2, "rounds": 2, "flops": RUNS * STEPS * 4 * X.size, "warm": True}
+    race("Sweeps", "2,000 runs, one core", lambda: found.update(ours=sweep(1)), peers, **options)
+    predictors = np.fft.irfft(found["theirs"].prod(axis=1), norm="ortho")
+    np.testing.assert_allclose(found["ours"], (y * (predictors @ X.T)).min(axis=1), 1e-6)
 
 
 def test_two_workers(race, two_cores):

@@ -9,11 +9,11 @@ from typing import Any
 
 from ibfast._util.errors import DivergenceError
 from ibfast._util.version import __version__
-from ibfast.cli import _demo, _info, _options, _predict, _spec, _sweep
+from ibfast.cli import _bench, _demo, _info, _options, _predict, _spec, _sweep
 
 __all__ = ["main"]
 
-_COMMANDS: list[Any] = [_demo, *_spec.TASKS.values(), _predict, _sweep, _info]
+_COMMANDS: list[Any] = [_demo, *_spec.TASKS.values(), _predict, _sweep, _bench, _info]
 
 
 def main(argv: Sequence[str] | None = None) -> int:

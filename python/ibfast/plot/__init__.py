@@ -9,6 +9,7 @@ from ibfast.plot._convergence import convergence, history
 from ibfast.plot._filters import filters
 from ibfast.plot._pages import write_filters as write_filters
 from ibfast.plot._pages import write_predictors as write_predictors
+from ibfast.plot._pages import write_ratios as write_ratios
 from ibfast.plot._predictors import predictor, spectrum
 from ibfast.plot._structure import blocks, singular_values
 from ibfast.plot._sweep import sweep

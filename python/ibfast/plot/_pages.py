@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator, NullFormatter
 
 from ibfast._util.storage import PathLike, replacing
 from ibfast.networks import Embedding, GroupConvolutional, MatrixFactorization, Sequential
@@ -58,6 +59,28 @@ def write_filters(path: PathLike, model: Any) -> None:
     filters(model, ax=figure.subplots()).set_title(
         "First filters, and their singular values", fontsize=10
     )
+    _write(path, figure)
+
+
+def write_ratios(path: PathLike, races: Any) -> None:
+    """A bar for each row of the benchmarks' table, from 1 to its ratio."""
+    tables = dict(list(races.groupby("table", sort=False)))
+    heights = [len(rows) + 0.5 for rows in tables.values()]
+    figure = Figure((8, 0.9 + 0.16 * sum(heights) + 0.3 * len(tables)), layout="constrained")
+    axes = figure.subplots(len(tables), sharex=True, height_ratios=heights, squeeze=False)[:, 0]
+    for ax, (title, rows) in zip(axes, tables.items(), strict=True):
+        colours = ["tab:blue" if ratio >= 1 else "tab:red" for ratio in rows.ratio]
+        bars = ax.barh(range(len(rows)), rows.ratio - 1, left=1, color=colours)
+        labels = [f"{row.ratio:.3g}x {row.peer}" for row in rows.itertuples()]
+        ax.bar_label(bars, labels, padding=3, fontsize=7)
+        ax.axvline(1, color="black", linewidth=0.8)
+        ax.set_yticks(range(len(rows)), rows.work, fontsize=7)
+        ax.set(xscale="log", ylim=(len(rows) - 0.4, -0.6))
+        ax.set_title(title, fontsize=9, loc="left")
+    ax.set_xlim(min(*races.ratio, 1) / 2, 3 * max(*races.ratio, 1))
+    ax.set_xlabel("the fastest peer's time over ibfast's")
+    ax.xaxis.set(major_locator=LogLocator(subs=(1, 2, 5)), minor_formatter=NullFormatter())
+    ax.xaxis.set_major_formatter("{x:g}")
     _write(path, figure)
 
 

@@ -1,0 +1,11 @@
+from . import conv as conv
+from . import sampling as sampling
+from . import solving as solving
+from . import training as training
+from ._groups import GROUPS as GROUPS
+from ._groups import chosen as chosen
+from ._race import Race as Race
+from ._race import Workload as Workload
+from ._race import one_core as one_core
+from ._race import timed as timed
+from ._race import write_races as write_races
