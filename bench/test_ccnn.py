@@ -3,6 +3,7 @@
 Each model trains in a process of its own, so that its peak memory is its own.
 """
 
+import itertools
 import json
 import resource
 import subprocess
@@ -14,7 +15,7 @@ import pytest
 
 import ibfast as ib
 
-EPOCHS, BATCH = 25, 64
+EPOCHS, BATCH = 5, 64
 # The data, the number of training images, the layers, and the test accuracy that is wanted.
 CASES = [
     ("mnist", 10_000, 1, 0.979),
@@ -34,22 +35,26 @@ def train_ccnn(X, y, layers, **settings):
 
 
 def train_cnn(X, y, layers):
+    """Three padded 3 x 3 layers with batch norm and pooling, whatever the CCNN's depth."""
     import torch
     from torch import nn
 
+    mean, deviation = np.float32(X[:1000].mean()), np.float32(X[:1000].std())
+
     def tensor(images):
-        images = (images if images.ndim == 4 else images[..., None]) / np.float32(255)
+        images = ((images if images.ndim == 4 else images[..., None]) - mean) / deviation
         return torch.from_numpy(images).permute(0, 3, 1, 2)
 
     torch.manual_seed(0)
     images, labels = tensor(X), torch.from_numpy(y.astype(np.int64))
-    net, channels = nn.Sequential(), images.shape[1]
-    for width in (16, 32)[:layers]:
-        net.extend([nn.Conv2d(channels, width, 5), nn.ReLU(), nn.MaxPool2d(2)])
-        channels = width
-    net.extend([nn.Flatten(), nn.Linear(net(images[:1]).numel(), 10)])
+    net = nn.Sequential()
+    for channels, width in itertools.pairwise((images.shape[1], 32, 64, 128)):
+        # Pooling first leaves a quarter of the work to the rest.
+        net.extend([nn.Conv2d(channels, width, 3, padding=1, bias=False), nn.MaxPool2d(2)])
+        net.extend([nn.BatchNorm2d(width), nn.ReLU(inplace=True)])
+    net.extend([nn.Flatten(), nn.Linear(net(images[:2])[0].numel(), 10)])
     net.to(memory_format=torch.channels_last)  # its quicker layout on a CPU
-    optimizer = torch.optim.AdamW(net.parameters(), fused=True)
+    optimizer = torch.optim.AdamW(net.parameters(), weight_decay=0.05, fused=True)
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, 3e-3, EPOCHS * -(-len(X) // BATCH))
     for _ in range(EPOCHS):
         for batch in torch.randperm(len(X)).split(BATCH):
@@ -57,7 +62,7 @@ def train_cnn(X, y, layers):
             nn.functional.cross_entropy(net(images[batch]), labels[batch]).backward()
             optimizer.step()
             schedule.step()
-    net.requires_grad_(False)
+    net.eval().requires_grad_(False)
     return lambda X: torch.cat([net(part) for part in tensor(X).split(500)]).argmax(1).numpy()
 
 
