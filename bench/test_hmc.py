@@ -1,13 +1,16 @@
-"""Self-tuning HMC and the learning coefficient, beside BlackJAX with its compilation left out."""
+"""Self-tuning HMC and the learning coefficient, beside nutpie and BlackJAX, compiled beforehand."""
 
 import dataclasses
 import itertools
+import time
 
 import blackjax
 import jax
 import jax.numpy as jnp
 import numpy as np
+import nutpie
 import pytest
+from nutpie.compiled_pyfunc import from_pyfunc
 
 import ibfast as ib
 from ibfast import langevin as lv
@@ -41,36 +44,53 @@ def judged(draws):
     return dataclasses.replace(blank, draws=draws)
 
 
+def with_nutpie(rows, precision):
+    """NUTS in Rust, with its low-rank metric. The density is in NumPy, whose exp is vectorised."""
+    columns, dim = np.ascontiguousarray(rows.T), rows.shape[1]
+
+    def log_density(x):
+        margins = x @ columns
+        tails = np.exp(-abs(margins))
+        value = np.minimum(margins, 0).sum() - np.log1p(tails).sum() - precision * (x @ x) / 2
+        return value, columns @ (np.where(margins > 0, tails, 1) / (1 + tails)) - precision * x
+
+    def expander(*seeds):
+        return lambda x: {"x": x}
+
+    model = from_pyfunc(dim, lambda: log_density, expander, [np.dtype(float)], [(dim,)], ["x"])
+    options = {"tune": 500, "draws": 1000, "chains": CHAINS, "cores": 1, "seed": 0}
+    options |= {"low_rank_modified_mass_matrix": True, "save_warmup": False, "progress_bar": False}
+    return lambda: nutpie.sample(model, **options).posterior["x"].to_numpy()
+
+
 @pytest.mark.long
-def test_effective_draws(race, data_path):
-    table = np.genfromtxt(data_path("wells.csv"), delimiter=",", skip_header=1)
-    X, y = np.column_stack([np.ones(len(table)), table[:, :-1]]), table[:, -1]
-    rows, potential = jnp.asarray(X * (2 * y[:, None] - 1)), lv.LogisticRegression(X, y)
+@pytest.mark.parametrize("name", ["wells", "200 features with a common offset"])
+def test_effective_draws(race, data_path, name):
+    if name == "wells":
+        table = np.genfromtxt(data_path("wells.csv"), delimiter=",", skip_header=1)
+        X, y, scale = np.column_stack([np.ones(len(table)), table[:, :-1]]), table[:, -1], None
+    else:
+        random = np.random.default_rng(0)
+        X, y, scale = 5 + random.normal(size=(500, 200)), random.integers(2, size=500), 0.1
+    rows, potential = X * (2 * y[:, None] - 1), lv.LogisticRegression(X, y, prior_scale=scale)
+    start, precision = np.zeros(X.shape[1]), scale**-2 if scale else 0
 
     def ours():
-        return lv.sample(potential, np.zeros(5), lv.HMC(), steps=1500, burn_in=500, chains=CHAINS)
+        return lv.sample(potential, start, lv.HMC(), steps=1500, burn_in=500, chains=CHAINS)
 
-    # A full metric makes the peer several times faster than its default, a diagonal one.
-    peer = adapted(
-        lambda x: jax.nn.log_sigmoid(rows @ x).sum(),
-        jnp.zeros(5),
-        500,
-        1000,
-        is_mass_matrix_diagonal=False,
-    )
-    own, other = ours(), judged(peer())
-    shift = (own.draws - other.draws).mean(axis=(0, 1)) / other.draws.std(axis=(0, 1))
-    assert abs(shift).max() < 0.1
-    work = {"ibfast": own.ess.min(), "BlackJAX NUTS": other.ess.min()}
-    race(
-        TABLE,
-        "An effective draw, wells",
-        ours,
-        {"BlackJAX NUTS": peer},
-        target=3,
-        per=work,
-        warm=True,
-    )
+    def log_density(x):
+        return jax.nn.log_sigmoid(rows @ x).sum() - precision * (x @ x) / 2
+
+    # A full metric makes BlackJAX several times faster than its default, a diagonal one.
+    nuts = adapted(log_density, jnp.asarray(start), 500, 1000, is_mass_matrix_diagonal=False)
+    peers, own = {"BlackJAX NUTS": nuts, "nutpie": with_nutpie(rows, precision)}, ours()
+    work = {"ibfast": own.ess.min()}
+    for peer, draw in peers.items():
+        other = judged(draw())
+        shift = (own.draws - other.draws).mean(axis=(0, 1)) / other.draws.std(axis=(0, 1))
+        assert abs(shift).max() < 0.1
+        work[peer] = other.ess.min()
+    race(TABLE, f"An effective draw, {name}", ours, peers, target=3, per=work, rounds=3, warm=True)
 
 
 def linear(widths, rank):
@@ -116,6 +136,7 @@ def test_time_to_an_error_bar(race):
     )
 
 
+MOST_SECONDS = 60
 FINITE = {
     1: {1e2: 0.3387678, 1e3: 0.3813437, 1e4: 0.4066767, 1e6: 0.4347165},
     2: {1e2: 1.35633, 1e3: 1.44176, 1e4: 1.47687, 1e6: 1.49661},
@@ -142,8 +163,10 @@ LIMITS = [
     + [(*case, 0.05) for case in LIMITS],
 )
 def test_accuracy(report, widths, rank, beta, exact, allowed):
+    start = time.process_time()
     found = lv.learning_coefficient(*linear(widths, rank)[:2], beta=beta)
-    off = found.value / exact - 1
-    report("Learning coefficients", f"{widths}, rank {rank}, beta {beta:g}", f"{off:+.1%} {found}")
+    off, seconds = found.value / exact - 1, time.process_time() - start
+    text = f"{off:+.1%}  {seconds:.0f} s ({MOST_SECONDS} s {'met' if seconds <= MOST_SECONDS else 'MISSED'})  {found}"
+    report("Learning coefficients", f"{widths}, rank {rank}, beta {beta:g}", text)
     assert found.converged
     assert abs(off) < allowed

@@ -12,13 +12,18 @@ from ibfast._bench import solving
     ("build", "count", "target"),
     [
         (solving.fourier_l1, 1000, 20),
-        pytest.param(solving.fourier_l1, 12_665, 50, marks=pytest.mark.long),
+        (solving.fourier_l1, 12_665, 50),
         (solving.l2, 1000, 1),
         (solving.l1, 1000, 1),
     ],
 )
 def test_margin(race_workload, dataset, build, count, target):
     race_workload(build(*dataset("mnist", [0, 1], count)), target)
+
+
+def test_l2_margin_with_many_support_vectors(race_workload, dataset):
+    workload = solving.l2(*dataset("mnist", [3, 8], 1000))
+    race_workload(workload, 1.5, work=f"{workload.work}, 3 and 8")
 
 
 @pytest.mark.long

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import ibfast as ib
+from ibfast._bench import solving
 
 jax.config.update("jax_enable_x64", True)
 
@@ -87,22 +88,25 @@ def test_wide_muon_step(race):
 
 @pytest.mark.filterwarnings("ignore:Solution may be inaccurate")
 def test_spectral_margin(race):
-    (X, y), found = classes(), {}
+    (X, y), beta = classes(), cp.Variable((10, 25))
+    units, (examples, rivals) = np.eye(10), np.nonzero(1 - np.eye(10)[y])
+    rows = ((units[y[examples]] - units[rivals])[:, :, None] * X[examples, None]).reshape(-1, 250)
 
-    def with_cvxpy():
-        beta, own = cp.Variable((10, 25)), np.eye(10)[y]
-        leads = cp.sum(cp.multiply(own, X @ beta.T), axis=1, keepdims=True) - X @ beta.T
-        problem = cp.Problem(cp.Minimize(cp.sigma_max(beta)), [leads >= 1 - own])
-        found["theirs"] = problem.solve("CLARABEL", tol_gap_rel=1e-7)
+    def with_cvxpy(tol):
+        def on(chosen):
+            leads = rows[chosen] @ cp.vec(beta, order="C")
+            problem = cp.Problem(cp.Minimize(cp.sigma_max(beta)), [leads >= 1])
+            value = problem.solve("CLARABEL", **solving.clarabel_options(tol))
+            return value, rows @ beta.value.ravel()
+
+        return solving.on_working_set(on, rows @ rows.sum(axis=0), active=0)
 
     def ours():
-        found["ours"] = ib.max_margin(X, y, ib.Schatten(np.inf), tol=1e-7).value
+        return ib.max_margin(X, y, ib.Schatten(np.inf), tol=1e-7).value
 
-    ours()
-    race(
-        TABLE, "Its spectral margin", ours, {"Clarabel": with_cvxpy}, target=10, rounds=2, warm=True
-    )
-    assert found["ours"] == pytest.approx(found["theirs"], rel=1e-6)
+    peers = {"Clarabel": solving.loosest(with_cvxpy, ours())}
+    assert peers["Clarabel"]() == pytest.approx(ours(), rel=1e-6)
+    race(TABLE, "Its spectral margin", ours, peers, target=10, rounds=2, warm=True)
 
 
 def test_completion_step(race):
