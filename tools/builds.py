@@ -21,6 +21,8 @@ LOOP_TESTS = [
     "tests/networks",
     "tests/training/test_steps.py",
     "tests/training/test_optimizers.py",
+    "tests/training/test_geometries.py",
+    "tests/training/test_lanes.py",
     "tests/langevin/test_potentials.py",
     "tests/langevin/test_runs.py",
     "tests/langevin/test_geometry.py",

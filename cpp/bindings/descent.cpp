@@ -81,7 +81,7 @@ Runs start(Objective& objective, Objective* test, const SizedOptimizer& rule,
     require(lanes == sizes.runs && size * lanes == sizes.weights &&
                 (!test || (test->runs == lanes && test->model.sizes.weights == sizes.weights)),
             "the optimiser and the models do not fit");
-    const auto records = array_named<double>(arrays, "records").value();
+    const auto records = array_named<double>(arrays, "records").value_or(Array<double>());
     require(records.ndim() == 3, "the records need three axes");
     const auto count = static_cast<std::size_t>(records.shape(0)),
                rows = static_cast<std::size_t>(records.shape(1));

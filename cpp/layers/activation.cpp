@@ -16,10 +16,10 @@ template <class T, class Formula> class ActivationLayer final : public Layer<T> 
           formula_(formula) {}
 
     void forward(const Operands<T>& at, T* output) const override {
-        for_each(at, [output, room = at.room](auto i, Taylor<V> f) {
+        for_each(at, [=](auto i, Taylor<V> f) {
             i.store(output, f.value);
             if constexpr (costly) {
-                i.store(room, f.slope);
+                i.store(at.room, f.slope);
             }
         });
     }

@@ -118,9 +118,9 @@ __attribute__((noinline)) void multiply_block(const Operand<T>& a, const T* pane
     if (whole && c.column_step == 1 && inner.size == panel_rows) { // c may be out of cache
         for (std::size_t r = 0; r < block_rows; ++r) {
             const Out* to = &c(rows.first + r, columns.first);
-            unroll<N * V::size * sizeof(Out) / cache_line>(IBFAST_UNROLLED(n) {
-                __builtin_prefetch(to + n * cache_line / sizeof(Out), 1, 2);
-            });
+            constexpr std::size_t line = cache_line / sizeof(Out);
+            unroll<N * V::size / line>(
+                IBFAST_UNROLLED(n) { __builtin_prefetch(to + n * line, 1, 2); });
         }
     }
     sum_block<N>(a, rows, inner, b, sums);

@@ -165,6 +165,7 @@ class BinaryLogistic : public OfMargin<Logistic> {
   public:
     using OfMargin::OfMargin;
 
+    // NOLINTNEXTLINE(bugprone-derived-method-shadowing-base-method): ByVectors calls it statically
     [[nodiscard]] IBFAST_INLINE V weigh_vectors(const Tile& tile, const Answers& answers,
                                                 Steps steps, V shift, bool valued) const {
         if (!valued || answers.weights || tile.size > most_factors * steps.step) {
