@@ -5,6 +5,7 @@
 #include "conv/channels.hpp"
 #include "conv/direct_kernel.hpp"
 #include "conv/fft_kernel.hpp"
+#include "conv/residue_kernel.hpp"
 #include "runtime/parallel.hpp"
 
 namespace ibfast {
@@ -81,10 +82,16 @@ template <class T> class Schedule {
             }
         };
         const auto transform = plan_.method.layout ? fft::plan<T>(*plan_.method.layout) : nullptr;
+        const auto residues =
+            plan_.method.by_residues
+                ? fft::ResidueFft<T>::plan(plan_.method.cuts[2].grid, job_.geometry.complex)
+                : nullptr;
         const auto each = [&](Tasks& tasks) {
             Scratch scratch;
             if (transform) {
                 work(FftKernel<T>(plan_, *transform, job_.scale, scratch), tasks);
+            } else if (residues) {
+                work(ResidueKernel<T>(plan_, *residues, job_.scale, scratch), tasks);
             } else {
                 work(DirectKernel<T>(plan_, job_.scale, scratch), tasks);
             }

@@ -1,9 +1,11 @@
 #include "conv/method.hpp"
 
+#include <bit>
 #include <cmath>
 #include <limits>
 
 #include "fft/mirror.hpp"
+#include "fft/residue_fft.hpp"
 
 namespace ibfast::conv {
 namespace {
@@ -21,8 +23,9 @@ Cut single_block(const Request& request, std::size_t a, Index phases) {
     return {owned + halo, owned, phases, owned, halo};
 }
 
-// The ways to lay an axis on an FFT's grid, whose length must be a multiple of `unit`.
-std::vector<Cut> fft_cuts(const Request& request, std::size_t a, Index unit) {
+// The ways to lay an axis on an FFT's grid, whose length is `unit` times a number that `fits`.
+std::vector<Cut> fft_cuts(const Request& request, std::size_t a, Index unit,
+                          bool (*fits)(std::size_t) = fft::is_smooth) {
     const Axis& axis = request.geometry.axes[a];
     const bool circular = request.geometry.circular;
     const Cut single = single_block(request, a, 1);
@@ -36,18 +39,21 @@ std::vector<Cut> fft_cuts(const Request& request, std::size_t a, Index unit) {
                                  : std::max(axis.signal - std::min<Index>(lags.low, 0),
                                             span + std::max<Index>(lags.high, 0));
     std::vector<Cut> cuts;
-    if (circular && axis.signal % unit == 0 && fft::is_smooth(axis.signal)) {
+    if (circular && axis.signal % unit == 0 && fits(axis.signal / unit)) {
         cuts.push_back(cut(axis.signal, 0));
     }
     for (Index n = divide_up(least, unit), tried = 0; tried < 12; ++tried, ++n) {
-        n = static_cast<Index>(fft::next_smooth(n));
+        while (!fits(n)) {
+            ++n;
+        }
         if (tried == 0 || 2 * n * unit <= 3 * least) {
             cuts.push_back(cut(n * unit, circular ? single.owned : 0));
         }
     }
     for (const Index odd : {1, 3, 5, 7, 9, 15}) {
         for (Index n = odd * unit; n < least && request.pass != Pass::held; n *= 2) {
-            if (2 * n > 3 * single.halo && n >= 4) { // else the halo takes too much time and memory
+            // A larger halo would take too much time and memory.
+            if (2 * n > 3 * single.halo && n >= 4 && fits(odd)) {
                 cuts.push_back(cut(n, n - single.halo));
             }
         }
@@ -72,6 +78,9 @@ template <class T> class Planner {
         const Index even = 2 / parts_;
         if (geometry_.axes[1] == Axis{}) {
             consider_vectors(even);
+            if (!request_.has_channels()) {
+                consider_residues();
+            }
             return best_;
         }
         const auto rows = fft_cuts(request_, 1, even), columns = fft_cuts(request_, 2, 1);
@@ -108,6 +117,29 @@ template <class T> class Planner {
                 if (fits(columns, cut.grid)) {
                     consider_fft({Cut{}, Cut{}, cut}, cut.grid / columns, columns, false);
                 }
+            }
+        }
+    }
+
+    void consider_residues() {
+        const auto fits = [](std::size_t n) { return n >> std::countr_zero(n) <= 7; };
+        for (const Cut& cut : fft_cuts(request_, 2, 4 * width, fits)) {
+            const Cuts cuts{Cut{}, Cut{}, cut};
+            const double count = items(cuts), signals = backward_ ? 3 : 2;
+            // An array is copied unless it lies in one piece, as most blocks of a long one do.
+            const Axis& axis = geometry_.axes[2];
+            const double copied = (cut.step > 0 ? members_ : 0) + (axis.stride > 1 ? 4 * count : 0);
+            const double cycles =
+                filters_ * (fft::ResidueFft<T>::cost(cut.grid, geometry_.complex) *
+                                (signals * count + signals - 1) +
+                            copied * copy_cost(cuts));
+            if (cycles < best_.cycles) {
+                // A long tile lets the kernel look ahead, but threads need several.
+                const double tile =
+                    std::clamp(std::max(task_cycles / cycles, 0.125) * filters_ * count, 1.0,
+                               double(most_in_tile));
+                best_ = {cuts,  {},     static_cast<std::size_t>(std::min(tile, count)),
+                         false, cycles, true};
             }
         }
     }

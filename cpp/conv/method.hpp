@@ -54,10 +54,11 @@ inline constexpr std::size_t most_in_tile = 16;
 
 struct Method {
     std::array<Cut, 3> cuts;
-    std::optional<fft::Layout> layout; // none for direct sums
+    std::optional<fft::Layout> layout; // none for direct sums, and for `ResidueFft`
     std::size_t tile = 1;              // the blocks that a kernel takes at once
     bool lanes_across_filters = false; // a tile holds several filters, not several blocks for one
     double cycles = 0;                 // for the whole job, roughly
+    bool by_residues = false;
 };
 
 // Axes of length 1 must come first.

@@ -138,6 +138,7 @@ template <class T> void Placement::load(Block block, const T* array, T* grid) co
 }
 
 template <class T> void Placement::store(Block block, const T* grid, T* array, bool add) const {
+    std::fill_n(array, clipped ? size : 0, T(0));
     copy<false>(block, grid, array, add);
 }
 

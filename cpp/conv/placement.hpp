@@ -54,7 +54,7 @@ class Placement {
 
     std::size_t size = 0, grid_size = 0; // in numbers
     bool wraps = false;                  // several elements may share a cell
-    bool clipped = false; // some elements are in no block, and a store should clear them
+    bool clipped = false; // some taps read only zeros, so are on no grid, and a store clears them
     // For an array that lies on one grid one to one, its place in the FFT's `slots()`. Else empty.
     std::vector<std::uint32_t> slots;
 

@@ -98,13 +98,15 @@ template <class T> std::shared_ptr<const Plan> make_plan(Request request) {
         plan->counts[a] = plan->method.cuts[a].blocks();
         plan->blocks *= plan->counts[a];
     }
-    if (const auto& layout = plan->method.layout) {
-        Placement& filter = plan->filter;
+    Placement& filter = plan->filter;
+    if (plan->method.layout || plan->method.by_residues) {
         filter = place([&](std::size_t a) { return filter_track(*plan, a); });
         filter.clipped = filter.count({}) < filter.size;
         filter.wraps = geometry.circular && std::ranges::any_of(geometry.axes, [](Axis axis) {
                            return (axis.taps - 1) * axis.dilation >= axis.signal;
                        });
+    }
+    if (const auto& layout = plan->method.layout) {
         const auto transform = fft::plan<T>(*layout);
         find_slots(filter, transform->slots());
         if (plan->blocks == 1) {

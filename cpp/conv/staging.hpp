@@ -62,8 +62,6 @@ template <class T> class Stage {
         }
         fft_.finish(work, {arrays, placement_.grid_size});
         for (std::size_t lane = 0; lane < tile.count; ++lane) {
-            // Taps that read only zeros are not on the grid, and have no gradient.
-            std::fill_n(tile.arrays[lane], placement_.clipped ? placement_.size : 0, T(0));
             placement_.store(tile.blocks[lane], arrays[lane], tile.arrays[lane], add);
         }
     }

@@ -16,10 +16,10 @@ IBFAST_INLINE void butterfly(const T* twiddles, Read read, Write write) {
     const auto twiddle = [&](std::size_t q, Complex<T> value) IBFAST_FORCED {
         return Twiddled && q > 0 ? value * Complex<T>::broadcast(twiddles + 2 * (q - 1)) : value;
     };
-    Complex<T> a[P];
+    Complex<T> a[P], b[P];
     unroll<P>(IBFAST_UNROLLED(q) { a[q] = Inverse ? twiddle(q, swap_parts(read(q))) : read(q); });
-    dft<P>(a, [&](std::size_t q, Complex<T> value)
-                  IBFAST_FORCED { write(q, Inverse ? swap_parts(value) : twiddle(q, value)); });
+    dft<P>(a, b);
+    unroll<P>(IBFAST_UNROLLED(q) { write(q, Inverse ? swap_parts(b[q]) : twiddle(q, b[q])); });
 }
 
 template <std::size_t P, bool Inverse, bool Twiddled, class T>
@@ -96,13 +96,25 @@ template <std::size_t P, class T, class Filter>
     }
 }
 
-template <class Body> IBFAST_INLINE void with_radix(std::size_t radix, Body body) {
-    using Radices = std::conditional_t<many_registers,
-                                       std::index_sequence<8, 4, 2, 7, 5, 3, 6, 10, 12, 11, 13, 1>,
-                                       std::index_sequence<8, 4, 2, 7, 5, 3, 11, 13, 1>>;
+// Large radices take long to compile and are rare, so they lack some special passes.
+constexpr bool is_common(std::size_t radix) { return radix != 11 && radix != 13; }
+constexpr bool is_small(std::size_t radix) { return radix <= 8; }
+constexpr bool is_any(std::size_t /*radix*/) { return true; }
+
+template <bool (*Wanted)(std::size_t), class Body>
+IBFAST_INLINE void with_radix(std::size_t radix, Body body) {
+    const auto attempt = [&]<std::size_t P>() IBFAST_FORCED {
+        if constexpr (Wanted(P) && (many_registers || (P != 6 && P != 10 && P != 12))) {
+            if (radix == P) {
+                body(std::integral_constant<std::size_t, P>{});
+                return true;
+            }
+        }
+        return false;
+    };
     [&]<std::size_t... P>(std::index_sequence<P...>) IBFAST_FORCED {
-        (void)((radix == P && (body(std::integral_constant<std::size_t, P>{}), true)) || ...);
-    }(Radices{});
+        (void)(attempt.template operator()<P>() || ...);
+    }(std::index_sequence<8, 4, 2, 7, 5, 3, 6, 10, 12, 11, 13, 1>{});
 }
 
 } // namespace
@@ -146,10 +158,11 @@ void ComplexFft<T>::run(std::size_t first, std::size_t end, Complex<T>* data, st
         if (Inverse) {
             run<Inverse>(first + 1, end, data, together * pass.radix, width);
         }
-        with_radix(
+        with_radix<is_any>(
             pass.radix, IBFAST_UNROLLED(radix) {
-                const auto kernel = pass.span > 1 ? pass_in_place<radix, Inverse, true, T>
-                                                  : pass_in_place<radix, Inverse, false, T>;
+                const auto kernel = pass.span > 1
+                                        ? pass_in_place<radix, Inverse, true, T>
+                                        : pass_in_place<radix, Inverse, !is_common(radix), T>;
                 kernel(data, together, pass.span, width, pass.twiddles.data());
             });
         if (!Inverse) {
@@ -171,34 +184,45 @@ void ComplexFft<T>::inverse(Complex<T>* data, std::size_t count, std::size_t wid
 template <class T>
 void ComplexFft<T>::correlate(Complex<T>* data, std::size_t count, FilterPiece<T> filter) const {
     const std::size_t size = count * passes_.front().radix * passes_.front().span;
-    run<false>(0, passes_.size() - 1, data, count, 1);
-    with_radix(
-        passes_.back().radix, IBFAST_UNROLLED(radix) {
+    const bool fused = is_common(passes_.back().radix);
+    const std::size_t end = passes_.size() - (fused ? 1 : 0);
+    run<false>(0, end, data, count, 1);
+    with_radix<is_common>(
+        fused ? passes_.back().radix : 1, IBFAST_UNROLLED(radix) {
             filter.visit(
                 [&](auto at) { pass_with_filter<decltype(radix)::value>(data, size, at); });
         });
-    run<true>(0, passes_.size() - 1, data, count, 1);
+    run<true>(0, end, data, count, 1);
+}
+
+template <class T>
+template <class Real>
+void ComplexFft<T>::with_matrix(Padded<Real> matrix, std::size_t columns, Complex<T>* data) const {
+    const Pass& pass = passes_.front();
+    const bool fused = is_small(pass.radix);
+    const std::size_t first = fused ? 1 : 0, count = fused ? pass.radix : 1;
+    if constexpr (!std::is_const_v<Real>) {
+        run<true>(first, passes_.size(), data, count, ceil_div(columns, lanes<T>));
+    }
+    with_radix<is_small>(
+        count, IBFAST_UNROLLED(radix) {
+            pass_with_matrix<radix>(matrix, columns, data, pass.radix * pass.span / radix,
+                                    pass.twiddles.data());
+        });
+    if constexpr (std::is_const_v<Real>) {
+        run<false>(first, passes_.size(), data, count, ceil_div(columns, lanes<T>));
+    }
 }
 
 template <class T>
 void ComplexFft<T>::forward_from(Padded<const T> matrix, std::size_t columns,
                                  Complex<T>* data) const {
-    const Pass& pass = passes_.front();
-    with_radix(
-        pass.radix, IBFAST_UNROLLED(radix) {
-            pass_with_matrix<radix>(matrix, columns, data, pass.span, pass.twiddles.data());
-        });
-    run<false>(1, passes_.size(), data, pass.radix, ceil_div(columns, lanes<T>));
+    with_matrix(matrix, columns, data);
 }
 
 template <class T>
 void ComplexFft<T>::inverse_to(Complex<T>* data, std::size_t columns, Padded<T> matrix) const {
-    const Pass& pass = passes_.front();
-    run<true>(1, passes_.size(), data, pass.radix, ceil_div(columns, lanes<T>));
-    with_radix(
-        pass.radix, IBFAST_UNROLLED(radix) {
-            pass_with_matrix<radix>(matrix, columns, data, pass.span, pass.twiddles.data());
-        });
+    with_matrix(matrix, columns, data);
 }
 
 template class ComplexFft<float>;

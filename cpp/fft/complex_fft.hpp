@@ -74,6 +74,8 @@ template <class T> class ComplexFft {
     template <bool Inverse>
     void run(std::size_t first, std::size_t end, Complex<T>* data, std::size_t count,
              std::size_t width) const;
+    template <class Real>
+    void with_matrix(Padded<Real> matrix, std::size_t columns, Complex<T>* data) const;
 
     std::vector<Pass> passes_;
 };

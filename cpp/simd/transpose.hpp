@@ -32,12 +32,12 @@ template <std::size_t Width, std::size_t Span, std::size_t Run, bool High> struc
     }
 };
 
-// Zips each vector with the one `Distance` further on.
-template <std::size_t Distance, std::size_t Span, std::size_t Run, class T>
+// Zips each vector with the one `Distance` further on. The tile is square unless `Rows` is given.
+template <std::size_t Distance, std::size_t Span, std::size_t Run, std::size_t Rows = 0, class T>
 IBFAST_INLINE void zip_rows(Vec<T>* tile) {
     constexpr std::size_t width = lanes<T>;
     constexpr auto all = std::make_index_sequence<width>{};
-    unroll<width / 2>(IBFAST_UNROLLED(pair) {
+    unroll<(Rows > 0 ? Rows : width) / 2>(IBFAST_UNROLLED(pair) {
         const std::size_t i = pair / Distance * 2 * Distance + pair % Distance;
         const Vec<T> a = tile[i], b = tile[i + Distance];
         tile[i] = shuffle<Zip<width, Span, Run, false>>(a, b, all);
@@ -61,6 +61,15 @@ template <class T> IBFAST_INLINE void transpose(Vec<T>* tile) {
     if constexpr (lanes<T> >= 4 * block) {
         detail::zip_rows<2 * block, 4 * block, 2 * block>(tile);
     }
+}
+
+// Transposes squares of N x N runs of lanes in N vectors, for N of 2 or 4.
+template <std::size_t N, std::size_t Run, class T> IBFAST_INLINE void transpose_runs(Vec<T>* tile) {
+    constexpr bool in_block = Run * sizeof(T) == 4; // there, zips are cheaper than swaps
+    if constexpr (N == 4) {
+        detail::zip_rows<2, 4 * Run, in_block ? Run : 2 * Run, N>(tile);
+    }
+    detail::zip_rows<1, in_block ? 4 : 2 * Run, Run, N>(tile);
 }
 
 // Lane i of the result is the sum of the lanes of tile[i]. Overwrites the tile.

@@ -109,7 +109,9 @@ def test_broadcasting(x_lead, w_lead, length, taps):
 
 @pytest.mark.parametrize("dtype", DTYPES)
 @pytest.mark.parametrize("poison", [np.nan, np.inf, 1e30])
-@pytest.mark.parametrize(("length", "taps"), [(64, 64), (67, 67), (2048, 2048), (61, 3)])
+@pytest.mark.parametrize(
+    ("length", "taps"), [(64, 64), (67, 67), (2048, 2048), (61, 3), (256, 256)]
+)
 def test_one_bad_row_leaves_the_others_alone(dtype, poison, length, taps):
     rng = np.random.default_rng(0)
     x, w = normal(rng, (35, length)).astype(dtype), normal(rng, taps).astype(dtype)
@@ -224,9 +226,7 @@ def test_circular_volumes(sizes):
     check((17, *sizes), (2, 3, 4), ndim=3, origin="center")
 
 
-@pytest.mark.parametrize("dtype", [np.complex64, np.complex128])
-@pytest.mark.parametrize("shape", [(1,), (1, 67), (19, 64), (2, 1024), (3, 9, 20), (1, 5, 6, 17)])
-def test_complex_circular(shape, dtype):
+def check_circular_by_fft(shape, dtype):
     rng, ndim = np.random.default_rng(0), max(len(shape) - 1, 1)
     x, w, grad = (draw(rng, one, dtype) for one in (shape, shape[-ndim:], shape))
     axes = range(-ndim, 0)
@@ -239,7 +239,27 @@ def test_complex_circular(shape, dtype):
     y, grad_x, grad_w = (np.fft.ifftn(one, axes=axes) / np.sqrt(w.size) for one in spectra)
     found = ib.circular_conv(x, w, ndim=ndim), *ib.circular_conv_backward(x, w, grad, ndim=ndim)
     for ours, theirs in zip(found, (y, grad_x, grad_w.conj()), strict=True):
-        assert_near(ours, theirs, dtype, size=4)
+        assert_near(ours, theirs if w.dtype.kind == "c" else theirs.real, dtype, size=4)
+
+
+@pytest.mark.parametrize("dtype", [np.complex64, np.complex128])
+@pytest.mark.parametrize("shape", [(1,), (1, 67), (19, 64), (2, 1024), (3, 9, 20), (1, 5, 6, 17)])
+def test_complex_circular(shape, dtype):
+    check_circular_by_fft(shape, dtype)
+
+
+@pytest.mark.parametrize("shape", [(1, 2, 22, 26), (1, 13, 26, 22), (1, 24, 121), (17, 338)])
+def test_large_radices(shape):
+    for dtype in ALL_DTYPES:
+        check_circular_by_fft(shape, dtype)
+
+
+@pytest.mark.parametrize("dtype", ALL_DTYPES)
+@pytest.mark.parametrize("odd", [1, 3, 5, 7])
+def test_lengths_that_are_factored_as_polynomials(odd, dtype):
+    for twos in range(3, 15):
+        check_circular_by_fft((1, odd << twos), dtype)
+        check_circular_by_fft((3, odd << twos), dtype)
 
 
 @pytest.mark.parametrize("mode", MODES)
