@@ -123,6 +123,14 @@ def test_optimiser_margins(example):
     assert 0.95 < shares.max() <= 1
 
 
+def test_descent_and_path(example):
+    found = example("descent_and_path")
+    assert found["result"].converged
+    assert not found["result"].solution.separable.any()
+    assert max(found["ends"].values()) < 1e-5
+    assert all(1e-3 < excess < 0.1 for excess in found["excess"].values())
+
+
 def test_completion_depth(example):
     errors = example("completion_depth")["errors"]
     assert errors["depth 3"][0] < 0.01 < 0.1 < errors["least nuclear norm"][0]

@@ -69,6 +69,36 @@ def test_matches_scipy(net, count, loss):
     assert run.history.keys() >= steps.history.keys()
 
 
+@pytest.mark.parametrize(
+    ("net", "loss"),
+    [
+        (ib.Convolutional(2), "exponential"),
+        (ib.Diagonal(3), "logistic"),
+        (ib.FullyConnected(2, outputs=3), "logistic"),
+        (stack("tanh", 30, 3), "squared"),
+    ],
+    ids=str,
+)
+def test_decay_matches_scipy(net, loss):
+    X, start = 100 * np.random.default_rng(0).normal(size=(9, 3)), net.init(3, scale=0.05)
+    X = X / 100 if isinstance(net, ib.Sequential) else X
+    y = np.arange(9) % max(net.forward(start, X)[0].size, 2)
+    run = ib.flow(net, X, y, loss=loss, time=0.2, init=start, weight_decay=3)
+    assert_allclose(flat(run.weights), integrate(net, start, X, y, loss, 0.2, 3), atol=1e-6)
+
+
+def test_a_network_without_a_degree_comes_to_rest_under_decay():
+    net, X, y = (
+        stack("tanh", 6, 1),
+        np.random.default_rng(0).normal(size=(20, 2)),
+        np.arange(20) % 2,
+    )
+    run = ib.flow(net, X, y, loss="logistic", init=1, weight_decay=0.1)
+    gradient = net.gradient(run.weights, X, output_slopes(run.decision_function(X), y, "logistic"))
+    assert run.stop_reason == "limit"
+    assert_allclose(flat(gradient), -0.1 * flat(run.weights), atol=1e-7)
+
+
 def test_classes_under_the_squared_loss_are_one_hot():
     X, y = RANDOM.normal(size=(8, 3)), np.array(list("abcabcab"))
     hot = 1.0 * (y[:, None] == list("abc"))

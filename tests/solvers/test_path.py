@@ -2,10 +2,12 @@
 
 import campaign
 import convex
+import cvxpy as cp
 import numpy as np
 import pytest
 import reference
 from numpy.testing import assert_allclose
+from sklearn.datasets import load_iris
 
 import ibfast as ib
 
@@ -69,3 +71,78 @@ def test_the_bound_is_tight_where_the_radius_binds(loss):
     X, y = ib.datasets.make_separable(20, 10)
     for found in ib.regularization_path(X, y, ib.Lp(1), [0.01, 1, 30, 1e6], loss=loss):
         assert found.lower_bound == pytest.approx(found.value, rel=1e-4)
+
+
+@pytest.mark.parametrize("loss", ["exponential", "logistic"])
+@pytest.mark.parametrize(
+    "penalty", [ib.Schatten(1), ib.Schatten(np.inf), ib.Lp(1), ib.Lp(2)], ids=repr
+)
+def test_several_classes_agree_with_cvxpy(penalty, loss):
+    (X, y), beta = load_iris(return_X_y=True), cp.Variable((3, 5))
+    scores = np.c_[X, np.ones(150)] @ beta.T
+    leads = scores - cp.reshape(scores[np.arange(150), y], (150, 1), "C")
+    total = (
+        cp.sum(cp.exp(leads)) - 150 if loss == "exponential" else cp.sum(cp.log_sum_exp(leads, 1))
+    )
+    norm = cp.norm(cp.vec(beta, "C"), penalty.p)
+    if isinstance(penalty, ib.Schatten):
+        norm = cp.normNuc(beta) if penalty.p == 1 else cp.sigma_max(beta)
+    zero, found = ib.regularization_path(X, y, penalty, [0, 4], loss=loss, intercept=True)
+    least = cp.Problem(cp.Minimize(total), [norm <= 4]).solve("CLARABEL")
+    assert found.converged
+    assert found.loss == pytest.approx(least, rel=3e-6)
+    assert found.lower_bound == pytest.approx(4, rel=1e-4)
+    assert zero.loss == pytest.approx(300 if loss == "exponential" else 150 * np.log(3))
+    assert (found.predict(X) == scores.value.argmax(axis=1)).mean() > 0.99
+
+
+@pytest.mark.parametrize(
+    ("penalty", "same"),
+    [
+        (ib.GroupSchatten(ib.groups.cyclic(8), 1), ib.FourierLp(1)),
+        (ib.GroupSchatten(ib.groups.dihedral(4), 2), ib.Lp(2)),
+        (ib.KernelNorm(1), lambda beta: 8**0.5 * ib.Lp(2)(beta)),
+    ],
+)
+def test_a_penalty_that_equals_another(penalty, same):
+    X, y = ib.datasets.make_separable(40, 8)
+    y[:6] *= -1
+    (found,) = ib.regularization_path(X, y, penalty, [0.5])
+    other = same if isinstance(same, ib.FourierLp) else ib.Lp(2)
+    assert same(found.predictor) == pytest.approx(0.5, rel=1e-5)
+    assert found.loss == pytest.approx(
+        convex.least_loss(X, y, other, other(found.predictor), "exponential")
+    )
+
+
+@pytest.mark.parametrize(
+    ("penalty", "shape", "classes"),
+    [(ib.KernelNorm(3), 12, 2), (ib.Schatten(1, of="example"), (3, 4), 2), (ib.Schatten(1), 40, 3)],
+)
+def test_any_norm_tends_to_its_widest_margin(penalty, shape, classes):
+    X, y = ib.datasets.make_separable(9, shape)[0], np.arange(9) % classes
+    limit, (far,) = ib.max_margin(X, y, penalty), ib.regularization_path(X, y, penalty, [1e9])
+    assert_allclose(far.predictor / far.value, limit.predictor / limit.value, atol=1e-4)
+
+
+@pytest.mark.parametrize("alpha", [0.01, 3])
+def test_the_hyperbolic_penalty(alpha):
+    X, y = ib.datasets.make_separable(20, 8)
+    rows, penalty = convex.signed(X, y), ib.Hyperbolic(alpha)
+    for radius, found in zip(
+        [0.1, 5], ib.regularization_path(X, y, penalty, [0.1, 5]), strict=True
+    ):
+        pull, slope = (
+            np.exp(-rows @ found.predictor) @ rows,
+            np.arcsinh(found.predictor / 2 / alpha**2),
+        )
+        assert found.lower_bound <= found.value == pytest.approx(penalty(found.predictor))
+        assert found.lower_bound == pytest.approx(radius, rel=1e-4)
+        assert_allclose(pull / np.linalg.norm(pull), slope / np.linalg.norm(slope), atol=1e-3)
+
+
+def test_what_the_path_does_not_take():
+    X, y = load_iris(return_X_y=True)
+    for penalty, words in ((ib.Lp(0.5), "not convex"), (ib.FourierLp(1), "ib.Lp or ib.Schatten")):
+        with pytest.raises(ValueError, match=words):
+            ib.regularization_path(X, y, penalty, [1])

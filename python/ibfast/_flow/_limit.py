@@ -110,38 +110,28 @@ def _checked_residual(
     job: Integration, run: Run, path: Trajectory, point: State, geometry: Geometry | None
 ) -> float:
     """The larger of the residuals of the weights and, if those are within `tol`, the predictor."""
-    net, plain, targets = run.net, job.plain if job.problem.form.linear else None, job.targets
+    net, targets, tol = run.net, job.targets, job.tol
     y = targets.signs if targets.labels is None else targets.labels
-    if plain is None:
+    if not job.problem.form.linear:
         return weight_stationarity(net, run.weights, job.examples, y).residual
+    plain, separable = job.plain, None if job.overlap is None else job.overlap.separable
+    check = Checker(job.examples, targets, plain.has_intercept)
+    beta, (dual, gradient) = plain.join(run.predictor, run.intercept), _witness(path.rows, point)
+    dual = path.rows.on_whole(dual) if isinstance(path.rows, ChosenRows) else dual
+    witness = dual, job.rows.scale * plain.convert(gradient, job.form.basis)
 
     def pull_back(gradient: Floats) -> Floats:
         upstream = plain.decode(gradient).reshape(np.shape(net.predictor(run.weights)))
         return _flat(net._pull_back(run.weights, upstream, plain.intercept(gradient)))
 
-    check, beta = (
-        Checker(job.examples, targets, plain.has_intercept),
-        plain.join(run.predictor, run.intercept),
-    )
-    (dual, gradient), separable = _witness(path.rows, point), job.overlap and job.overlap.separable
-    dual = path.rows.on_whole(dual) if isinstance(path.rows, ChosenRows) else dual
-    witness = dual, job.rows.scale * plain.convert(gradient, job.form.basis)
-    residual = limit_residual(
-        check, _flat(run.weights), beta, pull_back, net.degree, witness, separable
-    )
-    if geometry is None or residual > job.tol:
+    weights = _flat(run.weights)
+    residual = limit_residual(check, weights, beta, pull_back, net.degree, witness, separable)
+    if geometry is None or residual > tol:
         return residual
-    if separable is not None:
-        margins, pull = check.all_margins(beta)[separable], check.pull(check.by_example(dual))
-        found = geometry.residual(
-            geometry.encode(beta), margins, dual[separable], geometry.encode(pull)
-        )
-    elif not (found := check.residual(geometry, beta, check.by_example(dual))) <= job.tol:
-        # This finds multipliers with more digits.
-        offset = run.intercept if plain.has_intercept else None
-        found = stationarity(
-            job.examples, y, run.predictor, _penalty(job), intercept=offset
-        ).residual  # type: ignore[arg-type]
+    found = check.residual(geometry, beta, check.by_example(dual), separable=separable)
+    if separable is None and not found <= tol:  # this finds multipliers with more digits
+        penalty, offset = net.penalty(plain.example), run.intercept if plain.has_intercept else None
+        found = stationarity(job.examples, y, run.predictor, penalty, intercept=offset).residual
     return max(residual, found) if math.isfinite(found) else math.inf
 
 

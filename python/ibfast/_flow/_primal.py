@@ -54,6 +54,9 @@ class Primal(Step):
                     return
             rest, residuals = loss.gradient(centre, rows)
             inside = system.split(residuals)[0] if residuals is not None else 0
+            if h < gamma and residuals is not None:
+                # Under decay B is nearly singular, and would magnify a gradient that is incomplete.
+                rest, inside = rest + inside @ system.rows, 0
             inside = inside + system.rows @ (centre - predictor)
             direct = Elimination(self, system, weights, base, rest)
             for _ in range(1 + self.systems.pivoted):  # the second is iterative refinement

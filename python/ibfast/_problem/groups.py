@@ -19,7 +19,7 @@ class Groups:
         self.pairs, self.reals, self.channels = pairs, reals, channels
         self.count = pairs + reals
         # The group of each coordinate.
-        self.labels: Indices = np.tile(np.r_[:pairs, : self.count], channels)
+        self.labels: Indices = np.concatenate([np.arange(pairs), np.arange(self.count)] * channels)
 
     def sums(self, values: Floats) -> Floats:
         """(..., coordinates) to (..., groups)."""

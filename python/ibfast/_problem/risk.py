@@ -26,6 +26,7 @@ class Risk:
         self.tail = LOGISTIC if loss == "logistic" else EXPONENTIAL  # the loss of one margin
         self._weights = (np.ones(len(targets.signs)) if weights is None else weights)[:, None]
         self._log_weights = np.log(self._weights)
+        self.size = len(targets.signs) * (targets.outputs - (targets.labels is not None))
         self._infinite: Floats | float = 0.0
 
     def without(self, rows: NDArray[np.bool_]) -> Self:
@@ -79,7 +80,8 @@ class Risk:
         if outputs == 1 or labels is None:
             bends = self._table(self.curvature(slopes, np.ones(len(slopes)), gain))[:, :1]
             root = examples * np.sqrt(np.maximum(bends, 0))
-            return root.T @ root if outputs == 1 else np.kron(np.eye(outputs), root.T @ root)
+            gram: Floats = root.T @ root
+            return gram if outputs == 1 else np.asarray(np.kron(np.eye(outputs), gram), float)
         own, table = np.eye(outputs, dtype=bool)[labels], np.zeros((count, outputs))
         table[~own] = slopes
         blocks = np.zeros((outputs, examples.shape[1], outputs, examples.shape[1]))

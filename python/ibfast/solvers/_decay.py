@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -32,11 +31,11 @@ def least_with_decay(
     threads: int,
 ) -> Solution:
     check = checker_of(examples, risk.targets, plain)
-    origin = Estimate(np.zeros(plain.size), risk.slopes(check.all_margins(np.zeros(plain.size))))
+    origin = Estimate(np.zeros(plain.size), risk.slopes(np.zeros(risk.size)))
     if isinstance(examples, Entries):
         estimates = on_entries(examples, risk, decay.strength)
     else:
-        estimates = _estimates(encoded(examples, plain, risk.targets, threads), risk, decay)
+        estimates = _estimates(examples, plain, risk, decay, threads)
     best = best_of(
         aimed(estimates, tol),
         origin,
@@ -48,22 +47,19 @@ def least_with_decay(
     )
 
 
-def _estimates(rows: Rows, risk: Risk, decay: Decay) -> Iterator[Estimate]:
-    norm, strength = decay.norm, decay.strength / rows.scale**decay.power
-
-    def dense() -> Iterator[Estimate]:
-        slopes = risk.slopes(np.zeros(len(rows)))
-        if norm.dual_norm(norm.encode(rows.combine(slopes))) <= strength * (decay.power == 1):
-            yield Estimate(np.zeros(rows.size), slopes)
-        smaller, reduced, lift = in_span(norm, rows, decay.power)
-        for found in penalised(smaller, reduced, risk, strength):
-            yield found._replace(predictor=lift(found.predictor))
-
-    estimates = dense()
-    if isinstance(norm, Grouped) and norm.p == 1:
-        sparse = on_support(norm, norm.encode(rows.examples), risk, strength)
-        estimates = itertools.chain(sparse, estimates)  # type: ignore[assignment]
-    return (found._replace(predictor=found.predictor / rows.scale) for found in estimates)
+def _estimates(
+    examples: NDArray[Any], plain: Basis, risk: Risk, decay: Decay, threads: int
+) -> Iterator[Estimate]:
+    """The interior-point method takes any norm, and any case that the quicker method leaves."""
+    if isinstance(norm := decay.norm, Grouped) and norm.p == 1:
+        yield from on_support(norm, norm.basis.join(examples, 1.0), risk, decay.strength)
+    rows, slopes = encoded(examples, plain, risk.targets, threads), risk.slopes(np.zeros(risk.size))
+    strength = decay.strength / rows.scale**decay.power
+    if norm.dual_norm(norm.encode(rows.combine(slopes))) <= strength * (decay.power == 1):
+        yield Estimate(np.zeros(rows.size), slopes)
+    smaller, reduced, lift = in_span(norm, rows, decay.power)
+    for found in penalised(smaller, reduced, risk, strength):
+        yield found._replace(predictor=lift(found.predictor) / rows.scale)
 
 
 def in_span(

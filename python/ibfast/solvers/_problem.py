@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from ibfast._problem.basis import Basis
-from ibfast._problem.labels import class_targets, label_array
+from ibfast._problem.labels import class_targets, label_array, listing, looks_measured
 from ibfast._problem.rows import Rows, encoded
 from ibfast._util import checks, frames
 from ibfast._util.checks import Floats
@@ -38,8 +38,13 @@ class Problem:
         self.examples, threads = checks.examples(X), resolve_threads(threads)
         count, entrywise = len(self.examples), isinstance(penalty, Lp)
         if outputs is None:
-            several = entrywise and _are_several_classes(label_array(y, count))
-            outputs = None if several or penalty._stacked else 1
+            several = _are_several_classes(labels := label_array(y, count))
+            outputs = None if (several and entrywise) or penalty._stacked else 1
+            if several and outputs and not looks_measured(classes := np.unique(labels), count):
+                raise ValueError(
+                    f"y has {len(classes)} classes ({listing(classes)}), but {penalty!r} is for "
+                    "two. Keep two of them, or use ib.Lp or ib.Schatten"
+                )
         elif (outputs > 1) != penalty._stacked and not entrywise:
             raise TypeError(f"penalty is {penalty!r}, which does not suit outputs={outputs}")
         self.targets = class_targets(y, count, outputs)

@@ -112,13 +112,15 @@ class Overlap:
             for guess, dual, tail, gap in widest(norm, both, guess, tol, len(ties)):  # noqa: B020
                 multipliers = np.array([dual, 0 * dual if tail is None else tail])
                 own, tied[:] = np.hsplit(multipliers, [len(chosen)])
-                yield Estimate(guess, *own, gap)
+                yield Estimate(guess, own[0], own[1], gap)
 
         start = lowest(margins, min(len(self._split.kernel.free), BATCH) + BATCH)
         for found in solve_by_rows(rows, solve, start, tol):
             multipliers = np.zeros((2, len(self._rows)))
             multipliers[:, self.separable], multipliers[:, self.anchors] = found[1:3], tied
-            yield Estimate(self._feasible(found.predictor), *multipliers, found.gap)
+            yield Estimate(
+                self._feasible(found.predictor), multipliers[0], multipliers[1], found.gap
+            )
 
     def _feasible(self, predictor: Floats) -> Floats:
         """In the kernel, at a smallest margin of 1, and in the caller's units."""

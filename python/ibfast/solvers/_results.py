@@ -121,7 +121,8 @@ class Solution:
         outputs = self.decision_function(X)
         if not len(self._classes):
             return outputs
-        return self._classes[outputs.argmax(1) if outputs.ndim > 1 else (outputs > 0).astype(int)]
+        places = outputs.argmax(1) if outputs.ndim > 1 else (outputs > 0).astype(int)
+        return np.asarray(self._classes[places])
 
     def _of_network(self, X: ArrayLike) -> Floats:
         if self._run is not None:
@@ -137,9 +138,8 @@ class Solution:
 
     def _for(self, X: ArrayLike, classes: NDArray[Any] | None, **more: Any) -> Solution:
         """With what `predict` needs to know of the data."""
-        labels = np.zeros(0) if classes is None else classes
-        names = frames.column_names(X)
-        return dataclasses.replace(self, **{"_classes": labels, "_feature_names": names} | more)
+        known: dict[str, Any] = {"_classes": np.zeros(0) if classes is None else classes} | more
+        return dataclasses.replace(self, **{"_feature_names": frames.column_names(X)} | known)
 
     def save(self, path: storage.PathLike) -> None:
         """Write the solution to an .npz file, from which `ibfast.load` returns it."""

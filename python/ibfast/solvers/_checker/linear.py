@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
@@ -85,14 +86,11 @@ class Checker:
         )
 
     def all_margins(self, beta: Floats) -> Floats:
-        """Each row's, to 1e-10 or to the rounding of its example's outputs."""
+        """Each row's, to 1e-9 or to the rounding of its example's outputs."""
         betas = beta.reshape(self._targets.outputs, -1)
-        used = np.flatnonzero(betas.any(axis=0))
-        parts = [
-            np.column_stack([dot(block, one, size=1e3) for one in betas[:, used]])
-            for block in (whole[:, used] for whole in self._blocks())
-        ]
-        return self._leads(np.vstack(parts) * self._targets.signs[:, None])
+        flat = self._flat(self._examples)
+        scores = np.column_stack([self._dot(flat, one, None, 1e4) for one in betas])
+        return self._leads(scores * self._targets.signs[:, None])
 
     def sizes(self, beta: Floats) -> Floats:
         """The same sums without any signs."""
@@ -115,7 +113,7 @@ class Checker:
     def pull(self, dual: Floats, tail: Floats | None = None, size: float | None = None) -> Floats:
         """The rows' sum under multipliers of shape (N,) or (N, outputs). `size` is as in `dot`."""
         rest = 0 * dual if tail is None else tail
-        return np.concatenate([dot(*part, size) for part in self._by_output(dual, rest)])
+        return np.concatenate([self._dot(*part, size) for part in self._by_output(dual, rest)])
 
     def terms(self, dual: Floats) -> Floats:
         """The same sum without any signs."""
@@ -137,13 +135,22 @@ class Checker:
         return table.reshape(-1, *self.plain.stacked)
 
     def residual(
-        self, geometry: Geometry, beta: Floats, dual: Floats, tail: Floats | None = None
+        self,
+        geometry: Geometry,
+        beta: Floats,
+        dual: Floats,
+        tail: Floats | None = None,
+        separable: NDArray[np.bool_] | None = None,
     ) -> float:
         """The relative duality gap or, for p < 1, the residual of `stationarity`.
 
-        Only the directions of `beta` and of the multipliers matter.
+        Only the directions of `beta` and of the multipliers matter. Where classes overlap, only the
+        `separable` rows have margins to widen, and the others' multipliers have either sign.
         """
-        margins, weights = self.margins(beta), self._by_row(dual)
+        if separable is None:
+            margins, weights = self.margins(beta), self._by_row(dual)
+        else:
+            margins, weights = self.all_margins(beta)[separable], self._by_row(dual)[separable]
         if not (margins.min() > 0 and weights.min() >= 0):
             return math.inf
         predictor, pull = geometry.encode(beta.ravel()), geometry.encode(self.pull(dual, tail))
@@ -189,6 +196,18 @@ class Checker:
 
     def _by_row(self, values: Floats) -> Floats:
         return values.reshape(self._rivals.shape)[self._rivals]
+
+    def _dot(self, part: Floats, vector: Floats, tail: Floats | None, size: float | None) -> Floats:
+        """`dot` on a part of X. Where one bound on all the errors will do, it spares a pass."""
+        error = math.sqrt(len(vector)) * EPS * self._targets.outputs * length(vector)
+        if size and error * self._length <= NEGLIGIBLE * size:
+            return part @ vector
+        return dot(part, vector, tail, size)
+
+    @functools.cached_property
+    def _length(self) -> float:
+        flat = self._flat(self._examples)
+        return math.sqrt(np.vdot(flat, flat))
 
     def _leads(self, scores: Floats, sign: int = -1) -> Floats:
         if self._targets.labels is not None:

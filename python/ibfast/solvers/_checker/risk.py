@@ -71,7 +71,7 @@ def judge_decay(
     slopes = risk.feasible(found.dual)
     dual = check.by_example(slopes)
     # Only errors that are notable beside the penalty's slope need exact sums.
-    steepest = decay.norm.dual_norm(decay.norm.encode(check.pull(dual, size=1e3 * decay.strength)))
+    steepest = decay.norm.dual_norm(decay.norm.encode(check.pull(dual, size=1e4 * decay.strength)))
     if decay.power == 2:
         bound = risk.least(slopes) - steepest**2 / (2 * decay.strength)
     else:

@@ -183,7 +183,7 @@ def unit_ball(norm: Geometry, size: int) -> Ball:
         point = norm.encode(predictor)
         if norm.p == math.inf:
             smooth = norm.smoothed_value(point, 1.0)
-            return smooth and term(smooth, 1.0, 0 * point)
+            return None if smooth is None else term(smooth, 1.0, 0 * point)
         weight, step = min(last, 1 / rate), math.inf
         for _ in range(_MOST_ITERATIONS):
             if (smooth := norm.smoothed_value(point, weight)) is None:
@@ -194,7 +194,7 @@ def unit_ball(norm: Geometry, size: int) -> Ball:
             if abs(step) < _BALANCED or abs(excess) < 8 * np.finfo(float).eps:
                 last, scale = weight, math.sqrt(norm.p / (weight * slope))
                 return term(smooth, weight, scale * (smooth.gradient - smooth.drift))
-            if (step := excess / slope) >= 1:  # the sum exceeds 1 even at a weight of zero
+            if (step := float(excess / slope)) >= 1:  # the sum exceeds 1 even at a weight of zero
                 break
             weight *= 1 - step
         return None

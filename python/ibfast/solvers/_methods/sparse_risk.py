@@ -14,51 +14,59 @@ from ibfast.solvers._geometry import Estimate, Grouped
 from ibfast.solvers._methods.euclidean import nonnegative_fit
 from ibfast.solvers._sums import EPS
 
-_MOST_STEPS, _MOST_HALVINGS, _MOST_IDLE = 500, 40, 4
-_BATCH = 16  # the fewest groups that may enter at a time
+_MOST_STEPS, _MOST_TRIALS, _MOST_IDLE = 500, 40, 4
+_BATCH = 32  # the fewest groups that may enter at a time
 _RIDGE = 1e-12  # of the Hessian's diagonal, which repeated columns would leave singular
 _SUFFICIENT = 0.1  # the share of the promised decrease that a step must achieve
+_TAIL = 0.55  # a share above which a longer step is tried; a quadratic achieves a half
+_NEARLY = 1.001  # the largest demand, beside its price, below which the gap is worth finding
 _MOST_PROXIMAL_STEPS, _STRIDE = 20_000, 10  # the second is the steps between estimates
 
 
-def on_support(norm: Grouped, rows: Floats, risk: Risk, strength: float) -> Iterator[Estimate]:
+def on_support(norm: Grouped, examples: Floats, risk: Risk, strength: float) -> Iterator[Estimate]:
     """Newton's method on the groups in use, and on those that most want to enter.
 
-    The rows are in the norm's basis. A group is a modulus times a phase, and the penalty is linear
-    in the moduli. So each step is a least-squares problem in which those may not be negative.
+    The examples are in the norm's basis. A group is a modulus times a phase, and the penalty is
+    linear in the moduli. So each step is a least-squares problem in which they may not be negative.
     """
-    groups, prices = norm.groups, strength * norm.gains
-    predictor, sizes, margins = np.zeros(rows.shape[1]), np.zeros(groups.count), np.zeros(len(rows))
-    value, idle = risk.total(margins), 0
+    groups, prices, signs = norm.groups, strength * norm.gains, risk.targets.signs
+    predictor, sizes = np.zeros(examples.shape[1]), np.zeros(groups.count)
+    value, idle = risk.total(margins := np.zeros(len(examples))), 0
     for _ in range(_MOST_STEPS):
         slopes = risk.slopes(margins)
-        pull = slopes @ rows
-        demands = groups.norms(pull) / prices
-        gap = 1 - risk.least(slopes / max(demands.max(), 1)) / (value or 1)
-        yield Estimate(norm.decode(predictor), slopes, None, gap * (value > 0) * (not idle))
-        used = sizes > 0
+        pull = (slopes * signs) @ examples
+        demands, used = groups.norms(pull) / prices, sizes > 0
+        if (most := demands.max()) < _NEARLY:
+            gap = 1 - risk.least(slopes / max(most, 1)) / value if value else 0.0
+            # A demand that is too low adds only its square to the gap, but moves the predictor.
+            gap = max(gap, (1 - demands.min(where=used, initial=1)) / 10) * (not idle)
+            yield Estimate(norm.decode(predictor), slopes, None, gap)
         wanted = np.flatnonzero((demands > 1) & ~used)
         used[wanted[np.argsort(-demands[wanted])[: max(_BATCH, used.sum() // 2)]]] = True
         if idle == _MOST_IDLE or not used.any():
             return
         kept, columns = groups.only(used)
-        part, moduli, pull = rows[:, columns], sizes[used], pull[columns]
+        part, moduli, pull = examples[:, columns], sizes[used], pull[columns]
         phases = np.where(moduli[kept.labels] > 0, predictor[columns], pull)
         phases /= kept.norms(phases)[kept.labels]
         hessian = risk.hessian(part, slopes)
         growth, turn, promised = _newton(kept, hessian, pull, phases, moduli, prices[used])
-        for share in 0.5 ** np.arange(_MOST_HALVINGS):
-            turned, grown = phases + share * turn, moduli + share * growth
+        best, share = None, 1.0
+        # Halve the step until it gains enough. In a loss's tail, doubling it gains more.
+        for _ in range(_MOST_TRIALS):
+            turned, grown = phases + share * turn, np.maximum(moduli + share * growth, 0)
             moved = turned * (grown / kept.norms(turned))[kept.labels]
-            margins = part @ moved
-            gained = value - (found := risk.total(margins) + prices[used] @ grown)
-            if gained >= _SUFFICIENT * share * promised - 16 * EPS * value:
+            found = risk.total(reached := signs * (part @ moved)) + prices[used] @ grown
+            enough = value - _SUFFICIENT * share * promised + 16 * EPS * value
+            if better := found < (enough if best is None else best[0]):
+                best = found, reached, moved, grown
+            if best and not (better and share >= 1 and value - found > _TAIL * promised):
                 break
-        else:
+            share *= 2 if best else 0.5
+        if best is None:
             return
-        predictor = np.zeros_like(predictor)
-        predictor[columns], sizes[used] = moved, grown
-        value, idle = found, (idle + 1) * (gained <= 16 * EPS * value)
+        idle, predictor = (idle + 1) * (value - best[0] <= 16 * EPS * value), 0 * predictor
+        value, margins, predictor[columns], sizes[used] = best
 
 
 def _newton(
@@ -84,7 +92,8 @@ def _newton(
     if failed:
         return 0 * moduli, 0 * phases, math.inf
     target, last = lapack.dtrtrs(upper, descent, trans=1)[0], upper[count:, count:]
-    growth = nonnegative_fit(last, target[count:] + last @ moduli) - moduli
+    if ((growth := lapack.dtrtrs(last, target[count:])[0]) < -moduli).any():
+        growth = nonnegative_fit(last, target[count:] + last @ moduli) - moduli
     target[count:] = last @ growth
     across, turn = lapack.dtrtrs(upper, target)[0][:count], np.zeros(len(phases))
     turn[turning] = across / moduli[owners]

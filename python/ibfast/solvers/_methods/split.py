@@ -47,7 +47,7 @@ class Kernel:
         rank = int((sizes > _DEPENDENT * sizes[0]).sum())
         table = -linalg.solve_triangular(upper[:rank, :rank], upper[:rank, rank:])
         table[np.abs(table) * sizes[rank - 1] < _NOISE * EPS * sizes[0]] = 0
-        return cls(order[:rank], order[rank:], table)
+        return cls(order[:rank].astype(np.intp), order[rank:].astype(np.intp), table)
 
     def lift(self, values: Floats) -> Floats:
         predictor = np.empty(len(self.bound) + len(self.free))
