@@ -7,6 +7,8 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pytest
 
+import ibfast as ib
+
 plt.switch_backend("Agg")
 
 
@@ -128,7 +130,7 @@ def test_descent_and_path(example):
     assert found["result"].converged
     assert not found["result"].solution.separable.any()
     assert max(found["ends"].values()) < 1e-5
-    assert all(1e-3 < excess < 0.1 for excess in found["excess"].values())
+    assert 0 < found["excess"][ib.Lp(2)] < 0.01 < found["excess"][ib.Lp(1)] < 0.25
 
 
 def test_completion_depth(example):

@@ -1,6 +1,7 @@
 """Classes that overlap: the ray, the flow along it, and the verdict."""
 
 import dataclasses
+import json
 
 import campaign_overlap
 import cvxpy as cp
@@ -8,11 +9,13 @@ import numpy as np
 import pandas as pd
 import pytest
 from helpers import Squares
+from matplotlib.figure import Figure
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.datasets import load_iris, load_wine
 from sklearn.linear_model import LogisticRegression
 
 import ibfast as ib
+from ibfast.cli import main
 from ibfast.solvers import _ray
 
 Z, ONES = np.array([[1, 0, 0], [1, 0, 0], [-1, 0, 0], [3, 1, 0], [-2, 0, 2.0]]), np.ones(5)
@@ -179,3 +182,23 @@ def test_every_kind_of_solution_predicts(tmp_path):
     assert_allclose(ib.interpolate(X[:2], [3, 5], ib.Lp(1)).predict(X), [3, 5, -5, -3])
     with pytest.raises(ValueError, match="shape"):
         ib.load(tmp_path / "saved").predict(np.ones((2, 3)))
+
+
+def test_from_a_shell(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    np.savez("iris.npz", x=IRIS[0], y=IRIS[1])
+    command = ["compare", "iris.npz", "--net", "fc", "--outputs", "3", "--json", "--out", "result"]
+    assert not main(command)
+    assert json.loads(capsys.readouterr().out)["separable"] == 200
+    assert not main([*command, "--weight-decay", "1"])
+    figures = json.loads(capsys.readouterr().out)
+    assert (figures["stop_reason"], figures["converged"]) == ("limit", True)
+
+
+@pytest.mark.parametrize("options", [{}, {"weight_decay": 1}, {"weight_decay": 1e6}], ids=str)
+def test_figures(options):
+    result = ib.compare(ib.Convolutional(2), *TWO, **options)
+    for draw in (ib.plot.spectrum, ib.plot.predictor, ib.plot.convergence):
+        ax = draw(result, ax=Figure().subplots())
+        ax.figure.draw_without_rendering()
+        assert ax.has_data()

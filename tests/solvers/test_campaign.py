@@ -2,12 +2,14 @@
 
 import collections
 import dataclasses
+import functools
 import os
 import time
 
 import campaign
 import campaign_matrices
 import campaign_networks
+import campaign_overlap
 import pytest
 
 import ibfast as ib
@@ -20,8 +22,17 @@ DRAWS = {
     "paths": (campaign.loose_path_outcome, COUNT // 5),
     "low rank": (campaign_matrices.low_rank_outcome, COUNT // 10),
     "completion": (campaign_matrices.completion_outcome, COUNT // 10),
+    "paths in any ball": (campaign_overlap.path_outcome, COUNT // 10),
+    "rays": (campaign_overlap.ray_outcome, COUNT // 4),
+    "decay": (campaign_overlap.decay_outcome, COUNT // 4),
+    "flows along rays": (functools.partial(campaign_overlap.ray_outcome, flows=True), COUNT // 20),
+    "flows with decay": (
+        functools.partial(campaign_overlap.decay_outcome, flows=True),
+        COUNT // 20,
+    ),
 }
 MOST_SHORTFALLS = {"norms": 0.01, "p < 1": 0.25, "paths that do not bind": 0.01}
+MOST_SHORTFALLS |= {"rays": 0.01, "decay": 0.01}
 
 
 @pytest.mark.parametrize("name", DRAWS)

@@ -98,6 +98,15 @@ def test_layers_in_float32_of_format_3():
     np.testing.assert_allclose(flat(more.weights), flat(whole.weights), atol=1e-4)
 
 
+def test_a_ray_and_a_flow_with_decay_of_format_3():
+    ray, decayed = (ib.load(FOLDER.with_name("format3") / f"{n}.npz") for n in ("ray", "decayed"))
+    assert "2 of the 5 examples can be separated" in str(ray)
+    assert list(ray.solution.predict([[1, 0], [-1, 0], [9, -1]])) == list("baa")
+    assert ray.solution.offset == pytest.approx([np.log(2) / 2, 0])
+    assert "Shown: the weights have the least loss plus 0.5 / 2" in str(decayed)
+    assert ib.compare(ib.Diagonal(2), X, y, run=decayed.run).converged
+
+
 def test_every_field_is_in_its_schema():
     kinds = [ib.Run, ib.Solution, ib.Certificate, ib.Comparison, Recipe, Layer, FeatureMap, Plan]
     kinds += [lv.Chains, lv.Minimum, lv.HittingTimes, lv.LearningCoefficient]
@@ -121,6 +130,10 @@ def test_solution_and_comparison():
     assert "Shown: the predictor has the least Hyperbolic(0.1)" in str(comparison)
     np.testing.assert_allclose(comparison.run.predict(X), [1, 2, 3, 4], 1e-6)
     assert comparison.history["distance"][-1] < 1e-6
+    np.testing.assert_allclose(comparison.solution.predict(X), [1, 2, 3, 4], 1e-6)
+    np.testing.assert_allclose(solution.decision_function(X), X @ solution.predictor.T)
+    with pytest.raises(ValueError, match="without its classes"):
+        solution.predict(X)
 
 
 def test_langevin():

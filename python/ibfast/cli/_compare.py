@@ -33,7 +33,9 @@ def _fit(options: argparse.Namespace, data: Data) -> tuple[Comparison, Figures]:
     net = _networks.network(options, data)
     settings = {name: getattr(options, name) for name in ("loss", "init", "seed")}
     settings |= {} if options.steps is None else {"steps": options.steps}
-    if _optimizers.is_chosen(options) or "steps" in settings:
+    if (chosen := _optimizers.chosen(options)) == {"weight_decay"} and "steps" not in settings:
+        settings["weight_decay"] = options.weight_decay
+    elif chosen or "steps" in settings:
         settings = {"run": train(net, data.X, data.y, **settings | _optimizers.stepping(options))}
     result = compare(net, data.X, data.y, tol=options.tol, **settings)
     return result, comparison_figures(result, data)

@@ -55,8 +55,8 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     add("--dtype", choices=("float64", "float32"), help="(default float64)")
 
 
-def is_chosen(options: argparse.Namespace) -> bool:
-    return any(getattr(options, name) is not None for name in _NAMES + _OF_TRAIN)
+def chosen(options: argparse.Namespace) -> set[str]:
+    return {name for name in _NAMES + _OF_TRAIN if getattr(options, name) is not None}
 
 
 def stepping(options: argparse.Namespace) -> dict[str, Any]:

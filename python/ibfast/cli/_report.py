@@ -15,6 +15,7 @@ from ibfast._problem.vectors import length
 from ibfast.cli._data import Data
 from ibfast.datasets import Arrays
 from ibfast.networks import GroupConvolutional, MatrixFactorization
+from ibfast.solvers import Solution
 from ibfast.training import Run
 
 Figures = dict[str, Any]
@@ -94,12 +95,17 @@ def comparison_figures(comparison: Comparison, data: Data) -> Figures:
     return run_figures(comparison.run, data) | {
         "value": solution and solution.value,
         "lower_bound": solution and solution.lower_bound,
+        **(_ray_figures(solution) if solution and solution.separable is not None else {}),
         **({"neurons": len(solution.weights[1])} if solution and solution.weights else {}),
         "distance": comparison.distance,
         "margin_gap": comparison.margin_gap,
         "residual": comparison.certificate.residual,
         "converged": comparison.converged,
     }
+
+
+def _ray_figures(solution: Solution) -> Figures:
+    return {"separable": int(solution.separable.sum()), "least_loss": solution.loss}
 
 
 def print_figures(figures: Figures, as_json: bool) -> None:

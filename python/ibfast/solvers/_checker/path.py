@@ -52,7 +52,8 @@ def judge_loss(
         steepest = geometry.like(1).dual_norm(pull)
     gap = to_margin * (radius * steepest - gain + divergence)
     # Margins matter on the scale of 1, unless the ball is too small for that or they are larger.
-    gap /= max(gain, min(1, radius * float(sizes.max()))) or 1
+    size = float(sizes.max() / (dual[margins != 0].sum() or 1))  # of the rows that are not zero
+    gap /= max(gain, min(1, radius * size)) or 1
     violation = Violation(0.0 if value <= radius else math.inf, f"its penalty is {value:.17g}")
     value, bound = geometry.reported(predictor, value, bound, pull)
     solution = dataclasses.replace(

@@ -23,6 +23,7 @@ _LOWEST = 1e-14  # level, relative to the value that matters
 _COPIES = 10  # of the Hessian, in memory at once
 _FAR = 100  # a margin beyond which every loss is exponential, with room to spare
 _MOST_ITERATIONS = 60
+_NOISE = 1e-13  # in a sum of singular values or bounds that is near 1
 _BALANCED = 1e-7  # a relative step in the ball's multiplier that leaves an error of its square
 
 
@@ -191,7 +192,7 @@ def unit_ball(norm: Geometry, size: int) -> Ball:
             # sum(t**p) is point @ gradient + 2 * parts * weight.
             excess = point @ smooth.gradient + rate * weight - 1
             slope = point @ smooth.drift + rate * weight
-            if abs(step) < _BALANCED or abs(excess) < 8 * np.finfo(float).eps:
+            if abs(step) < _BALANCED or abs(excess) < _NOISE:
                 last, scale = weight, math.sqrt(norm.p / (weight * slope))
                 return term(smooth, weight, scale * (smooth.gradient - smooth.drift))
             if (step := float(excess / slope)) >= 1:  # the sum exceeds 1 even at a weight of zero

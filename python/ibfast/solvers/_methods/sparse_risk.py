@@ -38,8 +38,8 @@ def on_support(norm: Grouped, examples: Floats, risk: Risk, strength: float) -> 
         demands, used = groups.norms(pull) / prices, sizes > 0
         if (most := demands.max()) < _NEARLY:
             gap = 1 - risk.least(slopes / max(most, 1)) / value if value else 0.0
-            # A demand that is too low adds only its square to the gap, but moves the predictor.
-            gap = max(gap, (1 - demands.min(where=used, initial=1)) / 10) * (not idle)
+            # A wrong demand may add only its square to the gap, but it moves the predictor.
+            gap = max(gap, np.abs(demands - 1).max(where=used, initial=0) / 10) * (not idle)
             yield Estimate(norm.decode(predictor), slopes, None, gap)
         wanted = np.flatnonzero((demands > 1) & ~used)
         used[wanted[np.argsort(-demands[wanted])[: max(_BATCH, used.sum() // 2)]]] = True

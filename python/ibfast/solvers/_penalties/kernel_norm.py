@@ -20,7 +20,7 @@ from ibfast.solvers._penalties.penalty import Homogeneous
 from ibfast.solvers._penalties.power import PowerGeometry
 
 _ACCURACY = 1e-10  # of the norm's value, relatively
-_MOST_STEPS = 500
+_MOST_STEPS, _GROWN = 500, 4
 _FULL_STEP, _SETTLED = 0.25, 1e-4  # Newton decrements: the second leaves an error of its square
 KernelSize = int | Sequence[int]
 
@@ -90,9 +90,7 @@ class KernelGeometry(Geometry):
         self._cosines = np.cos(2 * np.pi * turns) / basis.size  # (groups, lags)
         differences = tuple(places[:, :, None] - places[:, None, :])
         self.lags = np.ravel_multi_index(differences, self._periods, mode="wrap")
-        self._last = np.zeros(
-            basis.size
-        )  # gradient of `smoothed_value`, from which the next starts
+        self._last = np.zeros(basis.size), 1.0  # gradient and weight of `smoothed_value`
 
     def value(self, predictor: Floats) -> float:
         return self.bound(self.best_matrix(predictor), predictor) if predictor.any() else 0.0
@@ -114,7 +112,9 @@ class KernelGeometry(Geometry):
 
     def smoothed_value(self, predictor: Floats, weight: float) -> SmoothedDual | None:
         """The conjugate of `smoothed`, by the damped Newton method."""
-        point = self._last
+        point, before = self._last
+        if weight > _GROWN * before:  # from too near the boundary, Newton's method would crawl
+            point = point * (1 - weight / (abs(predictor @ point) + 2 * weight))
         for _ in range(_MOST_STEPS):
             if (barrier := self.smoothed(point, weight)) is None:
                 break
@@ -123,7 +123,7 @@ class KernelGeometry(Geometry):
             decrement = math.sqrt(abs(error @ move) / weight)
             point = point + move / (1 + decrement * (decrement > _FULL_STEP))
             if decrement < _SETTLED:
-                self._last, conjugate.gradient = conjugate.gradient, point
+                self._last, conjugate.gradient = (conjugate.gradient, weight), point
                 return conjugate
         return None
 
