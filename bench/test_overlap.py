@@ -8,15 +8,19 @@ import time
 import cvxpy as cp
 import numpy as np
 import pytest
-from scipy import sparse
+from scipy import sparse, special
 from scipy.optimize import linprog
 from sklearn.linear_model import LogisticRegression
-from test_limits import checked, half_spectrum, signed
 
 import ibfast as ib
+from ibfast._bench.solving import clarabel_options, loosest
 
 TABLE, WHOLE = "Overlap and decay", "The same, with the flow to its limit"
 DECAY = 1.0
+
+
+def signed(X, y):
+    return X * np.where(y == y.max(), 1.0, -1.0).reshape(-1, *[1] * (X.ndim - 1))
 
 
 def solver(net, X, y, decay=0.0):
@@ -63,26 +67,37 @@ def test_ray(race, report):
         )
         return [(~overlap).sum(), cp.Problem(cp.Minimize(loss)).solve("CLARABEL"), square**0.5]
 
-    ours = solver(net, X, y)
-    found = [ours().separable.sum(), ours().loss, ours().value]
-    peers, row = {"HiGHS, Clarabel": checked(with_peers, found)}, "Ray, 3,000 x 100"
-    race(TABLE, row, ours, peers, target=5, rounds=3, warm=True)
+    ours, row = solver(net, X, y), "Ray, 3,000 x 100"
+    assert with_peers() == pytest.approx([ours().separable.sum(), ours().loss, ours().value])
+    race(TABLE, row, ours, {"HiGHS, Clarabel": with_peers}, target=5, rounds=3, warm=True)
     report_whole(report, row, net, X, y)
 
 
 def test_fourier_lasso(race, report, dataset):
     X, y = dataset("mnist", [0, 1], 1000)
 
-    def with_cvxpy():
-        rows, counts = half_spectrum(signed(X, y))
-        parts = cp.Variable((2, len(counts)))
-        margins = (rows.real * counts) @ parts[0] + (rows.imag * counts) @ parts[1]
-        total = cp.sum(cp.logistic(-margins)) + DECAY * counts @ cp.norm(parts, 2, axis=0)
-        return cp.Problem(cp.Minimize(total)).solve("CLARABEL")
+    def with_cvxpy(tol):
+        """On a working set of frequencies, as an expert would."""
+        spectra = np.fft.rfft2(signed(X, y), norm="ortho")
+        counts = np.resize(np.where(2 * np.arange(15) % 28 == 0, 1.0, 2.0), 28 * 15)
+        rows, chosen, margins = spectra.reshape(len(X), -1), np.zeros(0, int), np.zeros(len(X))
+        penalty = 0
+        while True:
+            demands = abs(special.expit(-margins) @ rows) / DECAY
+            demands[chosen] = 0
+            if not (count := min((demands > 1).sum(), 30)):
+                return np.logaddexp(0, -margins).sum() + DECAY * penalty
+            chosen = np.append(chosen, np.argsort(-demands)[:count])
+            part, parts = rows[:, chosen] * counts[chosen], cp.Variable((2, len(chosen)))
+            outputs = part.real @ parts[0] + part.imag @ parts[1]
+            total = cp.sum(cp.logistic(-outputs)) + DECAY * counts[chosen] @ cp.norm(parts, 2, 0)
+            cp.Problem(cp.Minimize(total)).solve("CLARABEL", **clarabel_options(tol))
+            margins, penalty = outputs.value, counts[chosen] @ np.hypot(*parts.value)
 
     ours, row = solver(ib.Convolutional(2), X, y, DECAY), "Fourier lasso, 1,000 images"
-    peers = {"Clarabel": checked(with_cvxpy, ours().value)}
-    race(TABLE, row, ours, peers, target=30, rounds=1, warm=True)
+    peer = loosest(with_cvxpy, ours().value)
+    assert peer() == pytest.approx(ours().value)
+    race(TABLE, row, ours, {"Clarabel": peer}, target=30, rounds=3)
     report_whole(report, row, ib.Convolutional(2), X, y, weight_decay=DECAY)
 
 
@@ -94,7 +109,7 @@ def test_l1_logistic(race, report, dataset):
     ours, rows, columns = solver(ib.Diagonal(2), X, y, DECAY), signed(X, y), np.asfortranarray(X)
     least = ours().value
 
-    def loosest(fit):
+    def tuned(fit):
         """At the loosest tolerance that gets within 1e-6."""
         for tol in 10.0 ** -np.arange(1, 12, 0.5):
             beta = fit(tol).coef_.ravel()
@@ -111,5 +126,5 @@ def test_l1_logistic(race, report, dataset):
             columns, y
         )
 
-    race(TABLE, row, ours, {"liblinear": loosest(liblinear), "skglm": loosest(skglm)}, target=1)
+    race(TABLE, row, ours, {"liblinear": tuned(liblinear), "skglm": tuned(skglm)}, target=1)
     report_whole(report, row, ib.Diagonal(2), X, y, weight_decay=DECAY)
