@@ -43,6 +43,7 @@ from .networks import MatrixFactorization as MatrixFactorization
 from .networks import Model as Model
 from .networks import Network as Network
 from .networks import Sequential as Sequential
+from .networks import Tangent as Tangent
 from .networks import weight_stationarity as weight_stationarity
 from .solvers import Certificate as Certificate
 from .solvers import FourierLp as FourierLp

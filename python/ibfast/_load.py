@@ -10,7 +10,7 @@ from ibfast import sweeps
 from ibfast._comparison import restore_comparison
 from ibfast._util import storage
 from ibfast.langevin import Chains, HittingTimes, LearningCoefficient, Minimum
-from ibfast.networks import Model
+from ibfast.networks import Model, loaded_model
 from ibfast.solvers import Solution
 from ibfast.training import restore_run
 
@@ -39,6 +39,8 @@ def load(path: storage.PathLike | IO[bytes], *, net: Model | None = None) -> Any
             model["column_names" if kind == "CCNNClassifier" else "feature_names"] = columns
         if kind == "Run":
             return restore_run(fields, net)
+        if "_tangent" in fields:
+            fields["_tangent"] = loaded_model(fields["_tangent"], net)
         if kind in _PLAIN:
             return _PLAIN[kind](**fields)
         if kind == "Comparison":

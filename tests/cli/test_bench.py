@@ -1,8 +1,8 @@
 """`ibfast bench` with few peers, and the check of their answers. No time is judged."""
 
+import builtins
 import json
 import os
-import sys
 
 import pandas as pd
 import pytest
@@ -16,8 +16,13 @@ PEERS = ("torch", "jax", "ducc0", "pyfftw", "cvxpy", "blackjax")
 @pytest.fixture(autouse=True)
 def no_extras(monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
-    for name in PEERS:
-        monkeypatch.setitem(sys.modules, name, None)
+
+    def without_peers(name, *rest, usual=builtins.__import__, **options):
+        if name in PEERS:
+            raise ModuleNotFoundError(name=name)
+        return usual(name, *rest, **options)
+
+    monkeypatch.setattr(builtins, "__import__", without_peers)
 
 
 @pytest.mark.parametrize(

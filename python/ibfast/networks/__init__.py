@@ -18,10 +18,11 @@ from ibfast.networks._matrix import MatrixFactorization
 from ibfast.networks._mlp import MLP
 from ibfast.networks._network import Network, planes_of, scores
 from ibfast.networks._nonlinear import NonLinear
-from ibfast.networks._saved import BUILT_IN, restored_model, stored_model
+from ibfast.networks._saved import BUILT_IN, loaded_model, stored_model
 from ibfast.networks._sequential import Sequential
 from ibfast.networks._stack import StackForm
 from ibfast.networks._stationarity import weight_stationarity
+from ibfast.networks._tangent import Tangent
 
 __all__ = [
     "ACTIVATIONS",
@@ -51,6 +52,7 @@ __all__ = [
     "Pool",
     "Sequential",
     "StackForm",
+    "Tangent",
     "Weights",
     "bind",
     "checked_model",
@@ -58,10 +60,10 @@ __all__ = [
     "convex_decay",
     "deviations",
     "layer_arrays",
+    "loaded_model",
     "outputs_of",
     "planes_of",
     "require_readable",
-    "restored_model",
     "scores",
     "stored_model",
     "weight_stationarity",

@@ -69,6 +69,10 @@ class Model(abc.ABC):
         """Those of each array, if `init` is `random_layers`, and else none."""
         return []
 
+    def _own_form(self, examples: Any, checked: bool) -> Any:
+        """The native form of a model that is built on another."""
+        return None
+
     def _as_matrices(self, shapes: list[Shape]) -> list[Shape]:
         """The arrays as a spectral rule sees them: it takes the first axis for the rows."""
         return shapes

@@ -6,6 +6,7 @@ from ibfast.solvers._checker.risk import Decay, checker_of, decay_residual, exce
 from ibfast.solvers._decay import least_with_decay
 from ibfast.solvers._geometry import Estimate, Geometry, plain_basis
 from ibfast.solvers._interpolate import best_fits, interpolate, least_penalty
+from ibfast.solvers._kernel import Linearised
 from ibfast.solvers._max_margin import max_margin, solve
 from ibfast.solvers._methods.fit import closest_combination, fit_multipliers
 from ibfast.solvers._methods.least_squares import LeastSquares
@@ -43,6 +44,7 @@ __all__ = [
     "KernelNorm",
     "KernelSize",
     "LeastSquares",
+    "Linearised",
     "Lp",
     "Overlap",
     "Penalty",

@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 from ibfast._problem.labels import two_classes
 from ibfast._util import checks, frames
 from ibfast._util.checks import Floats
+from ibfast.solvers._kernel import Linearised, widest_margin
 from ibfast.solvers._penalties.penalty import Penalty
 from ibfast.solvers._penalties.variation import VariationNorm
 from ibfast.solvers._problem import Problem
@@ -19,7 +20,7 @@ from ibfast.solvers._widest import judged_solution
 def max_margin(
     X: ArrayLike,
     y: ArrayLike,
-    penalty: Penalty | VariationNorm,
+    penalty: Penalty | VariationNorm | Linearised,
     *,
     tol: float = 1e-8,
     init: ArrayLike | None = None,
@@ -34,9 +35,10 @@ def max_margin(
         Signals or images.
     y : array_like, shape (N,)
         Labels: numbers, booleans or strings. The larger of two is +1.
-    penalty : Lp, FourierLp, KernelNorm, Schatten, GroupSchatten or VariationNorm
+    penalty : Lp, FourierLp, KernelNorm, Schatten, GroupSchatten, VariationNorm or Tangent
         `Schatten` and `Lp` take any number of classes. The predictor then has a row for each, and
-        each example's class must beat every other by 1.
+        each example's class must beat every other by 1. For a `Tangent`, it is half the sum of
+        squares of that model's `weights`: the support vector machine of its kernel.
     tol : float
         For a norm, the relative gap between `value` and `lower_bound`. For p < 1, the residual of
         `stationarity`: the result is then a stationary point, not always the least.
@@ -68,6 +70,11 @@ def max_margin(
     (array([1.]), -2.0)
     """
     tol = checks.tolerance(tol)
+    if isinstance(penalty, Linearised):
+        if intercept:
+            raise ValueError("intercept does not apply to a Tangent; give its network a bias")
+        frames.require_same_rows(X, y=y)
+        return widest_margin(penalty, X, y, tol, threads)
     if isinstance(penalty, VariationNorm):
         refuse_intercept(intercept)
         frames.require_same_rows(X, y=y)

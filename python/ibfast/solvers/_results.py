@@ -83,6 +83,7 @@ class Solution:
     _feature_names: list[str] | None = dataclasses.field(default=None, metadata=_NOT_IN_DIGEST)
     # If `weights` are those of two ReLU layers: "bias", or else "plain".
     _relu: str | None = dataclasses.field(default=None, metadata=_NOT_IN_DIGEST)
+    _tangent: Any = dataclasses.field(default=None, metadata=_NOT_IN_DIGEST)  # with these `weights`
 
     _run: ClassVar[Any] = None  # with these `weights`, which a comparison lends to its solution
 
@@ -127,6 +128,8 @@ class Solution:
     def _of_network(self, X: ArrayLike) -> Floats:
         if self._run is not None:
             return np.asarray(self._run.decision_function(X))
+        if self._tangent is not None:
+            return np.asarray(self._tangent.forward(self.weights, X))
         if not (self._relu and self.weights):
             raise ValueError("this solution was saved without its network; use net.forward")
         (first, last), examples = self.weights, checks.examples(X)
@@ -143,7 +146,8 @@ class Solution:
 
     def save(self, path: storage.PathLike) -> None:
         """Write the solution to an .npz file, from which `ibfast.load` returns it."""
-        storage.save(path, "Solution", formats.fields_of("Solution", self))
+        model = {} if self._tangent is None else {"_tangent": self._tangent._stored()}
+        storage.save(path, "Solution", formats.fields_of("Solution", self) | model)
 
     def __repr__(self) -> str:
         if self.separable is not None:

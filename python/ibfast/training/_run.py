@@ -18,9 +18,8 @@ from ibfast.networks import (
     Model,
     Network,
     Weights,
-    checked_model,
+    loaded_model,
     outputs_of,
-    restored_model,
     scores,
     stored_model,
 )
@@ -168,15 +167,8 @@ def stored_run(run: Run) -> storage.Fields:
 
 
 def restore_run(fields: storage.Fields, net: Model | None) -> Run:
-    name, settings = fields["net"]["name"], fields["net"]["settings"]
-    if settings is not None:
-        saved = restored_model(name, settings)
-        if net is not None and net != saved:
-            raise ValueError(f"net is {net!r}, but the run's network is {saved!r}")
-        net = saved
-    if net is None:
-        raise ValueError(f"its network is a custom {name}; pass one as net=")
-    fields["net"] = checked_model(net)
+    name, net = fields["net"]["name"], loaded_model(fields["net"], net)
+    fields["net"] = net
     if isinstance(net, Network) == (fields["predictor"] is None):
         raise ValueError(f"net is {net!r}, but the run is of another kind of model, a {name}")
     fields["_shape"] = fields.get("_shape") and tuple(fields["_shape"])

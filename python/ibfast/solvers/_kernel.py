@@ -1,0 +1,109 @@
+"""The widest margin of a linearised network: a support vector machine on its kernel."""
+
+from __future__ import annotations
+
+import abc
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import linalg, sparse
+
+from ibfast._problem.labels import Targets, class_targets
+from ibfast._util.checks import Floats
+from ibfast._util.errors import NotSeparableError, warn_unconverged
+from ibfast.solvers._penalties.power import Lp
+from ibfast.solvers._problem import Problem
+from ibfast.solvers._results import Solution
+from ibfast.solvers._verdict import solving
+from ibfast.solvers._widest import judged_solution
+
+_REFINEMENTS = 2  # the kernel squares the gradients' condition number, and each wins digits back
+
+
+class Linearised(abc.ABC):
+    """What the solvers know of `ibfast.Tangent`."""
+
+    @abc.abstractmethod
+    def _jacobian(self, X: ArrayLike, *, checked: bool = False) -> Any: ...
+
+    @abc.abstractmethod
+    def _stored(self) -> dict[str, Any]: ...
+
+
+def widest_margin(
+    model: Linearised, X: ArrayLike, y: ArrayLike, tol: float, threads: int | None
+) -> Solution:
+    """The kernel only proposes. Both bounds come from the network's own products on `X`."""
+    jacobian = model._jacobian(X, checked=True)
+    targets = class_targets(y, len(jacobian.inputs), jacobian.form.outputs)
+    leads, by_example = _leads(targets)
+    kernel = jacobian.kernel(jacobian).reshape(leads.shape[1], -1)
+    rows, pivots = _factor(leads @ (leads @ kernel).T)
+
+    def combined(multipliers: Floats) -> Floats:
+        return np.asarray(jacobian.transposed_times(leads.T @ multipliers))
+
+    def margins(weights: Floats) -> Floats:
+        return np.asarray(leads @ jacobian.times(weights).ravel())
+
+    def lifted(predictor: Floats) -> Floats:
+        multipliers = np.zeros(len(rows))
+        multipliers[pivots] = linalg.solve_triangular(rows[pivots].T, predictor)
+        return combined(multipliers)
+
+    try:
+        with solving():
+            found = judged_solution(
+                Problem(rows, np.ones(len(rows)), Lp(2), threads), tol / 10, None
+            ).solution
+    except NotSeparableError as error:
+        raise NotSeparableError(
+            f"{model!r} does not separate the classes, to the precision of its kernel; widen the "
+            "network, give it biases, or train with weight decay",
+            by_example(error.weights),
+        ) from None
+    weights, support = lifted(found.predictor), found.support
+    for _ in range(_REFINEMENTS):
+        weights += lifted(np.linalg.lstsq(rows[support], 1 - margins(weights)[support])[0])
+    least, total, pull = margins(weights).min(), found.dual.sum(), combined(found.dual)
+    weights /= least if least > 0 else 1
+    scale = total / (pull @ pull) if pull.any() else 0
+    value = float(weights @ weights / 2)
+    bound = min(float(scale * total / 2), value) if least > 0 else float(scale * total / 2)
+    if not (converged := bool(least > 0 and value - bound <= tol * value)):
+        missed = (
+            f"a gap of {1 - bound / value:.1e}" if least > 0 else "weights that do not separate"
+        )
+        warn_unconverged(f"the kernel's rounding errors leave {missed}, where tol is {tol:g}")
+    arrays = jacobian.form.unpack(weights)
+    solution = Solution(
+        None, value, bound, by_example(scale * found.dual), converged, weights=arrays
+    )
+    return solution._for(X, targets.classes, _tangent=model)
+
+
+def _leads(targets: Targets) -> tuple[Any, Callable[[Floats], Floats]]:
+    """The matrix from the flat outputs to the margins, and how to lay out one number for each."""
+    if targets.labels is None:
+        return sparse.diags_array(targets.signs), np.asarray
+    others = np.arange(targets.outputs) != targets.labels[:, None]
+    examples, unit = np.nonzero(others)[0], sparse.eye_array(others.size, format="csr")
+
+    def by_example(values: Floats) -> Floats:
+        table = np.zeros(others.shape)
+        table[others] = values
+        return table
+
+    own = examples * targets.outputs + targets.labels[examples]
+    return unit[own] - unit[np.flatnonzero(others)], by_example
+
+
+def _factor(gram: Floats) -> tuple[Floats, Any]:
+    """Rows whose inner products these are, to rounding, and those of them that form a triangle."""
+    lengths = np.sqrt(np.maximum(gram.diagonal(), 0))
+    scales = np.where(lengths > 0, lengths, 1)
+    triangle, order, rank, _ = linalg.lapack.dpstrf(gram / np.outer(scales, scales), lower=True)
+    rank = max(rank, 1)
+    return np.tril(triangle[:, :rank])[np.argsort(order)] * scales[:, None], order[:rank] - 1
