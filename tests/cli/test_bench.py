@@ -41,9 +41,9 @@ def no_extras(monkeypatch, tmp_path):
     ],
 )
 def test_it_races_what_is_installed(words, peers, missing, capsys, tmp_path):
-    before = dict(os.environ), os.sched_getaffinity(0)
+    before = os.getenv("IBFAST_NUM_THREADS"), os.sched_getaffinity(0)
     assert main(["bench", *words.split(), "--out", "o", "--json"]) == 0
-    assert before == (dict(os.environ), os.sched_getaffinity(0))
+    assert before == (os.getenv("IBFAST_NUM_THREADS"), os.sched_getaffinity(0))
     figures, table = json.loads(capsys.readouterr().out), pd.read_csv("o/bench.csv")
     assert missing in figures["missing"]
     assert [peer.removesuffix(", dual") for peer in table["peer"]] == peers

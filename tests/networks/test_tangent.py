@@ -120,6 +120,15 @@ def test_classes_that_the_kernel_does_not_separate():
     assert_allclose(caught.value.weights[:2], [2 / 3, 1 / 3], 1e-5)
 
 
+def test_twins_of_two_classes_in_an_ill_conditioned_kernel():
+    (lazy, X), y = drawn(ib.MLP(2, width=500, bias=True), (2,), 200), np.arange(200) % 2
+    assert ib.max_margin(X, y, lazy).converged
+    X[1] = X[0]
+    with pytest.raises(ib.NotSeparableError) as caught:
+        ib.max_margin(X, y, lazy)
+    assert_allclose(caught.value.weights[:2], 0.5, 1e-4)
+
+
 @pytest.mark.parametrize("net", [ib.MLP(2, width=9), Own()], ids=repr)
 def test_runs_and_solutions_are_saved_with_the_tangent(net, tmp_path):
     (lazy, X), y = drawn(net, (4,)), list("abababa")

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import abc
+import contextlib
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import linalg, sparse
+from scipy import linalg, optimize, sparse
 
 from ibfast._problem.labels import Targets, class_targets
 from ibfast._util.checks import Floats
@@ -16,10 +17,12 @@ from ibfast._util.errors import NotSeparableError, warn_unconverged
 from ibfast.solvers._penalties.power import Lp
 from ibfast.solvers._problem import Problem
 from ibfast.solvers._results import Solution
+from ibfast.solvers._sums import EPS
 from ibfast.solvers._verdict import solving
 from ibfast.solvers._widest import judged_solution
 
-_REFINEMENTS = 2  # the kernel squares the gradients' condition number, and each wins digits back
+_REFINEMENTS = 4  # the kernel squares the gradients' condition number, and each wins digits back
+_RESOLUTION = 1e-7  # of the gradients' length, below which the kernel cannot tell them apart
 
 
 class Linearised(abc.ABC):
@@ -40,7 +43,7 @@ def widest_margin(
     targets = class_targets(y, len(jacobian.inputs), jacobian.form.outputs)
     leads, by_example = _leads(targets)
     kernel = jacobian.kernel(jacobian).reshape(leads.shape[1], -1)
-    rows, pivots = _factor(leads @ (leads @ kernel).T)
+    rows = _factor(leads @ (leads @ kernel).T)
 
     def combined(multipliers: Floats) -> Floats:
         return np.asarray(jacobian.transposed_times(leads.T @ multipliers))
@@ -48,27 +51,31 @@ def widest_margin(
     def margins(weights: Floats) -> Floats:
         return np.asarray(leads @ jacobian.times(weights).ravel())
 
-    def lifted(predictor: Floats) -> Floats:
-        multipliers = np.zeros(len(rows))
-        multipliers[pivots] = linalg.solve_triangular(rows[pivots].T, predictor)
-        return combined(multipliers)
-
-    try:
-        with solving():
-            found = judged_solution(
-                Problem(rows, np.ones(len(rows)), Lp(2), threads), tol / 10, None
-            ).solution
-    except NotSeparableError as error:
-        raise NotSeparableError(
-            f"{model!r} does not separate the classes, to the precision of its kernel; widen the "
-            "network, give it biases, or train with weight decay",
-            by_example(error.weights),
-        ) from None
-    weights, support = lifted(found.predictor), found.support
+    dual = np.zeros(len(rows))
+    with solving(), contextlib.suppress(NotSeparableError):
+        problem = Problem(rows, np.ones(len(rows)), Lp(2), threads)
+        found = judged_solution(problem, tol / 10, None).solution
+        dual = found.dual * found.value
+    weights, support = combined(dual), np.flatnonzero(dual)
+    inverse = np.linalg.pinv(rows[support])
     for _ in range(_REFINEMENTS):
-        weights += lifted(np.linalg.lstsq(rows[support], 1 - margins(weights)[support])[0])
-    least, total, pull = margins(weights).min(), found.dual.sum(), combined(found.dual)
-    weights /= least if least > 0 else 1
+        change = np.zeros(len(rows))
+        change[support] = inverse.T @ (inverse @ (1 - margins(weights)[support]))
+        weights, dual = weights + combined(change), dual + change
+    if (least := margins(weights).min()) > 0:
+        weights /= least
+    else:
+        lengths = np.linalg.norm(rows, axis=1)
+        system = np.vstack([rows.T / (lengths.max() or 1), np.ones(len(rows))])
+        proof = optimize.nnls(system, np.eye(len(system))[-1], maxiter=30 * len(rows))[0]
+        if np.linalg.norm(combined(proof)) <= _RESOLUTION * (proof @ lengths):
+            raise NotSeparableError(
+                f"{model!r} does not separate the classes, to the precision of its kernel; widen "
+                "the network, give it biases, or train with weight decay",
+                by_example(proof / proof.sum()),
+            )
+    dual = np.maximum(dual, 0)
+    total, pull = dual.sum(), combined(dual)
     scale = total / (pull @ pull) if pull.any() else 0
     value = float(weights @ weights / 2)
     bound = min(float(scale * total / 2), value) if least > 0 else float(scale * total / 2)
@@ -78,9 +85,7 @@ def widest_margin(
         )
         warn_unconverged(f"the kernel's rounding errors leave {missed}, where tol is {tol:g}")
     arrays = jacobian.form.unpack(weights)
-    solution = Solution(
-        None, value, bound, by_example(scale * found.dual), converged, weights=arrays
-    )
+    solution = Solution(None, value, bound, by_example(scale * dual), converged, weights=arrays)
     return solution._for(X, targets.classes, _tangent=model)
 
 
@@ -100,10 +105,13 @@ def _leads(targets: Targets) -> tuple[Any, Callable[[Floats], Floats]]:
     return unit[own] - unit[np.flatnonzero(others)], by_example
 
 
-def _factor(gram: Floats) -> tuple[Floats, Any]:
-    """Rows whose inner products these are, to rounding, and those of them that form a triangle."""
+def _factor(gram: Floats) -> Floats:
+    """Rows whose inner products these are, to rounding."""
     lengths = np.sqrt(np.maximum(gram.diagonal(), 0))
     scales = np.where(lengths > 0, lengths, 1)
-    triangle, order, rank, _ = linalg.lapack.dpstrf(gram / np.outer(scales, scales), lower=True)
-    rank = max(rank, 1)
-    return np.tril(triangle[:, :rank])[np.argsort(order)] * scales[:, None], order[:rank] - 1
+    unit, noise = gram / np.outer(scales, scales), len(gram) * EPS
+    triangle, order, rank, _ = linalg.lapack.dpstrf(unit, noise, lower=True)
+    rows = np.tril(triangle[:, : max(rank, 1)])
+    # What remains of a row that earlier ones explain is rounding, and must not separate it.
+    rows[np.square(rows[:, ::-1]).cumsum(axis=1)[:, ::-1] < noise] = 0
+    return np.asarray(rows[np.argsort(order)] * scales[:, None])
