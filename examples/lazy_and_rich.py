@@ -28,10 +28,10 @@ def limits(X, y):
     }
 
 
-figure, axes = plt.subplots(1, 3, figsize=(11, 3.8), layout="constrained")
+figure, axes = plt.subplots(1, 2, figsize=(9, 4.4), layout="constrained")
 X, y = clusters(90, 2)
-for ax, (name, limit) in zip(axes, limits(X, y).items(), strict=False):
-    ib.plot.boundary(limit, X, y, ax=ax).set_title(name)
+for name, limit in limits(X, y).items():
+    ib.plot.boundary(limit, X, y, label=name, ax=axes[0])
 
 dims, errors = [2, 5, 10, 15], {"rich": [], "lazy": []}
 for dim in dims:
@@ -40,7 +40,7 @@ for dim in dims:
         errors[name].append(100 * np.mean(limit.predict(X_test) != y_test))
 for name, values in errors.items():
     print(f"{name}: test errors of {np.round(values, 1)}% in {dims} dimensions")
-    axes[2].plot(dims, values, "o-", label=name)
-axes[2].set(xlabel="dimensions", ylabel="test error, %", xticks=dims, title="256 examples")
-axes[2].legend()
+    axes[1].plot(dims, values, "o-", label=name)
+axes[1].set(xlabel="dimensions", ylabel="test error, %", xticks=dims, title="256 examples")
+axes[1].legend()
 plt.savefig("lazy_and_rich.png")

@@ -93,3 +93,21 @@ def test_legends_lie_above_the_data(short, size):
         ax.figure.draw_without_rendering()
         top = ax.transData.transform(ax.dataLim.get_points())[:, 1].max()
         assert top < ax.get_legend().get_window_extent().y0
+
+
+def test_a_second_boundary_is_a_line():
+    net = ib.MLP(2, width=20)
+    lazy = ib.max_margin(X, y, ib.Tangent(net, net.init(2)))
+    ax = ib.plot.boundary(ib.train(net, X, y, steps=50), X, y, label="rich", ax=new())
+    drawn = len(ax.collections)
+    (edge,) = ib.plot.boundary(lazy, X, y, label="$lazy", ax=ax).collections[drawn:]
+    assert np.median(abs(lazy.decision_function(edge.get_paths()[0].vertices))) < 0.01
+    assert {"rich", "$lazy"} < {text.get_text() for text in ax.get_legend().texts}
+
+
+def test_the_boundary_of_classes_that_overlap_is_the_best_fit_s():
+    noisy = np.where(np.arange(12) % 3, y, -y)
+    result = ib.compare(ib.FullyConnected(1), X, noisy)
+    assert not result.solution.separable.any()
+    edge = ib.plot.boundary(result, X, noisy, label="fit", ax=new()).collections[2]
+    assert_allclose(edge.get_paths()[0].vertices @ result.solution.offset, 0, atol=1e-9)

@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 from matplotlib import colormaps
 from matplotlib.axes import Axes
-from matplotlib.colors import ListedColormap
 from numpy.typing import ArrayLike, NDArray
 
 from ibfast._comparison import Comparison
@@ -25,10 +24,14 @@ from ibfast.training import Run, matched
 _GRID, _ROOM = 300, 0.15  # points along an axis, and the share of the data's range around them
 _NEAR = 1.05  # times a run's least margin, up to which its examples are ringed
 _FAINT = 1e-2  # of the strongest neuron, below which one is not drawn
+_DRAWN = "boundary"  # marks each result's line, so that a later call can count it
+_STYLES = ("solid", "dashed", "dotted", "dashdot")
 _COLOURS = colormaps["tab10"]
 
 
-def boundary(result: Any, X: ArrayLike, y: ArrayLike, *, ax: Axes | None = None) -> Axes:
+def boundary(
+    result: Any, X: ArrayLike, y: ArrayLike, *, label: str | None = None, ax: Axes | None = None
+) -> Axes:
     """Draw the examples with each class's region or, for one feature, with the fitted curve.
 
     Rings mark the support or, for a run, the examples within 5% of its least margin. For two layers
@@ -41,7 +44,10 @@ def boundary(result: Any, X: ArrayLike, y: ArrayLike, *, ax: Axes | None = None)
     X : array_like, shape (N, 2) or (N, 1)
         A DataFrame's columns are matched to a run's by name, and label the axes.
     y : array_like, shape (N,)
+    label : str, optional
+        For the legend, which then has a line for the boundary. It is drawn as it is.
     ax : matplotlib axes, optional
+        A further result on the same axes adds only its boundary or its curve, in another style.
 
     Examples
     --------
@@ -63,14 +69,22 @@ def boundary(result: Any, X: ArrayLike, y: ArrayLike, *, ax: Axes | None = None)
     targets = _classes(run, labels, outputs)
     ax, reach = axes(ax), _ROOM * np.where(np.ptp(points, axis=0) > 0, np.ptp(points, axis=0), 1)
     ticks = np.linspace(points.min(axis=0) - reach, points.max(axis=0) + reach, _GRID).T
+    earlier = sum(line.get_gid() == _DRAWN for line in ax.lines)
+    style: dict[str, Any] = {"linestyle": _STYLES[earlier % len(_STYLES)], "linewidth": 1}
     if len(ticks) == 1:
         heights = labels if targets is None else targets.signs * (targets.labels is None)
         points = np.column_stack([points, heights])
-        ax.plot(ticks[0], function(ticks.T), "k", linewidth=1)
+        ax.plot(ticks[0], function(ticks.T), "k", **style)
         ax.set_ylabel("output")
     else:
-        _regions(ax, ticks, function, targets)
+        _regions(ax, ticks, function, targets, not earlier, style if label or earlier else None)
         ax.set_ylabel(names[1], **LITERAL)
+    line = ax.plot([], [], "k", gid=_DRAWN, **style)[0]
+    if label or earlier:
+        name_artist(line, label or f"result {earlier + 1}")
+    if earlier:
+        legend(ax)
+        return ax
     ax.set_xlabel(names[0], **LITERAL)
     ax.set_xlim(*ticks[0, [0, -1]])
     if neurons:
@@ -87,7 +101,7 @@ def boundary(result: Any, X: ArrayLike, y: ArrayLike, *, ax: Axes | None = None)
             label="support",
             zorder=4,
         )
-        legend(ax)
+    legend(ax)
     return ax
 
 
@@ -98,14 +112,14 @@ def _model(shown: Any, size: int) -> tuple[Callable[[Floats], Floats], Weights |
         simple = isinstance(net, MLP) and (net.depth, net.outputs) == (2, 1)
         return shown.decision_function, shown.weights if simple and net._activation.kinked else None
     solution = checks.instance("result", shown, Solution, "a Run, a Solution or a Comparison")
-    if (weights := solution.weights) is not None:
+    if (weights := solution.weights) is not None and solution._tangent is None:
         two = MLP(2, bias=len(weights[0]) > size)
         return lambda points: two.forward(weights, points), weights
-    if solution.predictor.shape[-1] != size:
+    if weights is None and solution.predictor.shape[-1] != size:
         raise ValueError(
             f"result has a predictor of shape {solution.predictor.shape}; X has {size}"
         )
-    return lambda points: points @ solution.predictor.T + solution.intercept, None
+    return solution.decision_function, None
 
 
 def _classes(run: Run | None, labels: NDArray[Any], outputs: Floats) -> Targets | None:
@@ -123,21 +137,31 @@ def _classes(run: Run | None, labels: NDArray[Any], outputs: Floats) -> Targets 
 
 
 def _regions(
-    ax: Axes, ticks: Floats, function: Callable[[Floats], Floats], targets: Targets | None
+    ax: Axes,
+    ticks: Floats,
+    function: Callable[[Floats], Floats],
+    targets: Targets | None,
+    filled: bool,
+    style: dict[str, Any] | None,
 ) -> None:
     grid = np.stack(np.meshgrid(*ticks), axis=-1).reshape(-1, 2)
     outputs = function(grid).reshape(_GRID, _GRID, -1)
     ax.set_ylim(*ticks[1, [0, -1]])
-    if targets is None:
-        ax.contourf(*ticks, outputs[..., 0], 12, alpha=0.4)
-        return
-    scores = np.dstack([-outputs, outputs]) if outputs.shape[2] == 1 else outputs
-    for k in range(scores.shape[2]):
-        lead = scores[..., k] - np.delete(scores, k, axis=2).max(axis=2)
-        if lead.max() > 0:
-            ax.contourf(
-                *ticks, lead, [0, lead.max()], cmap=ListedColormap([_COLOURS(k % 10)]), alpha=0.2
-            )
+    layers: list[tuple[Floats, Any, dict[str, Any]]] = [(outputs[..., 0], 12, {"alpha": 0.4})]
+    if targets is not None:
+        scores = np.dstack([-outputs, outputs]) if outputs.shape[2] == 1 else outputs
+        leads = (scores[..., k] - np.delete(scores, k, 2).max(2) for k in range(scores.shape[2]))
+        layers = [
+            (lead, [0, lead.max()], {"colors": [_COLOURS(k % 10)], "alpha": 0.2})
+            for k, lead in enumerate(leads)
+            if lead.max() > 0
+        ]
+    for values, levels, paint in layers if filled else ():
+        ax.contourf(*ticks, values, levels, **paint)
+    # The other classes' edges also give the first one's.
+    for values, levels, _ in layers[targets is not None :] if style else ():
+        lines = {f"{key}s": value for key, value in (style or {}).items()}
+        ax.contour(*ticks, values, levels if targets is None else [0], colors="k", **lines)
 
 
 def _kinks(ax: Axes, weights: Weights, size: int) -> None:

@@ -47,7 +47,7 @@ def singular_values(result: Any, *, count: int = 10, ax: Axes | None = None) -> 
     shown = (places > 0) & (places >= places[moved.argmax()] / 10)
     ax.plot(places[shown], values[shown], marker="." if len(values) == 1 else "")
     if isinstance(result, Comparison) and result.solution is not None:
-        goal = result.solution.predictor.reshape(len(run.predictor), -1)
+        goal = result.solution._limit.reshape(len(run.predictor), -1)
         wanted = np.linalg.svdvals(goal)
         wanted = (wanted if kept and timed else unit(wanted) * np.linalg.norm(matrices[-1]))[:count]
         ax.scatter(
@@ -84,7 +84,7 @@ def blocks(result: Any, *, ax: Axes | None = None) -> Axes:
     places = np.arange(len(found.sizes))
     ax.bar(places, np.square(found.stack(run.direction)).sum(axis=(1, 2)), label="trained")
     if isinstance(result, Comparison) and result.solution is not None:
-        shares = np.square(found.stack(unit(result.solution.predictor))).sum(axis=(1, 2))
+        shares = np.square(found.stack(unit(result.solution._limit))).sum(axis=(1, 2))
         ax.scatter(places, shares, facecolors="none", edgecolors="tab:red", label="predicted")
         legend(ax)
     if labelled := len(places) <= _LABELLED:
