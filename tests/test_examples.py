@@ -55,6 +55,13 @@ def test_stagewise_learning(example):
 
 
 @pytest.mark.slow
+def test_lazy_and_rich(example):
+    errors = example("lazy_and_rich")["errors"]
+    assert max(errors["rich"][0], errors["lazy"][0]) < 1
+    assert errors["rich"][2] < errors["lazy"][2] / 2
+
+
+@pytest.mark.slow
 def test_rugged_risk(example):
     errors = {key: np.median(values) for key, values in example("rugged_risk")["errors"].items()}
     assert errors[2, "SGLD"] < 5 < 30 < errors[2, "SGD"]

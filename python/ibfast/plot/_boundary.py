@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 from matplotlib import colormaps
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from numpy.typing import ArrayLike, NDArray
 
@@ -15,7 +16,7 @@ from ibfast._comparison import Comparison
 from ibfast._problem.labels import Targets, class_targets, label_array, matching_targets
 from ibfast._util import checks, frames
 from ibfast._util.checks import Floats
-from ibfast.networks import MLP, Weights
+from ibfast.networks import ACTIVATIONS, MLP, Weights
 from ibfast.plot._axes import axes
 from ibfast.plot._text import LITERAL, legend, name_artist
 from ibfast.solvers import Solution
@@ -24,7 +25,7 @@ from ibfast.training import Run, matched
 _GRID, _ROOM = 300, 0.15  # points along an axis, and the share of the data's range around them
 _NEAR = 1.05  # times a run's least margin, up to which its examples are ringed
 _FAINT = 1e-2  # of the strongest neuron, below which one is not drawn
-_DRAWN = "boundary"  # marks each result's line, so that a later call can count it
+_DRAWN = "boundary"  # marks each result, so that a later call can count it
 _STYLES = ("solid", "dashed", "dotted", "dashdot")
 _COLOURS = colormaps["tab10"]
 
@@ -69,7 +70,7 @@ def boundary(
     targets = _classes(run, labels, outputs)
     ax, reach = axes(ax), _ROOM * np.where(np.ptp(points, axis=0) > 0, np.ptp(points, axis=0), 1)
     ticks = np.linspace(points.min(axis=0) - reach, points.max(axis=0) + reach, _GRID).T
-    earlier = sum(line.get_gid() == _DRAWN for line in ax.lines)
+    earlier = sum(artist.get_gid() == _DRAWN for artist in ax.artists)
     style: dict[str, Any] = {"linestyle": _STYLES[earlier % len(_STYLES)], "linewidth": 1}
     if len(ticks) == 1:
         heights = labels if targets is None else targets.signs * (targets.labels is None)
@@ -79,9 +80,9 @@ def boundary(
     else:
         _regions(ax, ticks, function, targets, not earlier, style if label or earlier else None)
         ax.set_ylabel(names[1], **LITERAL)
-    line = ax.plot([], [], "k", gid=_DRAWN, **style)[0]
+    ax.add_artist(Artist()).set(gid=_DRAWN, visible=False)
     if label or earlier:
-        name_artist(line, label or f"result {earlier + 1}")
+        name_artist(ax.plot([], [], "k", **style)[0], label or f"result {earlier + 1}")
     if earlier:
         legend(ax)
         return ax
@@ -107,10 +108,11 @@ def boundary(
 
 def _model(shown: Any, size: int) -> tuple[Callable[[Floats], Floats], Weights | None]:
     """Its outputs, and its weights if they are neurons with one kink each."""
-    if isinstance(shown, Run):
+    if isinstance(shown := getattr(shown, "_run", None) or shown, Run):
         net = shown.net
-        simple = isinstance(net, MLP) and (net.depth, net.outputs) == (2, 1)
-        return shown.decision_function, shown.weights if simple and net._activation.kinked else None
+        simple = isinstance(net, MLP) and (net.depth, net.outputs) == (2, 1) and net.bias != "all"
+        kinked = simple and ACTIVATIONS[net.activation].kinked
+        return shown.decision_function, shown.weights if kinked else None
     solution = checks.instance("result", shown, Solution, "a Run, a Solution or a Comparison")
     if (weights := solution.weights) is not None and solution._tangent is None:
         two = MLP(2, bias=len(weights[0]) > size)
