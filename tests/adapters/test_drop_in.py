@@ -70,6 +70,7 @@ def test_random_modules(seed, ours, monkeypatch, calls):
         ((4, 64, 14, 14), (64, 64, 1, 1), False),
         ((1, 256, 7, 7), (256, 256, 3, 3), False),
         ((1, 1, 8), (1, 1, 3), False),
+        ((4, 32, 28, 28), (32, 1, 3, 3), False),
     ],
 )
 def test_the_choice(x, w, ours, calls):

@@ -1,6 +1,7 @@
 """PyTorch's own convolution functions, run by whichever library should be the faster."""
 
 import functools
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -17,6 +18,13 @@ Sizes = int | Sequence[int]
 
 _THEIRS = {1: functional.conv1d, 2: functional.conv2d, 3: functional.conv3d}
 _CHANNELS_LAST = {4: torch.channels_last, 5: torch.channels_last_3d}
+_REAL = (torch.float32, torch.float64, torch.bfloat16, torch.float16)
+
+# Costs are in multiply-adds at the CPU's peak rate.
+_CALL = 2e6  # the Python round a kernel
+_TRANSPOSE = 150  # moving one value to or from the channels-last layout
+_MARGIN = 1.3  # the planner's estimates are rough, so PyTorch gets the benefit of the doubt
+_LANES = 16
 
 
 def _function(ndim: int) -> Any:
@@ -137,18 +145,18 @@ def _is_ours(
     sizes = zip(x.shape[2:], w.shape[2:], strict=False)
     if circular and (not x.is_cpu or any(_known(k) > _known(n) for n, k in sizes)):
         return True
-    if not (x.is_cpu and w.is_cpu and x.dtype == w.dtype and x.dtype in _WORK):
+    if not (x.is_cpu and w.is_cpu and x.dtype == w.dtype and x.dtype in _REAL):
         return False
     if bias is not None and (bias.dtype != x.dtype or bias.shape != w.shape[:1]):
         return False
-    dtype = (
-        torch.bfloat16 if x.dtype == torch.float32 and torch.is_autocast_enabled("cpu") else x.dtype
-    )
-    shapes = x.shape, w.shape
+    dtype = x.dtype
+    if dtype != torch.float64 and torch.is_autocast_enabled("cpu"):
+        dtype = torch.get_autocast_dtype("cpu")
+    setting = dtype, last, w.requires_grad and torch.is_grad_enabled()
     try:
-        return _is_faster(*shapes, steps, dtype, last)
+        return _is_faster(x.shape, w.shape, steps, *setting)
     except TypeError:  # lists and symbolic sizes cannot be keys of a cache
-        return _is_faster(*_frozen((*shapes, steps)), dtype, last)
+        return _is_faster(*_frozen((x.shape, w.shape, steps)), *setting)
 
 
 def _frozen(value: Any) -> Any:
@@ -157,11 +165,10 @@ def _frozen(value: Any) -> Any:
     return _known(value) if isinstance(value, torch.SymInt) else value
 
 
-_WORK = (torch.float32, torch.float64, torch.bfloat16, torch.float16)
-
-
 @functools.lru_cache(1024)
-def _is_faster(x: Shape, w: Shape, steps: Any, dtype: torch.dtype, last: bool) -> bool:
+def _is_faster(
+    x: Shape, w: Shape, steps: Any, dtype: torch.dtype, last: bool, training: bool
+) -> bool:
     stride, padding, dilation, groups = steps
     try:
         options = kernels.layer_options(x, w, padding, groups, stride, dilation)
@@ -170,4 +177,26 @@ def _is_faster(x: Shape, w: Shape, steps: Any, dtype: torch.dtype, last: bool) -
         return False
     if padding in ("causal", "circular") or (padding == "same" and max(options.stride) > 1):
         return False
-    return speedup > 1
+    y = math.prod(options.result_shape(x, w))
+    products = y * math.prod(w[1:])
+    copies = (last + (dtype.itemsize == 2) / 4) * (math.prod(x) + math.prod(w) + y)
+    ours = _MARGIN * products / speedup + _TRANSPOSE * copies + _CALL
+    return ours < products * _their_cost(w, options, dtype, training)
+
+
+def _their_cost(
+    w: Shape, options: kernels.LayerOptions, dtype: torch.dtype, training: bool
+) -> float:
+    """PyTorch's time for each multiply-add, as measured with version 2.13 on AVX-512."""
+    depthwise = w[1] == 1 and w[0] == options.groups > 1
+    if dtype == torch.float64:  # it unfolds the input, and takes groups one by one
+        return 20 if depthwise else 2 + 16 * options.groups / w[0]
+    # oneDNN has a channel in each SIMD lane.
+    channels = w[0] if depthwise else w[0] // options.groups
+    cost = math.ceil(channels / _LANES) * _LANES / channels
+    if depthwise:  # its fast kernels take only short filters, and shorter ones going backward
+        reach = (w[-1] - 1) * options.dilation[-1] + 1
+        longest = 13 if not training else 3 if len(w) < 5 else 0
+        return 20 if reach > longest else 1.7 * cost
+    # Some CPUs multiply bfloat16 natively.
+    return cost / 3 if dtype == torch.bfloat16 and not training else cost
