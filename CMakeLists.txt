@@ -51,7 +51,7 @@ set_source_files_properties(cpp/layers/pool.cpp PROPERTIES COMPILE_OPTIONS -fno-
 # These bindings only set work up, and compile much faster for it.
 set_source_files_properties(
   cpp/bindings/conv.cpp cpp/bindings/descent.cpp cpp/bindings/layers.cpp cpp/bindings/models.cpp cpp/bindings/objective.cpp
-  cpp/bindings/potentials.cpp PROPERTIES COMPILE_OPTIONS -O1)
+  cpp/bindings/potentials.cpp cpp/bindings/settle.cpp PROPERTIES COMPILE_OPTIONS -O1)
 
 add_library(bindings OBJECT ${binding_sources})
 target_link_libraries(bindings PUBLIC pybind11::module)

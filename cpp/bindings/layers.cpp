@@ -1,18 +1,10 @@
 // Stacks of layers. A layer comes as its kind, and the fields of its description in order.
-#include <algorithm>
-#include <tuple>
-
-#include <pybind11/stl.h>
-
-#include "bindings/bindings.hpp"
-#include "layers/description.hpp"
+#include "bindings/layers.hpp"
 
 namespace ibfast::bindings {
 namespace {
 
 using namespace layers;
-
-using Given = std::vector<std::tuple<std::string, std::vector<double>>>;
 
 // Keeps every product of one layer's sizes far from overflow.
 constexpr double largest_product = 0x1p56;
@@ -57,21 +49,6 @@ Description described(const std::string& kind, const std::vector<double>& fields
     return Activation{kind};
 }
 
-Stack stack_of(const Given& given) {
-    Stack stack;
-    for (const auto& [kind, fields] : given) {
-        stack.push_back(described(kind, fields));
-    }
-    return stack;
-}
-
-template <class T> Examples<T> examples_of(const py::array& data) {
-    require(Array<T>::check_(data) && data.ndim() == 2 && data.size() > 0,
-            "the data must be a matrix");
-    return {static_cast<const T*>(data.data()), static_cast<std::size_t>(data.shape(0)),
-            static_cast<std::size_t>(data.shape(1))};
-}
-
 std::unique_ptr<Model> sequential(const Given& given, const py::array& data, bool in_lanes) {
     const auto make = [&]<class T>(Examples<T> examples) {
         return in_lanes ? sequential_in_lanes(stack_of(given), examples)
@@ -81,23 +58,15 @@ std::unique_ptr<Model> sequential(const Given& given, const py::array& data, boo
                                       : make(examples_of<double>(data));
 }
 
-std::pair<Array<double>, Array<double>>
-subgradients(const Given& given, const Array<double>& data, const Array<double>& weights,
-             const Array<double>& move, const Array<double>& slopes, double near, double price) {
-    const Stack stack = stack_of(given);
-    const auto examples = examples_of<double>(data);
-    Array<double> gradients({data.shape(0), weights.size()}), errors(data.shape(0));
-    const Subgradients job{
-        span_of(weights),         span_of(move),        span_of(slopes), near, price,
-        gradients.mutable_data(), errors.mutable_data()};
-    {
-        const py::gil_scoped_release released;
-        find_subgradients(stack, examples, job);
-    }
-    return {gradients, errors};
-}
-
 } // namespace
+
+Stack stack_of(const Given& given) {
+    Stack stack;
+    for (const auto& [kind, fields] : given) {
+        stack.push_back(described(kind, fields));
+    }
+    return stack;
+}
 
 void bind_layers(py::module_& module) {
     module.def("sequential_model", &sequential, py::keep_alive<0, 2>());
@@ -107,7 +76,6 @@ void bind_layers(py::module_& module) {
             return tangent_model(stack_of(given), examples_of<double>(data));
         },
         py::keep_alive<0, 2>());
-    module.def("subgradients", &subgradients);
 }
 
 } // namespace ibfast::bindings

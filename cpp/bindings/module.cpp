@@ -1,5 +1,5 @@
 // The entry point of one target's module. IBFAST_MODULE is its name.
-#include "bindings/bindings.hpp"
+#include "bindings/layers.hpp"
 
 PYBIND11_MODULE(IBFAST_MODULE, module) {
     ibfast::bindings::bind_conv(module);
@@ -12,4 +12,5 @@ PYBIND11_MODULE(IBFAST_MODULE, module) {
     ibfast::bindings::bind_potentials(module);
     ibfast::bindings::bind_chains(module);
     ibfast::bindings::bind_patches(module);
+    ibfast::bindings::bind_settle(module);
 }

@@ -1,5 +1,3 @@
-#include <cmath>
-
 #include "layers/activations.hpp"
 #include "layers/layer.hpp"
 
@@ -43,21 +41,6 @@ template <class T, class Formula> class ActivationLayer final : public Layer<T> 
     }
 
     [[nodiscard]] bool smooth() const override { return formula_.smooth(); }
-
-    // The derivatives read a unit's side from the sign of its input.
-    [[nodiscard]] T choose_sides(const Layer<T>::Choice& choice) const override {
-        const T jump = (formula_.at(V(1)).slope - formula_.at(V(-1)).slope).get(0);
-        T errors = 0;
-        for (std::size_t i = 0; i < this->sizes.inputs; ++i) {
-            const T z = choice.input[i], change = (z > 0 ? -jump : jump) * choice.upstream[i];
-            const T error = std::abs(change * z);
-            if (std::abs(z) <= choice.near && change * choice.move[i] > choice.price * error) {
-                choice.input[i] = z > 0 ? -1 : 1;
-                errors += error;
-            }
-        }
-        return errors;
-    }
 
   private:
     using V = Vec<T>;

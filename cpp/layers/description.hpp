@@ -4,7 +4,6 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
-#include <span>
 #include <string>
 #include <variant>
 #include <vector>
@@ -81,16 +80,5 @@ std::unique_ptr<Model> few_inputs_model(const Stack& stack, Examples<T> examples
 // Its weights are the stack's and then a move of them, and its outputs are the stack's and then
 // their derivatives along that move. So its gradient holds a Hessian product.
 std::unique_ptr<Model> tangent_model(const Stack& stack, Examples<double> examples);
-
-// For each example, a subgradient of its outputs times its slopes. Within `near` of a kink or a
-// tie, relative to the largest value that enters the layer, either side may be taken. An example's
-// error is how far that changes its weighted outputs. The sides are chosen to raise the inner
-// product with `move`, less `price` times the error.
-struct Subgradients {
-    std::span<const double> weights, move, slopes; // the last is (examples, outputs)
-    double near, price;
-    double *gradients, *errors; // (examples, weights) and (examples,)
-};
-void find_subgradients(const Stack& stack, Examples<double> examples, const Subgradients& job);
 
 } // namespace ibfast::layers

@@ -54,15 +54,6 @@ template <class T> class Layer {
     // False if it has kinks.
     [[nodiscard]] virtual bool smooth() const { return true; }
 
-    // For one example of a layer with kinks: sets the sides that `vjp` and `jvp` take, as
-    // `Subgradients` describes, and returns the error. It may overwrite the input.
-    struct Choice {
-        T *input, *room;
-        const T *move, *upstream;
-        T near, price;
-    };
-    [[nodiscard]] virtual T choose_sides(const Choice& /*choice*/) const { return 0; }
-
     const Sizes sizes;
 };
 

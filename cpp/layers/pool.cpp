@@ -1,7 +1,5 @@
 #include <algorithm>
-#include <cmath>
 #include <limits>
-#include <numeric>
 
 #include "layers/layer.hpp"
 
@@ -51,24 +49,7 @@ template <class T, bool Maximum> class PoolLayer final : public Layer<T> {
         });
     }
 
-    [[nodiscard]] bool smooth() const override { return !Maximum; }
-
-    [[nodiscard]] T choose_sides(const Layer<T>::Choice& choice) const override {
-        const std::size_t size = this->sizes.outputs;
-        std::vector<T> tops(size), errors(size), gains(size, -std::numeric_limits<T>::infinity());
-        forward({nullptr, choice.input, 1, choice.room}, tops.data());
-        for_each_entry(1, [&](std::size_t out, std::size_t in, T entry) {
-            const T behind = tops[out] - choice.input[in];
-            const T error = std::abs(choice.upstream[out]) * behind;
-            const T gain = choice.upstream[out] * choice.move[in] - choice.price * error;
-            if (behind <= choice.near && gain > gains[out]) {
-                gains[out] = gain;
-                errors[out] = error;
-                choice.room[out] = entry;
-            }
-        });
-        return std::reduce(errors.begin(), errors.end());
-    }
+    [[nodiscard]] bool smooth() const override { return !Maximum || window_.size() == 1; }
 
   private:
     // Returns a function that gives the part of a value that passes between a window and an entry.

@@ -21,6 +21,9 @@ from ._optimizers import Optimizer as Optimizer
 from ._optimizers import Steepest as Steepest
 from ._problem.entries import entries as entries
 from ._problem.own_loss import Loss as Loss
+from ._settling import NeuronNorm as NeuronNorm
+from ._settling import settle as settle
+from ._settling import weight_stationarity as weight_stationarity
 from ._util.errors import ConvergenceWarning as ConvergenceWarning
 from ._util.errors import DivergenceError as DivergenceError
 from ._util.errors import NotSeparableError as NotSeparableError
@@ -44,7 +47,6 @@ from .networks import Model as Model
 from .networks import Network as Network
 from .networks import Sequential as Sequential
 from .networks import Tangent as Tangent
-from .networks import weight_stationarity as weight_stationarity
 from .solvers import Certificate as Certificate
 from .solvers import FourierLp as FourierLp
 from .solvers import GroupSchatten as GroupSchatten

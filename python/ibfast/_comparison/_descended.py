@@ -11,8 +11,9 @@ from ibfast._comparison._result import Comparison, distances, judged
 from ibfast._comparison._theory import Theory, theory_of_weights
 from ibfast._problem.labels import two_classes
 from ibfast._problem.vectors import length, unit
+from ibfast._settling import weight_stationarity
 from ibfast._util.checks import Floats
-from ibfast.networks import MLP, Model, Weights, weight_stationarity
+from ibfast.networks import MLP, Model, Weights
 from ibfast.solvers import Certificate, Solution, TwoLayers, solving
 from ibfast.training import Run
 

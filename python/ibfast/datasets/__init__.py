@@ -5,7 +5,12 @@ The names outside `__all__` are for the command line, and are not public.
 
 from ibfast.datasets._align import aligned as aligned
 from ibfast.datasets._demo import demo
-from ibfast.datasets._generators import make_fourier_sparse, make_massart, make_separable
+from ibfast.datasets._generators import (
+    make_fourier_sparse,
+    make_massart,
+    make_modular,
+    make_separable,
+)
 from ibfast.datasets._load import Arrays as Arrays
 from ibfast.datasets._load import load
 from ibfast.datasets._load import load_examples as load_examples
@@ -16,4 +21,4 @@ from ibfast.datasets._request import Examples as Examples
 from ibfast.datasets._request import NoSuchSplit as NoSuchSplit
 from ibfast.datasets._request import Request as Request
 
-__all__ = ["demo", "load", "make_fourier_sparse", "make_massart", "make_separable"]
+__all__ = ["demo", "load", "make_fourier_sparse", "make_massart", "make_modular", "make_separable"]

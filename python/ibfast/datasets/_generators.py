@@ -110,3 +110,25 @@ def make_massart(
     X = unit(random.standard_normal((count, dim)))
     flipped = (random.random(count) < noise) & (X[:, 0] * X[:, 1] > 0)
     return X, np.where((X[:, 0] > 0) != flipped, 1, -1)
+
+
+def make_modular(p: int) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    """Return all pairs (a, b) of integers from 0 to ``p - 1``, and their sums modulo `p`.
+
+    The pairs are tokens for ``ibfast.layers.Embedding(p, width)``, and come in order.
+
+    Parameters
+    ----------
+    p : int
+        At least 2.
+
+    Examples
+    --------
+    >>> X, y = ib.datasets.make_modular(5)
+    >>> X.shape, X[14], int(y[14])
+    ((25, 2), array([2, 4]), 1)
+    """
+    p = checks.integer("p", p, least=2)
+    checks.require_memory("the examples", 5 * p**2)
+    X = np.column_stack(np.divmod(np.arange(p**2, dtype=np.int64), p))
+    return X, X.sum(axis=1) % p

@@ -12,6 +12,7 @@ from ibfast.networks._form import Form, Layers, LinearForm, layer_arrays
 from ibfast.networks._fully_connected import FullyConnected
 from ibfast.networks._group import GroupConvolutional
 from ibfast.networks._interface import Model, Weights
+from ibfast.networks._kinks import Kinks
 from ibfast.networks._layered import Layered, deviations
 from ibfast.networks._layers import ACTIVATIONS, Activation, Conv, Dense, Embedding, Pool
 from ibfast.networks._matrix import MatrixFactorization
@@ -21,7 +22,6 @@ from ibfast.networks._nonlinear import NonLinear
 from ibfast.networks._saved import BUILT_IN, loaded_model, stored_model
 from ibfast.networks._sequential import Sequential
 from ibfast.networks._stack import StackForm
-from ibfast.networks._stationarity import weight_stationarity
 from ibfast.networks._tangent import Tangent
 
 __all__ = [
@@ -42,6 +42,7 @@ __all__ = [
     "FullyConnected",
     "GaussNewton",
     "GroupConvolutional",
+    "Kinks",
     "Layered",
     "Layers",
     "LinearForm",
@@ -66,5 +67,4 @@ __all__ = [
     "require_readable",
     "scores",
     "stored_model",
-    "weight_stationarity",
 ]

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from ibfast._native import core
 from ibfast._problem.basis import Basis
+from ibfast._problem.groups import Indices
 from ibfast._util.checks import Floats, Shape, finite_array, real_array, require_memory
 from ibfast.networks._curvature import Blocks, Curvature, DenseCurvature, GaussNewton
 from ibfast.networks._derivatives import Derivatives, ThroughPredictor
@@ -89,6 +90,10 @@ class Form(Layers, abc.ABC):
     def folds_signs(self, examples: object) -> bool:
         """Whether `inputs` can multiply the examples by their classes' signs."""
         return self.linear and isinstance(examples, np.ndarray)
+
+    def reaching(self, inputs: Floats) -> Indices:
+        """The weights that may reach an output."""
+        return np.arange(self.size)
 
     def suits_lanes(self, inputs: Floats) -> bool:
         """Whether many runs are faster with one in each lane of a vector."""

@@ -16,7 +16,7 @@ from ibfast._util.threads import resolve_threads
 from ibfast.networks._form import Form, layer_arrays
 from ibfast.networks._interface import Model, Weights
 from ibfast.networks._layered import Scale, described, random_layers
-from ibfast.networks._layers import Layer
+from ibfast.networks._layers import Conv, Layer, Weighted
 from ibfast.networks._network import planes_of
 from ibfast.networks._stack import Stack, degree_of
 
@@ -83,6 +83,18 @@ class NonLinear(Model):
         neurons = weights[0].reshape(-1, int(sizes[1]))[: math.prod(signal)].T
         strongest = np.argsort(-np.linalg.norm(neurons, axis=1), kind="stable")[:_SHOWN]
         return planes_of(neurons[strongest].reshape(-1, *signal))
+
+    def _neuron_axes(self, shapes: list[Shape]) -> list[int | None] | None:
+        """For two layers, the axis along which each array runs over the hidden units or channels.
+
+        It is None for a filter that has no axis of channels, since there is only one.
+        """
+        weighted = [layer for layer in self._layers() if isinstance(layer, Weighted)]
+        if len(weighted) != 2 or weighted[1].bias or len(shapes) != 2 + weighted[0].bias:
+            return None
+        first, second = weighted
+        axis = -1 if not isinstance(first, Conv) else 0 if first.channels > 1 else None
+        return [axis, *[0] * first.bias, int(isinstance(second, Conv))]
 
     def _set(self, **checked: Any) -> None:
         for name, value in checked.items():

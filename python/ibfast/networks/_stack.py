@@ -13,6 +13,7 @@ from scipy import linalg
 
 from ibfast._native import core
 from ibfast._problem.basis import Basis, ChannelBasis, split_channels
+from ibfast._problem.groups import Indices
 from ibfast._util import checks
 from ibfast._util.blas import serial_blas
 from ibfast._util.checks import Floats, Shape
@@ -20,6 +21,7 @@ from ibfast._util.threads import resolve_threads
 from ibfast.networks._derivatives import Derivatives, ThroughTangent
 from ibfast.networks._form import Form
 from ibfast.networks._interface import Weights
+from ibfast.networks._kinks import Kinks
 from ibfast.networks._layers import (
     ACTIVATIONS,
     Activation,
@@ -32,9 +34,6 @@ from ibfast.networks._layers import (
     Weighted,
 )
 
-# A value counts as on a kink or tie within this share of the largest in its layer. Descent hovers
-# about that close, and on raw data few units come so close by chance.
-NEAR_KINK = 1e-4
 # Rotating the first layer pays from this many inputs, while it spares a quarter of the products.
 _LEAST_ROTATED, _MOST_EXAMPLES_PER_INPUT = 64, 2
 # Beyond these, matrix products of one run are as fast as lanes, whose weights leave the L2 cache.
@@ -132,17 +131,14 @@ class StackForm(Form):
         tangent = _fitting(core.tangent_model(self._stack.natives, inputs))
         return ThroughTangent(self.native(inputs), tangent, len(inputs), threads)
 
-    def subgradients(
-        self, weights: Floats, inputs: Floats, slopes: Floats, move: Floats, price: float
-    ) -> tuple[Floats, Floats]:
-        """For each example, a subgradient of its outputs times its `slopes`, and its error.
+    def kinks(self, inputs: Floats) -> Kinks:
+        return Kinks(self._stack.natives, inputs)
 
-        Near a kink or a tie either side may be taken. The error is how far that changes the
-        weighted outputs. The sides are chosen to raise the inner product with `move`, less `price`
-        times the error.
-        """
-        natives = self._stack.natives
-        return core.subgradients(natives, inputs, weights, move, slopes, NEAR_KINK, price)
+    def reaching(self, inputs: Floats) -> Indices:
+        """After a rotation, the first matrix has rows beyond the inputs."""
+        kind, sizes = self._stack.natives[0]
+        rows, width = map(int, sizes) if kind == "dense" else (0, 0)
+        return np.delete(np.arange(self.size), np.s_[inputs.shape[1] * width : rows * width])
 
 
 class _Rotated(StackForm):

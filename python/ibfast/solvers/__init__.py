@@ -8,7 +8,7 @@ from ibfast.solvers._geometry import Estimate, Geometry, plain_basis
 from ibfast.solvers._interpolate import best_fits, interpolate, least_penalty
 from ibfast.solvers._kernel import Linearised
 from ibfast.solvers._max_margin import max_margin, solve
-from ibfast.solvers._methods.fit import closest_combination, fit_multipliers
+from ibfast.solvers._methods.fit import fit_multipliers
 from ibfast.solvers._methods.least_squares import LeastSquares
 from ibfast.solvers._path import regularization_path
 from ibfast.solvers._penalties.group import GroupSchatten
@@ -58,7 +58,6 @@ __all__ = [
     "checked_kernel_size",
     "checked_penalty",
     "checker_of",
-    "closest_combination",
     "decay_residual",
     "excess",
     "fit_multipliers",

@@ -13,7 +13,7 @@ from ibfast.solvers._methods.working_set import BATCH, lowest
 from ibfast.solvers._results import Certificate
 
 
-def closest_combination(columns: Floats, goal: Floats) -> tuple[Floats, float]:
+def _closest_combination(columns: Floats, goal: Floats) -> tuple[Floats, float]:
     """The amounts a >= 0 for which ``a @ columns`` is nearest a unit vector, and its distance."""
     norms = np.linalg.norm(columns, axis=1)
     norms[norms == 0] = 1
@@ -40,7 +40,7 @@ def fit_multipliers(
     seen = np.zeros(len(slacks), bool)
     while len(chosen):
         columns = np.column_stack([jacobian(chosen), slacks[chosen]])
-        fit, residual = closest_combination(columns, goal)
+        fit, residual = _closest_combination(columns, goal)
         if residual < best.residual * (1 - 1e-9):
             dual = np.zeros(len(slacks))
             dual[chosen] = size * fit
