@@ -4,6 +4,7 @@ import dataclasses
 
 import numpy as np
 import pytest
+from helpers import Relu, flat
 from sklearn import datasets, preprocessing
 
 import ibfast as ib
@@ -51,16 +52,74 @@ def test_no_bound_in_many_dimensions():
 
 
 @pytest.mark.parametrize(
-    ("net", "steps"), [(ib.MLP(3, width=9), 500), (ib.ConvNet(), 500), (ib.MLP(2), 0)]
+    "net",
+    [
+        ib.MLP(3, width=16, bias=True),
+        ib.ConvNet(pool="max"),
+        ib.MLP(2, width=16, outputs=2),
+        ib.MLP(2, width=8, activation="square"),
+    ],
+    ids=str,
 )
-def test_otherwise_the_runs_own_residual(net, steps):
+def test_any_network_is_settled(net, tmp_path):
     X, y = ib.datasets.make_separable(10, 6)
-    result = ib.compare(net, X, y, steps=steps)
-    assert (result.solution, result.converged) == (None, False)
+    ib.compare(net, X, y, steps=2000).save(tmp_path / "result")
+    result = ib.load(tmp_path / "result")
+    solution, run = result.solution, result.run
+    assert result.converged
+    assert ib.weight_stationarity(net, solution.weights, X, y).residual < 1e-6
+    assert solution.value == pytest.approx(flat(solution.weights) @ flat(solution.weights) / 2)
+    best = (2 * solution.value) ** (-net.degree / 2)
+    assert result.margin_gap == pytest.approx(1 - run.history["normalized_margin"][-1] / best)
+    assert (solution.predict(X) == y).all()
+    starts = [line.split(":")[0].strip() for line in str(result).splitlines()]
+    assert starts[1:4] == ["Shown", "Not shown", "Forecast"]
+    assert starts[4].startswith("Evidence")
+
+
+def test_the_evidence_is_where_an_earlier_record_settles():
+    net, verdicts = ib.MLP(3, width=16, bias=True), set()
+    for seed in range(6):
+        run = ib.train(net, X, y, steps=4000, records=[1000], keep="weights", seed=seed)
+        result = ib.compare(net, X, y, run=run)
+        earlier = ib.settle(net, X, y, init=ib.train(net, X, y, steps=1000, seed=seed))
+        cost = flat(earlier.weights) @ flat(earlier.weights) / 2
+        if not (same := "Evidence for it: the run's weights at step 1,000" in str(result)):
+            assert f"settle on another network, of cost {cost:.7g}" in str(result)
+        assert not same or cost == pytest.approx(result.solution.value, rel=1e-3)
+        verdicts.add(same)
+    assert verdicts == {False, True}
+
+
+@pytest.mark.parametrize(
+    ("net", "labels", "options"),
+    [
+        (ib.MLP(2, width=8, activation="tanh", bias="all"), X[:, 0] ** 2, {"loss": "squared"}),
+        (ib.MLP(2, width=8), X[:, 0] ** 2 > 1, {"loss": "logistic", "reduction": "mean"}),
+    ],
+)
+def test_with_weight_decay(net, labels, options):
+    options |= {"weight_decay": 0.02}
+    result = ib.compare(net, X, labels, steps=2000, **options)
+    assert (result.converged, result.margin_gap) == (True, None)
+    assert result.solution.value > 0.1
     assert (
-        result.certificate.residual
-        == ib.weight_stationarity(net, result.run.weights, X, y).residual
+        ib.weight_stationarity(net, result.solution.weights, X, labels, **options).residual < 1e-6
     )
+    assert "is a stationary point of the loss plus" in str(result)
+
+
+def test_a_network_that_does_not_settle_is_not_shown():
+    result = ib.compare(Relu(32), np.c_[X, np.ones(24)], y, steps=2000)
+    assert (result.converged, result.solution.converged) == (False, False)
+    assert "If Relu has kinks" in str(result)
+    assert "Shown" not in str(result)
+    assert "Forecast" not in str(result)
+
+
+def test_a_run_that_does_not_separate_is_not_settled():
+    result = ib.compare(ib.MLP(2), *ib.datasets.make_separable(10, 6), steps=0)
+    assert (result.solution, result.converged, result.certificate.residual) == (None, False, np.inf)
     assert "Shown" not in str(result)
 
 
@@ -81,7 +140,7 @@ def test_bad_input(options, message):
     "options",
     [
         {"loss": "hinge", "optimizer": ib.GD(0.01)},
-        {"optimizer": ib.GD(0.01, weight_decay=0.01)},
+        {"optimizer": ib.AdamW(0.01, weight_decay=0.01)},
         {"optimizer": ib.GD(0.01), "label_noise": 0.001, "loss": "logistic"},
         {"optimizer": ib.Adam(0.01)},
         {"optimizer": ib.Steepest(np.inf, 0.001)},
@@ -131,7 +190,7 @@ def test_raw_data_get_their_cause_and_advice_that_works(change, cause):
 
 def test_examples_of_weight_zero_are_left_out():
     net, both = ib.MLP(2, bias=True), (np.r_[X[:3], X], np.r_[~y[:3], y])
-    result = ib.compare(net, *both, steps=2000, sample_weight=np.arange(27) >= 3)
+    result = ib.compare(net, *both, steps=2000, keep="weights", sample_weight=np.arange(27) >= 3)
     alone = ib.compare(net, X, y, steps=2000)
     assert result.converged
     assert result.solution.value == pytest.approx(alone.solution.value)

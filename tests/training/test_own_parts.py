@@ -121,7 +121,7 @@ def test_a_model_has_no_predictor(tmp_path):
         ib.weight_stationarity(run.net, run.weights, *XOR)
     with pytest.raises(ValueError, match="no linear predictor"):
         ib.train(Relu(), *XOR, keep="predictor")
-    assert ib.compare(Relu(), *XOR, steps=100).solution is None
+    assert ib.compare(Relu(), *XOR, steps=100).solution.predictor is None
 
 
 def test_a_relu_reaches_the_least_cost_of_xor():

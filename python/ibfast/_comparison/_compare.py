@@ -10,29 +10,27 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from ibfast._comparison._advice import how_to_separate
-from ibfast._comparison._descended import compare_settled, compare_weights, default_steps
+from ibfast._comparison._descended import compare_descended, compare_weights
 from ibfast._comparison._finite import compare_decay, compare_ray
 from ibfast._comparison._result import Comparison, distances, judged
-from ibfast._comparison._theory import Theory, decay_of, fits_values, theory_of, theory_of_weights
+from ibfast._comparison._theory import Theory, decay_of, fits_values, theory_of
 from ibfast._comparison._weighted import best_outputs, counted, weights_for, with_all_examples
 from ibfast._flow import flow
 from ibfast._problem.basis import Basis
 from ibfast._problem.coupled import LOSSES
-from ibfast._problem.criterion import is_for_classes
 from ibfast._problem.entries import Entries, examples_or_entries
 from ibfast._problem.labels import Targets, class_targets, matching_targets, value_targets
 from ibfast._problem.risk import Risk
 from ibfast._util import checks, frames
 from ibfast._util.checks import Floats
 from ibfast._util.threads import resolve_threads
-from ibfast.networks import MLP, Layered, MatrixFactorization, Model, Network, bind, checked_model
+from ibfast.networks import Layered, MatrixFactorization, Model, Network, bind, checked_model
 from ibfast.solvers import (
     Certificate,
     Checker,
     Overlap,
     Penalty,
     Problem,
-    TwoLayers,
     VariationNorm,
     best_fits,
     certify,
@@ -42,7 +40,7 @@ from ibfast.solvers import (
     solve,
     solving,
 )
-from ibfast.training import Run, matched, train
+from ibfast.training import Run, matched
 
 _RANK = 1e-3  # singular values below this share of the largest do not count towards a rank
 
@@ -59,9 +57,9 @@ def compare(
     """Take a network to its limit, solve for the limit that the theory predicts, and compare.
 
     A linear network takes the flow, which never sees the solver's answer, so their agreement is
-    evidence. Any other model takes steps. For two ReLU layers with one output, a convex program
-    then finds a stationary point from the run, and bounds the global optimum where that is in
-    reach. That descent ends there is a forecast. For the others, the certificate is the run's own.
+    evidence. Any other model takes steps, and `settle` then finds a stationary point from the run.
+    That descent ends there is a forecast, whose evidence is where an earlier record settles. For
+    two ReLU layers with one output, the global optimum is bounded too, where that is in reach.
 
     On classes that overlap, a linear network's solution is a ray: the best fit of the examples that
     overlap, and a direction that separates the others. With `weight_decay`, or a run that had it,
@@ -74,7 +72,7 @@ def compare(
     Parameters
     ----------
     net : Model
-        It needs a `degree`.
+        It needs a `degree`, unless there is weight decay.
     X : array_like, shape (N, D) or (N, H, W)
     y : array_like, shape (N,)
     run : Run, optional
@@ -85,9 +83,9 @@ def compare(
         for ``Steepest(p)`` and ``Mirror(Lp(p))``, ``Lp(inf)`` for ``Adam(eps=0)`` and
         ``Schatten(inf)`` for `Muon`. Where no theorem names one, the verdict says so.
     **flow_options
-        For `flow` or, if `net` is not linear, for `train`. The default `steps` is then 10,000, and
-        up to 100,000 for a small `MLP`. Beside `run`, only `tol` and `threads` apply, and
-        `sample_weight` if the run was saved without its own.
+        For `flow` or, if `net` is not linear, `weight_decay` and those for `train`. The default
+        `steps` is then 10,000, and up to 100,000 for a small `MLP`. Beside `run`, only `tol` and
+        `threads` apply, and `sample_weight` if the run was saved without its own.
 
     Returns
     -------
@@ -126,7 +124,7 @@ def compare(
     else:
         examples = checks.examples(X)
         weights = weights_for(weights, len(examples))
-        result = _descend(net, examples, y, weights, run, penalty, tol, flow_options)
+        result = compare_descended(net, examples, y, weights, run, penalty, tol, flow_options)
     proved = result.converged and isinstance(net, Network)  # of the run, whatever its weights were
     if result.run._weighted and weights is None and not proved:
         remark = "The run was saved without its sample weights; give them as sample_weight."
@@ -175,36 +173,6 @@ def _compare_linear(
             return _compare_margin(run, X, y, plain, theory, tol, threads)
         overlap = Overlap(X, plain, risk, threads, proof)
         return compare_ray(run, overlap, theory, penalty is not None, tol)
-
-
-def _descend(
-    net: Model,
-    X: NDArray[Any],
-    y: ArrayLike,
-    weights: Floats | None,
-    run: Run | None,
-    penalty: object,
-    tol: float,
-    options: dict[str, Any],
-) -> Comparison:
-    own = net.penalty(X.shape[1:]) if isinstance(net, MLP) else None
-    if penalty not in (None, own):
-        raise ValueError(f"penalty is {penalty!r:.60}; for {net!r}, expected {own!r}")
-    classifies = not fits_values(run) if run else is_for_classes(options.get("loss", "logistic"))
-    if net.degree is None or not classifies:
-        raise ValueError(
-            f"{net!r} is not linear, so compare needs classes and a degree. Use ib.train, and "
-            "for the cheapest exact fit by two ReLU layers, ib.interpolate with ib.VariationNorm"
-        )
-    # Two ReLU layers refuse inseparable classes before any step is taken.
-    problem = own and TwoLayers.separating(*counted(X, y, weights, 1, True), own)
-    if run is None:
-        settings: dict[str, Any] = {"steps": default_steps(net, X)} | options
-        run = train(net, X, y, **{key: value for key, value in settings.items() if key != "tol"})
-    X, y = counted(X, y, weights, run.decision_function(X[:1]).size, True)
-    if problem:
-        return compare_settled(run, X, y, problem, tol)
-    return compare_weights(run, X, y, theory_of_weights(run), tol)
 
 
 def _solver_tolerance(tol: float) -> float:

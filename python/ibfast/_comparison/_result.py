@@ -31,18 +31,18 @@ class Comparison:
     run : Run
     solution : Solution or None
         The least penalty or, for p < 1, the stationary point that the solver reaches from the run.
-        For two ReLU layers it is the stationary network that a convex program reaches from the
-        run, with the global `lower_bound` if one is in reach. It is None where there is no penalty
-        or no such network, and so are `distance` and `margin_gap`. On classes that overlap it is a
-        ray. With weight decay it has the least loss plus decay, or is None if that is not convex.
+        It is None where there is no penalty, and so are `distance` and `margin_gap`. On classes
+        that overlap it is a ray. With weight decay it has the least loss plus decay, or is None if
+        that is not convex. For a model that is not linear, it has the `weights` on which the run
+        settles, and half their sum of squares as its `value`, with or without decay.
     certificate : Certificate
-        About the run: of its predictor, or of its weights where there is no solution. For two ReLU
-        layers it is about the solution's weights. Under the squared loss, its residual is the
+        About the run: of its predictor, or of its weights where there is no solution. For a settled
+        model it is about the solution's weights. Under the squared loss, its residual is the
         relative distance to a best fit, or the relative error of the penalty if the verdict names
         one and that is larger. On classes that overlap, the first is the share of the loss that is
         above its infimum. With decay, it is the duality gap of the weights, or else their residual.
     distance : float or None
-        Between the two unit directions or, for two ReLU layers, unit vectors of outputs.
+        Between the two unit directions or, for a settled model, unit vectors of outputs.
         It means little if the minimiser is not unique. Where no example can be separated, it is
         between the offset and the part of the run's predictor that the examples see.
     margin_gap : float or None

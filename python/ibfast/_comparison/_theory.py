@@ -61,8 +61,10 @@ def theory_of_ray(run: Run, theory: Theory) -> Theory:
 
 
 def theory_of_decay(run: Run, shape: Shape) -> Theory:
-    """For a linear network and a run whose `decay_of` is positive."""
-    penalty = Lp(2) if run.net.degree == 1 else run.net.penalty(shape)
+    """For a run whose `decay_of` is positive."""
+    penalty = None
+    if run.predictor is not None:
+        penalty = Lp(2) if run.net.degree == 1 else run.net.penalty(shape)
     if isinstance(penalty, KernelNorm):
         return Theory(penalty, False, _BOUNDED)
     if run._optimizer is None:

@@ -13,9 +13,11 @@ from ibfast._comparison._theory import fits_values
 
 if TYPE_CHECKING:
     from ibfast._comparison._result import Comparison
+    from ibfast.networks import Weights
 
 # These are strictly convex for 1 < p < inf. A group, if there is one, is printed before p.
 _POWER = re.compile(r"(?:Lp|Schatten)\((?:<.*>, )?([^,)]+)")
+_TRAPPED = "The weights are all zero, where decay can trap a deep network; try a larger init."
 
 
 class _Claim(NamedTuple):
@@ -28,7 +30,7 @@ class _Claim(NamedTuple):
 def verdict(result: Comparison) -> list[str]:
     """The lines, of which some may be empty."""
     if result.solution is not None and result.solution.weights is not None:
-        return _of_settled(result, result.solution.value, len(result.solution.weights[1]))
+        return _of_settled(result, result.solution.value, result.solution.weights)
     claim = _claim(result)
     if result.converged:
         lines = [f"Shown: {claim.statement}.", claim.caveat]
@@ -86,7 +88,7 @@ def _of_decay(result: Comparison) -> _Claim:
         goal = f"a stationary point of the {total.replace('their', 'the')}"
         caveat = "Not shown: that it is the least; the problem is not known to be convex."
         if not any(layer.any() for layer in result.run.weights):
-            caveat = "They are all zero, where decay can trap a deep network; try a larger init."
+            caveat = _TRAPPED
         return _Claim(f"residual {residual:.1e}", f"the weights are {goal}", goal, caveat)
     figures = f"duality gap {residual:.1e}, distance to the solver's {result.distance:.1e}"
     caveat = (
@@ -166,17 +168,27 @@ def _forecast(result: Comparison, claim: _Claim) -> str:
     return ""
 
 
-def _of_settled(result: Comparison, cost: float, neurons: int) -> list[str]:
-    """For two ReLU layers, where the certificate is the solution's and not the run's."""
-    goal = f"a stationary point of the least {result._penalty}"
+def _of_settled(result: Comparison, cost: float, weights: Weights) -> list[str]:
+    """For a model that is not linear, where the certificate is the solution's and not the run's."""
+    goal = f"the least {result._penalty or 'squared norm with all margins at least 1'}"
     heading = (
         f"{result.run.net!r}: the solution has residual {result.certificate.residual:.1e}, and "
-        f"cost {cost:.7g} with {neurons} neuron{'s' * (neurons > 1)}"
+        f"cost {cost:.7g}"
     )
-    standing = (
-        f"For its cost, the run has {100 * (1 - (result.margin_gap or 0)):.4g}% of the solution's "
-        f"margin, at a distance of {result.distance:.1e}."
-    )
+    unknown = "Not shown: that it is the least, or even a local minimum."
+    if result._penalty:
+        heading += f" with {len(weights[1])} neuron{'s' * (len(weights[1]) > 1)}"
+    standing = f"The run's outputs are at a distance of {result.distance:.1e} from the solution's."
+    if result._decay:
+        goal = f"the loss plus {result._decay:g} / 2 times the sum of squares"
+        unknown = unknown if cost else _TRAPPED
+    else:
+        share = 100 * (1 - (result.margin_gap or 0))
+        standing = (
+            f"For its cost, the run has {share:.4g}% of the solution's margin, at a distance of "
+            f"{result.distance:.1e}."
+        )
+    goal = f"a stationary point of {goal}"
     if not result._predicted:
         unknown = f"Not shown: that training tends to the solution, or to {goal}."
         return [heading, unknown, f"Nothing is forecast. {result._remark}", standing]
@@ -185,7 +197,8 @@ def _of_settled(result: Comparison, cost: float, neurons: int) -> list[str]:
     return [
         heading,
         f"Shown: the solution, a network found from the run, is {goal}.",
-        result._remark,
+        result._remark or unknown,
         "Forecast: descent ends there. That is not proved, and a longer run can end elsewhere.",
+        result._finding or "No evidence either way: no much earlier record kept its weights.",
         standing,
     ]

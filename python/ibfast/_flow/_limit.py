@@ -10,9 +10,9 @@ from ibfast._flow._rest import approach, ended, judged
 from ibfast._flow._step import State
 from ibfast._flow._trajectory import Moment, Trajectory
 from ibfast._problem.rows import ChosenRows, Rows
+from ibfast._settling import weight_stationarity
 from ibfast._util.checks import Floats
 from ibfast._util.errors import warn_unconverged
-from ibfast.networks import weight_stationarity
 from ibfast.solvers import (
     Checker,
     Geometry,

@@ -126,7 +126,8 @@ class Goal:
         # A model whose weights are those outputs, so that any loss gives its own gradient.
         identity = core.callback_model(
             outputs.size,
-            *outputs.shape,
+            len(outputs),
+            self.form.outputs,
             lambda _, chosen: outputs[chosen],
             lambda _, chosen, slopes: slopes.ravel(),
         )

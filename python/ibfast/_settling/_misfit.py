@@ -114,7 +114,7 @@ class Misfit:
         lengths: tuple[Floats, Floats],
         steps: int,
     ) -> None:
-        """Move those entries in place, scaled so that each changes the residual at the same rate."""
+        """Move those entries in place. Each is scaled to change the residual at the same rate."""
         kinks, size, price, count = self._kinks, self._size, self._price, len(rows)
         scales = lengths[0][rows] / size
         if kinks and len(near):
@@ -150,12 +150,13 @@ class Misfit:
                     upstream * kinks.changes[near] - error * price * np.abs(upstream) * inputs
                 )
                 gradient = np.concatenate([gradient, of_slopes])
-            return (missing @ missing + error**2) / 2, gradient / (size * scales)
+            return float(missing @ missing + error**2) / 2, gradient / (size * scales)
 
         upper = np.append(np.full(count, math.inf), scales[count:])
         minimiser = core.Minimiser(core.Function(len(scales), evaluate), _MEMORY)
         minimiser.start(np.append(multipliers[rows], slopes[near]) * scales, upper)
         minimiser.run(0.0, steps, math.inf)
         multipliers[rows], slopes[near] = np.split(minimiser.point / scales, [count])
+        multipliers[rows] *= minimiser.point[:count] > 2 * _EXACT
         if kinks:
             kinks.offsets[near] = 0

@@ -158,8 +158,7 @@ def settled(
     reason = "steps" if method.gradients >= steps else "stalled"
     reason = "time" if time.monotonic() >= deadline else reason
     reason = "limit" if certificate.residual <= tol else reason
-    end, settings = _measured(terms, weights, seed), {"weight_decay": goal.decay}
-    settings |= {"reduction": terms.reduction, "penalty": terms.penalty and terms.penalty.p}  # type: ignore[dict-item]
+    end, penalty = _measured(terms, weights, seed), terms.penalty
     run = dataclasses.replace(
         end,
         weights=weights,
@@ -170,7 +169,9 @@ def settled(
         feature_names=start.feature_names,
         _target_names=start._target_names,
         _resume=None,
-        _optimizer=Recipe("settle", settings, None),
+        # Like a flow it has no optimiser, unless a penalty puts it outside descent's theory.
+        _optimizer=Recipe("settle", {"penalty": repr(penalty)}, None) if penalty else None,
+        _weight_decay=goal.decay / math.exp(goal.criterion.log_scale),
     )
     return Settled(run, certificate, "" if run.converged else _cause(run, certificate, tol))
 

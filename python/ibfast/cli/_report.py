@@ -96,7 +96,11 @@ def comparison_figures(comparison: Comparison, data: Data) -> Figures:
         "value": solution and solution.value,
         "lower_bound": solution and solution.lower_bound,
         **(_ray_figures(solution) if solution and solution.separable is not None else {}),
-        **({"neurons": len(solution.weights[1])} if solution and solution.weights else {}),
+        **(
+            {"neurons": len(solution.weights[1])}
+            if solution and solution.weights and comparison._penalty
+            else {}
+        ),
         "distance": comparison.distance,
         "margin_gap": comparison.margin_gap,
         "residual": comparison.certificate.residual,

@@ -58,6 +58,7 @@ class Stack:
     fan_ins: list[int]
     outputs: int
     seen: Shape  # the input of the first layer that has weights, as (channels, *signal)
+    units: int  # the values that all layers put out for one example
 
     @classmethod
     def of(cls, layers: Sequence[Layer], shape: Shape) -> Stack:
@@ -68,13 +69,14 @@ class Stack:
             assert axis is not None
             basis, values = ChannelBasis(shape, axis, Basis(signal)), (shape[axis], *signal)
         natives, shapes, fan_ins, seen = [], [], [], values  # type: ignore[var-annotated]
+        units = 0
         for layer in _pooling_first(layers):
             seen, placed = seen if shapes else values, layer._placed(values)
             natives += placed.natives
             shapes += placed.shapes
             fan_ins += placed.fan_ins
-            values = placed.output
-        return cls(layers, basis, natives, shapes, fan_ins, math.prod(values), seen)
+            values, units = placed.output, units + math.prod(placed.output)
+        return cls(layers, basis, natives, shapes, fan_ins, math.prod(values), seen, units)
 
     def form(self, data: NDArray[Any] | None = None) -> StackForm:
         """Given the training data, its flat weights may depend on those."""

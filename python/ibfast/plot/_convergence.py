@@ -117,8 +117,9 @@ def _margins(result: Comparison, others: list[Run], ax: Axes) -> Axes:
         if "normalized_margin" not in run.history:
             raise ValueError(f"a run is of {run.net!r}, which has no degree")
         _draw(ax, run, name, run.history["normalized_margin"])
-    if solution := result.solution:
-        ax.axhline(0.5 / solution.value, color="k", linestyle="--", linewidth=1, label="settled")
+    if (solution := result.solution) and not result._decay:
+        margin = (2 * solution.value) ** (-result.run.net.degree / 2)
+        ax.axhline(margin, color="k", linestyle="--", linewidth=1, label="settled")
         if solution.lower_bound:
             ax.axhline(0.5 / solution.lower_bound, color="k", linestyle=":", label="global bound")
     ax.set(ylabel="normalised margin", ylim=(0, None))

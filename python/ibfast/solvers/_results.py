@@ -31,7 +31,8 @@ class Solution:
         It has the shape of one example, after any axis of classes. It meets the constraints, unless
         a `ConvergenceWarning` says that it does not.
     weights : list of ndarray or None
-        For `VariationNorm`, the layers of an ``MLP(2)`` stand here, and `predictor` is None.
+        For `VariationNorm`, the layers of an ``MLP(2)`` stand here, and `predictor` is None. So do
+        the weights of any model that `compare` settles, whose `value` is half their sum of squares.
     intercept : float or ndarray
         One for each class if there are several. It is 0 unless one was asked for.
     value : float

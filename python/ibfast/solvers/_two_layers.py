@@ -90,11 +90,10 @@ class TwoLayers:
 
     def settle(
         self, weights: Layers, certify: Callable[[Layers], Certificate], tol: float
-    ) -> tuple[Solution, Certificate, bool] | None:
-        """The stationary point near weights that separate the classes, with any global bound.
+    ) -> tuple[Layers, Certificate, Floats] | None:
+        """The stationary point near weights that separate the classes, with its multipliers.
 
-        It also says whether that bound is known to be the optimum. `certify` alone judges
-        stationarity. None means that nothing was found.
+        `certify` alone judges stationarity. None means that nothing was found.
         """
         check, found = self._check, []
         search = Search(self._program, check, self._for_caller, tol)
@@ -110,14 +109,17 @@ class TwoLayers:
         if not found:
             return None
         certificate, layers, dual = min(found, key=lambda one: one[0].residual)
-        dual = self._for_caller(self._sparse(dual))
+        return layers, certificate, self._for_caller(self._sparse(dual))
+
+    def bound(self, layers: Layers, dual: Floats, tol: float) -> tuple[float | None, bool]:
+        """Any global bound, given a stationary point, and whether it is known to be the optimum."""
+        check = self._check
         proof = check.prove(dual, None, tol)
         tight = check.judge(layers, dual, proof, tol).solution.converged
         if proof and not tight:
             least, other = self.least(tol)
             proof, tight = _stronger(proof, other), least.solution.converged
-        judged = check.judge_stationary(layers, certificate.residual, dual, proof, tol)
-        return judged.solution, certificate, tight
+        return proof.bound if proof else None, tight
 
     def _searched(self, tol: float) -> tuple[Judged, Proof | None]:
         check, nothing = self._check, np.zeros(len(self._examples))

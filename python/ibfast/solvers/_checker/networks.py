@@ -59,14 +59,6 @@ class NetworkChecker:
             return judged._replace(shortfall=words)
         return judged
 
-    def judge_stationary(
-        self, layers: Layers, residual: float, dual: Floats, proof: Proof | None, tol: float
-    ) -> Judged:
-        """As a stationary point with the multipliers `dual`, beside any global bound."""
-        bound = proof.bound if proof else None
-        solution = Solution(None, _cost(layers), bound, dual, False, weights=layers)
-        return sealed(solution, self.violation(layers), "stationarity residual", residual, tol)
-
     def violation(self, layers: Layers) -> Violation:
         """A target near zero is judged by the size of its terms, up to the largest target."""
         if not self.equal:
