@@ -17,8 +17,8 @@ ROOT = Path(__file__).parents[2]
 MODULES = ("", ".langevin", ".ccnn", ".datasets", ".groups", ".layers", ".plot", ".torch")
 CONTENTS = {
     "Start": "tutorial gallery",
-    "Topics": "training layers limits overlap-and-decay non-linear matrices-and-groups own-parts "
-    "langevin ccnn sweeps convolution command-line data",
+    "Topics": "training layers limits overlap-and-decay non-linear lazy matrices-and-groups "
+    "own-parts langevin ccnn sweeps convolution command-line data",
     "Reference": "api " + " ".join(f"ibfast{name}" for name in MODULES),
     "Background": "claims methods performance architecture contributing changelog",
 }

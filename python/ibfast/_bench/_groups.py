@@ -10,7 +10,10 @@ from ibfast._bench._race import Workload
 from ibfast._util.grids import expand
 
 _BOTH = ["float32", "float64"]
-_SIGNALS = {"shape": [(256, 64), (256, 1009), (256, 1024), (256, 28, 28)], "dtype": _BOTH}
+_SIGNALS: dict[str, list[Any]] = {
+    "shape": [(256, 64), (256, 1009), (256, 1024), (256, 28, 28)],
+    "dtype": _BOTH,
+}
 # Each workload with a grid of its arguments.
 GROUPS: dict[str, dict[Callable[..., Workload], dict[str, list[Any]]]] = {
     "conv": {conv.forward: _SIGNALS, conv.backward: _SIGNALS},
@@ -36,10 +39,10 @@ GROUPS: dict[str, dict[Callable[..., Workload], dict[str, list[Any]]]] = {
 
 def chosen(groups: Iterable[str], **given: Any) -> list[Callable[[], Workload]]:
     """The groups' workloads that take all the arguments given. Each is built when it is called."""
-    found = []
+    found: list[Callable[[], Workload]] = []
     for group in groups:
         for build, grid in GROUPS[group].items():
             if given.keys() <= inspect.signature(build, follow_wrapped=False).parameters.keys():
                 points = expand(grid | {name: [value] for name, value in given.items()})
                 found += [functools.partial(build, **point) for point in points]
-    return list(found)
+    return found

@@ -35,7 +35,8 @@ class Race(NamedTuple):
 
     def figures(self) -> dict[str, Any]:
         named = self._asdict() | {"ratio": self.ratio}
-        return named | {f"of_{name}": value for name, value in named.pop("of_limit").items()}
+        del named["of_limit"]
+        return named | {f"of_{name}": value for name, value in self.of_limit.items()}
 
     def __str__(self) -> str:
         peer = f"{self.peer:14}{_duration(self.peer_seconds):>9}{self.ratio:8.2f}x"

@@ -147,7 +147,11 @@ def one_run(
 ) -> Workload:
     """``loss(library, weights, X, y)`` is the mean logistic loss, in JAX or in PyTorch."""
     start = [array.astype(dtype) for array in net.init(X.shape[1:], scale="he")]
-    options = _MEAN_LOGISTIC | {"optimizer": GD(rate), "steps": steps, "dtype": dtype}
+    options: dict[str, Any] = _MEAN_LOGISTIC | {
+        "optimizer": GD(rate),
+        "steps": steps,
+        "dtype": dtype,
+    }
 
     def with_jax() -> Work:
         def run(X: Any, y: Any, start: Any) -> Any:
@@ -217,7 +221,10 @@ def network_runs(
     (X, y), net = make_separable(*shape), MLP(len(hidden) + 1, width=hidden)
     flops = _flops(batch or len(X), widths := (shape[1], *hidden, 1))
     count = _steps(4000, 3e7, flops) if steps is None else steps
-    options = _MEAN_LOGISTIC | {"optimizer": GD(0.01, batch_size=batch), "steps": count}
+    options: dict[str, Any] = _MEAN_LOGISTIC | {
+        "optimizer": GD(0.01, batch_size=batch),
+        "steps": count,
+    }
     options |= {"init": "he", "dtype": dtype, "threads": threads}
 
     def with_jax(mapped: bool) -> Work:

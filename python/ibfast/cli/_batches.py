@@ -1,11 +1,13 @@
 """A sweep file's training runs, in batches that share vector lanes."""
 
 import collections
+import math
 from typing import Any
 
 from ibfast._util.grids import Point
-from ibfast.cli import _data, _train
+from ibfast.cli import _data, _networks, _train
 from ibfast.cli._spec import parsed
+from ibfast.networks import NonLinear
 from ibfast.sweeps import Batching, Deferred
 
 _BY_LANE = ("seed", "init", "steps", "log_loss", "step_size")  # in which neighbours may differ
@@ -20,7 +22,9 @@ def batching(points: list[Point], fixed: Point, data: _data.Data) -> Batching | 
     for kind, point in examples.items():
         options = parsed("train", fixed | point)
         if _train.shares_lanes(options, chosen := _data.select(data, options)):
-            work[kind] = chosen.X.size * max(options.steps, 1)
+            net, shape = _networks.network(options, chosen), chosen.X.shape[1:]
+            shapes = net._layer_shapes(shape) if isinstance(net, NonLinear) else [shape]
+            work[kind] = len(chosen.X) * sum(map(math.prod, shapes)) * max(options.steps, 1)
     if not work:
         return None
     size = min(max(int(_MULTIPLICATIONS / max(work.values())), _LEAST), _MOST)

@@ -25,7 +25,9 @@ from ibfast.networks import (
     GroupConvolutional,
     MatrixFactorization,
     Model,
+    NonLinear,
     Sequential,
+    Tangent,
 )
 
 _NETWORKS: dict[str, Any] = {
@@ -66,6 +68,7 @@ def add_options(parser: argparse.ArgumentParser, losses: Iterable[str] = CLASSIF
         help="sequential: as in conv:8:5:padding=same gelu pool:max dense:10:bias. The others are "
         "embedding:COUNT:WIDTH and the names of activations",
     )
+    add("--tangent", action="store_true", help="linearise the network at its start")
     add("--intercept", action="store_true", default=None, help="add one, penalised like the rest")
     add("--kernel-size", type=count, metavar="K", help="conv: (default: the whole example)")
     add(
@@ -140,7 +143,8 @@ def _name(options: argparse.Namespace) -> str:
 
 
 def title(options: argparse.Namespace) -> str:
-    return "sequential" if options.layers else f"{_name(options)}, depth {options.depth}"
+    name = "sequential" if options.layers else f"{_name(options)}, depth {options.depth}"
+    return f"tangent of {name}" if options.tangent else name
 
 
 def network(options: argparse.Namespace, data: Data) -> Model:
@@ -169,4 +173,8 @@ def network(options: argparse.Namespace, data: Data) -> Model:
             "with --classes A B"
         )
     net._layer_shapes(shape)
-    return net  # type: ignore[no-any-return]
+    if not options.tangent:
+        return net  # type: ignore[no-any-return]
+    if not isinstance(net, NonLinear):
+        raise ValueError("--tangent applies to --net mlp, --net convnet and --layers")
+    return Tangent(net, net.init(shape, scale=options.init, seed=options.seed))

@@ -49,7 +49,7 @@ def scale(text: str) -> float | str:
 
 
 def bias(text: str) -> bool | str | None:
-    values: dict[str, Any] = {"true": True, "false": None, "all": "all"}
+    values: dict[str, bool | str | None] = {"true": True, "false": None, "all": "all"}
     return values[one_of("bias", text.lower(), values)]
 
 

@@ -79,7 +79,7 @@ def _structure(run: Run) -> Figures:
         )
     else:
         planes = (
-            net._first_layer(run.weights, run._shape)
+            getattr(net, "net", net)._first_layer(run.weights, run._shape)
             if direction is None
             else net._planes(direction)
         )

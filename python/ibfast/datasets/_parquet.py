@@ -83,7 +83,9 @@ def _images(column: Any, size: int) -> Examples:
     """From a column of {bytes, path}, as Hugging Face writes them."""
     files = [io.BytesIO(data or b"") for data in _values(column.field("bytes"))]
     X = stacked({f"row {at}'s image": file for at, file in enumerate(files, 1)}, size)
-    paths = _values(column.field("path")) if column.type.get_field_index("path") >= 0 else [None]
+    paths: list[Any] = (
+        _values(column.field("path")) if column.type.get_field_index("path") >= 0 else [None]
+    )
     return Examples(X, None, keys={"path": lambda: paths} if all(paths) else {})
 
 

@@ -59,8 +59,9 @@ def bind(
     shape, shapes = examples.shape[1:], [layer.shape for layer in layers]
     form: Form
     require_readable(net, examples)
-    if form := net._own_form(examples, checked):
-        return form
+    own: Form | None = net._own_form(examples, checked)
+    if own:
+        return own
     if isinstance(net, Layered) and _is_native(net):
         form = net._whole_form(shape, plainly=plainly or (net._computed_basis and not adaptive))
         if checked and type(net).forward is not Network.forward and shapes == form.shapes:

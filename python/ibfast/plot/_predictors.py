@@ -12,7 +12,7 @@ from matplotlib.colors import PowerNorm
 from ibfast._comparison import Comparison
 from ibfast._problem.vectors import unit
 from ibfast._util.checks import Floats, finite_array, one_example
-from ibfast.networks import ConvNet, NonLinear, Weights, checked_network, planes_of
+from ibfast.networks import ConvNet, NonLinear, Tangent, Weights, checked_network, planes_of
 from ibfast.plot._axes import axes
 from ibfast.plot._text import LITERAL, legend, name_artist
 from ibfast.training import Run
@@ -135,9 +135,10 @@ def _planes(result: Any, beta: Floats | None = None) -> Floats:
 
 
 def _first_layer(run: Run, weights: Weights) -> Floats:
-    if not isinstance(run.net, NonLinear) or run._shape is None:
+    net = run.net.net if isinstance(run.net, Tangent) else run.net
+    if not isinstance(net, NonLinear) or run._shape is None:
         raise ValueError(f"result is a run of {run.net!r}, which has no linear predictor")
-    planes = run.net._first_layer(weights, run._shape)
+    planes = net._first_layer(weights, run._shape)
     return unit(planes.ravel()).reshape(planes.shape)
 
 

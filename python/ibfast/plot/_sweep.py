@@ -108,5 +108,5 @@ def _name_places(axis: Axis, values: Any) -> None:
     places = range(0, len(values), -(-len(values) // _MOST_TICKS))
     names = [_text(values[place]) for place in places]
     crowded = axis.axis_name == "x" and len("".join(names)) > 40  # type: ignore[attr-defined]
-    slant = {"rotation": 30, "horizontalalignment": "right"} if crowded else {}
+    slant: dict[str, Any] = {"rotation": 30, "horizontalalignment": "right"} if crowded else {}
     axis.set_ticks(places, names, **LITERAL, **slant)

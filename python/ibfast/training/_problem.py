@@ -25,6 +25,7 @@ from ibfast.networks import (
     LinearForm,
     Model,
     NonLinear,
+    Tangent,
     Weights,
     bind,
     checked_model,
@@ -177,7 +178,7 @@ def starting_layers(
         scale = init._scale if init._loss == name_of(loss) else None
         return layer_arrays("init.weights", init.weights), scale
     if isinstance(init, str) and init == "he":
-        if not isinstance(net, Layered | NonLinear):
+        if not isinstance(net, Layered | NonLinear | Tangent):
             raise ValueError(
                 f"init is 'he', but the fan-ins of {net!r} are not known; pass weights"
             )
