@@ -54,6 +54,13 @@ def test_flags_give_the_library_s_run(flags, loss, capsys):
     assert json.loads(capsys.readouterr().out)["accuracy"] == wanted.score(X, y)
 
 
+def test_tangent():
+    words = "train tokens.npz --net mlp --outputs 3 --tangent --init he --seed 2 --steps 3 --out o"
+    assert not main(words.split())
+    net = ib.MLP(2, outputs=3)
+    assert ib.load("o/run.npz").net == ib.Tangent(net, net.init(2, scale="he", seed=2))
+
+
 def test_data_may_follow_bias():
     words = "train --net mlp --outputs 3 --steps 1 --out o --bias tokens.npz"
     assert not main(words.split())

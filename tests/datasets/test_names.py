@@ -54,6 +54,12 @@ def test_forms_of_a_table_of_labels(save):
     check(load("set", labels=put("set/labels", save(table()))))
 
 
+def test_a_list_of_files_and_labels_with_spaces_and_in_capitals():
+    images("set/img{}.png")
+    rows = table("IMG{}.PNG").to_csv(sep=" ", header=False, index=False)
+    check(load("set", labels=put("y.txt", rows)))
+
+
 def test_one_hot_labels_by_name():
     images()
     found = load("set", labels=put("y", pd.get_dummies(table(), columns=["label"]).to_csv()))

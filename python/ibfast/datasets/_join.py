@@ -122,7 +122,7 @@ def _rows(ours: list[str], theirs: list[str]) -> Iterable[list[int]]:
 
 
 def _spellings(name: str) -> tuple[str, ...]:
-    """With fewer and fewer of its folders, and then without its suffix and leading zeros."""
+    """With fewer and fewer of its folders, and then without its suffix, case and leading zeros."""
     parts = clean(name).replace("\\", "/").split("/")
-    stem = re.sub(r"\.([a-z]\w{1,3}|0)$", "", parts[-1], flags=re.IGNORECASE).lstrip("0")
+    stem = re.sub(r"\.([a-z]\w{1,3}|0)$", "", parts[-1].casefold()).lstrip("0")
     return (*("/".join(parts[-count:]) for count in (3, 2, 1)), stem)

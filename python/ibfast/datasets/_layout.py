@@ -2,6 +2,7 @@
 
 import collections
 import dataclasses
+import re
 from collections.abc import Callable, Iterable, Iterator
 
 from ibfast.datasets._cells import GAPS, TRUTHS, is_error, is_number, is_word
@@ -70,7 +71,10 @@ def find_delimiter(rows_with: Callable[[str], Iterable[Row]]) -> str:
             return 0, False
         numbers = "".join(cell for cells in split for cell in filter(is_number, cells))
         digits = sum(map(numbers.count, "0123456789"))
-        return digits, delimiter != " " and all(cells[1:] for cells in rows[len(rows) // 3 :])
+        below = rows[len(rows) // 3 :]
+        # A space may lie within a label, but not after the name of a file.
+        parts = delimiter != " " or all(re.search(r"\.[A-Za-z]{3,4}$", row[0]) for row in below)
+        return digits, parts and all(cells[1:] for cells in below)
 
     return max([*"\t;|, ", "::"], key=merit)
 
