@@ -61,6 +61,22 @@ def test_tangent():
     assert ib.load("o/run.npz").net == ib.Tangent(net, net.init(2, scale="he", seed=2))
 
 
+def test_settle_on_modular_sums(capsys):
+    words = "settle modular:5 --hold-out 0.2 --layers embedding:5:24 square dense:5 --neuron-norm 3"
+    assert not main([*words.split(), "--tol", "1e-4", "--out", "o", "--json"])
+    figures, run = json.loads(capsys.readouterr().out), ib.load("o/run.npz")
+    assert (figures["examples"], figures["accuracy"], figures["converged"]) == (20, 1, True)
+    whole = run.score(*ib.datasets.make_modular(5))
+    assert whole == pytest.approx(0.8 + 0.2 * figures["test_accuracy"])
+
+
+@pytest.mark.parametrize("flags", ["--net mlp --bias --tangent", "--layers dense:9 relu dense:1"])
+def test_compare_draws_any_network(flags, capsys):
+    np.savez("two.npz", x=[[1, 1], [1, -1], [-1, 1], [-1, -1]], y=[1, 0, 0, 1])
+    assert not main(f"compare two.npz {flags} --steps 300 --out o --json".split())
+    assert json.loads(capsys.readouterr().out)["converged"]
+
+
 def test_data_may_follow_bias():
     words = "train --net mlp --outputs 3 --steps 1 --out o --bias tokens.npz"
     assert not main(words.split())
@@ -76,6 +92,8 @@ def test_data_may_follow_bias():
         ("--layers dense:1", "end with dense:3"),
         ("--layers dense:3 --width 4", "--width does not apply"),
         ("--layers dense:3 --net mlp", "--layers does not apply"),
+        ("--hold-out 0.01", "splits 12 examples"),
+        ("--net fc --outputs 3 --tangent", "--tangent applies"),
         ("--net sequential", "needs --layers"),
         ("--net diag", "--net fc --outputs 3"),
     ],

@@ -136,3 +136,27 @@ def test_runs_and_solutions_are_saved_with_the_tangent(net, tmp_path):
         result.save(tmp_path / "a.npz")
         loaded = ib.load(tmp_path / "a.npz", net=lazy if isinstance(net, Own) else None)
         assert_equal(loaded.decision_function(X), result.decision_function(X))
+
+
+@pytest.mark.parametrize("outputs", [1, 3])
+def test_descent_tends_to_the_kernel_machine(outputs, tmp_path):
+    lazy, X = drawn(ib.MLP(2, width=30, outputs=outputs), (6,), 9)
+    y, weights = np.arange(9) % max(outputs, 2), np.arange(9) > 0
+    result = ib.compare(lazy, X, y, steps=1500, sample_weight=weights)
+    assert result.converged
+    assert result.solution.value == pytest.approx(ib.max_margin(X[1:], y[1:], lazy).value)
+    assert 0 <= result.margin_gap < 0.02
+    assert "Shown: the solution has the least squared norm" in str(result)
+    result.save(tmp_path / "a.npz")
+    assert_equal(ib.load(tmp_path / "a.npz").solution.predict(X[1:]), y[1:])
+    assert ib.load(tmp_path / "a.npz").solution.dual.shape[0] == 9
+
+
+def test_decay_gives_kernel_ridge_regression():
+    (lazy, X), y = drawn(ib.MLP(2, width=30), (3,)), np.linspace(0, 1, 7)
+    result, kernel = (
+        ib.compare(lazy, X, y, loss="squared", weight_decay=2, steps=50),
+        lazy.kernel(X),
+    )
+    wanted = kernel @ np.linalg.solve(kernel + 2 * np.eye(7), y)
+    assert_allclose(result.solution.decision_function(X), wanted, atol=1e-5)

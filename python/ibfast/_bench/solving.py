@@ -116,14 +116,14 @@ def l2(X: Any, y: Any) -> Workload:
 
 def l1(X: Any, y: Any) -> Workload:
     rows = sparse.csc_array(_signed(X, y))
-    both = sparse.hstack([-rows, rows])
+    both: Any = sparse.hstack([-rows, rows])
     costs, ones = np.ones(both.shape[1]), np.ones(len(X))
 
     def primal() -> Work:
         by_row, active = both.tocsr(), len(solvers.max_margin(X, y, solvers.Lp(1)).support)
 
         def on(chosen: Any) -> tuple[float, Any]:
-            found = optimize.linprog(costs, by_row[chosen], -ones[chosen])
+            found: Any = optimize.linprog(costs, by_row[chosen], -ones[chosen])
             return found.fun, -(by_row @ found.x)
 
         return lambda: on_working_set(on, rows @ rows.sum(axis=0), active)

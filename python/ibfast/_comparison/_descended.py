@@ -23,8 +23,8 @@ from ibfast._problem.vectors import length, unit
 from ibfast._settling import STEPS, Terms, certificate_of, settled, weight_stationarity
 from ibfast._util import checks
 from ibfast._util.checks import Floats
-from ibfast.networks import MLP, Layers, Model, NonLinear, Weights
-from ibfast.solvers import Certificate, Solution, TwoLayers, solving
+from ibfast.networks import MLP, Layers, Model, NonLinear, Tangent, Weights
+from ibfast.solvers import Certificate, Solution, TwoLayers, max_margin, solving
 from ibfast.training import Run, train
 
 _FEWEST_STEPS, _MOST_STEPS, _WORK = 10_000, 100_000, 4e9  # the last in multiplications
@@ -50,13 +50,17 @@ def compare_descended(
         raise ValueError(f"penalty is {penalty!r:.60}; for {net!r}, expected {own!r}")
     options, total = _for_train(options), len(X) if weights is None else weights.sum()
     decays = decay_of(run, total) if run else getattr(options.get("optimizer"), "weight_decay", 0)
-    problem = None
+    problem = machine = None
     if not decays:
         _require_margins(
             net, not fits_values(run) if run else is_for_classes(options.get("loss", "logistic"))
         )
         # Two ReLU layers refuse inseparable classes before any step is taken.
         problem = TwoLayers.separating(*counted(X, y, weights, 1, True), own) if own else None
+        if isinstance(net, Tangent):
+            outputs = net.forward(net.weights, X[:1]).size
+            data = counted(X, y, weights, outputs, True)
+            machine = max_margin(*data, net, tol=tol, threads=options.get("threads"))
     run, records = (run, {}) if run else _descend(net, X, y, options)
     X, y = counted(X, y, weights, run.decision_function(X[:1]).size, run.classes is not None)
     if decay := decay_of(run, total):
@@ -64,6 +68,8 @@ def compare_descended(
     else:
         _require_margins(net, not fits_values(run))
         theory, loss = theory_of_weights(run), "exponential"
+    if machine and theory.predicted:
+        return _compare_lazy(run, machine, X, theory)
     weights = None if weights is None else weights[weights > 0]
     terms = Terms(net, X, y, loss, decay, None, "sum", weights, options.get("threads"))
     if not (theory.predicted and (decay or run.margin > 0)):
@@ -73,6 +79,15 @@ def compare_descended(
     return _compare_settled(
         run, _kept(run) or records, terms, problem, tol, options.get("progress")
     )
+
+
+def _compare_lazy(run: Run, machine: Solution, X: ArrayLike, theory: Theory) -> Comparison:
+    """A tangent model's problem is convex, so its solution does not depend on the run."""
+    gap = abs(1 - (machine.lower_bound or 0) / machine.value) if machine.value else math.inf
+    distance = _distance(run, dataclasses.replace(run, weights=machine.weights or []), X)
+    share = run.margin * math.sqrt(machine.value / (_cost(run.weights) or 1))
+    figures = Certificate(gap, machine.dual), distance, 1 - share, machine.converged
+    return Comparison(run, machine, *figures, "", _remark=theory.remark)
 
 
 def compare_weights(run: Run, X: ArrayLike, y: ArrayLike, theory: Theory, tol: float) -> Comparison:

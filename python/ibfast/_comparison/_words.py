@@ -10,10 +10,10 @@ import re
 from typing import TYPE_CHECKING, NamedTuple
 
 from ibfast._comparison._theory import fits_values
+from ibfast.networks import Tangent, Weights
 
 if TYPE_CHECKING:
     from ibfast._comparison._result import Comparison
-    from ibfast.networks import Weights
 
 # These are strictly convex for 1 < p < inf. A group, if there is one, is printed before p.
 _POWER = re.compile(r"(?:Lp|Schatten)\((?:<.*>, )?([^,)]+)")
@@ -188,6 +188,11 @@ def _of_settled(result: Comparison, cost: float, weights: Weights) -> list[str]:
             f"For its cost, the run has {share:.4g}% of the solution's margin, at a distance of "
             f"{result.distance:.1e}."
         )
+    if isinstance(result.run.net, Tangent) and not result._decay:
+        claim = f"the solution has {goal}, as the support vector machine of the tangent kernel."
+        forecast = f"Forecast: further training tends to its direction. {result._remark}".strip()
+        lines = [f"Shown: {claim}", forecast] if result.converged else [f"Not shown: that {claim}"]
+        return [heading, *lines, standing]
     goal = f"a stationary point of {goal}"
     if not result._predicted:
         unknown = f"Not shown: that training tends to the solution, or to {goal}."

@@ -2,6 +2,7 @@
 
 import argparse
 import dataclasses
+import re
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,7 @@ from ibfast.datasets import (
     Request,
     aligned,
     load_examples,
+    make_modular,
     may_have_split,
     members,
     only,
@@ -41,9 +43,19 @@ def read(options: argparse.Namespace) -> Data:
     """All of DATA and its test examples, before --classes and --limit."""
     train = read_file(options, options.data, options.labels)
     assert train.y is not None
-    test = read_test(options, train.X.shape[1:], train.columns)
+    X, y, test = train.X, train.y, read_test(options, train.X.shape[1:], train.columns)
+    if (share := options.hold_out) is not None:
+        if test is not None:
+            raise ValueError("--hold-out is for data that have no test examples, and these do")
+        if not (0 < share < 1 and 0 < round(share * len(X)) < len(X)):
+            raise ValueError(
+                f"--hold-out is {share}; expected a share that splits {len(X)} examples"
+            )
+        # Whatever the seed, so that the points of a sweep share their test examples.
+        held = np.random.default_rng(0).permutation(len(X)) < round(share * len(X))
+        X, y, test = X[~held], y[~held], (X[held], y[held])
     test = test and (as_asked(options, test[0]), test[1])
-    return Data(as_asked(options, train.X), train.y, test, train.columns)
+    return Data(as_asked(options, X), y, test, train.columns)
 
 
 def as_asked(options: argparse.Namespace, X: NDArray[Any]) -> Any:
@@ -63,6 +75,8 @@ def as_asked(options: argparse.Namespace, X: NDArray[Any]) -> Any:
 def read_file(
     options: argparse.Namespace, path: Path, labels: Path | None, **changes: Any
 ) -> Examples:
+    if (made := re.fullmatch(r"modular:(\d+)", path.name)) and not path.exists():
+        return Examples(*make_modular(int(made[1])))
     sizes = " ".join(options.image_shape or ()).replace("x", " ").replace(",", " ").split()
     if not all(size.isdecimal() for size in sizes):
         raise ValueError(f"--image-shape is {' '.join(sizes)}; expected sizes, as in 28 28")

@@ -59,7 +59,7 @@ def add_json(parser: argparse.ArgumentParser) -> None:
 
 def add_data(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("data", type=Path, metavar="DATA", help="a file of examples, or a data set's folder")
+    add("data", type=Path, metavar="DATA", help="a file or a folder of examples, or modular:P")
     add("--label", metavar="NAME", help="the labels' name, or their column's position from 0")
     add("--labels", type=Path, metavar="FILE", help="a second file, with the labels")
     add("--classes", nargs="+", metavar="CLASS", help="keep only these classes")
@@ -75,6 +75,7 @@ def add_data(parser: argparse.ArgumentParser) -> None:
     add("--limit", type=count, metavar="N", help="keep only the first N examples")
     add("--test", type=Path, metavar="FILE", help="test examples, if DATA holds none")
     add("--test-labels", type=Path, metavar="FILE", help="their labels, if in a second file")
+    add("--hold-out", type=float, metavar="SHARE", help="of DATA, drawn at random as test examples")
     add("--seed", type=count, default=0, help="for whatever is random (default 0)")
     add("--out", type=Path, metavar="DIR", help="save the result here")
     add_json(parser)

@@ -30,7 +30,7 @@ _FORMULA = re.compile(rf'^(?=\s*{_SIGN}|[ \n]*[\t\r])|(?<=[;\t\r\n])(?=[\s"]*{_S
 
 def register(commands: _options.Commands) -> None:
     parser = commands.add_parser("predict", help="label examples with a saved model, as CSV")
-    parser.add_argument("model", type=Path, metavar="MODEL", help="saved by train, compare or ccnn")
+    parser.add_argument("model", type=Path, metavar="MODEL", help="as another command saved it")
     _options.add_data(parser)
     parser.add_argument(
         "--split", choices=("train", "test"), default="train", help="of DATA (default train)"
@@ -39,6 +39,8 @@ def register(commands: _options.Commands) -> None:
 
 
 def run(options: argparse.Namespace) -> None:
+    if options.hold_out is not None:
+        raise ValueError("--hold-out applies only to the commands that fit a model")
     model, shape = _model(options.model)
     shape = (2,) if options.entries else shape
     with storage.opened(options.model) as (_, fields):

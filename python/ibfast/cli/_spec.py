@@ -11,9 +11,9 @@ from typing import Any
 
 from ibfast._util.checks import instance, one_of
 from ibfast._util.grids import Point, expand
-from ibfast.cli import _ccnn, _compare, _options, _train
+from ibfast.cli import _ccnn, _compare, _options, _settle, _train
 
-TASKS = {task.name: task for task in (_train.TASK, _compare.TASK, _ccnn.TASK)}
+TASKS = {task.name: task for task in (_train.TASK, _compare.TASK, _settle.TASK, _ccnn.TASK)}
 SELECTIONS = ("classes", "limit")  # the data's options that a grid may vary
 _TABLES = ("task", "data", "fixed", "grid")
 _PATHS = {"path", "labels", "test", "test_labels"}

@@ -16,7 +16,7 @@ _MOST_SHOWN = 20  # failures, in text
 
 
 def register(commands: _options.Commands) -> None:
-    parser = commands.add_parser("sweep", help="run train, compare or ccnn over a grid")
+    parser = commands.add_parser("sweep", help="run train, compare, settle or ccnn over a grid")
     add = parser.add_argument
     add("spec", type=Path, metavar="SPEC.toml", help="the task, its data, and the grid")
     add("--out", type=Path, required=True, metavar="DIR", help="keeps results; a rerun resumes")

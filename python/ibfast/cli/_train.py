@@ -113,10 +113,10 @@ def _write_history(path: str, run: Run) -> None:
         file.write("".join(",".join(map(str, row)) + "\n" for row in rows).encode())
 
 
-def _draw(options: argparse.Namespace, data: Data, result: Run, path: Path) -> None:
+def draw(options: argparse.Namespace, data: Data, result: Run, path: Path) -> None:
     from ibfast.plot import write_predictors
 
     write_predictors(path, {_networks.title(options): result}, data=(data.X, data.y))
 
 
-TASK = Task("train", "train a network", "run", _add_options, _check, _fit, _draw)
+TASK = Task("train", "train a network", "run", _add_options, _check, _fit, draw)

@@ -118,10 +118,11 @@ def _margins(result: Comparison, others: list[Run], ax: Axes) -> Axes:
             raise ValueError(f"a run is of {run.net!r}, which has no degree")
         _draw(ax, run, name, run.history["normalized_margin"])
     if (solution := result.solution) and not result._decay:
-        margin = (2 * solution.value) ** (-result.run.net.degree / 2)
-        ax.axhline(margin, color="k", linestyle="--", linewidth=1, label="settled")
-        if solution.lower_bound:
-            ax.axhline(0.5 / solution.lower_bound, color="k", linestyle=":", label="global bound")
+        lines = ("settled", "--", solution.value), ("global bound", ":", solution.lower_bound)
+        for label, style, cost in lines:
+            if cost:
+                margin = (2 * cost) ** (-result.run.net.degree / 2)
+                ax.axhline(margin, color="k", linestyle=style, linewidth=1, label=label)
     ax.set(ylabel="normalised margin", ylim=(0, None))
     return _finished(ax)
 
@@ -140,7 +141,8 @@ def _named(runs: list[Run]) -> Iterator[tuple[Run, str]]:
 
 
 def _draw(ax: Axes, run: Run, label: str, values: Floats) -> None:
-    growth = run.history["log_norm"] - run.history["log_norm"][0]
+    norms = run.history["log_norm"]
+    growth = norms - np.nan_to_num(norms[np.isfinite(norms).argmax()])  # a start may be zero
     name_artist(ax.plot(growth[-len(values) :], values, "o-", markevery=[-1])[0], label)
 
 
