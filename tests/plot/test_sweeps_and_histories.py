@@ -80,6 +80,12 @@ def test_a_short_run_has_ticks(short, draw):
     assert sum(low <= tick <= high for tick in ax.get_xticks()) >= 3
 
 
+def test_a_long_run_has_decades_from_zero():
+    ax = ib.plot.history(ib.train(ib.Diagonal(2), X, y, optimizer=ib.GD(0.01), steps=5000), ax=new())
+    assert ax.get_xscale() == "symlog"
+    assert -1 < ax.get_xlim()[0] <= 0
+
+
 @pytest.mark.parametrize("size", [(6.4, 4.8), (2.9, 2.8)])
 def test_legends_lie_above_the_data(short, size):
     images = ib.compare(ib.Convolutional(2), *ib.datasets.make_separable(6, (4, 4)))

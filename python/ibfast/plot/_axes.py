@@ -31,4 +31,5 @@ def progress_axis(ax: Axes, name: str) -> None:
     else:
         ax.set_xscale("linear")
         ax.locator_params("x", nbins=5, integer=True)  # unless too few whole numbers are in view
+    ax.autoscale(axis="x")  # whose margins depend on the scale
     ax.set_xlabel(name)
