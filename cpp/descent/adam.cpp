@@ -20,7 +20,7 @@ template <class T> class Adam {
 
     static std::size_t memory_size(std::size_t weights) { return 2 + 2 * weights; }
 
-    [[nodiscard]] T apply(const Runs<T>& runs) const {
+    [[nodiscard]] IBFAST_INLINE T apply(const Runs<T>& runs) const {
         using xsimd::exp, xsimd::expm1, xsimd::log, xsimd::max, xsimd::select, xsimd::sqrt;
         const double *weights = runs.weights, *gradient = runs.gradient;
         const T count = read<T>(runs.memory_at(0)) + 1.0;

@@ -17,7 +17,7 @@ template <class T> class GradientDescent {
         return with_momentum_ ? weights : 0;
     }
 
-    [[nodiscard]] T apply(const Runs<T>& runs) const {
+    [[nodiscard]] IBFAST_INLINE T apply(const Runs<T>& runs) const {
         const double *weights = runs.weights, *gradient = runs.gradient;
         double *velocities = runs.memory, *moved = runs.moved;
         const V gain(normalized_ ? T(1) : xsimd::exp(runs.log_loss)), step_size(runs.step_size);

@@ -15,7 +15,7 @@ template <class T> class Mirror {
 
     static std::size_t memory_size(std::size_t /*weights*/) { return 0; }
 
-    [[nodiscard]] T apply(const Runs<T>& runs) const {
+    [[nodiscard]] IBFAST_INLINE T apply(const Runs<T>& runs) const {
         const V rate(runs.step_size * (normalized_ ? T(1) : xsimd::exp(runs.log_loss)));
         const auto raised = [](V x, V power) { return copysign(exp(log(abs(x)) * power), x); };
         runs.for_each([&](auto at) {
