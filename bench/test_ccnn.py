@@ -1,8 +1,9 @@
-"""Convexified CNNs with default settings, beside a plain CNN of the same depth.
+"""Convexified CNNs beside a CNN in PyTorch.
 
 Each model trains in a process of its own, so that its peak memory is its own.
 """
 
+import functools
 import itertools
 import json
 import resource
@@ -35,7 +36,7 @@ def train_ccnn(X, y, layers, **settings):
 
 
 def train_cnn(X, y, layers):
-    """Three padded 3 x 3 layers with batch norm and pooling, whatever the CCNN's depth."""
+    """Padded 3 x 3 layers with batch norm and pooling."""
     import torch
     from torch import nn
 
@@ -48,7 +49,7 @@ def train_cnn(X, y, layers):
     torch.manual_seed(0)
     images, labels = tensor(X), torch.from_numpy(y.astype(np.int64))
     net = nn.Sequential()
-    for channels, width in itertools.pairwise((images.shape[1], 32, 64, 128)):
+    for channels, width in itertools.pairwise((images.shape[1], *(32, 64, 128)[:layers])):
         # Pooling first leaves a quarter of the work to the rest.
         net.extend([nn.Conv2d(channels, width, 3, padding=1, bias=False), nn.MaxPool2d(2)])
         net.extend([nn.BatchNorm2d(width), nn.ReLU(inplace=True)])
@@ -78,6 +79,7 @@ def measure(model, path, count, layers, settings):
     return accuracy, seconds, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
 
 
+@functools.cache
 def apart(model, path, count, layers, **settings):
     arguments = json.dumps([model, str(path), count, layers, settings])
     return json.loads(subprocess.check_output([sys.executable, __file__, arguments]))
@@ -91,7 +93,10 @@ def verdict(found, wanted):
 
 @pytest.mark.parametrize(("name", "count", "layers", "wanted"), CASES)
 def test_ccnn(data_path, report, name, count, layers, wanted):
-    ours, peer = (apart(model, data_path(name), count, layers) for model in ("ccnn", "cnn"))
+    ours, peer = (
+        apart("ccnn", data_path(name), count, layers),
+        apart("cnn", data_path(name), count, 3),
+    )
     report(
         "CCNN and CNN: test accuracy, time on one core, peak memory",
         f"{name}, {count} images, depth {layers}",
@@ -109,6 +114,18 @@ def test_quick(data_path, report, name, count, wanted):
         "CCNN with the relu kernel and quick=True, one core",
         f"{name}, {count} images",
         verdict(found, wanted),
+    )
+
+
+@pytest.mark.long
+def test_time_to_the_accuracy_of_the_cnn(data_path, report):
+    path, settings = data_path("fashion"), {"kernel": "relu", "n_features": 512, "quick": True}
+    ours, peer = apart("ccnn", path, 60_000, 1, **settings), apart("cnn", path, 60_000, 3)
+    ratio = peer[1] / ours[1]
+    report(
+        "CCNN on all of Fashion-MNIST, to the CNN's accuracy, one core",
+        f"{settings} ",
+        f"{verdict(ours, peer[0])}  |  {ratio:.2f}x as fast (1x {'met' if ratio >= 1 else 'MISSED'})",
     )
 
 

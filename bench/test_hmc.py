@@ -166,7 +166,8 @@ def test_accuracy(report, widths, rank, beta, exact, allowed):
     start = time.process_time()
     found = lv.learning_coefficient(*linear(widths, rank)[:2], beta=beta)
     off, seconds = found.value / exact - 1, time.process_time() - start
-    text = f"{off:+.1%}  {seconds:.0f} s ({MOST_SECONDS} s {'met' if seconds <= MOST_SECONDS else 'MISSED'})  {found}"
+    met = "met" if seconds <= MOST_SECONDS else "MISSED"
+    text = f"{off:+.1%}  {seconds:.0f} s ({MOST_SECONDS} s {met})  {found}"
     report("Learning coefficients", f"{widths}, rank {rank}, beta {beta:g}", text)
     assert found.converged
     assert abs(off) < allowed

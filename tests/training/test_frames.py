@@ -115,6 +115,7 @@ def test_sample_weights_in_another_order_are_refused():
         lambda y: ib.stationarity(X, y, [1, 0, -1], ib.Lp(2)),
         lambda y: ib.regularization_path(X, y, ib.Lp(2), [1]),
         lambda y: ib.compare(NET, X, y, run=ib.train(NET, X.values, y.values, steps=0)),
+        lambda y: ib.weight_stationarity(NET, NET.init(3), X, y),
         lambda y: lv.LogisticRegression(X, y),
         lambda y: lv.LinearRegression(X, y, noise_scale=1),
         lambda y: lv.ZeroOneLoss(X, y, smoothing=1),

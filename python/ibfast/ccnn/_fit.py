@@ -15,7 +15,7 @@ from ibfast.ccnn._design import Block, Design, storage_type
 from ibfast.ccnn._features import Images, exciting_patches, fit_features
 from ibfast.ccnn._layer import Layer, filtered, responses
 from ibfast.ccnn._plan import Plan
-from ibfast.ccnn._softmax import Softmax
+from ibfast.ccnn._softmax import LayerLoss
 from ibfast.ccnn._solver import leading_filters, solve
 from ibfast.ccnn._store import Store, require_room
 
@@ -80,7 +80,7 @@ def fit_layers(
             with Progress(progress, f"{title}, features", count, "example") as bar:
                 features = fit_features(plan, inputs, count * plan.views, random)
                 blocks.append(Block(features, inputs, count, store, threads, bar))
-            loss = Softmax(Design(blocks if plan.skip else blocks[-1:]), labels, classes)
+            loss = LayerLoss(Design(blocks if plan.skip else blocks[-1:]), labels, classes)
             layers.append(_fit_layer(loss, next(iter(inputs)), title, progress))
             if not last:
                 earlier = stores.pop_all()
@@ -114,7 +114,7 @@ def _require_room(seen: list[Plan], count: int, classes: int, budget: float) -> 
     require_room(sum(sizes), budget)
 
 
-def _fit_layer(loss: Softmax, sample: Images, title: str, progress: bool | None) -> Layer:
+def _fit_layer(loss: LayerLoss, sample: Images, title: str, progress: bool | None) -> Layer:
     block = loss.design.blocks[-1]
     plan = block.features.plan
     with Progress(progress, title, None, "pass") as bar:

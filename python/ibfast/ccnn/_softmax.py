@@ -17,7 +17,7 @@ class Evaluation:
     curvature: float  # the mean eigenvalue of the loss's Hessian in the scores
 
 
-class Softmax:
+class LayerLoss:
     """Scores have one dimension fewer than there are classes.
 
     Adding a number to all of an example's scores leaves its loss alone and can only raise the

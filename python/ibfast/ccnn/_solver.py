@@ -16,7 +16,7 @@ from ibfast._util.checks import Floats
 from ibfast._util.progress import Progress
 from ibfast.ccnn._plan import Plan
 from ibfast.ccnn._preconditioner import Preconditioner
-from ibfast.ccnn._softmax import Evaluation, Softmax
+from ibfast.ccnn._softmax import Evaluation, LayerLoss
 
 _MEMORY = 20  # steps that L-BFGS remembers
 _PATIENCE = 40  # passes in which the gap must fall, or else the factors start afresh
@@ -40,7 +40,7 @@ class Iterate:
         return self.evaluation.loss
 
 
-def solve(loss: Softmax, plan: Plan, bar: Progress) -> tuple[Iterate, float, int]:
+def solve(loss: LayerLoss, plan: Plan, bar: Progress) -> tuple[Iterate, float, int]:
     """Return the iterate with the least gap or, if quick, loss, the radius, and the passes."""
     search = _Search(loss, plan, bar)
     latest, radius, failures = search.best, search.radius, 0
@@ -81,7 +81,7 @@ def _factors(at: Iterate, radius: float, positions: int) -> Floats:
 
 
 class _Search:
-    def __init__(self, loss: Softmax, plan: Plan, bar: Progress) -> None:
+    def __init__(self, loss: LayerLoss, plan: Plan, bar: Progress) -> None:
         self._loss, self.radius, self._plan, self._bar = loss, plan.radius, plan, bar
         self._preconditioner = Preconditioner(loss.design.sample())
         self._split = loss.shape[1]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import abc
+import copy
 import functools
 import math
 from collections.abc import Mapping
@@ -12,8 +13,8 @@ from numpy.typing import ArrayLike
 
 from ibfast._native import core
 from ibfast._problem.basis import Basis
-from ibfast._problem.criterion import Criterion, checked_loss, targets_for
-from ibfast._problem.entries import Entries, examples_or_entries
+from ibfast._problem.criterion import Criterion
+from ibfast._problem.entries import examples_or_entries
 from ibfast._problem.groups import Indices
 from ibfast._problem.labels import class_targets, value_targets
 from ibfast._problem.own_loss import Loss
@@ -23,7 +24,8 @@ from ibfast._util.blas import serial_blas
 from ibfast._util.checks import Floats
 from ibfast.langevin._points import fitted, vector
 from ibfast.langevin._potentials import Minibatch, Potential
-from ibfast.networks import Form, LinearForm, Model, Weights, bind, checked_model, layer_arrays
+from ibfast.networks import Form, LinearForm, Model, Weights, bind, layer_arrays
+from ibfast.training import pose
 
 _WORTH_COMPRESSING = 2  # examples per feature, from which a QR factorisation halves every pass
 
@@ -286,22 +288,13 @@ class NetworkLoss(_OnData):
         reduction: str = "sum",
         fixed: Mapping[int, ArrayLike] | None = None,
     ) -> None:
-        frames.require_same_rows(X, y=y)
-        self._net, loss, examples = checked_model(net), checked_loss(loss), examples_or_entries(X)
-        self._layers = layer_arrays(f"{type(net).__name__}.init()", net.init(examples.shape[1:]))
-        dense = not isinstance(examples, Entries)
-        self._sample = examples[:2].copy() if dense else examples[:2]
-        form = bind(net, examples, self._layers, plainly=True)
+        problem, examples = pose(net, X, y, loss, 0.1, 0, 8, plainly=True), examples_or_entries(X)
+        self._net, self._layers = net, problem.form.unpack(problem.start)
         self._free = self._hold({} if fixed is None else fixed)
         super().__init__(len(examples), len(self._free), prior_scale, reduction)
-        targets = targets_for(loss, y, len(examples), form.outputs)
-        self._criterion = Criterion(loss, targets, form.linear and dense)
         # The potential outlives this call, so it keeps no view of the caller's data.
-        self._inputs = form.inputs(
-            examples if form.linear else examples.copy(), self._criterion.signs
-        )
-        model, start = form.native(self._inputs), form.pack("weights", self._layers)
-        self._criterion.verify(lambda chosen: model.apply(start, chosen))
+        self._sample, self._criterion = copy.deepcopy(examples[:2]), problem.criterion
+        self._inputs = problem.inputs if problem.form.linear else problem.inputs.copy()
 
     def flatten(self, weights: Weights) -> Floats:
         """Return the point x that holds these layers, which include any fixed ones."""
