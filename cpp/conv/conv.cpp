@@ -33,12 +33,23 @@ template <class T> class Schedule {
                 job.pairing.members.size() * job.geometry.inputs * plan.signal.size;
             most = std::min(most, data / bank_ + 1);
         }
+        // Only `ResidueFft` prefetches in steps small enough to pay for data in the L3 cache.
+        const std::size_t bytes =
+            filters_ * job.pairing.members.size() * plan.signal.size * sizeof(T);
+        prefetching_ =
+            !plan.request.has_channels() && bytes >> (plan.method.by_residues ? 19 : 21) > 0;
         chunks_ = std::clamp<std::size_t>(item_tiles_ / least, 1, most);
     }
 
     void forward(const T* x, const T* w, T* y, std::size_t threads) const {
-        const auto body = [&](auto& kernel, std::size_t filter, std::size_t item) {
-            kernel.forward(examples(x, true, filter, item), examples(y, false, filter, item));
+        const auto body = [&](auto& kernel, Start start, Start next) {
+            const Tile<T> results = examples(y, false, start);
+            Prefetcher soon;
+            if (prefetching_) {
+                expect(soon, plan_.output, results);
+                expect(soon, plan_.signal, examples(x, true, next));
+            }
+            kernel.forward(examples(x, true, start), results, soon);
         };
         run(w, threads, body,
             [](auto& /*kernel*/, std::size_t /*filter*/, std::size_t /*chunk*/) {});
@@ -48,9 +59,15 @@ template <class T> class Schedule {
                   std::size_t threads) const {
         const std::size_t size = filters_ * bank_;
         const auto later_chunks = std::make_unique_for_overwrite<T[]>((chunks_ - 1) * size);
-        const auto body = [&](auto& kernel, std::size_t filter, std::size_t item) {
-            kernel.backward(examples(x, true, filter, item), examples(grad, false, filter, item),
-                            grad_x ? examples(grad_x, true, filter, item, true) : Tile<T>{});
+        const auto body = [&](auto& kernel, Start start, Start next) {
+            const Tile<T> results = grad_x ? examples(grad_x, true, start, true) : Tile<T>{};
+            Prefetcher soon;
+            if (prefetching_) {
+                expect(soon, plan_.signal, results);
+                expect(soon, plan_.signal, examples(x, true, next));
+                expect(soon, plan_.output, examples(grad, false, next));
+            }
+            kernel.backward(examples(x, true, start), examples(grad, false, start), results, soon);
         };
         run(w, threads, body, [&](auto& kernel, std::size_t filter, std::size_t chunk) {
             T* sums = chunk == 0 ? grad_w : later_chunks.get() + (chunk - 1) * size;
@@ -63,8 +80,23 @@ template <class T> class Schedule {
     }
 
   private:
-    // For each task: puts its filters in a kernel, calls body(kernel, filter, item) at the start of
-    // each tile, and then finish(kernel, filter, chunk).
+    struct Start { // of a tile
+        std::size_t filter, item;
+    };
+
+    template <class Value>
+    void expect(Prefetcher& soon, const Placement& placement, const Tile<Value>& tile) const {
+        for (std::size_t i = 0; i < tile.count; ++i) {
+            if (plan_.blocks == 1) {
+                soon.add(tile.arrays[i], placement.size);
+            } else if (const Index start = placement.contiguous_from(tile.blocks[i]); start >= 0) {
+                soon.add(tile.arrays[i] + start, placement.count(tile.blocks[i]));
+            }
+        }
+    }
+
+    // For each task: puts its filters in a kernel, calls body(kernel, a tile, the likely next tile)
+    // for each tile, and then finish(kernel, filter, chunk).
     template <class Body, class Finish>
     void run(const T* w, std::size_t threads, Body body, Finish finish) const {
         const auto work = [&](auto&& kernel, Tasks& tasks) {
@@ -76,7 +108,11 @@ template <class T> class Schedule {
                 }
                 const std::size_t end = item_tiles_ * (chunk + 1) / chunks_;
                 for (std::size_t tile = item_tiles_ * chunk / chunks_; tile < end; ++tile) {
-                    body(kernel, filter, tile * item_step_);
+                    const bool last = tile + 1 == item_tiles_;
+                    const Start next{
+                        last && filter + filter_step_ < filters_ ? filter + filter_step_ : filter,
+                        last ? 0 : (tile + 1) * item_step_};
+                    body(kernel, Start{filter, tile * item_step_}, next);
                 }
                 finish(kernel, filter, chunk);
             }
@@ -111,17 +147,27 @@ template <class T> class Schedule {
     // The tile that starts at this filter and item, in an array shaped like x or like y. With
     // `apart`, an x has its own example for each of y's.
     template <class Value>
-    Tile<Value> examples(Value* base, bool like_x, std::size_t filter, std::size_t item,
-                         bool apart = false) const {
+    Tile<Value> examples(Value* base, bool like_x, Start start, bool apart = false) const {
+        const auto [filter, item] = start;
         const auto kind = like_x && !apart ? &Pairing::Offset::signal : &Pairing::Offset::output;
         const std::size_t size = like_x ? job_.geometry.inputs * plan_.signal.size
                                         : job_.geometry.outputs * plan_.output.size;
         const auto* filters = &job_.pairing.filters[filter];
-        const auto* member = &job_.pairing.members[item / plan_.blocks];
         const std::size_t filter_count = std::min(filter_step_, filters_ - filter);
-        Block block = plan_.block(item % plan_.blocks);
+        const std::size_t item_count = std::min(item_step_, items_ - item);
         Tile<Value> tile;
-        for (std::size_t left = std::min(item_step_, items_ - item); left > 0; --left) {
+        if (plan_.blocks == 1 && filter_count == 1) { // short rows come this way, and are many
+            const auto* members = &job_.pairing.members[item];
+            for (std::size_t i = 0; i < item_count; ++i) {
+                tile.arrays[i] = base + (filters->*kind + members[i].*kind) * size;
+            }
+            std::fill_n(tile.blocks.begin(), item_count, Block{});
+            tile.count = item_count;
+            return tile;
+        }
+        const auto* member = &job_.pairing.members[item / plan_.blocks];
+        Block block = plan_.block(item % plan_.blocks);
+        for (std::size_t i = 0; i < item_count; ++i) {
             for (std::size_t f = 0; f < filter_count; ++f) {
                 tile.add(base + (filters[f].*kind + member->*kind) * size, block);
             }
@@ -134,6 +180,7 @@ template <class T> class Schedule {
     const Plan& plan_;
     std::size_t filters_, items_, bank_;
     std::size_t filter_step_, item_step_, filter_tiles_, item_tiles_, chunks_;
+    bool prefetching_;
 };
 
 template <class T> std::shared_ptr<const Plan> plan_of(const Convolution& job, Pass pass) {

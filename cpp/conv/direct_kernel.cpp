@@ -29,11 +29,13 @@ template <class T> struct Correlation {
     Index rows, out_pitch;
     T scale;
 
-    void run(std::span<const Index> starts) const {
+    void run(std::span<const Index> starts, Prefetcher& soon) const {
         // These many vectors of all channels stay in cache while the rows go by.
         constexpr std::size_t stretch = 24;
+        soon.spread_over(starts.size() / stretch + 1);
         for (std::size_t first = 0; first < starts.size(); first += stretch) {
             const auto part = starts.subspan(first, std::min(stretch, starts.size() - first));
+            soon.step();
             for_each_row_block(rows, [&]<Index R, Index V>(Index row) {
                 for (std::size_t i = 0; i < part.size(); i += V) {
                     block<R, V>(row, part.subspan(i));
@@ -258,7 +260,8 @@ void DirectKernel<T>::store(const T* values, const Grids& like, const Tile<T>& t
     }
 }
 
-template <class T> void DirectKernel<T>::forward(const Tile<const T>& x, const Tile<T>& y) {
+template <class T>
+void DirectKernel<T>::forward(const Tile<const T>& x, const Tile<T>& y, Prefetcher& soon) {
     const auto inputs = static_cast<Index>(x_.channels), outputs = static_cast<Index>(y_.channels);
     load(x, x_);
     Correlation<T>{taps_,        x_.values,
@@ -267,13 +270,13 @@ template <class T> void DirectKernel<T>::forward(const Tile<const T>& x, const T
                    filter_size_, results_,
                    outputs,      plane_,
                    scale_}
-        .run(starts(x.count));
+        .run(starts(x.count), soon);
     store(results_, y_, y);
 }
 
 template <class T>
 void DirectKernel<T>::backward(const Tile<const T>& x, const Tile<const T>& grad,
-                               const Tile<T>& grad_x) {
+                               const Tile<T>& grad_x, Prefetcher& soon) {
     const auto inputs = static_cast<Index>(x_.channels), outputs = static_cast<Index>(y_.channels);
     const Index x_pitch = std::ssize(phases_) * plane_;
     load(x, x_);
@@ -298,7 +301,7 @@ void DirectKernel<T>::backward(const Tile<const T>& x, const Tile<const T>& grad
                        inputs,
                        x_pitch,
                        scale_}
-            .run(starts(grad_x.count));
+            .run(starts(grad_x.count), soon);
     }
     store(results_, x_, grad_x);
 }

@@ -13,9 +13,10 @@ template <class T> class DirectKernel {
     DirectKernel(const Plan& plan, double scale, Scratch& scratch);
 
     void set_filters(const Tile<const T>& w) { filters_ = w.arrays[0]; }
-    void forward(const Tile<const T>& x, const Tile<T>& y);
+    void forward(const Tile<const T>& x, const Tile<T>& y, Prefetcher& soon);
     // Also adds to the filters' gradient, until that is taken. grad_x may be empty.
-    void backward(const Tile<const T>& x, const Tile<const T>& grad, const Tile<T>& grad_x);
+    void backward(const Tile<const T>& x, const Tile<const T>& grad, const Tile<T>& grad_x,
+                  Prefetcher& soon);
     void take_filter_gradients(const Tile<T>& grad_w);
 
     struct Tap {

@@ -39,7 +39,7 @@ template <class T> class FftKernel {
             Complex<T>* spectrum = shared_ ? piece_ : filter_ + p * pitch_;
             const std::size_t size = fft_.piece_size(p);
             fft_.analyse(work_, p, spectrum);
-            rescale(spectrum, size);
+            rescale(spectrum, size, scale_, reversed_);
             for (std::size_t i = 0; shared_ && i < 2 * size; ++i) {
                 shared_[2 * p * pitch_ + i] = reinterpret_cast<const T*>(spectrum)[i * lanes<T>];
             }
@@ -49,24 +49,32 @@ template <class T> class FftKernel {
         }
     }
 
-    void forward(const Tile<const T>& x, const Tile<T>& y) {
+    void forward(const Tile<const T>& x, const Tile<T>& y, Prefetcher& soon) {
         x_.begin(x, work_);
+        soon.spread_over((folded_ ? 1 : pieces_) + 1);
+        soon.step();
         if (folded_) {
             fft_.correlate_folded(work_, folded_);
+            soon.step();
         }
         for (std::size_t p = 0; !folded_ && p < pieces_; ++p) {
             fft_.correlate(work_, p, filter(p), piece_);
+            soon.step();
         }
         y_.finish(work_, y);
     }
 
     // Also adds to the filters' gradient, which stays a spectrum until it is taken. grad_x may be
     // empty.
-    void backward(const Tile<const T>& x, const Tile<const T>& grad, const Tile<T>& grad_x) {
+    void backward(const Tile<const T>& x, const Tile<const T>& grad, const Tile<T>& grad_x,
+                  Prefetcher& soon) {
+        soon.spread_over(3 * pieces_);
         x_.begin(x, work_);
         y_.begin(grad, grad_work_);
         for (std::size_t p = 0; p < pieces_; ++p) {
+            soon.step();
             fft_.analyse(work_, p, piece_);
+            soon.step();
             fft_.analyse(grad_work_, p, grad_piece_);
             const Complex<T>* signal = piece_;
             Complex<T>*upstream = grad_piece_, *sum = grad_filter_ + p * pitch_;
@@ -77,6 +85,7 @@ template <class T> class FftKernel {
                     upstream[i] = g * at(i);
                 }
             });
+            soon.step();
             fft_.synthesise(grad_piece_, p, grad_work_);
         }
         if (grad_x.count > 0) {
@@ -92,7 +101,7 @@ template <class T> class FftKernel {
             for (std::size_t i = 0; shared_ && i < size; ++i) { // each lane holds a part of the sum
                 piece[i] = {Vec<T>(reduce_add(piece[i].re)), Vec<T>(reduce_add(piece[i].im))};
             }
-            rescale(piece, size);
+            rescale(piece, size, scale_, reversed_);
             fft_.synthesise(piece, p, work_);
         }
         grad_w_.finish(work_, grad_w);
@@ -103,13 +112,6 @@ template <class T> class FftKernel {
     [[nodiscard]] fft::FilterPiece<T> filter(std::size_t piece) const {
         return {shared_ ? nullptr : filter_ + piece * pitch_,
                 shared_ ? shared_ + 2 * piece * pitch_ : nullptr};
-    }
-
-    // Also turns a reversed filter's spectrum into that of one at its lags, and back.
-    void rescale(Complex<T>* piece, std::size_t size) const {
-        const Vec<T> re(scale_), im(reversed_ ? -scale_ : scale_);
-        std::transform(piece, piece + size, piece,
-                       [&](Complex<T> value) { return Complex<T>{value.re * re, value.im * im}; });
     }
 
     const fft::SignalFft<T>& fft_;

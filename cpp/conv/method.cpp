@@ -134,12 +134,11 @@ template <class T> class Planner {
                                 (signals * count + signals - 1) +
                             copied * copy_cost(cuts));
             if (cycles < best_.cycles) {
-                // A long tile lets the kernel look ahead, but threads need several.
+                // Short rows go through each pass together, as many as leave room in the L1 cache.
+                const double bytes = double(cut.grid * parts_) * sizeof(T) * (signals - 1);
                 const double tile =
-                    std::clamp(std::max(task_cycles / cycles, 0.125) * filters_ * count, 1.0,
-                               double(most_in_tile));
-                best_ = {cuts,  {},     static_cast<std::size_t>(std::min(tile, count)),
-                         false, cycles, true};
+                    std::clamp(16384 / bytes, 1.0, std::min(count, double(most_in_tile)));
+                best_ = {cuts, {}, static_cast<std::size_t>(tile), false, cycles, true};
             }
         }
     }

@@ -6,6 +6,7 @@
 #include <array>
 
 #include "conv/plan.hpp"
+#include "runtime/prefetcher.hpp"
 #include "runtime/scratch.hpp"
 
 namespace ibfast::conv {
@@ -21,6 +22,13 @@ template <class T> struct Tile {
         blocks[count++] = block;
     }
 };
+
+// Scales a filter's spectrum. That of a reversed filter becomes that of one at its lags, and back.
+template <class T> void rescale(Complex<T>* spectrum, std::size_t size, T scale, bool reversed) {
+    const Vec<T> re(scale), im(reversed ? -scale : scale);
+    std::transform(spectrum, spectrum + size, spectrum,
+                   [&](Complex<T> value) { return Complex<T>{value.re * re, value.im * im}; });
+}
 
 // One kind of array's way into an FFT, or else out of it. Its grids are allocated on first use.
 template <class T> class Stage {

@@ -11,12 +11,12 @@
 // x^(L/2) + 1, which is as good as a complex one modulo x^(L/4) + i.
 #pragma once
 
-#include <array>
 #include <cstdint>
 #include <memory>
 #include <span>
 #include <vector>
 
+#include "runtime/prefetcher.hpp"
 #include "runtime/scratch.hpp"
 #include "simd/complex.hpp"
 
@@ -26,36 +26,6 @@ namespace ibfast::fft {
 template <class T> struct Row {
     T* values;
     std::size_t count;
-};
-
-// Memory that is needed soon. Transforms fetch it bit by bit, while they are busy with arithmetic.
-class Prefetcher {
-  public:
-    template <class T> void add(const T* values, std::size_t count) {
-        const auto start = reinterpret_cast<std::uintptr_t>(values);
-        stretches_[count_++] = {start, start + count * sizeof(T)};
-        bytes_ += count * sizeof(T);
-    }
-    void spread_over(std::size_t steps) { lines_ = bytes_ / cache_line / steps + 1; }
-
-    void step() {
-        if (at_ < count_) {
-            auto [next, end] = stretches_[at_];
-            for (std::size_t i = 0; i < lines_; ++i, next += cache_line) {
-                // NOLINTNEXTLINE(performance-no-int-to-ptr): it may pass the array's end
-                __builtin_prefetch(reinterpret_cast<const void*>(next), 0, 2);
-            }
-            stretches_[at_].next = next;
-            at_ += next >= end ? 1 : 0;
-        }
-    }
-
-  private:
-    struct Stretch {
-        std::uintptr_t next, end;
-    };
-    std::array<Stretch, 48> stretches_;
-    std::size_t count_ = 0, at_ = 0, bytes_ = 0, lines_ = 0;
 };
 
 // The order of a spectrum is private. Immutable, so threads may share it.
