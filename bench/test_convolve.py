@@ -12,6 +12,7 @@ import scipy.signal
 import torch
 
 import ibfast as ib
+from ibfast._bench import conv
 
 torch.set_num_threads(1)
 
@@ -75,17 +76,8 @@ def test_causal(race, shape, backward):
 
 
 @pytest.mark.parametrize("taps", [64, 512, 8192])
-def test_long_signal(race, taps):
-    x, w = draw((4_000_000,), (taps,))
-    peers = {"oaconvolve": lambda: scipy.signal.oaconvolve(x, w)[: len(x)]}
-    if taps <= 512:  # its time grows with the taps, and here it is already far behind
-        peers["lfilter"] = lambda: scipy.signal.lfilter(w, np.ones(1, np.float32), x)
-
-    def ours():
-        return ib.convolve(x, w, "causal")
-
-    check(peers | {"ibfast": ours}, exact(x, w)[: len(x)])
-    race("4 million samples", f"{taps} taps", ours, peers, target=4)
+def test_long_signal(race_workload, taps):
+    race_workload(conv.causal((4_000_000,), taps=taps), 4)
 
 
 def in_full(x, w, ndim):

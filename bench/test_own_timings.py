@@ -1,5 +1,6 @@
 """ibfast alone on the workloads of `ibfast bench`, for pytest-benchmark to compare commits by."""
 
+import numpy as np
 import pytest
 
 import ibfast as ib
@@ -7,10 +8,7 @@ from ibfast._bench import GROUPS, chosen
 
 
 def name_of(build):
-    values = (
-        "x".join(map(str, one)) if isinstance(one, tuple) else one
-        for one in build.keywords.values()
-    )
+    values = ("x".join(map(str, np.ravel(one))) for one in build.keywords.values())
     return "-".join([build.func.__name__, *values])
 
 

@@ -3,6 +3,7 @@
 import builtins
 import json
 import os
+import re
 
 import pandas as pd
 import pytest
@@ -30,7 +31,7 @@ def no_extras(monkeypatch, tmp_path):
     [
         (
             "conv --shape 3 20 --taps 4 --dtype float32",
-            ["scipy.fft"] * 2,
+            ["scipy.fft", "scipy.fft", "(oa|fft)convolve|lfilter"],
             "ducc0, jax, pyfftw, torch",
         ),
         (
@@ -46,7 +47,7 @@ def test_it_races_what_is_installed(words, peers, missing, capsys, tmp_path):
     assert before == (os.getenv("IBFAST_NUM_THREADS"), os.sched_getaffinity(0))
     figures, table = json.loads(capsys.readouterr().out), pd.read_csv("o/bench.csv")
     assert missing in figures["missing"]
-    assert [peer.removesuffix(", dual") for peer in table["peer"]] == peers
+    assert all(re.match(*pair) for pair in zip(peers, table["peer"], strict=True))
     assert table["work"].tolist() == [race["work"] for race in figures["races"]]
     assert table["work"].str.contains("3 x 20, float32, 4 taps|30 x 10").all()
     ratios = table["peer_seconds"] / table["seconds"]

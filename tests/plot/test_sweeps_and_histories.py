@@ -81,7 +81,9 @@ def test_a_short_run_has_ticks(short, draw):
 
 
 def test_a_long_run_has_decades_from_zero():
-    ax = ib.plot.history(ib.train(ib.Diagonal(2), X, y, optimizer=ib.GD(0.01), steps=5000), ax=new())
+    ax = ib.plot.history(
+        ib.train(ib.Diagonal(2), X, y, optimizer=ib.GD(0.01), steps=5000), ax=new()
+    )
     assert ax.get_xscale() == "symlog"
     assert -1 < ax.get_xlim()[0] <= 0
 

@@ -16,7 +16,11 @@ _SIGNALS: dict[str, list[Any]] = {
 }
 # Each workload with a grid of its arguments.
 GROUPS: dict[str, dict[Callable[..., Workload], dict[str, list[Any]]]] = {
-    "conv": {conv.forward: _SIGNALS, conv.backward: _SIGNALS},
+    "conv": {
+        conv.forward: _SIGNALS,
+        conv.backward: _SIGNALS,
+        conv.causal: {"shape": [(1, 4_000_000)], "taps": [512]},
+    },
     "train": {
         training.linear_step: {"shape": [(32, 64), (128, 784)]},
         training.deep_step: {"shape": [(2000, 784)]},

@@ -1,4 +1,4 @@
-"""Circular convolution with one shared filter, beside five FFT libraries.
+"""Convolution with one shared filter: circular beside five FFT libraries, and causal beside SciPy.
 
 Every contestant starts from the filter's taps, which the peers get at full width. Peers keep their
 plans, compiled code and, for pyFFTW, all their buffers between calls. Going forward, ibfast and
@@ -11,10 +11,11 @@ from typing import Any
 
 import numpy as np
 import scipy.fft
+import scipy.signal
 
 from ibfast._bench._race import Work, Workload, close, load_jax, load_torch, require_axes, sizes
 from ibfast._util.checks import Shape, require_memory
-from ibfast.kernels import circular_conv, circular_conv_backward
+from ibfast.kernels import circular_conv, circular_conv_backward, convolve
 
 _CACHE_LINE = 64
 _MOST_DIRECT = 128  # taps, beyond which direct sums are far behind
@@ -26,6 +27,22 @@ def forward(shape: Shape, dtype: str = "float32", taps: int | None = None) -> Wo
 
 def backward(shape: Shape, dtype: str = "float32", taps: int | None = None) -> Workload:
     return _workload(shape, dtype, taps, True)
+
+
+def causal(shape: Shape, dtype: str = "float32", taps: int | None = None) -> Workload:
+    """Along the last axis."""
+    require_memory("the race", 30 * math.prod(shape) + 30 * (taps := taps or shape[-1]))
+    random = np.random.default_rng(0)
+    x, w = (random.standard_normal(size).astype(dtype) for size in (shape, taps))
+    spread = np.array(w, ndmin=x.ndim)
+    peers: dict[str, Any] = {
+        one.__name__: lambda one=one: lambda: [one(x, spread, axes=-1)[..., : shape[-1]]]
+        for one in (scipy.signal.oaconvolve, scipy.signal.fftconvolve)
+    }
+    if taps <= _MOST_DIRECT:
+        peers["lfilter"] = lambda: lambda: [scipy.signal.lfilter(w, np.ones(1, dtype), x)]
+    work, agree = f"{sizes(shape)}, {dtype}, {taps} taps", close(100 * float(np.finfo(dtype).eps))
+    return Workload("Causal convolution", work, lambda: [convolve(x, w, "causal")], peers, agree)
 
 
 def _workload(shape: Shape, dtype: str, taps: int | None, back: bool) -> Workload:

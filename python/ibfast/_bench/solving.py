@@ -130,6 +130,6 @@ def l1(X: Any, y: Any) -> Workload:
 
     peers = {
         "HiGHS": primal,
-        "HiGHS, dual": lambda: lambda: -optimize.linprog(-ones, both.T, costs).fun,
+        "HiGHS, dual": lambda: lambda: -optimize.linprog(-ones, both.T, costs)["fun"],
     }
     return _margin("l1", X, y, solvers.Lp(1), peers, rounds=5)

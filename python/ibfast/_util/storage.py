@@ -105,7 +105,8 @@ def amend(path: PathLike, more: Fields) -> None:
 @contextlib.contextmanager
 def opened(path: PathLike | IO[bytes]) -> Iterator[tuple[str, Fields]]:
     """Yield a file's kind and fields. A fault in reading or using them names the file."""
-    with contextlib.nullcontext(path) if hasattr(path, "read") else open(path, "rb") as file:
+    source: Any = path
+    with contextlib.nullcontext(source) if hasattr(path, "read") else open(source, "rb") as file:
         try:
             yield _read(file)
         except (*DAMAGE, KeyError, TypeError, IndexError) as error:

@@ -78,7 +78,7 @@ def sweep(
             line = ax.plot(places := middle.index.to_numpy(), middle.to_numpy(), ".-")[0]
             ax.fill_between(places, low, high, color=line.get_color(), alpha=0.2, linewidth=0)
             ax.xaxis.set_major_locator(MaxNLocator("auto", integer=not (places % 1).any()))
-            ax.set(**{"xscale": "log"} if _is_geometric(places) else {})
+            ax.set(**{"xscale": "log"} if _is_geometric(places[middle.notna()]) else {})
         ax.set_yscale("log" if spans_decades(ax.dataLim.intervaly) else "linear")
     ax.set_xlabel(x, **LITERAL)
     ax.set_ylabel(y, **LITERAL)
