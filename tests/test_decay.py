@@ -199,3 +199,18 @@ def test_the_campaign_sees_a_wrong_bound():
 def test_a_bad_decay_is_refused(decay):
     with pytest.raises((ValueError, TypeError), match="weight_decay"):
         ib.compare(ib.Diagonal(2), X, y, weight_decay=decay)
+
+
+@pytest.mark.parametrize("decay", [1, 1000])
+@pytest.mark.parametrize("net", [ib.Convolutional(2), ib.FullyConnected(2)], ids=repr)
+def test_any_time_will_do(net, decay):
+    late, limit = (ib.flow(net, X, y, weight_decay=decay, time=time) for time in (1e30, None))
+    assert late.stop_reason == "time"
+    assert limit.predictor.any() == (decay == 1)
+    assert_allclose(late.predictor, limit.predictor, atol=1e-6)
+
+
+def test_a_network_too_narrow_for_the_convex_cost_is_only_stationary():
+    net = ib.FullyConnected(2, width=2, outputs=3)
+    result = ib.compare(net, np.eye(3), np.diag([3, 2, 1]), loss="squared", weight_decay=0.1)
+    assert (result.converged, result.solution) == (True, None)

@@ -202,3 +202,9 @@ def test_figures(options):
         ax = draw(result, ax=Figure().subplots())
         ax.figure.draw_without_rendering()
         assert ax.has_data()
+
+
+def test_a_network_too_narrow_for_the_best_fit_says_so():
+    with pytest.warns(ib.ConvergenceWarning, match="too narrow"):
+        result = ib.compare(ib.FullyConnected(2, width=1, outputs=3), *IRIS)
+    assert "Nothing is forecast" in str(result)

@@ -29,18 +29,14 @@ from ibfast.training import Run
 def compare_decay(
     run: Run, X: NDArray[Any], plain: Basis, risk: Risk, decay: float, tol: float, threads: int
 ) -> Comparison:
-    theory, cost = theory_of_decay(run, plain.example), convex_decay(run.net, plain.example, decay)
-    if cost is None:
-        certificate = decay_certificate(run.net, run.weights, X, risk, decay)
-        result = judged(
-            run, theory._replace(penalty=None), None, certificate, certificate.residual <= tol
-        )
+    theory = theory_of_decay(run, plain.example)
+    if (cost := convex_decay(run.net, plain.example, decay, risk.fits)) is None:
+        found = decay_certificate(run.net, run.weights, X, risk, decay)
+        result = judged(run, theory._replace(penalty=None), None, found, found.residual <= tol)
         return dataclasses.replace(result, _decay=decay)
     solution = least_with_decay(X, plain, risk, cost, tol, threads)
-    check, squares = (
-        checker_of(X, risk.targets, plain),
-        sum(np.vdot(w, w) for w in map(np.float64, run.weights)),
-    )
+    check = checker_of(X, risk.targets, plain)
+    squares = sum(np.square(layer, dtype=np.float64).sum() for layer in run.weights)
     loss = risk.total(check.all_margins(plain.join(run.predictor, run.intercept)))
     gap = excess(loss + decay / 2 * squares, solution.lower_bound or 0)
     distance = float(distances(run.direction[None], solution.predictor)[0])
@@ -61,9 +57,8 @@ def compare_ray(run: Run, overlap: Overlap, theory: Theory, insist: bool, tol: f
     theory = theory_of_ray(run, theory)
     if separable.any():
         least = overlap.check.all_margins(trained - fitted)[separable].min()
-        gap = float(
-            1 - least / (norm.value(norm.encode(trained - fitted)) or 1) * solution.lower_bound
-        )
+        size = norm.value(norm.encode(trained - fitted)) or 1
+        gap = float(1 - least / size * solution.lower_bound)
         claimed = gap <= tol or insist or (theory.predicted and run.net.degree == 1)
         residual = max(residual, min(gap, 1) * claimed)
         distance = distances(run.direction[None], solution.predictor)
@@ -71,9 +66,8 @@ def compare_ray(run: Run, overlap: Overlap, theory: Theory, insist: bool, tol: f
         distance = distances(unit(plain.decode(fitted).ravel())[None], solution.offset)
     holds = solution.converged and residual <= tol
     theory = theory._replace(penalty=penalty if claimed else None)
-    result = judged(
-        run, theory, solution, Certificate(residual, solution.dual), holds, float(distance[0]), gap
-    )
+    certificate = Certificate(residual, solution.dual)
+    result = judged(run, theory, solution, certificate, holds, float(distance[0]), gap)
     if claimed or gap is None:
         return result
     finding = f"By {penalty!r}, the run's direction has {1 - gap:.1%} of the widest margin."

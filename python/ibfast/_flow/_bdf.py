@@ -96,7 +96,7 @@ class Bdf:
 
     @property
     def last_step(self) -> float:
-        return self._ages[1]
+        return self._ages[min(1, len(self._ages) - 1)]
 
     def before(self, ages: Floats | float, part: slice = slice(None)) -> Floats:
         """The solution at these ages within the last step."""

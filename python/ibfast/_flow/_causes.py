@@ -39,11 +39,13 @@ def explain(
     causes = [one.text for one in sorted(suspects, reverse=True) if one.severity >= least]
     if any(not layer.all() for layer in start):
         causes.append("some weights start at zero and may never leave it, so try a random init")
-    fits = run._loss == "squared"
-    if not (causes or fits or run.margin > 0 or run._weight_decay or residual < math.inf):
-        causes.append("it does not separate the classes, and perhaps this network cannot")
-    if not causes and fits and not run._weight_decay:
-        causes.append("the network may be too narrow for a best fit, so widen it or stop earlier")
+    short = run._loss == "squared" or not run.margin > 0
+    if short and not (causes or run._weight_decay):
+        causes.append(
+            "the network may be too narrow for a best fit, so widen it or stop earlier"
+            if run._loss == "squared" or residual < math.inf
+            else "it does not separate the classes, and perhaps this network cannot"
+        )
     causes = causes or ["rounding errors hide any further progress; another seed may avoid that"]
     if residual < _NEAR:
         causes.append(f"tol={10.0 ** math.ceil(math.log10(3 * residual)):g} accepts this accuracy")

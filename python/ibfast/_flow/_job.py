@@ -21,7 +21,14 @@ from ibfast._problem.rows import Rows
 from ibfast._problem.vectors import length
 from ibfast._util.checks import Floats
 from ibfast.networks import LinearForm
-from ibfast.solvers import LeastSquares, Overlap, best_fits, overlap_proof, plain_basis
+from ibfast.solvers import (
+    LeastSquares,
+    Overlap,
+    best_fits,
+    decay_residual,
+    overlap_proof,
+    plain_basis,
+)
 from ibfast.training import Problem, Run
 
 _MOST_STEPS = 200_000
@@ -33,6 +40,7 @@ _MOST_CAP = 1e12  # above it, rounding hides differences of 1 between margins
 _STEP_SHARE = 1000  # the errors of about this many steps add up
 _LEAST_STEP_ERROR = 1e-13  # below it, rounding would refuse every step
 _CANCELLED = 1e-4  # a gradient this far below its terms will soon be lost in their rounding
+_VANISHED = 1e-12  # of the starting weights, since decay never brings any relatively near zero
 GRADIENT_ROUNDING = 1e-13  # of the gradient, relative to the sum of its terms' sizes
 FIT_SHARE = 0.01  # of tol: the distance to a best fit at which nothing is left to follow
 
@@ -131,6 +139,20 @@ class Integration:
             elif (path.disturbed or self.gradient_vanishes(point)) and self._proof is not None:
                 path.follow_overlap()
         return "" if path.advance() else "precision" if path.steps else "stationary"
+
+    @property
+    def vanished(self) -> float:
+        """The size below which weights that are still decaying count as zero."""
+        return _VANISHED * length(self.problem.start) * self.observer.unit
+
+    def imbalance(self, weights: Floats) -> float:
+        """Between the gradient and the decay. Weights that are decaying to zero have none."""
+        slopes, size = self.risk.slopes(self.model.margins(weights)), length(weights)
+        descent, unit = self.model.vjp(weights, self.rows.combine(slopes)), self.observer.unit
+        shrinks = length(descent) < (1 - self.tol) * size * (decay := self.decay / unit**2)
+        if shrinks and size < self.vanished:
+            return self.imbalance(0 * weights)
+        return decay_residual(weights, descent, decay)
 
     def gradient_vanishes(self, point: State) -> bool:
         """To rounding, and in each column on its own scale."""

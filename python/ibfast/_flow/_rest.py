@@ -72,29 +72,19 @@ def to_fit(job: Integration) -> Run:
 
 def to_stationary(job: Integration) -> Run:
     """Under weight decay. Where the cost is convex, the loss's slopes prove the least value."""
-    convex = job.problem.form.linear and job.form.reaches_penalty
-    cost = convex_decay(job.problem.net, job.problem.shape, job.decay) if convex else None
-    path, model = job.toward_limit(cost is not None, math.inf), job.model
-    origin, small = 0 * path.point.weights, job.tol * FIT_SHARE * length(path.point.weights)
+    convex, problem = job.problem.form.linear and job.form.reaches_penalty, job.problem
+    cost = convex_decay(problem.net, problem.shape, job.decay, job.fits) if convex else None
+    path = job.toward_limit(cost is not None, math.inf)
     path.anchor()
 
-    def estimate(weights: Floats) -> float:
-        slopes = job.risk.slopes(model.margins(weights))
-        descent = model.vjp(weights, job.rows.combine(slopes))
-        residual = decay_residual(weights, descent, job.decay / job.observer.unit**2)
-        if cost is None or residual > job.tol:
+    def estimate(point: State) -> float:
+        if (residual := job.imbalance(point.weights)) > job.tol or cost is None:
             return residual
-        return max(residual, _gap(job, cost, weights / job.observer.unit))
+        return max(residual, _gap(job, cost, point.weights / job.observer.unit))
 
-    def vanishes(weights: Floats) -> bool:
-        """Weights that tend to zero never come relatively close to it."""
-        return length(weights) <= small and estimate(origin) <= job.tol * FIT_SHARE
-
-    reason = approach(
-        job, path, lambda at: estimate(at.weights) * (not vanishes(at.weights)), job.tol
-    )
-    zero = dataclasses.replace(path.now, weights=origin) if vanishes(path.now.weights) else None
-    run = ended(job, path, reason, zero)
+    reason, now = approach(job, path, estimate, job.tol), path.now
+    vanished = not job.imbalance(now.weights) and length(now.weights) < job.vanished
+    run = ended(job, path, reason, Moment(0 * now.weights, 0, now.log_time) if vanished else None)
     if cost is not None:
         gap = _gap(job, cost, job.problem.form.pack("weights", run.weights))
         return judged(job, run, gap, "the least loss plus decay")

@@ -7,11 +7,9 @@ from collections.abc import Callable
 import numpy as np
 
 from ibfast._flow._job import FIT_SHARE, GRADIENT_ROUNDING, Integration, margin_cap
-from ibfast._flow._step import State
 from ibfast._flow._trajectory import Moment, Trajectory
 from ibfast._problem.vectors import length
 from ibfast._util.errors import warn_unconverged
-from ibfast.solvers import decay_residual
 from ibfast.training import Run
 
 _OUTPUT_ROUNDING = 2e-15  # of a residual, relative to the output that it was taken from
@@ -39,7 +37,7 @@ def to_target(job: Integration, time: float | None, level: float | None) -> Run:
     reason = ""
     while not (reached := [name for name, target in targets.items() if target(path.now) >= 0]):
         observer.watch(path)
-        if can_rest and _at_rest(job, path.point):
+        if can_rest and _at_rest(job, path):
             reason = "stationary"
         elif path.steps % _FROZEN_STRIDE == 0 and _frozen(job, path):
             reason = "precision"
@@ -66,7 +64,7 @@ def to_target(job: Integration, time: float | None, level: float | None) -> Run:
 def _cause(job: Integration, path: Trajectory, run: Run, arrived: bool) -> str:
     if run.stop_reason == "precision" and _frozen(job, path):
         return "this network can lower the loss only by less than rounding errors, so stop earlier"
-    if run.stop_reason in ("time", "stationary") and _at_rest(job, path.point):
+    if run.stop_reason in ("time", "stationary") and _at_rest(job, path):
         where = "under this decay" if job.decay else "at the least loss that any predictor has"
         return f"the gradient is zero {where}, so raise log_loss"
     return "raise time" if arrived else job.cause(run)
@@ -92,11 +90,13 @@ def _frozen(job: Integration, path: Trajectory) -> bool:
     return bool((np.abs(vjp) <= noise).all() and drift > job.tol * length(point.weights))
 
 
-def _at_rest(job: Integration, point: State) -> bool:
+def _at_rest(job: Integration, path: Trajectory) -> bool:
     """Whether, to rounding, the loss is the least of any predictor, or balances the decay."""
-    if job.decay:
-        descent = job.model.vjp(point.weights, job.rows.combine(job.risk.slopes(point.margins)))
-        return decay_residual(point.weights, descent, job.decay / job.observer.unit**2) <= _BALANCED
+    if job.decay:  # only a long step shows that no tiny weight is about to grow
+        return job.imbalance(path.point.weights) <= (
+            job.tol * FIT_SHARE if path.stable else _BALANCED
+        )
+    point = path.point
     rows, sizes = job.rows, np.abs(point.multipliers)
     if job.fits:
         sizes += _OUTPUT_ROUNDING / GRADIENT_ROUNDING * np.abs(point.margins)
