@@ -204,7 +204,8 @@ def test_figures(options):
         assert ax.has_data()
 
 
-def test_a_network_too_narrow_for_the_best_fit_says_so():
-    with pytest.warns(ib.ConvergenceWarning, match="too narrow"):
-        result = ib.compare(ib.FullyConnected(2, width=1, outputs=3), *IRIS)
-    assert "Nothing is forecast" in str(result)
+def test_a_flow_that_cannot_reach_the_best_fit_says_so():
+    with pytest.warns(ib.ConvergenceWarning, match="start at zero"):
+        result = ib.compare(ib.Diagonal(2), *TWO, init=[np.array([1.0, 0, 0, 0])] * 2)
+    assert result.solution.converged
+    assert "Shown:" not in str(result)

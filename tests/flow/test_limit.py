@@ -1,6 +1,7 @@
 """The flow's limit, against the theorems. A miss may be reported, but never passed off."""
 
 import warnings
+from unittest import mock
 
 import convex
 import numpy as np
@@ -9,6 +10,7 @@ from helpers import KINDS, Squares
 from numpy.testing import assert_allclose
 
 import ibfast as ib
+from ibfast._problem.rows import Rows
 
 X, y = ib.datasets.make_separable(32, 64, margin=0)
 SPARSE = [ib.Diagonal, ib.Convolutional]
@@ -96,7 +98,20 @@ def test_a_miss_is_reported(net, options):
 
 
 def test_the_flow_never_asks_the_solver(monkeypatch):
-    monkeypatch.setattr("ibfast._flow._job.separate", lambda *_: None)
+    monkeypatch.setattr("ibfast._flow._job.overlap_proof", lambda *_: None)
     monkeypatch.setattr("ibfast.solvers._methods.central_path.centres", None)
     with warnings.catch_warnings(action="error"):
         assert ib.flow(ib.Convolutional(2), X, y).converged
+
+
+@pytest.mark.parametrize("loss", ["exponential", "logistic"])
+def test_many_leads_have_the_same_limit_without_their_rows(monkeypatch, loss):
+    random, net = np.random.default_rng(0), ib.FullyConnected(2, outputs=4)
+    data = random.normal(size=(60, 3)), random.integers(4, size=60)
+    formed = ib.flow(net, *data, loss=loss, weight_decay=1)
+    monkeypatch.setattr("ibfast._problem.rows._MANY", 0)
+    with mock.patch.object(Rows, "gram", autospec=True, side_effect=Rows.gram) as gram:
+        found = ib.flow(net, *data, loss=loss, weight_decay=1)
+    assert gram.called
+    assert found.steps == formed.steps
+    assert abs(found.predictor - formed.predictor).max() < 1e-8

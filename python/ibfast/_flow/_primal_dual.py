@@ -19,6 +19,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ibfast._flow._step import Elimination, Guess, Iterate, Norm, State, Step
+from ibfast._flow._system import ScaledRows
 from ibfast._problem.losses import Loss
 from ibfast._util.checks import Floats
 
@@ -148,7 +149,7 @@ class PrimalDual(Step):
             stiff = np.array([np.argmax(q * most_gains)])
         least_decay = _LEAST_DECAY / (1 + q[stiff] * most_gains[stiff])
         roots = np.sqrt(q[stiff] * np.maximum(linearised.decay[stiff], least_decay)) + _LEAST_ROOT
-        system = self.systems.factor(roots[:, None] * rows[stiff], curvature, h)
+        system = self.systems.factor(ScaledRows(rows, stiff, roots), curvature, h)
         if not system.stable:
             return None
         # Start as if the stiff rows kept their multipliers. The others change explicitly.

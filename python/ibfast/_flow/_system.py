@@ -12,6 +12,8 @@ symmetric factorisation does not mind. It costs several times as much, so it is 
 import numpy as np
 
 from ibfast._problem.dense import Compressed, Symmetric, pivoted_qr
+from ibfast._problem.groups import Indices
+from ibfast._problem.rows import Rows
 from ibfast._util.checks import Floats, require_memory
 from ibfast.networks import Curvature
 
@@ -24,6 +26,36 @@ def require_room(count: int, size: int) -> None:
     """For a `System` on `count` rows of this size."""
     advice = "take fewer examples, features or outputs, or use ib.train"
     require_memory("a step of the flow", 3 * count * size + 2 * min(count, 2 * size) ** 2, advice)
+
+
+class ScaledRows:
+    """``roots[:, None] * rows[chosen]``, which is formed only if that is needed or quick."""
+
+    __array_ufunc__ = None  # so that NumPy leaves products to it
+
+    def __init__(self, rows: Rows, chosen: Indices, roots: Floats) -> None:
+        self._rows, self._chosen, self._roots = rows, chosen, roots
+        self.shape = len(chosen), rows.size
+
+    def __array__(self, *_: object, **__: object) -> Floats:
+        return self._roots[:, None] * self._rows[self._chosen]
+
+    def __matmul__(self, predictor: Floats) -> Floats:
+        return self._roots * self._rows.margins(predictor)[self._chosen]
+
+    def __rmatmul__(self, values: Floats) -> Floats:
+        return self._rows.combine(self._spread(values))
+
+    def compressed(self) -> Compressed:
+        if not self._rows.many(len(self._chosen)):
+            return Compressed(np.asarray(self))
+        return Compressed(self, self._rows.gram(self._spread(self._roots)))  # type: ignore[arg-type]
+
+    def _spread(self, values: Floats) -> Floats:
+        return np.asarray(np.bincount(self._chosen, self._roots * values, len(self._rows)), float)
+
+
+Stiff = Floats | ScaledRows
 
 
 class PivotedQr:
@@ -47,13 +79,15 @@ class System:
     """Solves for u = Q y + what lies outside the range of Q, where the matrix is the identity."""
 
     def __init__(
-        self, rows: Floats, curvature: Curvature, h: float, pivoted: bool, independent: bool
+        self, rows: Stiff, curvature: Curvature, h: float, pivoted: bool, independent: bool
     ) -> None:
-        self._reduced = (
-            PivotedQr(rows, curvature.scales, independent) if pivoted else Compressed(rows)
-        )
+        self._reduced: PivotedQr | Compressed
+        if pivoted:
+            self._reduced = PivotedQr(np.asarray(rows), curvature.scales, independent)
+        else:
+            self._reduced = rows.compressed() if isinstance(rows, ScaledRows) else Compressed(rows)
         self.rows = np.asarray(self._reduced.rows, np.float64)  # R
-        self.curvature, self.h, self._square = curvature, h, len(self.rows) == len(rows)
+        self.curvature, self.h, self._square = curvature, h, len(self.rows) == rows.shape[0]
         matrix = h * curvature.gram(self.rows)
         self._scales = 1 / np.sqrt(1 + np.abs(matrix.diagonal()))
         matrix.flat[:: len(matrix) + 1] += 1
@@ -108,7 +142,7 @@ class Systems:
         self._failures = 0
         self.last: System | None = None
 
-    def factor(self, rows: Floats, curvature: Curvature, h: float) -> System:
+    def factor(self, rows: Stiff, curvature: Curvature, h: float) -> System:
         self.last = None
         require_room(*rows.shape)
         system = System(rows, curvature, h, self.pivoted, self._independent)

@@ -5,6 +5,7 @@ import math
 
 import numpy as np
 
+from ibfast._problem.dense import gram_root
 from ibfast._problem.labels import Targets
 from ibfast._problem.losses import LOGISTIC, Loss, loss_named, root_factor
 from ibfast._problem.rows import Rows
@@ -104,6 +105,8 @@ class Softmax(Coupled):
         # An example's Hessian is diag(p) - outer(p, p). Its root is (I - outer(u, u)) diag(roots).
         probabilities = self.slopes(rows.margins(predictor))
         chosen = np.flatnonzero(probabilities * rows.norms**2 * gain * len(rows) > _STIFF)
+        if rows.many(len(chosen)):
+            return gram_root(rows.gram(probabilities, "logistic")).T
         chosen = chosen if len(chosen) else np.array([probabilities.argmax()])
         _, starts, groups = np.unique(
             chosen // self._rivals, return_index=True, return_inverse=True

@@ -76,6 +76,14 @@ def triangular(rows: Floats) -> Floats:
     return np.asarray(np.linalg.qr(rows.T, mode="r")) if factor is None else factor
 
 
+def gram_root(gram: Floats) -> Floats:
+    """R with ``R @ R.T = gram``, each row to its own relative accuracy."""
+    scales = np.sqrt(np.maximum(gram.diagonal(), 0))
+    scales[scales == 0] = 1
+    factor, order, rank, _ = lapack.dpstrf(gram / np.outer(scales, scales))
+    return np.asarray(np.triu(factor[:rank]).T[order.argsort()] * scales[:, None])
+
+
 class NormalEquations:
     """The matrix ``A @ A.T + diag(diagonal)``, with A given in blocks of columns.
 
@@ -125,11 +133,12 @@ class Compressed:
     ``original = Q @ rows``, where Q has orthonormal columns.
     """
 
-    def __init__(self, original: Floats) -> None:
+    def __init__(self, original: Floats, gram: Floats | None = None) -> None:
+        """Given its `gram`, the original may be any operator that has a shape and products."""
         self.rows = self.original = original
         count, size = original.shape
         if count > 2 * size:
-            gram = original.T @ original
+            gram = original.T @ original if gram is None else gram
             scales = np.sqrt(gram.diagonal())
             scales[scales == 0] = 1
             factor, order, rank, _ = lapack.dpstrf(gram / np.outer(scales, scales))

@@ -12,7 +12,10 @@ from ibfast._native import core
 from ibfast._problem.basis import Basis
 from ibfast._problem.groups import Indices
 from ibfast._problem.labels import Targets
+from ibfast._problem.risk import Risk
 from ibfast._util.checks import Floats, require_memory
+
+_MANY = 1 << 19  # entries of rows, which no longer stay in the cache
 
 
 class Rows:
@@ -20,6 +23,8 @@ class Rows:
 
     It takes over `padded`, as `Basis.signed_rows` returns it. The scale is a power of two.
     """
+
+    _labels: Indices | None = None
 
     def __init__(self, padded: Floats, size: int, threads: int) -> None:
         self._padded, self._threads = padded, threads
@@ -44,6 +49,16 @@ class Rows:
     def combine(self, weights: Floats) -> Floats:
         """The weighted sum of the rows. Those of weight zero cost nothing."""
         return core.combine(self._padded, weights)[: self.size]
+
+    def gram(self, weights: Floats, loss: str = "exponential") -> Floats:
+        """The Hessian of a loss with these slopes. By default, ``Z.T @ diag(weights) @ Z``."""
+        count, width = self.examples.shape
+        targets = Targets(self.size // width, np.ones(count), labels=self._labels)
+        return Risk(loss, targets).hessian(self.examples, weights)
+
+    def many(self, count: int) -> bool:
+        """Whether `gram` is far quicker than forming this many rows, as it is for many leads."""
+        return self._labels is not None and count > 2 * self.size and count * self.size > _MANY
 
     def mapped(self, function: Callable[[Floats], Floats]) -> Self:
         """A copy whose examples have gone through `function`, at the same `scale`."""

@@ -23,7 +23,7 @@ from ibfast.solvers._geometry import Estimate, Geometry
 from ibfast.solvers._methods.least_risk import least_risk, solve_within
 from ibfast.solvers._methods.least_squares import LeastSquares
 from ibfast.solvers._methods.margins import widest
-from ibfast.solvers._methods.split import even_proof, split_rows, weighted_gram
+from ibfast.solvers._methods.split import even_proof, split_rows
 from ibfast.solvers._methods.working_set import BATCH, lowest, solve_by_rows
 from ibfast.solvers._results import Solution
 from ibfast.solvers._separation import separator
@@ -82,7 +82,7 @@ class Overlap:
 
     def solution(self, norm: Geometry, tol: float) -> Solution:
         """With the direction of least norm."""
-        proof = self._cancelling(even_proof(self._rows, self.risk.targets, self._split))
+        proof = self._cancelling(even_proof(self._rows, self._split))
         slopes = self.rest.slopes(self.margins)
         slopes = self._cancelling(slopes + _MIXED * slopes.sum() / proof.sum() * proof)
         ray = Ray(self.separable, proof, self.offset, slopes)
@@ -94,7 +94,7 @@ class Overlap:
     def _cancelling(self, weights: Floats) -> Floats:
         """Iterative refinement of each weight's factor, so that the rows' sum is zero."""
         rows = self._rows
-        gram = weighted_gram(rows, self.risk.targets, weights)
+        gram = rows.gram(weights)
         factors = np.ones(len(rows))
         for _ in range(_REFINEMENTS):
             total = self.check.pull(rows.by_example(weights * factors), size=0) / rows.scale

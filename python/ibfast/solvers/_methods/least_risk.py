@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 from scipy.linalg import lapack
 
-from ibfast._problem.dense import TAKE_FEWER, NormalEquations
+from ibfast._problem.dense import TAKE_FEWER, NormalEquations, gram_root
 from ibfast._problem.groups import Indices
 from ibfast._problem.risk import Risk
 from ibfast._problem.rows import Rows
@@ -84,14 +84,6 @@ class _Centre(central_path.BarrierPoint):
         dual = slopes - self._risk.curvature(slopes, change, self._gain)
         dual += self._bend * (slopes @ change) * slopes
         return Estimate(self.predictor + moved * self._move, dual, None, gap)
-
-
-def gram_root(gram: Floats) -> Floats:
-    """R with ``R @ R.T = gram``, each row to its own relative accuracy."""
-    scales = np.sqrt(np.maximum(gram.diagonal(), 0))
-    scales[scales == 0] = 1
-    factor, order, rank, _ = lapack.dpstrf(gram / np.outer(scales, scales))
-    return np.asarray(np.triu(factor[:rank]).T[order.argsort()] * scales[:, None])
 
 
 def _axes(norm: Geometry, size: int) -> Floats:

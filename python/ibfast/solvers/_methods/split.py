@@ -13,8 +13,6 @@ from scipy import linalg
 
 from ibfast._problem.dense import TAKE_FEWER
 from ibfast._problem.groups import Indices
-from ibfast._problem.labels import Targets
-from ibfast._problem.risk import Risk
 from ibfast._problem.rows import ChosenRows, Rows
 from ibfast._problem.vectors import length, unit
 from ibfast._util.checks import Floats, require_memory
@@ -134,12 +132,12 @@ def _heavy(shares: Floats, weights: Floats) -> Indices:
 class _AnalyticCentre(central_path.BarrierPoint):
     """``-sum(log(1 + factors * margins))``."""
 
-    def __init__(self, rows: Rows, targets: Targets, split: Split, factors: Floats) -> None:
-        self._rows, self._targets, self._free = rows, targets, split.kernel.bound
+    def __init__(self, rows: Rows, split: Split, factors: Floats) -> None:
+        self._rows, self._free = rows, split.kernel.bound
         self.weights, self.gradient = factors, -rows.combine(factors)
 
     def newton(self) -> Floats:
-        gram = weighted_gram(self._rows, self._targets, self.weights**2)
+        gram = self._rows.gram(self.weights**2)
         self.move = solve_within(gram, self._free, -self.gradient)
         return self.move
 
@@ -147,11 +145,7 @@ class _AnalyticCentre(central_path.BarrierPoint):
         return np.zeros_like(self.move)
 
 
-def weighted_gram(rows: Rows, targets: Targets, weights: Floats) -> Floats:
-    return Risk("exponential", targets).hessian(rows.examples, weights)
-
-
-def even_proof(rows: Rows, targets: Targets, split: Split) -> Floats:
+def even_proof(rows: Rows, split: Split) -> Floats:
     """Weights under which the rows that overlap sum to about zero, and none is negligible.
 
     A loss's slopes would not do, since those of examples far from the boundary vanish.
@@ -160,7 +154,7 @@ def even_proof(rows: Rows, targets: Targets, split: Split) -> Floats:
 
     def barrier(predictor: Floats, level: float) -> _AnalyticCentre | None:
         room = 1 + factors * rows.margins(predictor)
-        return _AnalyticCentre(rows, targets, split, factors / room) if room.min() > 0 else None
+        return _AnalyticCentre(rows, split, factors / room) if room.min() > 0 else None
 
     for _, centre in central_path.centres(barrier, np.zeros(rows.size), 1.0, 1.0, len(rows)):
         return centre.weights * (1 - centre.weights * rows.margins(centre.move))
