@@ -214,3 +214,21 @@ def test_a_network_too_narrow_for_the_convex_cost_is_only_stationary():
     net = ib.FullyConnected(2, width=2, outputs=3)
     result = ib.compare(net, np.eye(3), np.diag([3, 2, 1]), loss="squared", weight_decay=0.1)
     assert (result.converged, result.solution) == (True, None)
+
+
+def test_deep_completion_is_stationary():
+    data = ib.entries([[1, 2], [2, np.nan]])
+    result = ib.compare(
+        ib.MatrixFactorization(3), *data, loss="squared", weight_decay=0.01, init=0.5
+    )
+    assert result.converged
+    assert_allclose(result.run.predict(data[0]), data[1], atol=0.05)
+
+
+def test_a_deep_run_is_judged_with_its_weights():
+    net, weights = ib.Diagonal(3), 1 + np.arange(40) % 3
+    repeated = ib.flow(net, X.repeat(weights, 0), y.repeat(weights), weight_decay=1, init=0.5)
+    options = {"optimizer": ib.GD(weight_decay=1), "init": repeated.weights, "steps": 0}
+    for given, holds in ((weights, True), (None, False)):
+        run = ib.train(net, X, y, sample_weight=given, **options)
+        assert ib.compare(net, X, y, run=run).converged == holds

@@ -116,10 +116,8 @@ def compare(
             raise TypeError(f"penalty is {penalty!r:.60}; expected one such as ib.Lp(1)")
         run = run or flow(net, X, y, **flow_options)
         examples = examples_or_entries(X, shape=run.predictor.shape[net._outputs > 1 :])
-        weights, threads = (
-            weights_for(weights, len(examples)),
-            resolve_threads(flow_options.get("threads")),
-        )
+        threads = resolve_threads(flow_options.get("threads"))
+        weights = weights_for(weights, len(examples))
         result = _compare_linear(net, examples, y, weights, run, penalty, tol, threads)
     else:
         examples = checks.examples(X)
@@ -159,15 +157,14 @@ def _compare_linear(
         named = f"The theory names {theory.penalty or 'no penalty'!s} for this run."
         theory = Theory(penalty, False, named if theory.predicted else theory.remark)
     theory = theory._replace(covered=theory.covered or penalty is not None)
+    X = X if risk.fits else np.asarray(X)  # which refuses entries
     with solving():
         if decay:
-            return compare_decay(
-                run, X if risk.fits else np.asarray(X), plain, risk, decay, tol, threads
-            )
+            return compare_decay(run, X, plain, risk, decay, tol, threads)
         if risk.fits:
             result = _compare_fit(run, X, plain, targets, weights, theory, tol, penalty is not None)
             return _with_ranks(result) if isinstance(net, MatrixFactorization) else result
-        X, trained = np.asarray(X), plain.join(run.predictor, run.intercept)
+        trained = plain.join(run.predictor, run.intercept)
         separates = Checker(X, targets, plain.has_intercept).margins(trained).min() > 0
         if separates or (proof := overlap_proof(X, plain, targets, threads)) is None:
             return _compare_margin(run, X, y, plain, theory, tol, threads)

@@ -9,10 +9,10 @@ from numpy.typing import NDArray
 
 from ibfast._comparison._result import Comparison, distances, judged
 from ibfast._comparison._theory import Theory, theory_of_decay, theory_of_ray
-from ibfast._flow import decay_certificate
 from ibfast._problem.basis import Basis
 from ibfast._problem.risk import Risk
 from ibfast._problem.vectors import unit
+from ibfast._settling import weight_stationarity
 from ibfast.networks import convex_decay
 from ibfast.solvers import (
     Certificate,
@@ -31,7 +31,10 @@ def compare_decay(
 ) -> Comparison:
     theory = theory_of_decay(run, plain.example)
     if (cost := convex_decay(run.net, plain.example, decay, risk.fits)) is None:
-        found = decay_certificate(run.net, run.weights, X, risk, decay)
+        terms: dict[str, Any] = {"loss": risk.loss, "sample_weight": risk.weights}
+        found = weight_stationarity(
+            run.net, run.weights, X, risk.targets.y, weight_decay=decay, **terms
+        )
         result = judged(run, theory._replace(penalty=None), None, found, found.residual <= tol)
         return dataclasses.replace(result, _decay=decay)
     solution = least_with_decay(X, plain, risk, cost, tol, threads)

@@ -40,10 +40,8 @@ def counted(
     if weights is None or (kept := weights > 0).all():
         return X, y
     targets = (class_targets if classifies else value_targets)(y, len(X), outputs).only(kept)
-    if targets.values is not None:
-        return X[kept], targets.values
     if targets.labels is None:
-        return X[kept], targets.signs  # these stand even if one class is left
+        return X[kept], targets.y  # signs stand even if one class is left
     assert targets.classes is not None
     if len(absent := np.delete(targets.classes, targets.labels)):
         raise ValueError(

@@ -110,8 +110,7 @@ def _checked_residual(
     job: Integration, run: Run, path: Trajectory, point: State, geometry: Geometry | None
 ) -> float:
     """The larger of the residuals of the weights and, if those are within `tol`, the predictor."""
-    net, targets, tol = run.net, job.targets, job.tol
-    y = targets.signs if targets.labels is None else targets.labels
+    net, targets, y, tol = run.net, job.targets, job.targets.y, job.tol
     if not job.problem.form.linear:
         return weight_stationarity(net, run.weights, job.examples, y).residual
     plain, separable = job.plain, None if job.overlap is None else job.overlap.separable

@@ -5,18 +5,15 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
 from ibfast._flow._job import FIT_SHARE, Integration
 from ibfast._flow._step import State
 from ibfast._flow._trajectory import Moment, Trajectory
-from ibfast._problem.leads import Leads
-from ibfast._problem.risk import Risk
 from ibfast._problem.vectors import length
+from ibfast._settling import weight_stationarity
 from ibfast._util.checks import Floats
 from ibfast._util.errors import warn_unconverged
-from ibfast.networks import Model, Weights, convex_decay
-from ibfast.solvers import Certificate, Decay, Estimate, checker_of, decay_residual, judge_decay
+from ibfast.networks import convex_decay
+from ibfast.solvers import Decay, Estimate, checker_of, judge_decay
 from ibfast.training import Run
 
 _COARSEST = 1e-4  # a step's error, where rounding errors keep refusing steps
@@ -88,7 +85,8 @@ def to_stationary(job: Integration) -> Run:
     if cost is not None:
         gap = _gap(job, cost, job.problem.form.pack("weights", run.weights))
         return judged(job, run, gap, "the least loss plus decay")
-    found = decay_certificate(run.net, run.weights, job.examples, job.risk, job.decay)
+    options: dict[str, Any] = {"loss": job.risk.loss, "weight_decay": job.decay}
+    found = weight_stationarity(run.net, run.weights, job.examples, job.targets.y, **options)
     return judged(job, run, found.residual, "a stationary point")
 
 
@@ -97,24 +95,5 @@ def _gap(job: Integration, cost: Decay, weights: Floats) -> float:
     check, beta = checker_of(job.examples, job.targets, job.plain), job.form.affine(weights)
     flat = job.plain.join(*beta)
     found = Estimate(flat, job.risk.slopes(check.all_margins(flat)))
-    return judge_decay(
-        check, job.risk, cost, found, job.tol, job.decay * length(weights) ** 2 / 2
-    ).error
-
-
-def decay_certificate(
-    net: Model, weights: Weights, X: Any, risk: Risk, decay: float
-) -> Certificate:
-    outputs, leads = net.forward(weights, X), Leads(risk.targets)
-    if risk.fits:
-        slopes = risk.slopes(np.ravel(outputs))
-    else:
-        slopes = leads.slopes(risk.slopes(leads.of(np.reshape(outputs, (len(X), -1))).ravel()))
-    slopes = slopes.reshape(np.shape(outputs))
-    if not np.isfinite(slopes).all():
-        return Certificate(1.0, np.zeros_like(slopes))
-    flat, descent = (
-        np.concatenate([np.ravel(one) for one in layers])
-        for layers in (weights, net.gradient(weights, X, slopes))
-    )
-    return Certificate(decay_residual(flat, descent, decay), slopes / decay)
+    paid = job.decay * length(weights) ** 2 / 2
+    return judge_decay(check, job.risk, cost, found, job.tol, paid).error

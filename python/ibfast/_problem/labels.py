@@ -83,6 +83,11 @@ class Targets:
     labels: Indices | None = None  # each example's class, where there are several outputs
     values: Floats | None = None  # real targets: (N,), or (N, outputs)
 
+    @property
+    def y(self) -> NDArray[Any]:
+        """As a user might give them."""
+        return next(y for y in (self.values, self.labels, self.signs) if y is not None)
+
     def as_values(self) -> Floats:
         """(N, outputs), for the squared loss. A class is one-hot or, on one output, its sign."""
         if self.labels is not None:

@@ -22,7 +22,7 @@ class Risk:
     """
 
     def __init__(self, loss: str, targets: Targets, weights: Floats | None = None) -> None:
-        self.loss, self.targets, self.fits = loss, targets, loss == "squared"
+        self.loss, self.targets, self.weights, self.fits = loss, targets, weights, loss == "squared"
         self.tail = LOGISTIC if loss == "logistic" else EXPONENTIAL  # the loss of one margin
         self._weights = (np.ones(len(targets.signs)) if weights is None else weights)[:, None]
         self._log_weights = np.log(self._weights)

@@ -142,8 +142,10 @@ class Solution:
 
     def _for(self, X: ArrayLike, classes: NDArray[Any] | None, **more: Any) -> Solution:
         """With what `predict` needs to know of the data."""
-        known: dict[str, Any] = {"_classes": np.zeros(0) if classes is None else classes} | more
-        return dataclasses.replace(self, **{"_feature_names": frames.column_names(X)} | known)
+        more = {"_feature_names": frames.column_names(X)} | more
+        return dataclasses.replace(
+            self, _classes=np.zeros(0) if classes is None else classes, **more
+        )
 
     def save(self, path: storage.PathLike) -> None:
         """Write the solution to an .npz file, from which `ibfast.load` returns it."""

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 from scipy.linalg import lapack
@@ -51,7 +52,8 @@ def on_support(norm: Grouped, examples: Floats, risk: Risk, strength: float) -> 
         phases /= kept.norms(phases)[kept.labels]
         hessian = risk.hessian(part, slopes)
         growth, turn, promised = _newton(kept, hessian, pull, phases, moduli, prices[used])
-        best, share = None, 1.0
+        best: Any = None
+        share = 1.0
         # Halve the step until it gains enough. In a loss's tail, doubling it gains more.
         for _ in range(_MOST_TRIALS):
             turned, grown = phases + share * turn, np.maximum(moduli + share * growth, 0)
