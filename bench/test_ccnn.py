@@ -121,11 +121,11 @@ def test_quick(data_path, report, name, count, wanted):
 def test_time_to_the_accuracy_of_the_cnn(data_path, report):
     path, settings = data_path("fashion"), {"kernel": "relu", "n_features": 512, "quick": True}
     ours, peer = apart("ccnn", path, 60_000, 1, **settings), apart("cnn", path, 60_000, 3)
-    ratio = peer[1] / ours[1]
+    met = "met" if ours[1] <= peer[1] else "MISSED"
     report(
         "CCNN on all of Fashion-MNIST, to the CNN's accuracy, one core",
         f"{settings} ",
-        f"{verdict(ours, peer[0])}  |  {ratio:.2f}x as fast (1x {'met' if ratio >= 1 else 'MISSED'})",
+        f"{verdict(ours, peer[0])}  |  {peer[1] / ours[1]:.2f}x as fast (1x {met})",
     )
 
 

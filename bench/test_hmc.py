@@ -81,9 +81,12 @@ def test_effective_draws(race, data_path, name):
     def log_density(x):
         return jax.nn.log_sigmoid(rows @ x).sum() - precision * (x @ x) / 2
 
-    # A full metric makes BlackJAX several times faster than its default, a diagonal one.
-    nuts = adapted(log_density, jnp.asarray(start), 500, 1000, is_mass_matrix_diagonal=False)
-    peers, own = {"BlackJAX NUTS": nuts, "nutpie": with_nutpie(rows, precision)}, ours()
+    peers, own = {"nutpie": with_nutpie(rows, precision)}, ours()
+    # BlackJAX is several times faster with a full metric, which 500 draws fit only to few features.
+    if name == "wells":
+        peers["BlackJAX NUTS"] = adapted(
+            log_density, jnp.asarray(start), 500, 1000, is_mass_matrix_diagonal=False
+        )
     work = {"ibfast": own.ess.min()}
     for peer, draw in peers.items():
         other = judged(draw())
@@ -120,7 +123,7 @@ def test_time_to_an_error_bar(race):
     short = adapted(log_density, jnp.asarray(x), 80, 40, blackjax.hmc, num_integration_steps=20)
     for value in (ours().value, 1e4 * loss.value(nuts()).mean(), 1e4 * loss.value(short()).mean()):
         assert value == pytest.approx(47, rel=0.06)
-    row, options = "(10, 10, 10) to 2%", {"target": 5, "warm": True}
+    row, options = "(10, 10, 10) to 2%", {"target": 5, "warm": True, "rounds": 3}
     race(TABLE, row, ours, {"BlackJAX NUTS": nuts}, **options)
     sampler = lv.HMC(leaps=20)
 

@@ -15,8 +15,9 @@ from ibfast._util.checks import Floats
 FEWEST_DRAWS = 4  # distinct ones, from which scales are fitted
 _MOST_DENSE = 100  # coordinates; a full metric needs more draws, and dim**2 work per gradient
 _MOST_RANK, _MOST_VALUES = 32, 2**18  # directions, and the numbers that they may take in each chain
-_DRAWS_PER_DIRECTION = 4
+_DRAWS_PER_DIRECTION, _LEAST_RANK = 4, 4
 _OUTLYING = 2  # a smaller gain is not worth the work of more directions at each gradient
+_PROBES = 8  # vectors with which the widest direction is sought
 _ROUNDS = 3  # in which the diagonal and the directions are fitted in turn
 # Added to the gradients' variance, where the draws' is 1. Along a flat direction it lets the metric
 # reach 1,000 times as far as the draws did, and no further.
@@ -27,7 +28,7 @@ _CREEPING, _UNSEEN = 0.7, 3  # a correlation of successive draws, and a factor f
 def metric_arrays(dim: int) -> int:
     """How many a fitted metric takes."""
     rank = min(_MOST_RANK, _MOST_VALUES // dim)
-    return dim if dim <= _MOST_DENSE else 2 + rank if rank > 1 else 1
+    return dim if dim <= _MOST_DENSE else 2 + rank if rank >= _LEAST_RANK else 1
 
 
 def fit_metric(root: Floats, x: Floats, g: Floats, distinct: int) -> float | None:
@@ -49,12 +50,14 @@ def fit_metric(root: Floats, x: Floats, g: Floats, distinct: int) -> float | Non
         own_x = own_x / scales
     else:
         rank = min(len(root) - 2, distinct // _DRAWS_PER_DIRECTION)
-        for _ in range(_ROUNDS if rank > 1 else 1):
+        for _ in range(_ROUNDS):
             root[0] *= _scales(own_x, own_g)
-            if rank > 1:
+            if rank >= _LEAST_RANK:
                 _fit_directions(root[1:], x / root[0], g * root[0], rank)
             own_x, own_g = _whitened(root, x, g)
-    course = own_x @ _leading(own_x, min(count, dim, _MOST_RANK))[0]
+            if rank < _LEAST_RANK or not root[1].any():
+                break
+    course = own_x @ _leading(own_x, min(count, dim, _PROBES))[0]
     # Noise alone stretches the widest direction of so few draws by this much. And if the chain
     # only crept along that direction, then it has not seen the ends.
     widest = np.linalg.norm(course) - np.sqrt(dim / count)
