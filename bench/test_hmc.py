@@ -140,11 +140,21 @@ def test_time_to_an_error_bar(race):
 
 
 MOST_SECONDS = 60
-FINITE = {
-    1: {1e2: 0.3387678, 1e3: 0.3813437, 1e4: 0.4066767, 1e6: 0.4347165},
-    2: {1e2: 1.35633, 1e3: 1.44176, 1e4: 1.47687, 1e6: 1.49661},
-}
-# Widths, rank, beta, and Aoyagi's coefficient.
+
+
+def by_quadrature(width, beta):
+    """The exact estimate for two square layers of width 1 or 2 that fit a target of 0.
+
+    The second layer is Gaussian given the first, which then counts only by its singular values.
+    """
+    values = np.meshgrid(*[np.geomspace(1e-12, 10, 2000)] * width)
+    squares = np.square(values)
+    mass = np.prod(values * np.exp(-squares / 2) * (1 + beta * squares) ** (-width / 2), axis=0)
+    mass *= abs(squares[0] - squares[1]) if width == 2 else 1
+    return np.average(width / 2 * (1 - 1 / (1 + beta * squares)).sum(axis=0), weights=mass)
+
+
+# Widths, rank, beta, and the coefficient by the formula of Aoyagi (2024).
 LIMITS = [
     ([5, 4, 5], 2, 1e4, 10.5),
     ([10, 10, 10], 5, 1e4, 47),
@@ -162,11 +172,11 @@ LIMITS = [
 @pytest.mark.long
 @pytest.mark.parametrize(
     ("widths", "rank", "beta", "exact", "allowed"),
-    [([w] * 3, 0, beta, exact, 0.02) for w, row in FINITE.items() for beta, exact in row.items()]
+    [([w] * 3, 0, beta, None, 0.02) for w in (1, 2) for beta in (1e2, 1e3, 1e4, 1e6)]
     + [(*case, 0.05) for case in LIMITS],
 )
 def test_accuracy(report, widths, rank, beta, exact, allowed):
-    start = time.process_time()
+    exact, start = exact or by_quadrature(widths[0], beta), time.process_time()
     found = lv.learning_coefficient(*linear(widths, rank)[:2], beta=beta)
     off, seconds = found.value / exact - 1, time.process_time() - start
     met = "met" if seconds <= MOST_SECONDS else "MISSED"
