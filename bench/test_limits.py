@@ -62,4 +62,5 @@ def test_limits(report, dataset, name, kind):
     ],
 )
 def test_known_values(dataset, name, penalty, value):
+    """liblinear and Clarabel confirm those of Lp and FourierLp. KernelNorm's have no peer here."""
     assert ib.max_margin(*dataset(name), penalty).value == pytest.approx(value, rel=3e-6)
