@@ -35,7 +35,7 @@ class ScaledRows:
 
     def __init__(self, rows: Rows, chosen: Indices, roots: Floats) -> None:
         self._rows, self._chosen, self._roots = rows, chosen, roots
-        self.shape = len(chosen), rows.size
+        self.shape, self.many = (len(chosen), rows.size), rows.many(len(chosen))
 
     def __array__(self, *_: object, **__: object) -> Floats:
         return self._roots[:, None] * self._rows[self._chosen]
@@ -47,7 +47,7 @@ class ScaledRows:
         return self._rows.combine(self._spread(values))
 
     def compressed(self) -> Compressed:
-        if not self._rows.many(len(self._chosen)):
+        if not self.many:
             return Compressed(np.asarray(self))
         return Compressed(self, self._rows.gram(self._spread(self._roots)))  # type: ignore[arg-type]
 
@@ -146,7 +146,8 @@ class Systems:
         self.last = None
         require_room(*rows.shape)
         system = System(rows, curvature, h, self.pivoted, self._independent)
-        if not (self.pivoted or system.accurate):
+        # On many rows pivoting is so slow that it waits until Newton's method fails.
+        if not (self.pivoted or getattr(rows, "many", False) or system.accurate):
             self.pivoted = True
             system = System(rows, curvature, h, True, self._independent)
         self.last = system
