@@ -49,10 +49,11 @@ def test_compare(capsys):
     assert "Shown: the predictor has the least FourierLp(1)" in capsys.readouterr().out
 
 
-def test_compare_refuses_overlapping_classes(capsys):
+def test_compare_answers_for_overlapping_classes(capsys):
     np.savez("mixed.npz", x=[[1.0], [3.0]], y=[0, 1])
-    assert main(["compare", "mixed.npz"]) == 2
-    assert "not separable" in capsys.readouterr().err
+    shown = figures(capsys, "compare mixed.npz")
+    # exp(b) + exp(-3 b) is least at b = log(3) / 4.
+    assert (shown["separable"], shown["least_loss"]) == (0, pytest.approx(3**0.25 + 3**-0.75))
 
 
 @pytest.mark.parametrize("net", ["conv", "fc", "diag"])
