@@ -39,7 +39,7 @@ def load(path: storage.PathLike | IO[bytes], *, net: Model | None = None) -> Any
             model["column_names" if kind == "CCNNClassifier" else "feature_names"] = columns
         if kind == "Run":
             return restore_run(fields, net)
-        if "_tangent" in fields:
+        if fields.get("_tangent"):
             fields["_tangent"] = loaded_model(fields["_tangent"], net)
         if kind in _PLAIN:
             return _PLAIN[kind](**fields)

@@ -87,7 +87,8 @@ def _compare_lazy(run: Run, machine: Solution, X: ArrayLike, theory: Theory) -> 
     distance = _distance(run, dataclasses.replace(run, weights=machine.weights or []), X)
     share = run.margin * math.sqrt(machine.value / (_cost(run.weights) or 1))
     figures = Certificate(gap, machine.dual), distance, 1 - share, machine.converged
-    return Comparison(run, machine, *figures, "", _remark=theory.remark)
+    solution = dataclasses.replace(machine, _tangent=None)  # the run has it, and is saved with it
+    return Comparison(run, solution, *figures, "", _remark=theory.remark)
 
 
 def compare_weights(run: Run, X: ArrayLike, y: ArrayLike, theory: Theory, tol: float) -> Comparison:

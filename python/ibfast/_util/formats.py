@@ -23,7 +23,7 @@ SCHEMAS = {
     "Solution": (
         *("predictor", "value", "lower_bound", "dual", "converged", "dual_tail", "intercept"),
         *("weights", "loss", "offset", "offset_intercept", "separable", "overlap", "_reach"),
-        *("_classes", "_feature_names", "_relu"),
+        *("_classes", "_feature_names", "_relu", "_tangent"),
     ),
     "Certificate": ("residual", "dual"),
     "Comparison": (

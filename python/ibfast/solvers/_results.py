@@ -149,7 +149,7 @@ class Solution:
 
     def save(self, path: storage.PathLike) -> None:
         """Write the solution to an .npz file, from which `ibfast.load` returns it."""
-        model = {} if self._tangent is None else {"_tangent": self._tangent._stored()}
+        model = {"_tangent": self._tangent and self._tangent._stored()}
         storage.save(path, "Solution", formats.fields_of("Solution", self) | model)
 
     def __repr__(self) -> str:
