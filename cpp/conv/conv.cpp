@@ -34,10 +34,9 @@ template <class T> class Schedule {
             most = std::min(most, data / bank_ + 1);
         }
         // Only `ResidueFft` prefetches in steps small enough to pay for data in the L3 cache.
-        const std::size_t bytes =
-            filters_ * job.pairing.members.size() * plan.signal.size * sizeof(T);
-        prefetching_ =
-            !plan.request.has_channels() && bytes >> (plan.method.by_residues ? 19 : 21) > 0;
+        const std::size_t bytes = filters_ * job.pairing.members.size() * job.geometry.inputs *
+                                  plan.signal.size * sizeof(T);
+        prefetching_ = bytes >> (plan.method.by_residues ? 19 : 21) > 0;
         chunks_ = std::clamp<std::size_t>(item_tiles_ / least, 1, most);
     }
 
@@ -86,9 +85,11 @@ template <class T> class Schedule {
 
     template <class Value>
     void expect(Prefetcher& soon, const Placement& placement, const Tile<Value>& tile) const {
+        const std::size_t channels =
+            &placement == &plan_.signal ? job_.geometry.inputs : job_.geometry.outputs;
         for (std::size_t i = 0; i < tile.count; ++i) {
             if (plan_.blocks == 1) {
-                soon.add(tile.arrays[i], placement.size);
+                soon.add(tile.arrays[i], channels * placement.size);
             } else if (const Index start = placement.contiguous_from(tile.blocks[i]); start >= 0) {
                 soon.add(tile.arrays[i] + start, placement.count(tile.blocks[i]));
             }

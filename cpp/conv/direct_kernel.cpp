@@ -32,12 +32,12 @@ template <class T> struct Correlation {
     void run(std::span<const Index> starts, Prefetcher& soon) const {
         // These many vectors of all channels stay in cache while the rows go by.
         constexpr std::size_t stretch = 24;
-        soon.spread_over(starts.size() / stretch + 1);
+        soon.spread_over(starts.size() * rows / 24 + 1); // a block has at most 24 sums
         for (std::size_t first = 0; first < starts.size(); first += stretch) {
             const auto part = starts.subspan(first, std::min(stretch, starts.size() - first));
-            soon.step();
             for_each_row_block(rows, [&]<Index R, Index V>(Index row) {
                 for (std::size_t i = 0; i < part.size(); i += V) {
+                    soon.step();
                     block<R, V>(row, part.subspan(i));
                 }
             });
@@ -73,6 +73,64 @@ template <class T> struct Correlation {
             T* to = first + start(v);
             unroll<R>(IBFAST_UNROLLED(r) { store(to + Index{r} * pitch, sums[r][v] * factor); });
         });
+    }
+};
+
+// GCC would otherwise repeat the load inside each instruction that uses it.
+template <class T> IBFAST_INLINE Vec<T> load_once(const T* from) {
+    Vec<T> value = load(from);
+#ifdef __AVX__
+    asm("" : "+v"(value.data));
+#endif
+    return value;
+}
+
+// A `Correlation` of one image with one filter. No other channel shares a load there, so rows do: a
+// vector of x serves up to three taps that lie one above another.
+template <class T> struct StackedCorrelation {
+    static constexpr Index V = stacked_rows;
+    std::span<const typename DirectKernel<T>::Tap> taps;
+    Index columns, pitch; // a row's taps, and the step between the offsets of two rows of taps
+    const T *in, *weights;
+    T* out;
+    T scale;
+
+    // Each start is that of V vectors, `pitch` apart.
+    void run(std::span<const Index> starts, Prefetcher& soon) const {
+        soon.spread_over(starts.size() + 1);
+        const Vec<T> factor(scale);
+        for (const Index start : starts) {
+            soon.step();
+            Vec<T> sums[V];
+            unroll<V>(IBFAST_UNROLLED(v) { sums[v] = Vec<T>(0); });
+            const auto* tap = taps.data();
+            for (Index left = std::ssize(taps); left > 0;) {
+                const bool three = left == 3 * columns || left > 4 * columns;
+                three ? add<3>(tap, in + start, sums) : add<2>(tap, in + start, sums);
+                tap += (three ? 3 : 2) * columns;
+                left -= (three ? 3 : 2) * columns;
+            }
+            unroll<V>(
+                IBFAST_UNROLLED(v) { store(out + start + Index{v} * pitch, sums[v] * factor); });
+        }
+    }
+
+    template <Index Rows>
+    IBFAST_INLINE void add(const auto* tap, const T* from, Vec<T>* sums) const {
+        for (const auto* end = tap + columns; tap < end; ++tap) {
+            Vec<T> stack[Rows];
+            unroll<Rows>(
+                IBFAST_UNROLLED(r) { stack[r] = Vec<T>(weights[tap[Index{r} * columns].weight]); });
+            const T* at = from + tap->offset;
+            unroll<V + Rows - 1>([&](std::size_t j) IBFAST_FORCED {
+                const Vec<T> value = load_once(at + Index(j) * pitch);
+                unroll<Rows>(IBFAST_UNROLLED(r) {
+                    if (const Index v = Index(j) - Index(r); v >= 0 && v < V) {
+                        sums[v] = fma(stack[r], value, sums[v]);
+                    }
+                });
+            });
+        }
     }
 };
 
@@ -210,6 +268,21 @@ DirectKernel<T>::DirectKernel(const Plan& plan, double scale, Scratch& scratch)
         }
     });
 
+    if (plan.method.stacked) {
+        columns_ = std::ssize(by_phase[2][0]);
+        stack_pitch_ = taps_[columns_].offset - taps_[0].offset;
+        const Index top = stack_pitch_ < 0 ? stacked_rows - 1 : 0;
+        for_each_place(
+            {static_cast<Index>(plan.method.tile), deep.step, divide_up(down.step, stacked_rows)},
+            [&](auto at) {
+                const Index row = std::min(at[2] * stacked_rows, down.step - stacked_rows) + top;
+                for (Index column = 0; column < along.step; column += lanes<T>) {
+                    stack_starts_.push_back(at[0] * pitch_ +
+                                            (at[1] * down.grid + row) * along.grid + column);
+                }
+            });
+    }
+
     const std::size_t x_size = x_.channels * phases_.size() * plane_, y_size = y_.channels * plane_;
     x_.values = scratch.take_zeros<T>(x_size);
     y_.values = backward ? scratch.take_zeros<T>(y_size) : nullptr;
@@ -261,16 +334,26 @@ void DirectKernel<T>::store(const T* values, const Grids& like, const Tile<T>& t
 }
 
 template <class T>
+void DirectKernel<T>::run_stacked(const T* in, std::size_t blocks, Prefetcher& soon) {
+    StackedCorrelation<T>{taps_, columns_, stack_pitch_, in, filters_, results_, scale_}.run(
+        {stack_starts_.data(), stack_starts_.size() / plan_.method.tile * blocks}, soon);
+}
+
+template <class T>
 void DirectKernel<T>::forward(const Tile<const T>& x, const Tile<T>& y, Prefetcher& soon) {
     const auto inputs = static_cast<Index>(x_.channels), outputs = static_cast<Index>(y_.channels);
     load(x, x_);
-    Correlation<T>{taps_,        x_.values,
-                   inputs,       std::ssize(phases_) * plane_,
-                   filters_,     inputs * filter_size_,
-                   filter_size_, results_,
-                   outputs,      plane_,
-                   scale_}
-        .run(starts(x.count), soon);
+    if (plan_.method.stacked) {
+        run_stacked(x_.values, x.count, soon);
+    } else {
+        Correlation<T>{taps_,        x_.values,
+                       inputs,       std::ssize(phases_) * plane_,
+                       filters_,     inputs * filter_size_,
+                       filter_size_, results_,
+                       outputs,      plane_,
+                       scale_}
+            .run(starts(x.count), soon);
+    }
     store(results_, y_, y);
 }
 
@@ -290,6 +373,10 @@ void DirectKernel<T>::backward(const Tile<const T>& x, const Tile<const T>& grad
                           plane_,      grad_filters_,
                           filter_size_}
             .run(starts(x.count));
+        if (plan_.method.stacked) {
+            run_stacked(y_.values, grad_x.count, soon);
+            continue;
+        }
         Correlation<T>{taps,
                        y_.values,
                        outputs,

@@ -37,6 +37,7 @@ template <class T> class DirectKernel {
     [[nodiscard]] Block block_of(const Grids& grids, Block block, std::size_t phase) const;
     void load(const Tile<const T>& tile, Grids& grids);
     void store(const T* values, const Grids& like, const Tile<T>& tile) const;
+    void run_stacked(const T* in, std::size_t blocks, Prefetcher& soon);
     [[nodiscard]] std::span<const Index> starts(std::size_t blocks) const {
         return {starts_.data(), starts_.size() / plan_.method.tile * blocks};
     }
@@ -48,6 +49,8 @@ template <class T> class DirectKernel {
     std::vector<Tap> taps_;                 // sorted by phase
     std::vector<std::size_t> phase_starts_; // of the taps
     std::vector<Index> starts_;             // of vectors that cover the positions of each block
+    std::vector<Index> stack_starts_;       // the same, of stacks of vectors
+    Index columns_ = 0, stack_pitch_ = 0;
     Grids x_, y_;
     T* results_;
     const T* filters_ = nullptr;

@@ -153,6 +153,18 @@ template <class T> class Planner {
         return members_ * double(cuts[0].blocks() * cuts[1].blocks() * cuts[2].blocks());
     }
 
+    // Whether the filter is one plane of adjacent rows, none of which wraps or reads only zeros.
+    [[nodiscard]] bool can_stack() const {
+        const auto is_whole = [&](const Axis& axis) {
+            const Lags lags = lags_of(axis, geometry_.circular);
+            return lags.high - lags.low == (axis.taps - 1) * axis.dilation &&
+                   lags.low == -axis.origin;
+        };
+        const Axis& down = geometry_.axes[1];
+        return geometry_.axes[0].taps == 1 && down.taps > 1 && down.dilation == 1 &&
+               std::ranges::all_of(geometry_.axes, is_whole);
+    }
+
     void consider_direct() {
         // Without channels the grids should stay in the L1 cache. With them, a block needs just
         // enough positions to repay a pass over the filters.
@@ -164,7 +176,9 @@ template <class T> class Planner {
             const Axis& axis = geometry_.axes[a];
             const bool periodic = !geometry_.circular || axis.signal % axis.stride == 0;
             Cut& cut = method.cuts[a] = single_block(request_, a, periodic ? axis.stride : 1);
-            const Index outer = a > 0 ? std::min<Index>(geometry_.axes[a - 1].output, 4) : 1;
+            const Index outer = a > 0 ? std::min<Index>(geometry_.axes[a - 1].output,
+                                                        request_.has_channels() ? 4 : stacked_rows)
+                                      : 1;
             const Index most = std::max({budget / positions / outer, cut.halo, Index{1}});
             cut.step = divide_up(cut.owned, divide_up(cut.owned, most));
             cut.grid = cut.step + cut.halo;
@@ -177,17 +191,24 @@ template <class T> class Planner {
         const Index rows = positions / row.step;
         const auto vectors = static_cast<double>(
             std::min(rows * divide_up(row.step, width), divide_up(rows * row.grid, width)));
+        const Cut& down = method.cuts[1];
+        method.stacked =
+            phases == 1 && !request_.has_channels() && down.step >= stacked_rows && can_stack();
         const double count = items(method.cuts);
         method.tile = static_cast<std::size_t>(
             std::min(double(std::clamp<Index>(budget / cells, 1, most_in_tile)), count));
-        // A load serves several channels if there are any, and is the limit if not.
-        const auto rate = [](double channels) { return channels >= 4 ? 0.6 : 1.1; };
+        // Loads are the limit, unless each serves several channels or rows.
+        const auto rate = [](double channels) { return channels >= 4 ? 0.5 : 1.1; };
+        const Index stacks =
+            rows / down.step * divide_up(down.step, stacked_rows) * divide_up(row.step, width);
+        const double correlation = method.stacked ? 0.8 * double(stacks * stacked_rows) / vectors
+                                                  : rate(backward_ ? inputs_ : outputs_);
         const double sums =
-            taps * inputs_ * outputs_ * (backward_ ? 2 * rate(inputs_) : rate(outputs_));
+            taps * inputs_ * outputs_ * (correlation + (backward_ ? rate(inputs_) + 0.4 : 0));
         const double copies = inputs_ * phases * (row.phases > 1 ? 4 : 1) * (backward_ ? 2 : 1);
         method.cycles =
             filters_ * count *
-            (vectors * (sums + 2 * outputs_) + (copies + outputs_) * copy_cost(method.cuts));
+            (vectors * (sums + outputs_) + (copies + outputs_) * copy_cost(method.cuts));
         best_ = method;
     }
 

@@ -51,6 +51,7 @@ struct Cut {
 };
 
 inline constexpr std::size_t most_in_tile = 16;
+inline constexpr Index stacked_rows = 8;
 
 struct Method {
     std::array<Cut, 3> cuts;
@@ -59,6 +60,7 @@ struct Method {
     bool lanes_across_filters = false; // a tile holds several filters, not several blocks for one
     double cycles = 0;                 // for the whole job, roughly
     bool by_residues = false;
+    bool stacked = false; // whether direct sums take `stacked_rows` rows of an image at once
 };
 
 // Axes of length 1 must come first.

@@ -74,7 +74,8 @@ def direct_sums(x, w, grad, zeros, groups, stride, dilation, circular):
     """The result and both gradients, tap by tap, from where each padded position reads."""
     places = np.arange(x[0, 0].size).reshape(x.shape[2:])
     places = np.pad(places, zeros, "wrap") if circular else np.pad(places + 1, zeros) - 1
-    flat = x.reshape(len(x), groups, -1, x[0, 0].size).astype(np.result_type(x, float))
+    wide = np.longdouble if x.dtype == float else np.result_type(x, float)
+    flat = x.reshape(len(x), groups, -1, x[0, 0].size).astype(wide)
     flat = np.pad(flat, [(0, 0)] * 3 + [(0, 1)])  # place -1 is a zero
     banks = w.reshape(groups, -1, *w.shape[1:]).astype(flat.dtype)
     upstream = grad.reshape(*flat.shape[:2], banks.shape[1], -1)
@@ -152,6 +153,15 @@ def test_random_layers(ndim, padding, dtype):
 def test_large_layers(x_shape, w_shape, stride, padding):
     ones = np.ones(len(x_shape) - 2, int)
     check(x_shape, w_shape, "float32", padding, stride * ones, ones)
+
+
+@pytest.mark.parametrize("padding", ["circular", "same", "valid", "causal"])
+@pytest.mark.parametrize("rows", range(2, 8))
+def test_small_filters_on_images(rows, padding):
+    ones = np.ones(2, int)
+    for image, columns in [((8, 16), 1), ((21, 47), 3), ((56, 56), 2), ((17, 600), 3)]:
+        for dtype in ("float32", "float64"):
+            check((2, 2, *image), (2, 1, rows, columns), dtype, padding, ones, ones)
 
 
 @pytest.mark.parametrize("taps", [2, 30])
