@@ -5,8 +5,8 @@ import math
 from typing import Any
 
 import numpy as np
+import scipy  # whose submodules load on first use
 from numpy.typing import NDArray
-from scipy import optimize
 
 from ibfast._problem.vectors import length, unit
 from ibfast._util.blas import serial_blas
@@ -47,7 +47,7 @@ def bounded_factors(beta: Floats, taps: Shape, channels: int) -> Weights:
         matrix *= bound / matrix.trace()
         least = math.inf
         for start in _starts(matrix, taps, channels):
-            found = optimize.minimize(
+            found = scipy.optimize.minimize(
                 fit.cost, start.ravel(), jac=True, method="L-BFGS-B", tol=1e-14
             )
             if (least := min(least, found.fun)) <= 2 * bound * (1 + _CLOSE):

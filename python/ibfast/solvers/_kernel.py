@@ -8,8 +8,9 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+import scipy  # whose submodules load on first use
 from numpy.typing import ArrayLike
-from scipy import linalg, optimize, sparse
+from scipy import linalg
 
 from ibfast._problem.labels import Targets, class_targets
 from ibfast._util.checks import Floats
@@ -67,7 +68,7 @@ def widest_margin(
     else:
         lengths = np.linalg.norm(rows, axis=1)
         system = np.vstack([rows.T / (lengths.max() or 1), np.ones(len(rows))])
-        proof = optimize.nnls(system, np.eye(len(system))[-1], maxiter=30 * len(rows))[0]
+        proof = scipy.optimize.nnls(system, np.eye(len(system))[-1], maxiter=30 * len(rows))[0]
         if np.linalg.norm(combined(proof)) <= _RESOLUTION * (proof @ lengths):
             raise NotSeparableError(
                 f"{model!r} does not separate the classes, to the precision of its kernel; widen "
@@ -92,9 +93,9 @@ def widest_margin(
 def _leads(targets: Targets) -> tuple[Any, Callable[[Floats], Floats]]:
     """The matrix from the flat outputs to the margins, and how to lay out one number for each."""
     if targets.labels is None:
-        return sparse.diags_array(targets.signs), np.asarray
+        return scipy.sparse.diags_array(targets.signs), np.asarray
     others = np.arange(targets.outputs) != targets.labels[:, None]
-    examples, unit = np.nonzero(others)[0], sparse.eye_array(others.size, format="csr")
+    examples, unit = np.nonzero(others)[0], scipy.sparse.eye_array(others.size, format="csr")
 
     def by_example(values: Floats) -> Floats:
         table = np.zeros(others.shape)

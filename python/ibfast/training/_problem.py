@@ -143,7 +143,8 @@ def pose(
         outputs = net._stack(shape).outputs if isinstance(net, NonLinear) else net._outputs  # type: ignore[attr-defined]
         targets = targets_for(loss, y, len(examples), outputs)
         if isinstance(init, float | str):  # before the weights are drawn
-            require_room(sum(math.prod(one) for one in net._layer_shapes(shape)))  # type: ignore[attr-defined]
+            shapes: list[Shape] = net._layer_shapes(shape)  # type: ignore[attr-defined]
+            require_room(sum(map(math.prod, shapes)))
     layers, scale = starting_layers(net, shape, loss, init, checks.integer("seed", seed, least=0))
     binding = functools.partial(bind, net, examples, layers, plainly=plainly, adaptive=adaptive)
     form = binding()

@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 
 import numpy as np
-from scipy import linalg, optimize
+import scipy  # whose submodules load on first use
+from scipy import linalg
 from scipy.linalg import lapack
 
 from ibfast._problem.dense import cholesky, triangular
@@ -85,6 +86,6 @@ def _shortest_solution(rows: Floats, columns: Floats, bounds: Floats) -> Floats:
 
 def nonnegative_fit(matrix: Floats, target: Floats) -> Floats:
     try:
-        return np.asarray(optimize.nnls(matrix, target, maxiter=50 * matrix.shape[1] + 50)[0])
+        return np.asarray(scipy.optimize.nnls(matrix, target, maxiter=50 * matrix.shape[1] + 50)[0])
     except RuntimeError:  # rounding made it cycle; callers judge the fit for themselves
         return np.zeros(matrix.shape[1])

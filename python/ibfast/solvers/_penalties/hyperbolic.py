@@ -7,7 +7,8 @@ import math
 from collections.abc import Callable, Iterator
 
 import numpy as np
-from scipy import linalg, optimize
+import scipy  # whose submodules load on first use
+from scipy import linalg
 
 from ibfast._problem.basis import Basis
 from ibfast._problem.vectors import length
@@ -126,7 +127,9 @@ class Gauge(Geometry):
 
         if excess(_LOG_RANGE) < 0:
             return math.inf
-        return math.exp(optimize.brentq(excess, -_LOG_RANGE, _LOG_RANGE, xtol=1e-15, maxiter=200))
+        return math.exp(
+            scipy.optimize.brentq(excess, -_LOG_RANGE, _LOG_RANGE, xtol=1e-15, maxiter=200)
+        )
 
 
 def _newton(fit: LeastSquares, square: float, dual: Floats) -> tuple[Floats, Floats]:

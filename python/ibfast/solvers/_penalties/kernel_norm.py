@@ -7,7 +7,7 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
-from scipy import fft
+import scipy  # whose submodules load on first use
 from scipy.linalg import lapack
 
 from ibfast._problem.basis import fourier_basis
@@ -151,8 +151,10 @@ class KernelGeometry(Geometry):
         """tr(S T S T') for each pair of rows, with S the matrix and T = gram(row, pull)."""
         # Between two lags it is the matrix's autocorrelation.
         by_lag, grid = self._groups.sums(rows * pull) @ self._cosines, 2 * self._periods
-        power = np.abs(fft.rfftn(matrix.reshape(2 * self._taps), grid)) ** 2
-        return np.asarray(by_lag @ fft.irfftn(power, grid).reshape(by_lag.shape[1], -1) @ by_lag.T)
+        power = np.abs(scipy.fft.rfftn(matrix.reshape(2 * self._taps), grid)) ** 2
+        return np.asarray(
+            by_lag @ scipy.fft.irfftn(power, grid).reshape(by_lag.shape[1], -1) @ by_lag.T
+        )
 
     def bound(self, matrix: Floats, predictor: Floats) -> float:
         """An upper bound on the norm, which is tight if the matrix is the best S."""
