@@ -15,10 +15,8 @@ def plain(**values: ArrayLike) -> list[NDArray[Any]]:
     """Convert to contiguous arrays of the one dtype that the kernel will compute in."""
     arrays = [_numbers(name, value) for name, value in values.items()]
     single = all(array.dtype.type in _SINGLE for array in arrays)
-    if any(array.dtype.kind == "c" for array in arrays):
-        dtype = np.dtype("c8" if single else "c16")
-    else:
-        dtype = np.dtype("f4" if single else "f8")
+    codes = ("c16", "c8") if any(array.dtype.kind == "c" for array in arrays) else ("f8", "f4")
+    dtype = np.dtype(codes[single])
     for index, (name, array) in enumerate(zip(values, arrays, strict=True)):
         if not (array.dtype == dtype and array.flags.c_contiguous and array.flags.aligned):
             require_memory(f"a contiguous copy of {name}", array.size * dtype.itemsize / 8)

@@ -181,7 +181,7 @@ def _is_faster(
     products = y * math.prod(w[1:])
     copies = (last + (dtype.itemsize == 2) / 4) * (math.prod(x) + math.prod(w) + y)
     ours = _MARGIN * products / speedup + _TRANSPOSE * copies + _CALL
-    return ours < products * _their_cost(w, options, dtype, training)
+    return bool(ours < products * _their_cost(w, options, dtype, training))
 
 
 def _their_cost(
