@@ -217,9 +217,8 @@ class _Coefficient:
         self.trace = self._moved = np.zeros((len(run.x), 0))
         self.value = self.error = self.r_hat = self._least = math.nan
         self.stopped, self._divergences = "", 0
-        self._parts: list[
-            Floats
-        ] = []  # each draw's mean and least excess, distance, and if it moved
+        # For each draw: its mean and least excess, its distance, and whether it moved.
+        self._parts: list[Floats] = []
 
     def take(self, steps: int) -> None:
         rest, batched = steps - steps // 3, getattr(self._run.sampler, "batch_size", None)
@@ -234,7 +233,8 @@ class _Coefficient:
             self._parts = []
             burn(run, burn_in, self._bar, pooled=True)
             wanted = leapfrog_steps(run.memory, localization)
-            capped, first = wanted > 2 * MOST_LEAPFROG_STEPS, burn_in // 2
+            capped = wanted > 2 * MOST_LEAPFROG_STEPS and not run.memory[0, LEAPFROG_STEPS, 0]
+            first = burn_in // 2
             if capped and stage:
                 run.memory[:, LEAPFROG_STEPS, 0], first = min(wanted, _LONGEST), _FEWEST_LONG
                 retune(run, _FEWEST_LONG, self._bar)

@@ -38,7 +38,7 @@ def fit_metric(root: Floats, x: Floats, g: Floats, distinct: int) -> float | Non
     """
     count, dim = x.shape
     dense = len(root) == dim
-    own_x, own_g = (np.linalg.solve(root.T, x.T).T, g @ root.T) if dense else _whitened(root, x, g)
+    own_x, own_g = _whitened(root, x, g)
     if not np.all(((scales := _scales(own_x, own_g)) > 0) & (scales < np.inf)):
         return None
     if dense and distinct > 2 * dim:
@@ -79,6 +79,8 @@ def _geometric_mean(x: Floats, g: Floats) -> tuple[Floats, float]:
 
 
 def _whitened(root: Floats, x: Floats, g: Floats) -> tuple[Floats, Floats]:
+    if len(root) == x.shape[1]:
+        return np.asarray(np.linalg.solve(root.T, x.T).T), g @ root.T
     x, g = x / root[0], g * root[0]
     if len(root) == 1:
         return x, g
