@@ -146,3 +146,29 @@ def test_what_the_path_does_not_take():
     for penalty, words in ((ib.Lp(0.5), "not convex"), (ib.FourierLp(1), "ib.Lp or ib.Schatten")):
         with pytest.raises(ValueError, match=words):
             ib.regularization_path(X, y, penalty, [1])
+
+
+@pytest.mark.parametrize("intercept", [False, True])
+@pytest.mark.parametrize(("p", "channels"), [(1, 1), (1, 2), (1.5, 1), (2, 1), (np.inf, 2)])
+def test_the_path_takes_the_spectra_of_several_classes(p, channels, intercept):
+    X, y = np.random.default_rng(0).normal(size=(30, channels, 6)), np.arange(30) % 3
+    penalty = ib.FourierLp(p, channel_axis=1)
+    (found,) = ib.regularization_path(X, y, penalty, [0.3], loss="logistic", intercept=intercept)
+
+    betas, offsets = [cp.Variable((channels, 6)) for _ in range(3)], cp.Variable(3)
+    dft = np.fft.fft(np.eye(6), norm="ortho")
+    moduli = [cp.norm(cp.vstack([one @ dft.real, one @ dft.imag]), axis=0) for one in betas]
+    size = cp.pnorm(cp.hstack([*moduli, cp.abs(offsets)]), p)
+    scores = cp.vstack(
+        [
+            X.reshape(30, -1) @ cp.vec(one, "C") + intercept * offsets[k]
+            for k, one in enumerate(betas)
+        ]
+    )
+    loss = cp.sum(cp.log_sum_exp(scores, axis=0)) - cp.sum(scores[y, np.arange(30)])
+    assert found.converged
+    assert found.loss == pytest.approx(
+        cp.Problem(cp.Minimize(loss), [size <= 0.3]).solve("CLARABEL"), rel=1e-6
+    )
+    for one, predictor in zip(betas, found.predictor, strict=True):
+        np.testing.assert_allclose(predictor, one.value, atol=2e-3)

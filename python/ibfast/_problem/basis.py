@@ -144,6 +144,33 @@ class StackedBasis(Basis):
         return self._each.signed_rows(X, signs)
 
 
+class MergedBasis(StackedBasis):
+    """The same coordinates, reordered so that all outputs' groups make one `Groups`."""
+
+    def __init__(self, outputs: int, each: Basis) -> None:
+        super().__init__(outputs, each.shape, each)
+        one = each.groups
+        sections = np.repeat(
+            range(3 * one.channels), [one.pairs, one.pairs, one.reals] * one.channels
+        )
+        self._order = np.argsort(np.tile(sections, outputs), kind="stable")
+        self._places = np.argsort(self._order)
+
+    @property
+    def groups(self) -> Groups:
+        one = self.each.groups
+        return Groups(self.outputs * one.pairs, self.outputs * one.reals, one.channels)
+
+    def join(self, values: NDArray[Any], intercept: Floats | float) -> Floats:
+        return super().join(values, intercept)[..., self._order]
+
+    def decode(self, coordinates: Floats) -> Floats:
+        return super().decode(coordinates[..., self._places])
+
+    def intercept(self, coordinates: Floats) -> Floats:
+        return super().intercept(coordinates[..., self._places])
+
+
 class InterceptBasis(Basis):
     """Another basis, and then one real coordinate that no transform touches: the intercept.
 

@@ -7,12 +7,19 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ibfast._problem.basis import Basis, checked_channel_axis, spectral_basis
+from ibfast._problem.basis import Basis, MergedBasis, checked_channel_axis, spectral_basis
 from ibfast._problem.groups import Groups, Indices
 from ibfast._problem.rows import Rows
 from ibfast._problem.vectors import conjugate, power_norm
 from ibfast._util.checks import Floats, Shape
-from ibfast.solvers._geometry import Condition, Estimate, Grouped, SmoothedDual, plain_basis
+from ibfast.solvers._geometry import (
+    Condition,
+    Estimate,
+    Geometry,
+    Grouped,
+    SmoothedDual,
+    plain_basis,
+)
 from ibfast.solvers._methods.least_squares import LeastSquares, least_on_plane
 from ibfast.solvers._methods.margins import widest
 from ibfast.solvers._methods.polish import polish
@@ -74,6 +81,12 @@ class FourierLp(Power):
 
     def _geometry(self, shape: Shape) -> PowerGeometry:
         return PowerGeometry(spectral_basis(shape, self.channel_axis), self.p)
+
+    def _geometry_on(self, basis: Basis) -> Geometry:
+        if basis.outputs == 1:
+            return super()._geometry_on(basis)
+        each = super()._geometry_on(basis.each).basis
+        return PowerGeometry(MergedBasis(basis.outputs, each), self.p)
 
 
 class PowerGeometry(Grouped):
