@@ -69,7 +69,7 @@ class NonLinear(Model):
         model = form.native(form.inputs(examples))
         return form, model.apply(flat, np.arange(count), slopes, resolve_threads(None))
 
-    def _first_layer(self, weights: Weights, shape: Shape) -> Floats:
+    def _first_layer(self, weights: Weights, shape: Shape, most: int | None = _SHOWN) -> Floats:
         """Its filters or its strongest neurons, as a stack of signals or images."""
         stack = self._fitted_to(weights)._stack(shape)
         kind, sizes = next(one for one in stack.natives if one[0] in ("dense", "conv", "embedding"))
@@ -81,7 +81,7 @@ class NonLinear(Model):
         if kind == "embedding":
             signal = weights[0].shape[1:2]  # the table of the first token
         neurons = weights[0].reshape(-1, int(sizes[1]))[: math.prod(signal)].T
-        strongest = np.argsort(-np.linalg.norm(neurons, axis=1), kind="stable")[:_SHOWN]
+        strongest = np.argsort(-np.linalg.norm(neurons, axis=1), kind="stable")[:most]
         return planes_of(neurons[strongest].reshape(-1, *signal))
 
     def _neuron_axes(self, shapes: list[Shape]) -> list[int | None] | None:

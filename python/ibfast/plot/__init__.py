@@ -10,7 +10,7 @@ from ibfast.plot._filters import filters
 from ibfast.plot._pages import write_filters as write_filters
 from ibfast.plot._pages import write_predictors as write_predictors
 from ibfast.plot._pages import write_ratios as write_ratios
-from ibfast.plot._predictors import predictor, spectrum
+from ibfast.plot._predictors import neuron_spectra, predictor, spectrum
 from ibfast.plot._structure import blocks, singular_values
 from ibfast.plot._sweep import sweep
 
@@ -21,6 +21,7 @@ __all__ = [
     "convergence",
     "filters",
     "history",
+    "neuron_spectra",
     "predictor",
     "singular_values",
     "spectrum",

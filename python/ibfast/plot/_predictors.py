@@ -11,13 +11,14 @@ from matplotlib.colors import PowerNorm
 
 from ibfast._comparison import Comparison
 from ibfast._problem.vectors import unit
-from ibfast._util.checks import Floats, finite_array, one_example
+from ibfast._util.checks import Floats, finite_array, instance, one_example
 from ibfast.networks import ConvNet, NonLinear, Tangent, Weights, checked_network, planes_of
 from ibfast.plot._axes import axes
 from ibfast.plot._text import LITERAL, legend, name_artist
 from ibfast.training import Run
 
 _SPECTRUM = "spectrum"  # marks what is drawn, so that a later call can count it
+_FAINT = 1e-2  # of the largest neuron, below which one is not drawn
 _NUDGE = 0.15  # of a frequency, between the stems of successive spectra
 
 
@@ -91,6 +92,48 @@ def _sheet(planes: Floats) -> Floats:
     padded = np.pad(planes, [(0, -len(planes) % across), (0, 1), (0, 1)], constant_values=np.nan)
     rows = padded.reshape(-1, across, *padded.shape[1:]).swapaxes(1, 2)
     return rows.reshape(-1, across * padded.shape[2])[:-1, :-1]
+
+
+def neuron_spectra(result: Run | Comparison, *, ax: Axes | None = None) -> Axes:
+    """Draw a row for each neuron of the first layer, with the share of its energy at each frequency.
+
+    The rows are sorted by their strongest frequency, so neurons that each hold one make a
+    staircase. Those below 1% of the largest are left out. Of an `Embedding`, it is the spectrum of
+    the first token's table, and of a convolution that of each filter.
+
+    Parameters
+    ----------
+    result : Run or Comparison
+        Of a built-in network that is not linear, on signals or tokens. Of a comparison, the
+        solution is drawn.
+    ax : matplotlib axes, optional
+
+    Examples
+    --------
+    >>> from ibfast.layers import Activation, Dense, Embedding
+    >>> net = ib.Sequential(Embedding(5, 40), Activation("square"), Dense(5))
+    >>> ib.plot.neuron_spectra(ib.settle(net, *ib.datasets.make_modular(5))).get_ylabel()
+    'neuron'
+    """
+    run = instance("result", getattr(result, "run", result), Run, "a Run or a Comparison")
+    if not isinstance(run.net, NonLinear) or run._shape is None:
+        raise ValueError(f"result is a run of {run.net!r}; expected an MLP, ConvNet or Sequential")
+    settled = getattr(getattr(result, "solution", None), "weights", None)
+    neurons = run.net._first_layer(settled or run.weights, run._shape, None)
+    if neurons.ndim > 2:
+        raise ValueError("result is a run on images; expected signals, or use ib.plot.spectrum")
+    energy = np.abs(np.fft.rfft(unit(neurons.ravel()).reshape(neurons.shape))) ** 2
+    energy[:, 1 : (neurons.shape[1] + 1) // 2] *= 2  # these also stand for their mirror images
+    totals = energy.sum(axis=1)
+    if not (alive := totals > _FAINT**2 * totals.max()).any():
+        raise ValueError("the first layer is all zero, so it has no spectrum")
+    shares, ax = energy[alive] / totals[alive, None], axes(ax)
+    shares = shares[np.lexsort((-shares.max(axis=1), shares.argmax(axis=1)))]
+    image = ax.imshow(shares, cmap="Blues", vmin=0, vmax=1, aspect="auto", interpolation="nearest")
+    ax.figure.colorbar(image, ax=ax, label="share of the neuron's energy")
+    ax.locator_params(integer=True)
+    ax.set(xlabel="frequency", ylabel="neuron")
+    return ax
 
 
 def _shade(ax: Axes, moduli: Floats, title: str | None) -> None:

@@ -52,7 +52,7 @@ class Run:
     stop_reason : str
         "steps", "time", "log_loss" or "limit" for what was reached, "stationary" where no step
         lowers the loss, "precision" where rounding errors hide any progress, "callback" or
-        "diverged". A callback sees "running" until the last record.
+        "diverged"; or "stalled", from `settle`. A callback sees "running" until the last record.
     converged : bool
         False if a requested target was missed.
     classes : ndarray or None
