@@ -33,7 +33,9 @@ penalty = ib.NeuronNorm(3)
 whole = ib.settle(net, X, y, init=settled, penalty=penalty)
 least, exact = penalty(net, whole.weights), np.sqrt(27 / 2 * P) * (P - 1)
 purities = [purity(one.weights) for one in (run, settled, whole)]
-print("Energy at one frequency: trained {:.1%}, settled {:.1%}, on all pairs {:.1%}".format(*purities))
+print(
+    "Energy at one frequency: trained {:.1%}, settled {:.1%}, on all pairs {:.1%}".format(*purities)
+)
 print(f"The least penalty on all pairs is {least:.6f}, and the closed form {exact:.6f}")
 
 figure, axes = plt.subplots(1, 3, figsize=(11, 3.4), layout="constrained")

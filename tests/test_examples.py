@@ -126,6 +126,19 @@ def test_relu_spectra(example):
     assert counts["linear"] < counts["ReLU, 8 channels"] <= counts["ReLU, 8 channels, max pooling"]
 
 
+def test_grokking(example):
+    found = example("grokking")
+    assert found["grokked"] > 5 * found["fitted"]
+    assert found["purities"][0] < found["purities"][1] < found["purities"][2]
+    assert found["least"] == pytest.approx(found["exact"], rel=1e-6)
+
+
+def test_neural_collapse(example):
+    settled = example("neural_collapse")["settled"]
+    assert all(np.diff(spreads).max() < 0 for spreads in settled.values())
+    assert settled[5][-1] < settled[2][-1] / 10
+
+
 def test_optimiser_margins(example):
     shares = np.array([*example("optimiser_margins")["shares"].values()])
     assert shares.argmax(axis=0).tolist() == shares.argmax(axis=1).tolist() == [0, 1, 2]

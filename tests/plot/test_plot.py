@@ -105,3 +105,23 @@ def test_small_filters_fill_their_picture(padding):
     run = ib.train(ib.ConvNet(kernel_size=(3, 5), channels=1, padding=padding), X, y, steps=1)
     drawn = ib.plot.predictor(run, ax=Figure().subplots()).images[0].get_array()
     assert_allclose(drawn, run.weights[0] / np.linalg.norm(run.weights[0]))
+
+
+def test_each_neurons_spectrum():
+    net, phases = ib.MLP(2, width=4), 2 * np.pi * np.arange(8) / 8
+    first = np.c_[np.sin(3 * phases), 1e-3 * phases, 1 + np.cos(phases), np.cos(4 * phases)]
+    run = ib.train(net, *ib.datasets.make_separable(4, 8), init=[first, np.ones(4)], steps=0)
+    drawn = ib.plot.neuron_spectra(run, ax=Figure().subplots()).images[0].get_array()
+    assert_allclose(drawn, [[2 / 3, 1 / 3, 0, 0, 0], *np.eye(5)[3:]], atol=1e-12)
+    with pytest.raises(ValueError, match="expected an MLP"):
+        ib.plot.neuron_spectra(ib.train(ib.Diagonal(2), [[1]], [1], steps=0))
+
+
+def test_a_settled_deep_network_is_what_is_drawn():
+    X, y = ib.datasets.make_separable(8, 2)
+    result = ib.compare(ib.MLP(3, width=12), X, y, steps=500)
+    rings = ib.plot.boundary(result, X, y, ax=Figure().subplots()).collections[-1]
+    assert_allclose(rings.get_offsets(), X[result.solution.support])
+    line = ib.plot.convergence(result, ax=Figure().subplots()).lines[-1]
+    reached = result.run.history["normalized_margin"][-1]
+    assert line.get_ydata()[0] == pytest.approx(reached / (1 - result.margin_gap))

@@ -91,6 +91,12 @@ def test_decay_lowers_singular_values():
     assert_allclose(run.predictor, np.diag([2.5, 0.5, 0]), atol=1e-5)
 
 
+def test_a_tangent_model_settles_from_zero_on_its_kernel_machine():
+    net = ib.Tangent(DEEP, DEEP.init(2, scale=1))
+    best = ib.max_margin(X, y, net).value
+    assert half_squares(ib.settle(net, X, y)) == pytest.approx(best, rel=1e-5)
+
+
 def test_strong_decay_ends_at_zero():
     run = ib.settle(DEEP, X, y, weight_decay=100)
     assert run.converged

@@ -107,6 +107,16 @@ def test_a_ray_and_a_flow_with_decay_of_format_3():
     assert ib.compare(ib.Diagonal(2), X, y, run=decayed.run).converged
 
 
+def test_a_settled_run_and_comparison_of_format_3():
+    folder, cubes = FOLDER.with_name("format3"), ib.NeuronNorm(3)
+    run, result = (ib.load(folder / f"settled_{name}.npz") for name in ("run", "comparison"))
+    assert ib.weight_stationarity(run.net, run.weights, X, y, penalty=cubes).residual < 1e-6
+    assert "Nothing is forecast" in str(ib.compare(run.net, X, y, run=run))
+    assert ib.weight_stationarity(result.run.net, result.solution.weights, X, y).residual < 1e-6
+    assert (result.solution.predict(X) == y).all()
+    assert "Evidence for it: the run's weights at step" in str(result)
+
+
 def test_every_field_is_in_its_schema():
     kinds = [ib.Run, ib.Solution, ib.Certificate, ib.Comparison, Recipe, Layer, FeatureMap, Plan]
     kinds += [lv.Chains, lv.Minimum, lv.HittingTimes, lv.LearningCoefficient]

@@ -168,13 +168,13 @@ def _compare_settled(
     if found.certificate.residual == math.inf:  # it lost the classes' separation on its way
         result = compare_weights(run, terms.X, terms.y, theory_of_weights(run), tol)
         return dataclasses.replace(result, _finding="Settling found no stationary network.")
-    weights, converged, bound, penalty = found.run.weights, not found.cause, None, ""
+    weights, converged, bound, penalty = found.run.weights, not found.cause, None, None
     cost, dual = _cost(weights), found.certificate.dual
     remark = found.cause and f"Settling fell short: {found.cause.replace('raise steps', _MORE)}."
     if problem and found.dual is not None:
         with solving():
             bound, tight = problem.bound(weights, dual := found.dual, tol)
-        penalty = repr(run.net.penalty(np.shape(terms.X)[1:]))
+        penalty = run.net.penalty(np.shape(terms.X)[1:])
         bound, remark = bound and min(bound, cost), _standing(cost, bound, tight, tol)
     evidence = ""
     if step := converged * max((one for one in records if _EARLIER * one <= run.steps), default=0):
@@ -183,12 +183,21 @@ def _compare_settled(
     loss = math.exp(found.run.log_loss) if decay else None
     return Comparison(
         run,
-        Solution(None, cost, bound, dual, converged, weights=weights, loss=loss),
+        Solution(
+            None,
+            cost,
+            bound,
+            dual,
+            converged,
+            weights=weights,
+            loss=loss,
+            _relu=penalty and penalty._layout,
+        ),
         found.certificate,
         _distance(run, found.run, terms.X),
         None if decay else 1 - run.margin * (cost / _cost(run.weights)) ** (run.net.degree / 2),
         converged,
-        penalty,
+        repr(penalty) if penalty else "",
         _remark=remark,
         _finding=evidence,
         _decay=decay,

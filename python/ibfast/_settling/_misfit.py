@@ -62,10 +62,12 @@ class Misfit:
         multipliers = np.zeros(len(self._slacks))
         slopes = np.where(distances <= _UNDECIDED, 0.5, 1.0 * (self._inputs > 0))
         least, best, self.slopes = self.at(multipliers, slopes), multipliers.copy(), slopes.copy()
-        lengths = self._row_lengths()
+        lengths, searched = self._row_lengths(), 0
         for reach in _REACHES:
             rows = np.flatnonzero(self._slacks <= reach)
             near = np.flatnonzero(distances <= min(reach, _NEAR_KINK))
+            if searched == (searched := len(rows) + len(near)):
+                continue
             steps, before = _FIRST_STEPS, math.inf
             while least > _EXACT and steps < 2 * _LONGEST:
                 # Slopes have no scale until the multipliers send a gradient through them.

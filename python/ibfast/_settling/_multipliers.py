@@ -91,10 +91,8 @@ class Multipliers:
         # At a stationary point, this is the multipliers' sum, by Euler's theorem.
         total = self._point @ goal.penalty_gradient(self._point) / degree
         if separating is None:
-            self._multipliers, self._rho[0] = (
-                0 * margins,
-                _FIRST_RHO * degree * total / len(margins),
-            )
+            self._multipliers = np.zeros(len(margins))
+            self._rho[0] = _FIRST_RHO * degree * total / len(margins) or 1
         else:
             shares = np.exp(_SHARPNESS * (1 - margins))
             self._multipliers = total / (shares @ margins) * shares

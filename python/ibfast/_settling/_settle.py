@@ -28,7 +28,7 @@ STEPS = 500_000
 # Rounds in which the residual must fall to this share, or in which the classes must be separated.
 _HEADWAY, _PATIENCE, _PATIENCE_TO_SEPARATE = 0.9, 200, 20
 _MOST_CHECKS = 5  # by the certificate, of weights that the method itself takes for settled
-_STEEP = 20  # a log loss above which L-BFGS would gain only about 1 in each step
+_STEEP = 20  # minus a margin, beyond which a step of L-BFGS lowers the log loss by only about 1
 
 
 class Settled(NamedTuple):
@@ -118,7 +118,7 @@ def settled(
 ) -> Settled:
     deadline, bar = time.monotonic() + seconds, Progress(progress, "settle", None, "gradient")
     start = _measured(terms, init, seed)
-    while terms.weight_decay and start.log_loss > _STEEP and start._loss == "exponential":
+    while terms.weight_decay and terms.loss == "exponential" and start.margin < -_STEEP:
         if not any(map(np.any, start.weights)):
             break
         start = _measured(terms, [layer / 2 for layer in start.weights], seed)

@@ -95,7 +95,7 @@ def _sheet(planes: Floats) -> Floats:
 
 
 def neuron_spectra(result: Run | Comparison, *, ax: Axes | None = None) -> Axes:
-    """Draw a row for each neuron of the first layer, with the share of its energy at each frequency.
+    """Draw a row for each first-layer neuron, with the share of its energy at each frequency.
 
     The rows are sorted by their strongest frequency, so neurons that each hold one make a
     staircase. Those below 1% of the largest are left out. Of an `Embedding`, it is the spectrum of
