@@ -1,8 +1,8 @@
 """Why does a network learn modular addition long after it has fitted its examples?
 
-Plain descent from a large start first memorises. The test error falls only as the margin nears its
-limit, and settling shows that limit: each neuron holds one frequency. On all pairs, the least sum
-of the neurons' cubed norms has a closed form (Morwani et al., 2024).
+Descent first memorises. Weight decay then slowly trades that for a cheaper network, and settling
+shows where this ends: each neuron holds one frequency. On all pairs, the least sum of the neurons'
+cubed norms at margins of 1 has a closed form (Morwani et al., 2024).
 """
 
 import matplotlib.pyplot as plt
@@ -11,16 +11,17 @@ import numpy as np
 import ibfast as ib
 from ibfast.layers import Activation, Dense, Embedding
 
-P = 17
+P, LOSS, DECAY = 17, "squared", 0.01
 X, y = ib.datasets.make_modular(P)
-seen = np.random.default_rng(0).permutation(P**2) < 0.7 * P**2
-net = ib.Sequential(Embedding(P, 8 * P), Activation("square"), Dense(P))
-run = ib.train(net, X[seen], y[seen], init=1.0, steps=10_000, test=(X[~seen], y[~seen]))
-settled = ib.settle(net, X[seen], y[seen], init=run, tol=1e-4)
+seen = np.random.default_rng(0).permutation(P**2) < 0.75 * P**2
+data, test = (X[seen], y[seen]), (X[~seen], y[~seen])
+net = ib.Sequential(Embedding(P, 4 * P), Activation("square"), Dense(P))
+rule = ib.GD(weight_decay=DECAY)
+run = ib.train(net, *data, loss=LOSS, optimizer=rule, init=0.3, steps=3000, test=test)
+settled = ib.settle(net, *data, loss=LOSS, weight_decay=DECAY, init=run, tol=1e-3)
 history = run.history
-fitted = history["step"][np.argmax(history["error"] == 0)]
-grokked = history["step"][np.argmax(history["test_error"] < 0.05)]
-print(f"No training error from step {fitted}, and a test error below 5% from step {grokked}")
+fitted, grokked = (history["step"][np.argmax(history[key] == 0)] for key in ("error", "test_error"))
+print(f"No training error from step {fitted}, and no test error from step {grokked}")
 
 
 def purity(weights):
@@ -29,14 +30,13 @@ def purity(weights):
     return energy.max(axis=0).sum() / energy.sum()
 
 
-penalty = ib.NeuronNorm(3)
-whole = ib.settle(net, X, y, init=settled, penalty=penalty)
-least, exact = penalty(net, whole.weights), np.sqrt(27 / 2 * P) * (P - 1)
-purities = [purity(one.weights) for one in (run, settled, whole)]
-print(
-    "Energy at one frequency: trained {:.1%}, settled {:.1%}, on all pairs {:.1%}".format(*purities)
-)
-print(f"The least penalty on all pairs is {least:.6f}, and the closed form {exact:.6f}")
+purities = purity(run.weights), purity(settled.weights)
+print("Energy at one frequency: trained {:.1%}, settled {:.1%}".format(*purities))
+
+wide, penalty = ib.Sequential(Embedding(7, 112), Activation("square"), Dense(7)), ib.NeuronNorm(3)
+least = penalty(wide, ib.settle(wide, *ib.datasets.make_modular(7), penalty=penalty).weights)
+exact = np.sqrt(27 / 2 * 7) * (7 - 1)
+print(f"Modulo 7, the least penalty is {least:.5f}, and the closed form {exact:.5f}")
 
 figure, axes = plt.subplots(1, 3, figsize=(11, 3.4), layout="constrained")
 axes[0].semilogx(history["step"][1:], history["error"][1:], label="training")

@@ -129,14 +129,15 @@ def test_relu_spectra(example):
 def test_grokking(example):
     found = example("grokking")
     assert found["grokked"] > 5 * found["fitted"]
-    assert found["purities"][0] < found["purities"][1] < found["purities"][2]
+    assert found["purities"][0] < 0.9 < 0.99 < found["purities"][1]
     assert found["least"] == pytest.approx(found["exact"], rel=1e-6)
 
 
 def test_neural_collapse(example):
-    settled = example("neural_collapse")["settled"]
-    assert all(np.diff(spreads).max() < 0 for spreads in settled.values())
-    assert settled[5][-1] < settled[2][-1] / 10
+    found = example("neural_collapse")
+    for depth, spreads in found["settled"].items():
+        assert np.diff(spreads).max() < 0
+        assert 1e-3 < spreads[-1] < found["trained"][depth][-1]
 
 
 def test_optimiser_margins(example):
