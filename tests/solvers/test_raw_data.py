@@ -117,7 +117,9 @@ def test_orders_near_the_ends(p):
 
 @pytest.mark.parametrize("penalty", [ib.Lp(2), ib.Lp(1)], ids=repr)
 def test_a_faulty_library_proves_nothing(monkeypatch, penalty):
-    monkeypatch.setattr(euclidean.scipy.optimize, "nnls", lambda A, *_, **__: (np.ones(A.shape[1]), 0))
+    monkeypatch.setattr(
+        euclidean.scipy.optimize, "nnls", lambda A, *_, **__: (np.ones(A.shape[1]), 0)
+    )
     with pytest.warns(ib.ConvergenceWarning, match="no separator was found, nor any proof"):
         assert not ib.max_margin(*ib.datasets.make_separable(300, 9, margin=0), penalty).converged
 
