@@ -156,7 +156,6 @@ def test_a_strictly_convex_penalty_has_one_minimiser(net, unique):
         ({"rates": [2], "reduction": "mean"}, True),
         ({"optimizer": ib.GD(0.01), "label_noise": 0.01, "loss": "logistic"}, False),
     ],
-    ids=str,
 )
 def test_a_forecast_needs_the_conditions_of_a_theorem(options, forecast):
     run = ib.train(ib.FullyConnected(1), X, y, steps=300, **options)

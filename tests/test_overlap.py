@@ -103,7 +103,6 @@ def test_a_run_of_steps_is_measured_against_the_ray():
 @pytest.mark.parametrize(
     "options",
     [{"optimizer": ib.Steepest(1, lambda t: (t + 1) ** -0.5)}, {"loss": "hinge"}],
-    ids=str,
 )
 def test_nothing_is_forecast_without_a_theorem(options):
     run = ib.train(ib.FullyConnected(1), Z, ONES, steps=100, **options)
