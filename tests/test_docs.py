@@ -5,13 +5,13 @@ import importlib
 import re
 from pathlib import Path
 
-import matplotlib
+import matplotlib.pyplot as plt
 import numpy as np
 import pytest
 
 import ibfast as ib
 
-matplotlib.use("Agg")
+plt.switch_backend("Agg")
 ROOT = Path(__file__).parents[1]
 SOURCES = [path for path in sorted(ROOT.glob("python/**/*.py")) if ">>>" in path.read_text("utf-8")]
 PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/*.md"))]
@@ -20,6 +20,8 @@ PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/*.md"))]
 @pytest.fixture(autouse=True)
 def in_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    yield
+    plt.close("all")
 
 
 @pytest.mark.parametrize("path", SOURCES, ids=lambda path: f"{path.parent.name}/{path.stem}")

@@ -143,7 +143,7 @@ def test_the_hyperbolic_penalty(alpha):
 
 def test_what_the_path_does_not_take():
     X, y = load_iris(return_X_y=True)
-    for penalty, words in ((ib.Lp(0.5), "not convex"), (ib.FourierLp(1), "ib.Lp or ib.Schatten")):
+    for penalty, words in ((ib.Lp(0.5), "not convex"), (ib.KernelNorm(2), "ib.Lp or ib.Schatten")):
         with pytest.raises(ValueError, match=words):
             ib.regularization_path(X, y, penalty, [1])
 

@@ -72,9 +72,9 @@ def conv_layer(
 
     Parameters
     ----------
-    x : array_like, shape (B, Cin, *S)
+    x : array_like, shape (B, Cin, S...)
         With one, two or three axes in S. Real or complex.
-    w : array_like, shape (Cout, Cin / groups, *K)
+    w : array_like, shape (Cout, Cin / groups, K...)
     padding : {"circular", "same", "valid", "causal"}, int or sequence
         "circular" wraps round. "same" adds zeros on both sides, with any odd one at the end, and
         "causal" adds them all at the start. These three keep the shape S at a stride of 1. "valid"

@@ -1,5 +1,7 @@
 """PyTorch's own convolution functions, run by whichever library should be the faster."""
 
+from __future__ import annotations
+
 import functools
 import math
 from collections.abc import Sequence
