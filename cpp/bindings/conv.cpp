@@ -86,7 +86,7 @@ struct Call {
     template <class Body> void run(Body body) const {
         const bool single = x.itemsize() == (job.geometry.complex ? 8 : 4);
         const py::gil_scoped_release released;
-        single ? body(float()) : body(double());
+        single ? body(0.0F) : body(0.0);
     }
 };
 

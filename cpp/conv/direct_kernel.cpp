@@ -221,7 +221,8 @@ DirectKernel<T>::DirectKernel(const Plan& plan, double scale, Scratch& scratch)
       x_{plan.signal, plan.request.geometry.inputs, {}},
       y_{plan.output, plan.request.geometry.outputs, {&no_phase, 1}} {
     const Geometry& geometry = plan.request.geometry;
-    const auto& [deep, down, along] = plan.method.cuts;
+    const auto &deep = plan.method.cuts[0], &down = plan.method.cuts[1],
+               &along = plan.method.cuts[2];
     const bool backward = plan.request.pass == Pass::backward;
 
     // Each phase's taps are those whose lags leave that remainder.

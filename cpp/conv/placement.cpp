@@ -107,7 +107,7 @@ void Placement::copy(Block block, const T* from, T* to, bool add) const {
                    target = Load ? &Track::Run::grid : &Track::Run::array;
     constexpr auto source_step = Load ? &Track::array_step : &Track::grid_step,
                    target_step = Load ? &Track::grid_step : &Track::array_step;
-    const auto& [planes, rows, columns] = tracks_;
+    const Track &planes = tracks_[0], &rows = tracks_[1], &columns = tracks_[2];
     const bool plain = !add && columns.array_step == parts_ && columns.grid_step == parts_;
     const auto copy_plane = [&](const T* in, T* out) {
         for (const Track::Run& row : rows[block[1]]) {

@@ -84,7 +84,8 @@ template <class T> std::shared_ptr<const Plan> make_plan(Request request) {
         axis.stride = axis.output > 1 ? axis.stride : 1;
         axis.dilation = axis.taps > 1 ? axis.dilation : 1;
     }
-    std::ranges::stable_partition(geometry.axes, [](const Axis& axis) { return axis == Axis{}; });
+    auto& axes = geometry.axes; // the trivial ones go first
+    std::fill(std::remove(axes.rbegin(), axes.rend(), Axis{}), axes.rend(), Axis{});
     const auto plan = std::make_shared<Plan>();
     plan->request = request;
     plan->method = choose_method<T>(request);

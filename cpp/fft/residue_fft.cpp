@@ -51,7 +51,7 @@ IBFAST_INLINE void butterfly(Complex<T>* a, Twiddle twiddle) {
 template <std::size_t P, bool Inverse, class T>
 IBFAST_INLINE void uniform_butterfly(Complex<T>* a, const T* pairs) {
     butterfly<P, Inverse>(
-        a, IBFAST_UNROLLED(q) { return Complex<T>::broadcast(pairs + 2 * (q - 1)); });
+        a, [=](std::size_t q) IBFAST_FORCED { return Complex<T>::broadcast(pairs + 2 * (q - 1)); });
 }
 
 template <std::size_t P, class T>
@@ -369,7 +369,7 @@ void ResidueFft<T>::transfer(std::span<const Row<Value>> signals, Complex<T>* wo
     with_radix<8, 4, 2>(
         first_radix_, IBFAST_UNROLLED(radix) {
             constexpr std::size_t P = radix;
-            each([span = size / P](Complex<T>* data, auto move) IBFAST_FORCED {
+            each([&, span = size / P](Complex<T>* data, auto move) IBFAST_FORCED {
                 for (std::size_t i = 0; i < span; ++i) {
                     Complex<T> a[P];
                     if constexpr (Inverse) {
@@ -475,7 +475,8 @@ IBFAST_INLINE void ResidueFft<T>::for_each_group(Rows rows, std::size_t begin, s
     const Complex<T>* twiddles = leaf_twiddles_.data();
     const T* first_pass = begin < head_ ? nullptr : group_twiddles_.data();
     const std::size_t pitch = this->pitch();
-    for (std::size_t row = 0; begin < end;) {
+    std::size_t row = 0;
+    while (begin < end) {
         Groups<T, K> groups;
         std::array<std::size_t, K> at;
         unroll<K>(IBFAST_UNROLLED(k) {

@@ -15,7 +15,7 @@ namespace {
 constexpr std::size_t block_values = 256; // about, where the chains fill the lanes
 
 // Ends the work of a thread once another has thrown.
-struct Abandoned {};
+struct Abandoned : std::exception {};
 
 // One block's copy of the state, for the length of a stretch.
 class Walk {

@@ -21,7 +21,7 @@ struct Leaky {
 
     [[nodiscard]] bool smooth() const { return leak == 1; }
     template <class V> [[nodiscard]] IBFAST_INLINE Taylor<V> at(V z) const {
-        const V low(static_cast<V::value_type>(leak));
+        const V low(static_cast<typename V::value_type>(leak));
         return {max(z, low * z), select(z > V(0), V(1), low), V(0)};
     }
 };
@@ -52,7 +52,7 @@ struct Gelu : Smooth {
     static constexpr int degree = 0;
 
     template <class V> [[nodiscard]] IBFAST_INLINE Taylor<V> at(V z) const {
-        using T = V::value_type;
+        using T = typename V::value_type;
         constexpr T root_half = 1 / std::numbers::sqrt2_v<T>;
         const V below = T(0.5) * erfc(z * -root_half);
         const V density = exp(T(-0.5) * z * z) * (root_half * std::numbers::inv_sqrtpi_v<T>);

@@ -61,7 +61,7 @@ template <class T> class Sequential : public Model {
     [[nodiscard]] bool smooth() const final { return chain_.smooth; }
 
   protected:
-    using Frame = Chain<T>::Frame;
+    using Frame = typename Chain<T>::Frame;
 
     [[nodiscard]] virtual Frame frame_of(const Tile& tile, bool loaded) const {
         return chain_.frame_of(tile, weights_, loaded);

@@ -109,7 +109,7 @@ class Dense(Weighted):
 class Conv(Weighted):
     """Cross-correlates signals or images with filters, as `conv_layer` does.
 
-    The filters have shape (channels, input channels / groups, *K).
+    The filters have shape (channels, input channels / groups, K...).
 
     Parameters
     ----------
