@@ -164,10 +164,38 @@ def verdict_faults(result, X, y, covered):
     return [name for name, found in false.items() if found]
 
 
+def decay_faults(result, X, y, counts, loss, decay):
+    """For two ReLU layers with weight decay, which need not separate the classes."""
+    false = {"words": ("Shown:" in str(result)) != result.converged}
+    if result.converged:
+        first, second = result.solution.weights
+        rows = np.c_[X, np.ones(len(X))][:, : len(first)]
+        losses = {"exponential": cp.exp, "logistic": cp.logistic}[loss]
+        total = counts @ losses(-y * (np.maximum(rows @ first, 0) @ second)).value
+        cost = (np.sum(first**2) + second @ second) / 2
+        false["loss"] = abs(total / result.solution.loss - 1) > 1e-9
+        false["cost"] = abs(cost - result.solution.value) > 1e-9 * cost
+        if (alive := second**2 > 1e-9).any():  # a neuron of zeros is stationary as it is
+            margins, norms = with_patterns(
+                rows, y, rows @ first[:, alive] > 0, np.sign(second[alive])
+            )
+            least = solved(counts @ losses(-margins) + decay * norms)
+            false["stationary"] = least < (total + decay * cost) * (1 - 1e-5)
+    return [name for name, found in false.items() if found]
+
+
 def least_cost(rows, y, on, signs):
-    """Of neurons with these signs that count as `on` or off where they help, by cvxpy."""
+    margins, cost = with_patterns(rows, y, on, signs)
+    return solved(cost, margins >= 1)
+
+
+def with_patterns(rows, y, on, signs):
+    """Margins and cost, for neurons of these signs that count as `on` or off where they help."""
     vectors, helps = cp.Variable((rows.shape[1], len(signs))), y[:, None] == signs
     gains = cp.multiply(helps & on, rows @ vectors) - cp.multiply(~helps, cp.pos(rows @ vectors))
-    cost = cp.Minimize(cp.sum(cp.norm(vectors, 2, axis=0)))
+    return cp.sum(gains, axis=1), cp.sum(cp.norm(vectors, 2, axis=0))
+
+
+def solved(cost, *constraints):
     with warnings.catch_warnings(action="ignore"):
-        return cp.Problem(cost, [cp.sum(gains, axis=1) >= 1]).solve("CLARABEL")
+        return cp.Problem(cp.Minimize(cost), list(constraints)).solve("CLARABEL")

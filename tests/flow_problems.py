@@ -11,7 +11,7 @@ NETS = [
     *(kind(depth) for kind in (ib.Diagonal, ib.Convolutional) for depth in (2, 2, 3)),
 ]
 LOSSES = ["exponential", "logistic", "squared"]
-OUTSIDE = [  # of the theory
+OUTSIDE = [  # of the theory of margins
     {"loss": "hinge", "optimizer": ib.GD(0.003)},
     {"loss": "logistic", "optimizer": ib.GD(0.003, weight_decay=0.01)},
     {"loss": "logistic", "optimizer": ib.GD(0.003), "label_noise": 0.01},

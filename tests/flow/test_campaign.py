@@ -10,7 +10,7 @@ import warnings
 
 import numpy as np
 import pytest
-from flow_claims import faults, long_faults, verdict_faults
+from flow_claims import decay_faults, faults, long_faults, verdict_faults
 from flow_problems import case, long_case, relu_case
 
 import ibfast as ib
@@ -59,8 +59,10 @@ def long_times(seed):
 def two_layers(seed):
     net, X, y, options, covered = relu_case(seed)
     result = ib.compare(net, X, y, **options)
-    kept = options.get("sample_weight", np.ones(len(X))) > 0
+    kept = (counts := options.get("sample_weight", np.ones(len(X)))) > 0
     outcome = "converged" if result.converged else "honest shortfalls"
+    if decay := getattr(options.get("optimizer"), "weight_decay", 0):
+        return outcome, decay_faults(result, X, y, counts, options["loss"], decay)
     return outcome if covered else "outside the theory", verdict_faults(
         result, X[kept], y[kept], covered
     )
@@ -108,3 +110,11 @@ def test_a_network_that_is_not_stationary_would_be_caught():
 def test_an_early_stop_would_be_caught(loss):
     X, y = ib.datasets.make_separable(12, 5)
     assert faults(ib.flow(ib.Diagonal(2), X, y, loss=loss, time=1), X, y)
+
+
+def test_the_campaign_sees_a_wrong_network_with_decay():
+    net, X, y, options, _ = relu_case(9)
+    result, terms = ib.compare(net, X, y, **options), (X, y, np.ones(len(X)), options["loss"])
+    assert result.converged
+    assert not decay_faults(result, *terms, 0.01)
+    assert decay_faults(result, *terms, 0.011) == ["stationary"]
