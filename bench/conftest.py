@@ -105,7 +105,7 @@ def race_workload(seconds):
 @pytest.fixture
 def report():
     """Record a line of figures that are not a race."""
-    return lambda table, row, text: REPORTS[table].append(f"{row:44}{text}")
+    return lambda table, row, text: REPORTS[table].append(f"{row:43} {text}")
 
 
 def verdict(ratio, target):
