@@ -27,12 +27,13 @@ def test_one_example(decay):
 
 
 @pytest.mark.parametrize(("depth", "l1_ratio"), [(2, 1), (1, 0)])
+@pytest.mark.filterwarnings("ignore:The solver 'liblinear' was deprecated")
 def test_raw_data_agree_with_liblinear(depth, l1_ratio):
     X, y = load_breast_cancer(return_X_y=True)
     X = X[:, :10]
     result = ib.compare(ib.Diagonal(depth, intercept=True), X, y, loss="logistic", weight_decay=2)
     options = {"solver": "liblinear", "tol": 1e-9, "max_iter": 10_000, "random_state": 0}
-    peer = LogisticRegression(C=0.5, l1_ratio=l1_ratio, **options).fit(X, y)
+    peer = LogisticRegression(l1_ratio=l1_ratio, **options).fit(X, y, sample_weight=0.5)
     assert result.converged
     assert np.array_equal(result.solution.predictor == 0, peer.coef_[0] == 0)
     for found in (result.run, result.solution):

@@ -67,15 +67,14 @@ def test_linear_networks_reach_the_solvers_answer(net):
 
 
 @pytest.mark.parametrize("reduction", ["sum", "mean"])
+@pytest.mark.filterwarnings("ignore:The solver 'liblinear' was deprecated")
 def test_decay_on_a_diagonal_network_is_the_lasso(reduction):
     (X, y), weights = ib.datasets.make_separable(30, 8), np.arange(30) % 3
     decay = 2.0 / (weights.sum() if reduction == "mean" else 1)
     terms = {"loss": "logistic", "weight_decay": decay, "reduction": reduction}
     run = ib.settle(ib.Diagonal(2), X, y, sample_weight=weights, **terms)
-    lasso = LogisticRegression(
-        C=0.5, l1_ratio=1, solver="liblinear", fit_intercept=False, tol=1e-10
-    )
-    assert_allclose(run.predictor, lasso.fit(X, y, weights).coef_[0], atol=1e-5)
+    lasso = LogisticRegression(l1_ratio=1, solver="liblinear", fit_intercept=False, tol=1e-10)
+    assert_allclose(run.predictor, lasso.fit(X, y, weights / 2).coef_[0], atol=1e-5)
     dual = ib.weight_stationarity(run.net, run.weights, X, y, sample_weight=weights, **terms).dual
     assert_allclose(dual, weights * y / (1 + np.exp(y * run.decision_function(X))) / 2)
     assert ib.compare(run.net, X, y, run=run, tol=1e-5).converged
