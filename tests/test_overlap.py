@@ -79,6 +79,7 @@ def test_the_direction_agrees_with_cvxpy(penalty):
 
 
 @pytest.mark.parametrize("net", [ib.Convolutional(3), ib.Diagonal(2), Squares()], ids=str)
+@pytest.mark.filterwarnings("ignore:'C' was deprecated")  # older scikit-learn has no other name
 def test_where_nothing_can_be_separated_it_is_the_best_fit(net):
     result = ib.compare(net, *TWO, loss="logistic")
     best = LogisticRegression(C=np.inf, fit_intercept=False, solver="newton-cholesky", tol=1e-12)
