@@ -15,7 +15,8 @@ PYTEST := -m pytest --numprocesses auto --maxprocesses 8 --dist worksteal
 NATIVE := CMakeLists.txt pyproject.toml $(shell find cpp -type f)
 REQUIREMENTS := $(BIN)/python -c 'import sys, tomllib; \
 	settings = tomllib.load(open("pyproject.toml", "rb")); \
-	groups = settings["project"]["optional-dependencies"] | {"build": settings["build-system"]["requires"]}; \
+	groups = settings["project"]["optional-dependencies"]; \
+	groups["build"] = settings["build-system"]["requires"] + settings["project"]["dependencies"]; \
 	print(*groups[sys.argv[1]], sep="\n")'
 
 .PHONY: demo test campaign lowest sanitize portability lint docs gallery bench build clean
@@ -82,10 +83,11 @@ $(BIN)/python:
 	mv $@.new $@
 
 # Without build isolation the include paths stay put, so a rebuild compiles only what changed.
+# The dependencies are installed apart, since one of them is built from source and needs isolation.
 .venv/installed-%: $(NATIVE) .venv/build.txt
 	@echo "Building ibfast. The first build takes a few minutes."
 	$(PIP) cmake ninja
-	$(PIP) $(SETTINGS) --editable .
+	$(PIP) $(SETTINGS) --no-deps --editable .
 	rm -f .venv/installed*
 	touch $@
 
@@ -93,5 +95,5 @@ $(LOWEST)/installed: pyproject.toml
 	$(PYTHON) -m venv --clear $(LOWEST)
 	$(LOWEST)/bin/python -m pip install --quiet "uv>=0.5"
 	$(LOWEST)/bin/uv pip install --python $(LOWEST) --resolution lowest-direct --only-binary :all: \
-		--requirement pyproject.toml --extra test
+		--no-binary liac-arff --requirement pyproject.toml --extra test
 	touch $@
