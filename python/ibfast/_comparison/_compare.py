@@ -28,9 +28,9 @@ from ibfast.networks import Layered, MatrixFactorization, Model, Network, bind, 
 from ibfast.solvers import (
     Certificate,
     Checker,
+    MarginProblem,
     Overlap,
     Penalty,
-    Problem,
     VariationNorm,
     best_fits,
     certify,
@@ -182,7 +182,7 @@ def _compare_margin(
 ) -> Comparison:
     if (penalty := theory.penalty) is None:
         return compare_weights(run, X, y, theory, tol)
-    problem = Problem(X, y, penalty, threads, plain.outputs, plain.has_intercept)
+    problem = MarginProblem(X, y, penalty, threads, plain.outputs, plain.has_intercept)
     trained = problem.coordinates("run.predictor", run.predictor, run.intercept)
     # Without a bound to measure the run against, the solver needs no digits to spare.
     solution = solve(problem, _solver_tolerance(tol) if problem.geometry.convex else tol, trained)

@@ -51,7 +51,7 @@ def checked_group(name: str, table: Any) -> Indices:
     return group
 
 
-class Blocks(Basis):
+class GroupFourierBasis(Basis):
     """One block for each representation, scaled so that inner products are kept.
 
     R / sqrt(|G|) holds `copies` of each block, divided by the root of that number. Where some block
@@ -105,7 +105,7 @@ class OfGroup:
     def __hash__(self) -> int:
         return hash(self._key())
 
-    def _blocks(self, shape: tuple[int, ...]) -> Blocks:
+    def _blocks(self, shape: tuple[int, ...]) -> GroupFourierBasis:
         if shape != (order := len(self.group),):
             raise ValueError(
                 f"the examples have shape {shape}; expected ({order},), as the group has"
@@ -114,7 +114,7 @@ class OfGroup:
 
 
 @functools.lru_cache(maxsize=4)
-def _blocks(table: bytes, order: int) -> Blocks:
+def _blocks(table: bytes, order: int) -> GroupFourierBasis:
     checks.require_memory(f"a group of {order} elements", 12.0 * order * order)
     group, random = np.frombuffer(table, np.intp).reshape(order, order), np.random.default_rng(0)
     with serial_blas():
@@ -125,7 +125,7 @@ def _blocks(table: bytes, order: int) -> Blocks:
     raise ArithmeticError("the group's representations could not be told apart")
 
 
-def _split(group: Indices, random: np.random.Generator) -> Blocks:
+def _split(group: Indices, random: np.random.Generator) -> GroupFourierBasis:
     order = len(group)
     elements = np.arange(order)
 
@@ -153,4 +153,4 @@ def _split(group: Indices, random: np.random.Generator) -> Blocks:
         for i, n in zip(firsts, copies, strict=True)
     ]
     found.sort(key=lambda one: (one[0].shape[1], (-np.trace(one[0], 0, 1, 2)).round(6).tolist()))
-    return Blocks([one for one, _ in found], [count for _, count in found])
+    return GroupFourierBasis([one for one, _ in found], [count for _, count in found])

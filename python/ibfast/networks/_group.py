@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from ibfast._native import core
 from ibfast._problem.basis import Basis
 from ibfast._problem.groups import Indices
-from ibfast._problem.representations import Blocks, OfGroup, checked_group
+from ibfast._problem.representations import GroupFourierBasis, OfGroup, checked_group
 from ibfast._util import checks
 from ibfast._util.checks import Floats, Shape
 from ibfast.networks._curvature import Curvature, DenseCurvature
@@ -93,7 +93,7 @@ class GroupConvolutional(OfGroup, Layered):
 class _InBlocks(TransformedLayers):
     exact_in_batches = False
 
-    def __init__(self, map: core.Map, blocks: Blocks, depth: int) -> None:
+    def __init__(self, map: core.Map, blocks: GroupFourierBasis, depth: int) -> None:
         super().__init__(map, blocks, depth)
         places, ends = (
             np.arange(self.size).reshape(depth, -1),

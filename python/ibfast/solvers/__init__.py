@@ -24,7 +24,7 @@ from ibfast.solvers._penalties.penalty import Penalty, checked_penalty
 from ibfast.solvers._penalties.power import FourierLp, Lp
 from ibfast.solvers._penalties.schatten import Schatten, singular
 from ibfast.solvers._penalties.variation import VariationNorm
-from ibfast.solvers._problem import Problem
+from ibfast.solvers._problem import MarginProblem
 from ibfast.solvers._ray import Overlap, overlap_proof
 from ibfast.solvers._results import Certificate, Solution
 from ibfast.solvers._stationarity import certify, stationarity
@@ -46,9 +46,9 @@ __all__ = [
     "LeastSquares",
     "Linearised",
     "Lp",
+    "MarginProblem",
     "Overlap",
     "Penalty",
-    "Problem",
     "Schatten",
     "Solution",
     "TwoLayers",

@@ -16,7 +16,7 @@ from ibfast._problem.labels import Targets, class_targets
 from ibfast._util.checks import Floats
 from ibfast._util.errors import NotSeparableError, warn_unconverged
 from ibfast.solvers._penalties.power import Lp
-from ibfast.solvers._problem import Problem
+from ibfast.solvers._problem import MarginProblem
 from ibfast.solvers._results import Solution
 from ibfast.solvers._sums import EPS
 from ibfast.solvers._verdict import solving
@@ -54,7 +54,7 @@ def widest_margin(
 
     dual = np.zeros(len(rows))
     with solving(), contextlib.suppress(NotSeparableError):
-        problem = Problem(rows, np.ones(len(rows)), Lp(2), threads)
+        problem = MarginProblem(rows, np.ones(len(rows)), Lp(2), threads)
         found = judged_solution(problem, tol / 10, None).solution
         dual = found.dual * found.value
     weights, support = combined(dual), np.flatnonzero(dual)

@@ -10,7 +10,7 @@ from ibfast._util.checks import Floats
 from ibfast.solvers._kernel import Linearised, widest_margin
 from ibfast.solvers._penalties.penalty import Penalty
 from ibfast.solvers._penalties.variation import VariationNorm
-from ibfast.solvers._problem import Problem
+from ibfast.solvers._problem import MarginProblem
 from ibfast.solvers._results import Solution
 from ibfast.solvers._two_layers import TwoLayers, refuse_intercept
 from ibfast.solvers._verdict import solving
@@ -81,13 +81,13 @@ def max_margin(
         with solving():
             found = TwoLayers.separating(examples := checks.examples(X), y, penalty).solve(tol)
         return found._for(X, two_classes(y, len(examples))[1], _relu=penalty._layout)
-    problem = Problem(X, y, penalty, threads, intercept=intercept)
+    problem = MarginProblem(X, y, penalty, threads, intercept=intercept)
     with solving():
         found = solve(problem, tol, None if init is None else problem.coordinates("init", init))
     return found._for(X, problem.targets.classes)
 
 
-def solve(problem: Problem, tol: float, start: Floats | None) -> Solution:
+def solve(problem: MarginProblem, tol: float, start: Floats | None) -> Solution:
     best = judged_solution(problem, tol, start)
     undecided = "no separator was found, nor any proof of overlap; "
     return best.reported(problem.examples, "" if best.solution.value else undecided)

@@ -22,7 +22,7 @@ from ibfast.solvers._methods.quasi import stationary_loss
 from ibfast.solvers._penalties.hyperbolic import Gauge, Hyperbolic
 from ibfast.solvers._penalties.penalty import Penalty
 from ibfast.solvers._penalties.power import FourierLp, Lp
-from ibfast.solvers._problem import Problem
+from ibfast.solvers._problem import MarginProblem
 from ibfast.solvers._results import Solution
 from ibfast.solvers._sums import EPS
 from ibfast.solvers._verdict import best_of, solving
@@ -79,7 +79,9 @@ def regularization_path(
     if sizes.ndim != 1 or (sizes < 0).any():
         raise ValueError(f"radii is {sizes!s:.60}; expected a list of numbers that are at least 0")
     gauged = penalty if isinstance(penalty, Hyperbolic) else None
-    problem = Problem(X, y, Lp(1) if gauged else penalty, None, None, intercept, Lp | FourierLp)
+    problem = MarginProblem(
+        X, y, Lp(1) if gauged else penalty, None, None, intercept, Lp | FourierLp
+    )
     count, width = problem.rows.examples.shape
     if not (problem.geometry.convex or _has_groups(problem.geometry, problem.rows)):
         raise ValueError(
@@ -105,7 +107,7 @@ def _has_groups(norm: Geometry, rows: Rows) -> TypeGuard[Grouped]:
     return isinstance(norm, Grouped) and rows.size == rows.examples.shape[1]
 
 
-def _solve(problem: Problem, norm: Geometry, risk: Risk, radius: float, tol: float) -> Judged:
+def _solve(problem: MarginProblem, norm: Geometry, risk: Risk, radius: float, tol: float) -> Judged:
     rows, check, reach = problem.rows, problem.check, radius * problem.rows.scale
     origin = Estimate(np.zeros(rows.size), np.ones(len(rows)))
     estimates: Iterator[Estimate] = iter(())

@@ -21,7 +21,7 @@ from ibfast.solvers._penalties.power import Lp
 from ibfast.solvers._separation import NO_INTERCEPT
 
 
-class Problem:
+class MarginProblem:
     """Its rows stay in the caller's basis, since a transform would mix columns of any scales."""
 
     def __init__(

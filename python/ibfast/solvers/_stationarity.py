@@ -11,7 +11,7 @@ from ibfast._util.checks import Floats
 from ibfast.solvers._geometry import Family
 from ibfast.solvers._methods.quasi import weighted_certificate
 from ibfast.solvers._penalties.penalty import Penalty
-from ibfast.solvers._problem import Problem
+from ibfast.solvers._problem import MarginProblem
 from ibfast.solvers._results import Certificate, Solution
 from ibfast.solvers._verdict import solving
 from ibfast.solvers._widest import judged_solution
@@ -58,14 +58,14 @@ def stationarity(
     >>> round(ib.stationarity([[1, 1]], [1], [0.9, 0.1], ib.Lp(0.5)).residual, 3)
     0.21
     """
-    problem = Problem(X, y, penalty, None, intercept=intercept is not None)
+    problem = MarginProblem(X, y, penalty, None, intercept=intercept is not None)
     with solving():
         return certify(
             problem, problem.coordinates("beta", beta, 0.0 if intercept is None else intercept)
         )
 
 
-def certify(problem: Problem, beta: Floats, solution: Solution | None = None) -> Certificate:
+def certify(problem: MarginProblem, beta: Floats, solution: Solution | None = None) -> Certificate:
     """`solution` spares a norm's solve, if its minimiser is known."""
     rows, geometry, tail = problem.rows, problem.geometry, None
     if not problem.check.margins(beta).min() > 0:

@@ -15,7 +15,7 @@ from ibfast.solvers._geometry import Estimate, Family, Geometry
 from ibfast.solvers._methods.margins import widest
 from ibfast.solvers._methods.quasi import stationary_point
 from ibfast.solvers._methods.working_set import BATCH, first_within, lowest, solve_by_rows
-from ibfast.solvers._problem import Problem, intercept_advice
+from ibfast.solvers._problem import MarginProblem, intercept_advice
 from ibfast.solvers._separation import separator
 from ibfast.solvers._sums import EPS
 from ibfast.solvers._verdict import best_of
@@ -26,7 +26,7 @@ _ALLOWANCE, _EXCESS = 2 * EPS, 32 * EPS
 _WAY_ON = ". ib.compare has an answer for classes that overlap"
 
 
-def judged_solution(problem: Problem, tol: float, start: Floats | None) -> Judged:
+def judged_solution(problem: MarginProblem, tol: float, start: Floats | None) -> Judged:
     rows, geometry = problem.rows, problem.geometry
     advice = intercept_advice(problem.penalty, problem.plain)
     first = separator(rows, problem.check, tol, advice, _WAY_ON)
@@ -39,7 +39,9 @@ def judged_solution(problem: Problem, tol: float, start: Floats | None) -> Judge
     return best_of(estimates, fallback, lambda found: _judge(problem, found, tol), tol)
 
 
-def _convex(problem: Problem, norm: Geometry, first: Estimate, tol: float) -> Iterator[Estimate]:
+def _convex(
+    problem: MarginProblem, norm: Geometry, first: Estimate, tol: float
+) -> Iterator[Estimate]:
     if isinstance(norm, Family) and norm.p == 2 and first.gap == 0:
         yield first
     rows, margins = problem.rows, problem.rows.margins(first.predictor)
@@ -56,7 +58,7 @@ def _convex(problem: Problem, norm: Geometry, first: Estimate, tol: float) -> It
 
 
 def _stationary(
-    problem: Problem, geometry: Family, first: Estimate, start: Floats | None, tol: float
+    problem: MarginProblem, geometry: Family, first: Estimate, start: Floats | None, tol: float
 ) -> Iterator[Estimate]:
     found = first_within(_convex(problem, geometry.like(1), first, tol), tol) or first
     predictor, certificate = stationary_point(
@@ -77,7 +79,7 @@ def _feasible(rows: Rows, predictor: Floats) -> Floats:
     return predictor * ((1 + _EXCESS) / least) if least > 0 else predictor
 
 
-def _judge(problem: Problem, found: Estimate, tol: float) -> Judged:
+def _judge(problem: MarginProblem, found: Estimate, tol: float) -> Judged:
     """Bring an estimate to the caller's units, and let the checker measure what is returned."""
     rows, geometry = problem.rows, problem.geometry
     beta = _feasible(rows, found.predictor) / rows.scale

@@ -115,8 +115,8 @@ def least_risk(rows: Rows, risk: Risk, free: Indices) -> Floats:
     """The minimiser among predictors that are zero outside the `free` coordinates."""
     origin, first = np.zeros(rows.size), risk.total(np.zeros(len(rows)))
 
-    def barrier(predictor: Floats, level: float) -> _Restricted:
-        return _Restricted(rows, risk, predictor, free, level)
+    def barrier(predictor: Floats, level: float) -> _SubspaceNewton:
+        return _SubspaceNewton(rows, risk, predictor, free, level)
 
     best = origin
     for _, centre in central_path.centres(barrier, origin, first, _LOWEST**1.5 * first):
@@ -124,7 +124,7 @@ def least_risk(rows: Rows, risk: Risk, free: Indices) -> Floats:
     return best
 
 
-class _Restricted(central_path.BarrierPoint):
+class _SubspaceNewton(central_path.BarrierPoint):
     def __init__(
         self, rows: Rows, risk: Risk, predictor: Floats, free: Indices, level: float
     ) -> None:

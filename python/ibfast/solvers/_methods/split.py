@@ -65,7 +65,7 @@ class Split:
     separator: Floats  # in the kernel, with positive margins on the separable rows
 
 
-class _Restricted(ChosenRows):
+class _NullSpaceRows(ChosenRows):
     """As rows for the free coordinates of a kernel."""
 
     def __init__(self, rows: Rows, chosen: Indices, kernel: Kernel) -> None:
@@ -100,7 +100,7 @@ def split_rows(given: Rows, proof: Floats) -> Split:
         for part in _chunks(entering, rows.size):
             span = np.asarray(np.linalg.qr(np.vstack([span, unit(rows[part])]), mode="r"))
         kernel, rest = Kernel.of(span), np.flatnonzero(separable)
-        others, separator = _Restricted(rows, rest, kernel), np.zeros(len(kernel.free))
+        others, separator = _NullSpaceRows(rows, rest, kernel), np.zeros(len(kernel.free))
         if len(entering := rest[others.norms <= _DEPENDENT * rows.norms[rest]]):
             if len(kernel.free):
                 continue

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from ibfast._problem.basis import Basis
 from ibfast._problem.groups import Indices
-from ibfast._problem.representations import Blocks, OfGroup, checked_group
+from ibfast._problem.representations import GroupFourierBasis, OfGroup, checked_group
 from ibfast._util.checks import Floats, Shape
 from ibfast.solvers._penalties.penalty import Power
 from ibfast.solvers._penalties.schatten import SchattenGeometry
@@ -46,13 +46,13 @@ class GroupSchatten(OfGroup, Power):
         return f"GroupSchatten(<{len(self.group)} elements>, {self.p:g})"
 
     def _geometry(self, shape: Shape) -> SchattenGeometry:
-        return _InBlocks(self._blocks(shape), self.p)
+        return _GroupSchattenGeometry(self._blocks(shape), self.p)
 
 
-class _InBlocks(SchattenGeometry):
+class _GroupSchattenGeometry(SchattenGeometry):
     """A block counts once for each of its copies, which is a gain on its singular values."""
 
-    def __init__(self, blocks: Blocks, p: float) -> None:
+    def __init__(self, blocks: GroupFourierBasis, p: float) -> None:
         self._blocks, self._gains = blocks, blocks.copies[:, None, None] ** (1 / p - 0.5)
         super().__init__(Basis(blocks.shape), p)
 

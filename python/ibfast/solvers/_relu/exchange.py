@@ -18,7 +18,7 @@ from ibfast.solvers._methods.euclidean import nonnegative_fit
 from ibfast.solvers._methods.least_squares import LeastSquares, least_on_plane
 from ibfast.solvers._methods.working_set import first_within
 from ibfast.solvers._penalties.power import Lp
-from ibfast.solvers._problem import Problem
+from ibfast.solvers._problem import MarginProblem
 from ibfast.solvers._relu.program import Neurons
 from ibfast.solvers._sums import EPS, products
 from ibfast.solvers._widest import judged_solution
@@ -88,7 +88,7 @@ def _least_amounts(check: NetworkChecker, hidden: Floats, tol: float) -> Estimat
         estimates = least_on_plane(Lp(1)._geometry(hidden.shape[1:]), fit, tol)
         return first_within(filter(Estimate.finite, estimates), tol)
     try:
-        found = judged_solution(Problem(hidden, check.targets, Lp(1), 1), tol, None).solution
+        found = judged_solution(MarginProblem(hidden, check.targets, Lp(1), 1), tol, None).solution
     except NotSeparableError:  # of these neurons in float64, which proves nothing of others
         return None
     return Estimate(found.predictor, found.dual, found.dual_tail)
