@@ -10,7 +10,7 @@ import numpy as np
 import stacks
 
 import ibfast as ib
-from ibfast._settling._goal import Goal, Terms
+from ibfast._settling._goal import Arguments, Goal
 from ibfast._settling._misfit import Misfit
 from ibfast.layers import Activation, Conv, Dense, Pool
 
@@ -59,7 +59,9 @@ def family(net, options):
 
 
 def witness(net, weights, X, y, loss="exponential", weight_decay=0.0, penalty=None):
-    goal = Goal(Terms(net, X, y, loss, weight_decay, penalty, "sum", None, 1), weights, "weights")
+    goal = Goal(
+        Arguments(net, X, y, loss, weight_decay, penalty, "sum", None, 1), weights, "weights"
+    )
     if goal.kinks is None:
         return []
     start = goal.problem.start

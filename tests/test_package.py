@@ -8,6 +8,7 @@ from pathlib import Path
 from helpers import python
 
 import ibfast as ib
+from ibfast import solvers
 
 
 def test_every_public_name_resolves():
@@ -29,6 +30,14 @@ def test_the_public_names_are_those_in_the_manual():
     adapter = ast.parse((Path(ib.__file__).parent / "torch" / "__init__.py").read_text("utf-8"))
     public |= set(ast.literal_eval(adapter.body[-1].value))  # its __all__, without PyTorch
     assert public ^ listed == {"__version__", "ibfast", "torch"}
+
+
+def test_networks_take_only_their_penalties_from_the_solvers():
+    for path in (Path(ib.__file__).parent / "networks").glob("*.py"):
+        for node in ast.walk(ast.parse(path.read_text("utf-8"))):
+            if isinstance(node, ast.ImportFrom) and node.module == "ibfast.solvers":
+                kinds = [getattr(solvers, one.name) for one in node.names]
+                assert all(issubclass(one, solvers.Penalty | ib.VariationNorm) for one in kinds)
 
 
 def test_help_shows_readable_signatures():

@@ -20,7 +20,7 @@ from ibfast._comparison._weighted import counted
 from ibfast._optimizers import GD
 from ibfast._problem.criterion import is_for_classes
 from ibfast._problem.vectors import length, unit
-from ibfast._settling import STEPS, Terms, certificate_of, settled, weight_stationarity
+from ibfast._settling import STEPS, Arguments, certificate_of, settled, weight_stationarity
 from ibfast._util import checks
 from ibfast._util.checks import Floats
 from ibfast.networks import MLP, Layers, Model, NonLinear, Tangent, Weights
@@ -71,7 +71,7 @@ def compare_descended(
     if machine and theory.predicted:
         return _compare_lazy(run, machine, X, theory)
     weights = None if weights is None else weights[weights > 0]
-    terms = Terms(net, X, y, loss, decay, None, "sum", weights, options.get("threads"))
+    terms = Arguments(net, X, y, loss, decay, None, "sum", weights, options.get("threads"))
     if not (theory.predicted and (decay or run.margin > 0)):
         certificate = certificate_of(terms, run.weights)
         result = judged(run, theory, None, certificate, certificate.residual <= tol)
@@ -150,7 +150,7 @@ class _Found(NamedTuple):
 def _compare_settled(
     run: Run,
     records: dict[int, Weights],
-    terms: Terms,
+    terms: Arguments,
     problem: TwoLayers | None,
     tol: float,
     progress: bool | None,

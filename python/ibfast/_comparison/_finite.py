@@ -12,8 +12,7 @@ from ibfast._comparison._theory import Theory, theory_of_decay, theory_of_ray
 from ibfast._problem.basis import Basis
 from ibfast._problem.risk import Risk
 from ibfast._problem.vectors import unit
-from ibfast._settling import weight_stationarity
-from ibfast.networks import convex_decay
+from ibfast._settling import convex_decay, weight_stationarity
 from ibfast.solvers import (
     Certificate,
     Lp,

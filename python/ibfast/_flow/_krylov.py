@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from ibfast._flow._primal import Primal
-from ibfast._flow._step import Guess, Iterate, Norm, State
+from ibfast._flow._step import Guess, NewtonIterate, Norm, State
 from ibfast._problem.coupled import Squared
 from ibfast._problem.dense import Symmetric
 from ibfast._problem.losses import EXPONENTIAL
@@ -29,18 +29,18 @@ class Krylov(Primal):
 
     def iterates(
         self, guess: Guess, base: Floats, h: float, gamma: float, norm: Norm
-    ) -> Iterator[Iterate]:
+    ) -> Iterator[NewtonIterate]:
         weights = guess.weights
         while True:
             point = self.at(weights)
             residual = base - weights + h * self.model.vjp(weights, point.gradient)
             # Along a flow that is stable, the error is at most the residual.
             if len(weights) > _DENSE and (size := norm(residual)) <= self.allowed_error:
-                yield Iterate(size, size, True, lambda: point)  # noqa: B023
+                yield NewtonIterate(size, size, True, lambda: point)  # noqa: B023
             if (move := self._newton_step(point, h, residual, norm)) is None:
                 return
             weights = weights + move
-            yield Iterate(norm(move), None, True, functools.partial(self.at, weights))
+            yield NewtonIterate(norm(move), None, True, functools.partial(self.at, weights))
 
     def _loss_hvp(self, slopes: Floats, change: Floats) -> Floats:
         """In the margins. For each example, the Hessian of a softmax is diag(p) - outer(p, p)."""

@@ -10,7 +10,7 @@ from ibfast._flow._step import State
 from ibfast._flow._trajectory import Moment, Trajectory
 from ibfast._problem.coupled import Coupled, Squared
 from ibfast._problem.leads import Leads
-from ibfast._problem.losses import Loss
+from ibfast._problem.losses import MarginLoss
 from ibfast._problem.vectors import length
 from ibfast._util.checks import Floats, require_memory
 from ibfast._util.progress import Progress
@@ -31,7 +31,7 @@ class Observer:
         self,
         problem: Problem,
         model: Smooth,
-        loss: Loss | Coupled,
+        loss: MarginLoss | Coupled,
         records: int | list[float],
         kept: frozenset[str],
         probes: Probes,

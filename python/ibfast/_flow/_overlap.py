@@ -14,7 +14,7 @@ from scipy.linalg import lapack
 
 from ibfast._flow._model import Smooth
 from ibfast._problem.coupled import Coupled, Softmax
-from ibfast._problem.losses import EXPONENTIAL, Loss
+from ibfast._problem.losses import EXPONENTIAL, MarginLoss
 from ibfast._problem.rows import Rows
 from ibfast._util.checks import Floats, require_memory
 
@@ -29,7 +29,7 @@ class Overlapping(Coupled):
 
     tailed, quadratic = False, False
 
-    def __init__(self, loss: Loss | Coupled, model: Smooth) -> None:
+    def __init__(self, loss: MarginLoss | Coupled, model: Smooth) -> None:
         rows, columns = model.rows, model.columns
         require_memory("the flow on classes that overlap", 5 * len(rows) * rows.size)
         self.shift, self._loss = 0.0, loss
@@ -71,9 +71,11 @@ class Overlapping(Coupled):
         return np.zeros_like(predictor), self._softened * residuals
 
     def _log_slopes(self, margins: Floats) -> Floats:
-        assert isinstance(self._loss, Loss | Softmax)
+        assert isinstance(self._loss, MarginLoss | Softmax)
         loss = self._loss
-        return loss.log_slopes(margins) if isinstance(loss, Loss) else loss._log_slopes(margins)
+        return (
+            loss.log_slopes(margins) if isinstance(loss, MarginLoss) else loss._log_slopes(margins)
+        )
 
     def _roots(self, margins: Floats) -> Floats:
         return np.exp(np.maximum((self.shift + self._log_slopes(margins)) / 2, _LEAST_LOG_ROOT))

@@ -11,9 +11,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ibfast._flow._step import Elimination, Guess, Iterate, Norm, State, Step
+from ibfast._flow._step import Elimination, Guess, NewtonIterate, Norm, State, Step
 from ibfast._problem.coupled import Coupled
-from ibfast._problem.losses import Loss
+from ibfast._problem.losses import MarginLoss
 from ibfast._util.checks import Floats
 
 _MODEL_RANGE = 0.03  # a change of the margins over which the quadratic model is good to 0.1%
@@ -21,7 +21,7 @@ _MODEL_RANGE = 0.03  # a change of the margins over which the quadratic model is
 
 @dataclasses.dataclass
 class Primal(Step):
-    loss: Coupled | Loss  # only the Krylov solver takes the second kind
+    loss: Coupled | MarginLoss  # only the Krylov solver takes the second kind
 
     def at(self, weights: Floats, gradient: Floats | None = None, shift: float = 0.0) -> State:
         predictor, loss = self.model.outputs(weights), self.loss
@@ -35,7 +35,7 @@ class Primal(Step):
 
     def iterates(
         self, guess: Guess, base: Floats, h: float, gamma: float, norm: Norm
-    ) -> Iterator[Iterate]:
+    ) -> Iterator[NewtonIterate]:
         model, rows, loss = self.model, self.rows, self.loss
         assert isinstance(loss, Coupled)
         weights, gradient = guess.weights, guess.gradient
@@ -67,5 +67,5 @@ class Primal(Step):
             predictor = model.outputs(weights)
             modelled = not lifted or np.abs(rows.margins(predictor - centre)).max() < _MODEL_RANGE
             point = functools.partial(self.at, weights, gradient, guess.shift)
-            yield Iterate(norm(direct.move), None, modelled, point)
+            yield NewtonIterate(norm(direct.move), None, modelled, point)
             centre = predictor if expected is None else expected

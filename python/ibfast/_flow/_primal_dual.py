@@ -18,9 +18,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ibfast._flow._step import Elimination, Guess, Iterate, Norm, State, Step
+from ibfast._flow._step import Elimination, Guess, NewtonIterate, Norm, State, Step
 from ibfast._flow._system import ScaledRows
-from ibfast._problem.losses import Loss
+from ibfast._problem.losses import MarginLoss
 from ibfast._util.checks import Floats
 
 _EPS = float(np.finfo(float).eps)
@@ -51,7 +51,7 @@ class PrimalDual(Step):
     The last rows may have `held` shifts of their own. They then count in neither.
     """
 
-    loss: Loss
+    loss: MarginLoss
     tol: float
     normalized: bool = True
     held: Floats = dataclasses.field(default_factory=lambda: np.zeros(0))
@@ -68,7 +68,7 @@ class PrimalDual(Step):
 
     def iterates(
         self, guess: Guess, base: Floats, h: float, gamma: float, norm: Norm
-    ) -> Iterator[Iterate]:
+    ) -> Iterator[NewtonIterate]:
         heaviest = int(np.argmax((guess.multipliers * self.rows.norms)[self.growing]))
         gain = self.gain(guess.weights, self.rows[np.array([heaviest])][0])
         # About how far each margin moves per unit of its own multiplier, and at most how far.
@@ -85,7 +85,7 @@ class PrimalDual(Step):
             error = size * min(1, _QUADRATIC * size * self.tol * gamma / h)
             consistent = self._consistent(point, linearised, found[1], rounding)
             exact = self.model.exact_curvature
-            yield Iterate(size, error if exact else None, consistent, lambda: point)  # noqa: B023
+            yield NewtonIterate(size, error if exact else None, consistent, lambda: point)  # noqa: B023
 
     def _project(
         self, guess: Guess, gains: Floats, expected: Floats | None, rounding: Floats

@@ -9,10 +9,9 @@ from ibfast._flow._job import FIT_SHARE, Integration
 from ibfast._flow._step import State
 from ibfast._flow._trajectory import Moment, Trajectory
 from ibfast._problem.vectors import length
-from ibfast._settling import weight_stationarity
+from ibfast._settling import convex_decay, weight_stationarity
 from ibfast._util.checks import Floats
 from ibfast._util.errors import warn_unconverged
-from ibfast.networks import convex_decay
 from ibfast.solvers import Decay, Estimate, checker_of, judge_decay
 from ibfast.training import Run
 

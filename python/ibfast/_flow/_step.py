@@ -48,7 +48,7 @@ class Guess(NamedTuple):
     shift: float
 
 
-class Iterate(NamedTuple):
+class NewtonIterate(NamedTuple):
     size: float  # of the last move, in units of the step's tolerance
     error: float | None  # estimated from it, if Newton's method is known to converge quadratically
     consistent: bool  # whether the multipliers match the margins; until then, sizes mean little
@@ -71,7 +71,7 @@ class Step(abc.ABC):
     @abc.abstractmethod
     def iterates(
         self, guess: Guess, base: Floats, h: float, gamma: float, norm: Norm
-    ) -> Iterator[Iterate]:
+    ) -> Iterator[NewtonIterate]:
         """They end if some direction grows faster than the step can follow.
 
         `gamma` is at least `h`, and bounds how far the inverse curvature can magnify it.

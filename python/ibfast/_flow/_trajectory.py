@@ -37,7 +37,7 @@ from ibfast._flow._step import Elimination, Guess, State
 from ibfast._flow._system import Systems
 from ibfast._problem.coupled import Coupled, Squared
 from ibfast._problem.groups import Indices
-from ibfast._problem.losses import EXPONENTIAL, Loss, log_sum_exp
+from ibfast._problem.losses import EXPONENTIAL, MarginLoss, log_sum_exp
 from ibfast._problem.rows import ChosenRows
 from ibfast._problem.vectors import length, unit
 from ibfast._util.checks import Floats
@@ -88,7 +88,7 @@ class Trajectory:
     def __init__(
         self,
         model: Smooth,
-        loss: Loss | Coupled,
+        loss: MarginLoss | Coupled,
         start: Floats,
         on_attempt: Callable[[], None],
         *,
@@ -103,7 +103,7 @@ class Trajectory:
         overflows = loss is EXPONENTIAL and model.margins(start).min() < -_LARGEST_EXPONENT
         if isinstance(loss, Coupled) or (model.matrix_free and not overflows):
             self._primal = (Krylov if model.matrix_free else Primal)(model, systems, loss)
-        self._loss = loss if isinstance(loss, Loss) else EXPONENTIAL
+        self._loss = loss if isinstance(loss, MarginLoss) else EXPONENTIAL
         self._tol, self._entrywise, self._cap = tol, entrywise, cap
         self._primal_dual = PrimalDual(model, systems, self._loss, tol)
         self._start_direction = unit(start)
@@ -200,7 +200,7 @@ class Trajectory:
         least = self.point.margins[self.growing].min()
         if self._weight_decay and not self._decay and self.point.shift > -_LARGEST_EXPONENT:
             self._start_weight_decay()
-        tailed = self._primal and (isinstance(loss := self._primal.loss, Loss) or loss.tailed)
+        tailed = self._primal and (isinstance(loss := self._primal.loss, MarginLoss) or loss.tailed)
         if tailed and not self._decay and least >= _TAIL - math.log(self._tol):
             self._primal = None
             self.point = self._evaluate(self.point.weights)

@@ -7,7 +7,7 @@ import numpy as np
 
 from ibfast._problem.dense import gram_root
 from ibfast._problem.labels import Targets
-from ibfast._problem.losses import LOGISTIC, Loss, loss_named, root_factor
+from ibfast._problem.losses import LOGISTIC, MarginLoss, loss_named, root_factor
 from ibfast._problem.rows import Rows
 from ibfast._util.checks import Floats
 
@@ -126,7 +126,7 @@ class Softmax(Coupled):
         return -margins - np.logaddexp(0, -self._soft(margins)).repeat(self._rivals)
 
 
-def loss_of(name: str, targets: Targets) -> Loss | Coupled:
+def loss_of(name: str, targets: Targets) -> MarginLoss | Coupled:
     if targets.values is not None:
         return Squared(targets.values)
     if targets.outputs > 1 and name == "logistic":

@@ -12,6 +12,7 @@ from ibfast._util.checks import Floats, require_memory
 # number. For unit rows, these are the least singular values at which it loses nothing that a
 # tolerance sees, and at which it still gives a useful Newton step.
 _WELL_CONDITIONED, _FOR_NEWTON = 1e-3, 1e-6
+_SVD_ROUNDING = 16 * np.finfo(float).eps  # of the largest singular value
 TAKE_FEWER = "take fewer examples or features"  # the advice where a solver lacks memory
 
 
@@ -55,6 +56,12 @@ def rank_revealing_qr(matrix: Floats) -> tuple[Floats, Floats]:
         rank += 1
     q = work[:rank, width:].T
     return q if first is None else first @ q, work[:rank, :width] * sizes
+
+
+def singular(matrices: Floats) -> tuple[Floats, Floats, Floats]:
+    """The SVD, also of a stack, with rounding noise set to zero, since a root would magnify it."""
+    left, values, right = np.linalg.svd(matrices, full_matrices=False)
+    return left, np.where(values > _SVD_ROUNDING * values.max(), values, 0), right
 
 
 def cholesky(gram: Floats, least: float = _WELL_CONDITIONED) -> Floats | None:

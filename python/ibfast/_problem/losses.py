@@ -52,7 +52,7 @@ class SmoothedMargin:
         return product
 
 
-class Loss(abc.ABC):
+class MarginLoss(abc.ABC):
     @abc.abstractmethod
     def log_total(self, margins: Floats) -> float:
         """The logarithm of the summed loss."""
@@ -98,7 +98,7 @@ class Loss(abc.ABC):
         return SmoothedMargin(weights, roots, v * root_factor(v @ v))
 
 
-class _Exponential(Loss):
+class _Exponential(MarginLoss):
     def log_total(self, margins: Floats) -> float:
         return log_sum_exp(-margins)
 
@@ -112,7 +112,7 @@ class _Exponential(Loss):
         return -log_loss
 
 
-class _Logistic(Loss):
+class _Logistic(MarginLoss):
     _TAIL = 40  # beyond this margin the loss is exponential, to rounding
     _ITERATIONS = 5  # of Newton's method, which take an error of log 2 below rounding
 
@@ -155,5 +155,5 @@ EXPONENTIAL, LOGISTIC = _Exponential(), _Logistic()
 _LOSSES = {"exponential": EXPONENTIAL, "logistic": LOGISTIC}
 
 
-def loss_named(name: str) -> Loss:
+def loss_named(name: str) -> MarginLoss:
     return _LOSSES[one_of("loss", name, _LOSSES)]

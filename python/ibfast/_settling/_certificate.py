@@ -12,7 +12,7 @@ from ibfast._problem.groups import Indices
 from ibfast._problem.own_loss import Loss
 from ibfast._problem.rows import rows_of
 from ibfast._problem.vectors import length
-from ibfast._settling._goal import Goal, Terms
+from ibfast._settling._goal import Arguments, Goal
 from ibfast._settling._misfit import Misfit
 from ibfast._settling._neuron_norm import NeuronNorm
 from ibfast._util.checks import Floats
@@ -80,12 +80,12 @@ def weight_stationarity(
     >>> round(ib.weight_stationarity(net, [[2, 0], [1, 0]], [[2, 1]], [1]).residual, 6)
     0.6
     """
-    terms = Terms(net, X, y, loss, weight_decay, penalty, reduction, sample_weight, threads)
-    return certificate_of(terms, weights)
+    arguments = Arguments(net, X, y, loss, weight_decay, penalty, reduction, sample_weight, threads)
+    return certificate_of(arguments, weights)
 
 
-def certificate_of(terms: Terms, weights: Sequence[ArrayLike]) -> Certificate:
-    goal = Goal(terms, layer_arrays("weights", weights), "weights")
+def certificate_of(arguments: Arguments, weights: Sequence[ArrayLike]) -> Certificate:
+    goal = Goal(arguments, layer_arrays("weights", weights), "weights")
     with solving():
         residual, dual = _least_residual(goal)
     if (given := goal.problem.sample_weight) is None:
@@ -116,13 +116,13 @@ def _fitted(goal: Goal, weights: Floats) -> Certificate:
     assert form.degree is not None
 
     def gradients(chosen: Indices) -> Floats:
-        return np.array([pull(np.eye(1, len(margins), row)) for row in chosen])
+        return np.array([vjp(np.eye(1, len(margins), row)) for row in chosen])
 
-    def pull(dual: Floats) -> Floats:
+    def vjp(dual: Floats) -> Floats:
         return model.vjp(weights, leads.slopes(dual))
 
     def correlations(dual: Floats) -> Floats:
-        return leads.of(model.jvp(weights, target - pull(dual))).ravel()
+        return leads.of(model.jvp(weights, target - vjp(dual))).ravel()
 
     slacks = (margins / margins.min() - 1) * form.degree / length(weights)
     if not isinstance(form, LinearForm):
@@ -130,8 +130,8 @@ def _fitted(goal: Goal, weights: Floats) -> Certificate:
     # A linear network's gradients have a shorter form.
     rows = rows_of(goal.problem.inputs.copy(), form.basis, goal.problem.targets, goal.threads)
     return fit_multipliers(
-        lambda chosen: rows.scale * form.images(weights, rows[chosen]),
+        lambda chosen: rows.scale * form.jacobian_rows(weights, rows[chosen]),
         correlations,
-        form.image_of_weights(weights),
+        form.reduced_weights(weights),
         slacks,
     )

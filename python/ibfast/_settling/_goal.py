@@ -24,7 +24,7 @@ _COPIES = 48  # of the weights, most of them in the memory of L-BFGS
 
 
 @dataclasses.dataclass(frozen=True)
-class Terms:
+class Arguments:
     """The arguments that `settle` and `weight_stationarity` share."""
 
     net: Model
@@ -64,23 +64,23 @@ class Goal:
     gradient their slopes.
     """
 
-    def __init__(self, terms: Terms, init: Any, name: str) -> None:
+    def __init__(self, arguments: Arguments, init: Any, name: str) -> None:
         problem = pose(
-            *(terms.net, terms.X, terms.y, terms.loss, init, 0, _COPIES),
+            *(arguments.net, arguments.X, arguments.y, arguments.loss, init, 0, _COPIES),
             adaptive=True,
-            sample_weight=terms.sample_weight,
-            mean=terms.reduction == "mean",
+            sample_weight=arguments.sample_weight,
+            mean=arguments.reduction == "mean",
             init_name=name,
         )
-        self.problem, self.form, self.decay = problem, problem.form, float(terms.weight_decay)
-        self.threads, signs = resolve_threads(terms.threads), problem.criterion.signs
+        self.problem, self.form, self.decay = problem, problem.form, float(arguments.weight_decay)
+        self.threads, signs = resolve_threads(arguments.threads), problem.criterion.signs
         # A linear network's examples come times their signs, which the leads would apply again.
         self.inputs = problem.inputs if signs is None else problem.inputs * signs[:, None]
         self.criterion = dataclasses.replace(problem.criterion, linear=False)
         self.leads, self._all = Leads(problem.targets), np.arange(len(self.inputs))
         self.p, self.neurons = 2.0, np.zeros(0, np.intp)
-        if terms.penalty is not None:
-            self.p, self.neurons = terms.penalty.p, neurons_of(terms.net, self.form.shapes)
+        if arguments.penalty is not None:
+            self.p, self.neurons = arguments.penalty.p, neurons_of(arguments.net, self.form.shapes)
         self.kinks: Kinks | None = None
         if isinstance(self.form, StackForm) and self.form.kinked:
             self.kinks = self.form.kinks(self.inputs)

@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from ibfast._optimizers import Recipe
 from ibfast._problem.own_loss import Loss
 from ibfast._settling._certificate import certificate_of
-from ibfast._settling._goal import Goal, Terms
+from ibfast._settling._goal import Arguments, Goal
 from ibfast._settling._multipliers import Multipliers
 from ibfast._settling._neuron_norm import NeuronNorm
 from ibfast._util import checks
@@ -98,17 +98,17 @@ def settle(
     (True, True)
     """
     X, y = matched(X, y, init if isinstance(init, Run) else None)
-    terms = Terms(net, X, y, loss, weight_decay, penalty, reduction, sample_weight, threads)
+    arguments = Arguments(net, X, y, loss, weight_decay, penalty, reduction, sample_weight, threads)
     tol, steps = checks.tolerance(tol), checks.integer("steps", steps, least=1)
     seconds = math.inf if max_seconds is None else checks.positive("max_seconds", max_seconds)
-    run, _, cause = settled(terms, init, tol, steps, progress, seed, seconds)
+    run, _, cause = settled(arguments, init, tol, steps, progress, seed, seconds)
     if cause:
         warn_unconverged(cause)
     return run
 
 
 def settled(
-    terms: Terms,
+    arguments: Arguments,
     init: Init,
     tol: float,
     steps: int,
@@ -117,16 +117,16 @@ def settled(
     seconds: float = math.inf,
 ) -> Settled:
     deadline, bar = time.monotonic() + seconds, Progress(progress, "settle", None, "gradient")
-    start = _measured(terms, init, seed)
-    while terms.weight_decay and terms.loss == "exponential" and start.margin < -_STEEP:
+    start = _measured(arguments, init, seed)
+    while arguments.weight_decay and arguments.loss == "exponential" and start.margin < -_STEEP:
         if not any(map(np.any, start.weights)):
             break
-        start = _measured(terms, [layer / 2 for layer in start.weights], seed)
-    goal = Goal(terms, start.weights, "init")
+        start = _measured(arguments, [layer / 2 for layer in start.weights], seed)
+    goal = Goal(arguments, start.weights, "init")
 
     def judged(flat: Floats) -> tuple[list[Floats], Certificate]:
         weights = goal.form.unpack(flat.copy())
-        return weights, certificate_of(terms, weights)
+        return weights, certificate_of(arguments, weights)
 
     def goes_on() -> bool:
         bar.update(method.gradients, residual=best[0])
@@ -158,7 +158,7 @@ def settled(
     reason = "steps" if method.gradients >= steps else "stalled"
     reason = "time" if time.monotonic() >= deadline else reason
     reason = "limit" if certificate.residual <= tol else reason
-    end, penalty = _measured(terms, weights, seed), terms.penalty
+    end, penalty = _measured(arguments, weights, seed), arguments.penalty
     run = dataclasses.replace(
         end,
         weights=weights,
@@ -176,15 +176,13 @@ def settled(
     return Settled(run, certificate, "" if run.converged else _cause(run, certificate, tol))
 
 
-def _measured(terms: Terms, init: Init, seed: int) -> Run:
+def _measured(arguments: Arguments, init: Init, seed: int) -> Run:
     """The run that has taken no step from there."""
-    shared = ("loss", "reduction", "sample_weight", "threads")
-    options = {name: getattr(terms, name) for name in shared}
+    shared = ("net", "X", "y", "loss", "reduction", "sample_weight", "threads")
+    options = {name: getattr(arguments, name) for name in shared}
     if isinstance(init, Run):
         init = dataclasses.replace(init, _resume=None)
-    return train(
-        terms.net, terms.X, terms.y, steps=0, init=init, seed=seed, progress=False, **options
-    )
+    return train(steps=0, init=init, seed=seed, progress=False, **options)
 
 
 def _cause(run: Run, certificate: Certificate, tol: float) -> str:

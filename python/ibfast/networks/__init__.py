@@ -5,7 +5,6 @@ from ibfast.networks._callbacks import outputs_of
 from ibfast.networks._convnet import ConvNet
 from ibfast.networks._convolutional import Convolutional
 from ibfast.networks._curvature import Curvature, DenseCurvature, GaussNewton
-from ibfast.networks._decay import convex_decay
 from ibfast.networks._derivatives import Derivatives
 from ibfast.networks._diagonal import Diagonal
 from ibfast.networks._form import Form, Layers, LinearForm, layer_arrays
@@ -58,7 +57,6 @@ __all__ = [
     "bind",
     "checked_model",
     "checked_network",
-    "convex_decay",
     "deviations",
     "layer_arrays",
     "loaded_model",

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import dataclasses
 
+from ibfast._problem.kernel_size import KernelSize
 from ibfast._util import checks
 from ibfast._util.checks import Shape
 from ibfast.networks._convolutional import Convolutional, ConvShapes
-from ibfast.networks._layers import Activation, Conv, Dense, Layer, Pool
+from ibfast.networks._layers import Activation, Conv, Dense, LayerSpec, Pool
 from ibfast.networks._nonlinear import NonLinear
 from ibfast.networks._stack import Stack
-from ibfast.solvers import KernelSize
 
 _SHARED = ("kernel_size", "channels", "channel_axis", "padding", "outputs")  # with `Convolutional`
 
@@ -64,7 +64,7 @@ class ConvNet(NonLinear):
     def _as_matrices(self, shapes: list[Shape]) -> list[Shape]:
         return self._linear._as_matrices(shapes)
 
-    def _layers(self) -> list[Layer]:
+    def _layers(self) -> list[LayerSpec]:
         conv = Conv(
             self.channels, self.kernel_size, padding=self.padding, channel_axis=self.channel_axis
         )

@@ -19,6 +19,7 @@ from ibfast._problem.basis import (
     split_channels,
 )
 from ibfast._problem.dense import Symmetric
+from ibfast._problem.kernel_size import KernelSize, checked_kernel_size, taps_of
 from ibfast._util import checks
 from ibfast._util.checks import Floats, Shape
 from ibfast.networks._combined import Branched
@@ -28,7 +29,7 @@ from ibfast.networks._filters import bounded_factors, full_factors
 from ibfast.networks._form import LinearForm, ProductForm
 from ibfast.networks._interface import Weights
 from ibfast.networks._layered import Layered
-from ibfast.solvers import FourierLp, KernelNorm, KernelSize, Penalty, checked_kernel_size, taps_of
+from ibfast.solvers import FourierLp, KernelNorm, Penalty
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
@@ -114,13 +115,13 @@ class Convolutional(Layered):
     def factor(self, beta: ArrayLike, intercept: ArrayLike = 0) -> Weights:
         values = checks.one_example("beta", beta, stacked=bool(self._stacked))
         layout = ConvShapes(self, shape := values.shape[len(self._stacked) :])
-        if self.penalty(shape) is None:
+        if (penalty := self.penalty(shape)) is None:
             raise NotImplementedError(f"the least cost of a predictor is not known for {self!r}")
         planes = self._planes(values)
         if layout.full:
             layers = full_factors(planes, layout.channels)
         else:
-            layers = bounded_factors(planes[0], layout.taps, self.channels)
+            layers = bounded_factors(planes[0], layout.taps, self.channels, penalty)
         layers = [layer.reshape(to) for layer, to in zip(layers, layout.shapes, strict=True)]
         own = np.concatenate(Diagonal(self.depth).factor(self._checked_intercept(intercept)))
         return layers + [own] * self.intercept
@@ -203,7 +204,7 @@ class _Filters(LinearForm):
 
     def curvature(self, weights: Floats, upstream: Floats) -> Curvature:
         if self.degree == 1:
-            return GaussNewton(lambda rows: self.images(weights, rows))
+            return GaussNewton(lambda rows: self.jacobian_rows(weights, rows))
         if self.degree > 2:
             return super().curvature(weights, upstream)
         layout, split = self._layout, math.prod(self.shapes[0])

@@ -38,7 +38,7 @@ class Curvature(abc.ABC):
         """``rows @ J @ inv(B) @ J.T @ rows.T``."""
 
 
-class Blocks(Curvature):
+class BlockDiagonal(Curvature):
     """For layers that multiply group by group."""
 
     def __init__(self, map: "core.Map", pairs: int, weights: Floats, upstream: Floats) -> None:
@@ -131,15 +131,15 @@ class Bilinear(Curvature):
 class GaussNewton(Curvature):
     """Leaves C out. That serves where no direction bends much faster than the weights move."""
 
-    def __init__(self, images: Callable[[Floats], Floats]) -> None:
-        self._images = images
+    def __init__(self, jacobian_rows: Callable[[Floats], Floats]) -> None:
+        self._jacobian_rows = jacobian_rows
 
     def solve(self, values: Floats) -> Floats:
         return values
 
     def gram(self, rows: Floats) -> Floats:
-        images = self._images(rows)
-        return images @ images.T
+        jacobian_rows = self._jacobian_rows(rows)
+        return jacobian_rows @ jacobian_rows.T
 
 
 class DenseCurvature(Curvature):
@@ -181,5 +181,5 @@ class DenseCurvature(Curvature):
         return solved
 
     def gram(self, rows: Floats) -> Floats:
-        images = np.array([self._vjp(self._weights, row) for row in rows])
-        return images @ self.solve(images.T)
+        jacobian_rows = np.array([self._vjp(self._weights, row) for row in rows])
+        return jacobian_rows @ self.solve(jacobian_rows.T)

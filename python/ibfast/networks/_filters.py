@@ -12,7 +12,6 @@ from ibfast._problem.vectors import length, unit
 from ibfast._util.blas import serial_blas
 from ibfast._util.checks import Floats, Shape
 from ibfast.networks._interface import Weights
-from ibfast.solvers import KernelGeometry
 
 _CLOSE = 1e-7  # to the bound, relative, for a cost to count as the least
 _STARTS = 8
@@ -34,13 +33,13 @@ def full_factors(planes: Floats, channels: list[int]) -> Weights:
     return layers
 
 
-def bounded_factors(beta: Floats, taps: Shape, channels: int) -> Weights:
-    """Two layers whose cost meets the convex bound, or ValueError."""
+def bounded_factors(beta: Floats, taps: Shape, channels: int, penalty: Any) -> Weights:
+    """Two layers whose cost meets the convex bound of their `KernelNorm`, or ValueError."""
     size, direction = length(beta), unit(beta.ravel()).reshape(beta.shape)
     if size == 0:
         return [np.zeros((channels, *taps)), np.zeros((channels, *beta.shape))]
     with serial_blas():
-        geometry, fit = KernelGeometry(beta.shape, taps), _Fit(direction, taps)
+        geometry, fit = penalty._geometry(beta.shape), _Fit(direction, taps)
         coordinates = geometry.basis.encode(direction)
         matrix = geometry.best_matrix(coordinates)
         bound = geometry.bound(matrix, coordinates)
@@ -89,10 +88,10 @@ class _Fit:
 
     def cost(self, flat: Floats) -> tuple[float, Floats]:
         spectra, ratio = self._spectra(flat)
-        pull = np.fft.ifftn(spectra * np.abs(ratio) ** 2, axes=self._axes, norm="ortho").real
+        descent = np.fft.ifftn(spectra * np.abs(ratio) ** 2, axes=self._axes, norm="ortho").real
         value = flat @ flat + np.vdot(self._spectrum, ratio).real
         window = slice(None), *(slice(taps) for taps in self._taps)
-        return float(value), 2 * (flat - pull[window].ravel())
+        return float(value), 2 * (flat - descent[window].ravel())
 
     def layers(self, flat: Floats) -> Weights:
         spectra, ratio = self._spectra(flat)

@@ -13,7 +13,7 @@ from ibfast._native import core
 from ibfast._problem.basis import Basis
 from ibfast._problem.groups import Indices
 from ibfast._util.checks import Floats, Shape, finite_array, real_array, require_memory
-from ibfast.networks._curvature import Blocks, Curvature, DenseCurvature, GaussNewton
+from ibfast.networks._curvature import BlockDiagonal, Curvature, DenseCurvature, GaussNewton
 from ibfast.networks._derivatives import Derivatives, ThroughPredictor
 from ibfast.networks._interface import Weights
 
@@ -169,19 +169,19 @@ class LinearForm(Form):
         each = intercepts if several else intercepts.reshape(len(intercepts), -1)[:, 0].tolist()
         return list(zip(self.basis.decode(coordinates), each, strict=True))
 
-    def images(self, weights: Floats, rows: Floats) -> Floats:
+    def jacobian_rows(self, weights: Floats, rows: Floats) -> Floats:
         """Each row's gradient in the weights, in some orthonormal coordinates."""
         require_memory("the examples' gradients", 4 * len(rows) * self.size)
         return np.array([self.map.pull_back(weights, row) for row in rows])
 
-    def image_of_weights(self, weights: Floats) -> Floats:
-        """The weights themselves, in the coordinates of `images`."""
+    def reduced_weights(self, weights: Floats) -> Floats:
+        """The weights themselves, in the coordinates of `jacobian_rows`."""
         return weights
 
     def curvature(self, weights: Floats, upstream: Floats) -> Curvature:
         if self.exact_curvature:
             return DenseCurvature(self.map.pull_back, self.predictor_hvp, weights, upstream)
-        return GaussNewton(lambda rows: self.images(weights, rows))
+        return GaussNewton(lambda rows: self.jacobian_rows(weights, rows))
 
 
 class TransformedLayers(LinearForm):
@@ -207,4 +207,4 @@ class ProductForm(TransformedLayers):
 
     def curvature(self, weights: Floats, upstream: Floats) -> Curvature:
         require_memory("the flow", 2 * self.size * self.degree)
-        return Blocks(self.map, self.basis.pairs, weights, upstream)
+        return BlockDiagonal(self.map, self.basis.pairs, weights, upstream)

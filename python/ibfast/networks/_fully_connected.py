@@ -12,13 +12,14 @@ from numpy.typing import ArrayLike
 
 from ibfast._native import core
 from ibfast._problem.basis import Basis, InterceptBasis, for_outputs
+from ibfast._problem.dense import singular
 from ibfast._problem.vectors import length
 from ibfast._util import checks
 from ibfast._util.checks import Floats, Shape
 from ibfast.networks._form import LinearForm
 from ibfast.networks._interface import Weights
 from ibfast.networks._layered import Layered, checked_width
-from ibfast.solvers import Lp, Penalty, Schatten, singular
+from ibfast.solvers import Lp, Penalty, Schatten
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
@@ -120,7 +121,7 @@ class _Matrices(LinearForm):
 
     exact_curvature = False
 
-    def images(self, weights: Floats, rows: Floats) -> Floats:
+    def jacobian_rows(self, weights: Floats, rows: Floats) -> Floats:
         layers = self._matrices(weights)
         heads = itertools.accumulate(
             layers[:-1], np.matmul, initial=rows.reshape(-1, len(layers[0]))
@@ -131,7 +132,7 @@ class _Matrices(LinearForm):
         ]
         return np.hstack([*parts, np.zeros((len(rows), 1))])
 
-    def image_of_weights(self, weights: Floats) -> Floats:
+    def reduced_weights(self, weights: Floats) -> Floats:
         layers, parts, rest = self._matrices(weights), [], []
         for layer, (axes, _) in zip(layers, self._tails(layers), strict=True):
             parts.append((along := layer @ axes).T.ravel())

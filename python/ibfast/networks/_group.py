@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from ibfast._native import core
 from ibfast._problem.basis import Basis
+from ibfast._problem.dense import singular
 from ibfast._problem.groups import Indices
 from ibfast._problem.representations import GroupFourierBasis, OfGroup, checked_group
 from ibfast._util import checks
@@ -18,7 +19,7 @@ from ibfast.networks._curvature import Curvature, DenseCurvature
 from ibfast.networks._form import LinearForm, TransformedLayers
 from ibfast.networks._interface import Weights
 from ibfast.networks._layered import Layered, checked_depth
-from ibfast.solvers import GroupSchatten, Penalty, singular
+from ibfast.solvers import GroupSchatten, Penalty
 
 
 @dataclasses.dataclass(frozen=True, repr=False, init=False, eq=False)
@@ -78,7 +79,7 @@ class GroupConvolutional(OfGroup, Layered):
     def _form(self, shape: Shape) -> LinearForm:
         if not (blocks := self._blocks(shape)).complete:
             return self._plain_form(shape)
-        return _InBlocks(self._product(shape), blocks, self.depth)
+        return _BlockProduct(self._product(shape), blocks, self.depth)
 
     def _plain_form(self, shape: Shape) -> LinearForm:
         native = core.transformed_map(self._product(shape), self._blocks(shape).matrix)
@@ -90,7 +91,7 @@ class GroupConvolutional(OfGroup, Layered):
         return core.block_product_map(self.depth, blocks.sizes, gains.tolist())
 
 
-class _InBlocks(TransformedLayers):
+class _BlockProduct(TransformedLayers):
     exact_in_batches = False
 
     def __init__(self, map: core.Map, blocks: GroupFourierBasis, depth: int) -> None:

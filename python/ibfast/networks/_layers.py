@@ -9,10 +9,10 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from ibfast._problem.basis import checked_channel_axis, split_channels
+from ibfast._problem.kernel_size import KernelSize, checked_kernel_size, taps_of
 from ibfast._util import checks
 from ibfast._util.checks import Shape
 from ibfast.kernels import Padding, PerAxis, layer_options
-from ibfast.solvers import KernelSize, checked_kernel_size, taps_of
 
 Native = tuple[str, Sequence[float]]  # a layer as cpp/bindings/layers.cpp takes it
 
@@ -46,7 +46,7 @@ class Placed(NamedTuple):
         return Placed(natives, self.output, [*self.shapes, (channels,)], [*self.fan_ins, 0])
 
 
-class Layer(abc.ABC):
+class LayerSpec(abc.ABC):
     """A subclass is a frozen dataclass."""
 
     def __repr__(self) -> str:
@@ -75,7 +75,7 @@ class Layer(abc.ABC):
             object.__setattr__(self, name, value)
 
 
-class Weighted(Layer):
+class Weighted(LayerSpec):
     bias: bool
 
     def _degree(self, before: int) -> int | None:
@@ -220,7 +220,7 @@ class Embedding(Weighted):
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
-class Activation(Layer):
+class Activation(LayerSpec):
     """Applies a function to each value.
 
     Parameters
@@ -247,7 +247,7 @@ class Activation(Layer):
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
-class Pool(Layer):
+class Pool(LayerSpec):
     """Takes the largest value or the mean of each window, in each channel.
 
     Parameters

@@ -10,7 +10,7 @@ from ibfast._util import checks
 from ibfast._util.checks import Shape
 from ibfast.networks._interface import Weights
 from ibfast.networks._layered import checked_depth, checked_width
-from ibfast.networks._layers import Activation, Dense, Layer
+from ibfast.networks._layers import Activation, Dense, LayerSpec
 from ibfast.networks._nonlinear import NonLinear
 from ibfast.networks._stack import Stack
 from ibfast.solvers import VariationNorm
@@ -72,7 +72,7 @@ class MLP(NonLinear):
         known = (self.depth, self.activation, self.outputs) == (2, "relu", 1)
         return VariationNorm(bias=bool(self.bias)) if known and self.bias != "all" else None
 
-    def _layers(self) -> list[Layer]:
+    def _layers(self) -> list[LayerSpec]:
         hidden = self.width if isinstance(self.width, Sequence) else [self.width] * (self.depth - 1)
         activation, layers = Activation(self.activation), []
         for width in (*hidden, self.outputs):

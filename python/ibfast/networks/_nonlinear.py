@@ -16,7 +16,7 @@ from ibfast._util.threads import resolve_threads
 from ibfast.networks._form import Form, layer_arrays
 from ibfast.networks._interface import Model, Weights
 from ibfast.networks._layered import Scale, described, random_layers
-from ibfast.networks._layers import Conv, Layer, Weighted
+from ibfast.networks._layers import Conv, LayerSpec, Weighted
 from ibfast.networks._network import planes_of
 from ibfast.networks._stack import Stack, degree_of
 
@@ -101,7 +101,7 @@ class NonLinear(Model):
             object.__setattr__(self, name, value)
 
     @abc.abstractmethod
-    def _layers(self) -> Sequence[Layer]: ...
+    def _layers(self) -> Sequence[LayerSpec]: ...
 
     def _stack(self, shape: Shape) -> Stack:
         return Stack.of(self._layers(), shape)

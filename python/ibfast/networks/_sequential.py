@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from ibfast._util import checks
 from ibfast.networks._layered import checked_depth
-from ibfast.networks._layers import Conv, Embedding, Layer, Weighted
+from ibfast.networks._layers import Conv, Embedding, LayerSpec, Weighted
 from ibfast.networks._nonlinear import NonLinear
 
 
@@ -35,15 +35,15 @@ class Sequential(NonLinear):
     1.0
     """
 
-    layers: tuple[Layer, ...]
+    layers: tuple[LayerSpec, ...]
 
-    def __init__(self, *layers: Layer) -> None:
+    def __init__(self, *layers: LayerSpec) -> None:
         for i, layer in enumerate(layers):
             hint = {
                 list: "; unpack the list, as in Sequential(*layers)",
                 str: f", such as Activation({layer!r})",
             }.get(type(layer), "")
-            checks.instance(f"layer {i}", layer, Layer, f"one from ib.layers{hint}")  # type: ignore[type-abstract]
+            checks.instance(f"layer {i}", layer, LayerSpec, f"one from ib.layers{hint}")  # type: ignore[type-abstract]
         weighted = [layer for layer in layers if isinstance(layer, Weighted)]
         if not weighted:
             raise ValueError("no layer has weights; expected a Dense, a Conv or an Embedding")
@@ -57,5 +57,5 @@ class Sequential(NonLinear):
     def __repr__(self) -> str:
         return f"{type(self).__name__}({', '.join(map(repr, self.layers))})"
 
-    def _layers(self) -> Sequence[Layer]:
+    def _layers(self) -> Sequence[LayerSpec]:
         return self.layers

@@ -28,7 +28,7 @@ from ibfast.networks._layers import (
     Conv,
     Dense,
     Embedding,
-    Layer,
+    LayerSpec,
     Native,
     Pool,
     Weighted,
@@ -40,7 +40,7 @@ _LEAST_ROTATED, _MOST_EXAMPLES_PER_INPUT = 64, 2
 _MOST_IN_LANES, _WIDEST_IN_LANES = 4096, 48
 
 
-def degree_of(layers: Sequence[Layer]) -> int | None:
+def degree_of(layers: Sequence[LayerSpec]) -> int | None:
     degree: int | None = 0
     for layer in layers:
         degree = None if degree is None else layer._degree(degree)
@@ -51,7 +51,7 @@ def degree_of(layers: Sequence[Layer]) -> int | None:
 class Stack:
     """Layers, for examples of one shape."""
 
-    layers: Sequence[Layer]
+    layers: Sequence[LayerSpec]
     basis: Basis  # which flattens an example, with its channels first
     natives: list[Native]
     shapes: list[Shape]  # of the weights
@@ -61,7 +61,7 @@ class Stack:
     units: int  # the values that all layers put out for one example
 
     @classmethod
-    def of(cls, layers: Sequence[Layer], shape: Shape) -> Stack:
+    def of(cls, layers: Sequence[LayerSpec], shape: Shape) -> Stack:
         first = next(layer for layer in layers if isinstance(layer, Weighted))
         basis, values = Basis(shape), (1, *shape)
         if isinstance(first, Conv) and first.channel_axis is not None:
@@ -88,7 +88,7 @@ class Stack:
         return StackForm(self)
 
 
-def _pooling_first(layers: Sequence[Layer]) -> list[Layer]:
+def _pooling_first(layers: Sequence[LayerSpec]) -> list[LayerSpec]:
     """The same function. An activation after max pooling has fewer values, and no false ties."""
     ordered = list(layers)
     for i in range(len(ordered) - 1):

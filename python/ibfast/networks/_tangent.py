@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from ibfast._native import core
+from ibfast._problem.linearised import Linearised
 from ibfast._util import checks, frames
 from ibfast._util.checks import Floats, Shape
 from ibfast._util.threads import resolve_threads
@@ -16,7 +17,6 @@ from ibfast.networks._binding import bind, checked_model
 from ibfast.networks._form import Form, layer_arrays
 from ibfast.networks._interface import Model, Weights
 from ibfast.networks._jacobian import Jacobian
-from ibfast.solvers import Linearised
 
 
 class Tangent(Model, Linearised):

@@ -6,23 +6,16 @@ from ibfast.solvers._checker.risk import Decay, checker_of, decay_residual, exce
 from ibfast.solvers._decay import least_with_decay
 from ibfast.solvers._geometry import Estimate, Geometry, plain_basis
 from ibfast.solvers._interpolate import best_fits, interpolate, least_penalty
-from ibfast.solvers._kernel import Linearised
 from ibfast.solvers._max_margin import max_margin, solve
 from ibfast.solvers._methods.fit import fit_multipliers
 from ibfast.solvers._methods.least_squares import LeastSquares
 from ibfast.solvers._path import regularization_path
 from ibfast.solvers._penalties.group import GroupSchatten
 from ibfast.solvers._penalties.hyperbolic import Hyperbolic
-from ibfast.solvers._penalties.kernel_norm import (
-    KernelGeometry,
-    KernelNorm,
-    KernelSize,
-    checked_kernel_size,
-    taps_of,
-)
+from ibfast.solvers._penalties.kernel_norm import KernelNorm
 from ibfast.solvers._penalties.penalty import Penalty, checked_penalty
 from ibfast.solvers._penalties.power import FourierLp, Lp
-from ibfast.solvers._penalties.schatten import Schatten, singular
+from ibfast.solvers._penalties.schatten import Schatten
 from ibfast.solvers._penalties.variation import VariationNorm
 from ibfast.solvers._problem import MarginProblem
 from ibfast.solvers._ray import Overlap, overlap_proof
@@ -40,11 +33,8 @@ __all__ = [
     "Geometry",
     "GroupSchatten",
     "Hyperbolic",
-    "KernelGeometry",
     "KernelNorm",
-    "KernelSize",
     "LeastSquares",
-    "Linearised",
     "Lp",
     "MarginProblem",
     "Overlap",
@@ -55,7 +45,6 @@ __all__ = [
     "VariationNorm",
     "best_fits",
     "certify",
-    "checked_kernel_size",
     "checked_penalty",
     "checker_of",
     "decay_residual",
@@ -70,11 +59,9 @@ __all__ = [
     "overlap_proof",
     "plain_basis",
     "regularization_path",
-    "singular",
     "solve",
     "solving",
     "stationarity",
-    "taps_of",
     "weight_residual",
     "within_rounding",
 ]

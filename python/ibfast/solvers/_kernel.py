@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import abc
 import contextlib
 from collections.abc import Callable
 from typing import Any
@@ -13,6 +12,7 @@ from numpy.typing import ArrayLike
 from scipy import linalg
 
 from ibfast._problem.labels import Targets, class_targets
+from ibfast._problem.linearised import Linearised
 from ibfast._util.checks import Floats
 from ibfast._util.errors import NotSeparableError, warn_unconverged
 from ibfast.solvers._penalties.power import Lp
@@ -24,16 +24,6 @@ from ibfast.solvers._widest import judged_solution
 
 _REFINEMENTS = 4  # the kernel squares the gradients' condition number, and each wins digits back
 _RESOLUTION = 1e-7  # of the gradients' length, below which the kernel cannot tell them apart
-
-
-class Linearised(abc.ABC):
-    """What the solvers know of `ibfast.Tangent`."""
-
-    @abc.abstractmethod
-    def _jacobian(self, X: ArrayLike, *, checked: bool = False) -> Any: ...
-
-    @abc.abstractmethod
-    def _stored(self) -> dict[str, Any]: ...
 
 
 def widest_margin(

@@ -5,9 +5,10 @@ from __future__ import annotations
 from numpy.typing import ArrayLike
 
 from ibfast._problem.labels import two_classes
+from ibfast._problem.linearised import Linearised
 from ibfast._util import checks, frames
 from ibfast._util.checks import Floats
-from ibfast.solvers._kernel import Linearised, widest_margin
+from ibfast.solvers._kernel import widest_margin
 from ibfast.solvers._penalties.penalty import Penalty
 from ibfast.solvers._penalties.variation import VariationNorm
 from ibfast.solvers._problem import MarginProblem

@@ -8,7 +8,7 @@ from concurrent import futures
 from typing import Any, Self
 
 from ibfast.sweeps._outcome import PointResult
-from ibfast.sweeps._pools import Pool
+from ibfast.sweeps._pools import WorkerPool
 from ibfast.sweeps._work import BATCH_SECONDS, RUNNERS, KeyedPoint, SweepJob, describe
 
 _LARGEST = 4096  # batch
@@ -18,7 +18,7 @@ _DIED = "the worker died, as by a crash or a lack of memory"
 class Dispatcher:
     def __init__(
         self,
-        pool: Pool,
+        pool: WorkerPool,
         job: SweepJob,
         point_at: Callable[[int], KeyedPoint],
         wanted: Iterable[int],

@@ -15,7 +15,7 @@ from ibfast.sweeps._work import run_batch
 _MOST_PER_CORE = 4  # more workers than cores help points that wait, but each costs memory
 
 
-class Pool(abc.ABC):
+class WorkerPool(abc.ABC):
     """A slot runs one batch at a time. Once the pool is useless, it raises `BrokenExecutor`."""
 
     @abc.abstractmethod
@@ -35,7 +35,7 @@ class Pool(abc.ABC):
         """Release whatever is our own."""
 
 
-class Local(Pool):
+class Local(WorkerPool):
     """A dead worker fails its whole executor, so each has its own."""
 
     def __init__(self, workers: int | None) -> None:
@@ -82,7 +82,7 @@ def _follow(parent: int) -> None:
     threading.Thread(target=watch, daemon=True).start()
 
 
-class Borrowed(Pool):
+class Borrowed(WorkerPool):
     def __init__(self, executor: Executor, workers: int | None) -> None:
         size = getattr(executor, "_max_workers", None)
         self._executor = executor

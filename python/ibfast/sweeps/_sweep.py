@@ -24,7 +24,7 @@ from ibfast.sweeps._identity import is_plain
 from ibfast.sweeps._isolation import routed_warnings
 from ibfast.sweeps._outcome import PointResult
 from ibfast.sweeps._parcel import Parcel
-from ibfast.sweeps._pools import Borrowed, Local, Pool
+from ibfast.sweeps._pools import Borrowed, Local, WorkerPool
 from ibfast.sweeps._table import ResultTable, write_points
 from ibfast.sweeps._work import Batching, KeyedPoint, SweepJob
 
@@ -163,7 +163,7 @@ def sweep(
     return table
 
 
-def _pool(executor: Any, workers: int | None) -> Pool:
+def _pool(executor: Any, workers: int | None) -> WorkerPool:
     workers = None if workers is None else checks.integer("workers", workers, least=1)
     if executor is None:
         return Local(workers)

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ibfast._problem.dense import Compressed, Symmetric, rank_revealing_qr
-from ibfast._problem.losses import Loss
+from ibfast._problem.losses import MarginLoss
 from ibfast._problem.vectors import power_norm
 from ibfast._util.checks import Floats
 from ibfast.solvers._geometry import Estimate, Grouped
@@ -73,7 +73,13 @@ class _Ball:
 
 class _LossCentre(central_path.BarrierPoint):
     def __init__(
-        self, ball: _Ball, rows: Floats, loss: Loss, point: _Vector, radius: float, weight: float
+        self,
+        ball: _Ball,
+        rows: Floats,
+        loss: MarginLoss,
+        point: _Vector,
+        radius: float,
+        weight: float,
     ) -> None:
         self._ball, self._rows, self.point = ball, rows, point
         self._radius, self._weight = radius, weight
@@ -152,7 +158,7 @@ class _LossCentre(central_path.BarrierPoint):
 
 
 def least_loss(
-    norm: Grouped, rows: Floats, loss: Loss, radius: float, tol: float
+    norm: Grouped, rows: Floats, loss: MarginLoss, radius: float, tol: float
 ) -> Iterator[Estimate]:
     """Yield ever better predictors in the unit ball, each with its examples' weights."""
     share = 1.0
@@ -174,7 +180,7 @@ def least_loss(
 
 
 def _centres(
-    norm: Grouped, rows: Floats, loss: Loss, radius: float
+    norm: Grouped, rows: Floats, loss: MarginLoss, radius: float
 ) -> Iterator[tuple[float, _LossCentre]]:
     """Each with the relative gap that it is likely to have."""
     count = norm.groups.count

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ibfast._problem.losses import Loss
+from ibfast._problem.losses import MarginLoss
 from ibfast._problem.rows import Rows
 from ibfast._problem.vectors import length, unit
 from ibfast._util.checks import Floats
@@ -91,7 +91,7 @@ def stationary_fits(geometry: Family, fit: LeastSquares, tol: float) -> Iterator
 
 
 def stationary_loss(
-    geometry: Grouped, rows: Floats, loss: Loss, radius: float, start: Estimate, tol: float
+    geometry: Grouped, rows: Floats, loss: MarginLoss, radius: float, start: Estimate, tol: float
 ) -> Iterator[Estimate]:
     """Descend within the unit ball, whose tangent at each point lies inside it."""
     predictor, rows = geometry.encode(start.predictor), geometry.encode(rows)

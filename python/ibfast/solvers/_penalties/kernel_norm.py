@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import dataclasses
 import math
-from collections.abc import Sequence
 
 import numpy as np
 import scipy  # whose submodules load on first use
 from scipy.linalg import lapack
 
 from ibfast._problem.basis import fourier_basis
+from ibfast._problem.kernel_size import KernelSize, checked_kernel_size, taps_of
 from ibfast._problem.vectors import length, unit
 from ibfast._util import checks
 from ibfast._util.checks import Floats, Shape
@@ -22,19 +22,6 @@ from ibfast.solvers._penalties.power import PowerGeometry
 _ACCURACY = 1e-10  # of the norm's value, relatively
 _MOST_STEPS, _GROWN = 500, 4
 _FULL_STEP, _SETTLED = 0.25, 1e-4  # Newton decrements: the second leaves an error of its square
-KernelSize = int | Sequence[int]
-
-
-def checked_kernel_size(value: KernelSize) -> int | Shape:
-    sizes = checks.example_shape("kernel_size", value, most=2)
-    return sizes if np.ndim(value) else sizes[0]
-
-
-def taps_of(kernel_size: KernelSize, signal: Shape) -> Shape:
-    taps = (kernel_size,) * len(signal) if isinstance(kernel_size, int) else tuple(kernel_size)
-    if len(taps) != len(signal) or any(map(int.__gt__, taps, signal)):
-        raise ValueError(f"kernel_size is {kernel_size}; expected one that fits in {signal}")
-    return taps
 
 
 @dataclasses.dataclass(frozen=True)

@@ -9,6 +9,7 @@ from typing import Self
 import numpy as np
 
 from ibfast._problem.basis import Basis, StackedBasis
+from ibfast._problem.dense import singular
 from ibfast._problem.groups import Indices
 from ibfast._problem.rows import Rows
 from ibfast._problem.vectors import conjugate, power_norm
@@ -21,7 +22,6 @@ from ibfast.solvers._methods.smoothing import Linear, OfSingularValues, profile
 from ibfast.solvers._methods.working_set import BATCH, lowest, solve_by_rows
 from ibfast.solvers._penalties.penalty import Power
 
-_ROUNDING = 16 * np.finfo(float).eps
 _STEPS = 10  # of reweighting in each descent, since the certificate that follows costs far more
 
 
@@ -65,12 +65,6 @@ class Schatten(Power):
         if len(shape) != 2:
             raise ValueError(f"the examples have shape {shape}; for {self!r}, expected matrices")
         return SchattenGeometry(Basis(shape), self.p)
-
-
-def singular(matrices: Floats) -> tuple[Floats, Floats, Floats]:
-    """The SVD, also of a stack, with rounding noise set to zero, since a root would magnify it."""
-    left, values, right = np.linalg.svd(matrices, full_matrices=False)
-    return left, np.where(values > _ROUNDING * values.max(), values, 0), right
 
 
 class SchattenGeometry(Family):

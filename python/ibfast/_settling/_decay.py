@@ -1,10 +1,7 @@
 """Weight decay, as a penalty on the predictor."""
 
 from ibfast._util.checks import Shape
-from ibfast.networks._fully_connected import FullyConnected
-from ibfast.networks._interface import Model
-from ibfast.networks._layered import Layered
-from ibfast.networks._saved import BUILT_IN
+from ibfast.networks import BUILT_IN, FullyConnected, Layered, Model
 from ibfast.solvers import Decay, Lp, checked_penalty, plain_basis
 
 
