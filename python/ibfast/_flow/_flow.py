@@ -17,7 +17,7 @@ from ibfast._flow._rest import to_fit, to_stationary
 from ibfast._flow._system import require_room
 from ibfast._flow._target import to_target
 from ibfast._problem.coupled import LOSSES, loss_of
-from ibfast._problem.entries import Entries, EntryRows, examples_or_entries
+from ibfast._problem.entries import EntryRows, examples_or_entries
 from ibfast._problem.labels import Targets, value_targets
 from ibfast._problem.rows import Rows, rows_of
 from ibfast._util import checks, frames
@@ -25,7 +25,7 @@ from ibfast._util.blas import serial_blas
 from ibfast._util.progress import Progress
 from ibfast._util.threads import resolve_threads
 from ibfast.networks import LinearForm, Model, StackForm, checked_model
-from ibfast.training import Init, Probes, Problem, Run, checked_keep, pose, require_predictor
+from ibfast.training import Init, Problem, Run, checked_keep, pose, require_predictor
 
 _COPIES = 24  # of the weights: the past points of the integrator, and a Newton step
 
@@ -107,7 +107,7 @@ def flow(
     )
     with Progress(progress, "flow", None) as bar:
         problem = pose(net, X, y, loss, init, seed, copies=_COPIES, adaptive=True)
-        probes, targets = Probes(problem, test, kept, threads), problem.targets
+        held_out, targets = None if test is None else problem.tested(test), problem.targets
         examples = examples_or_entries(frames.by_name("X", X, problem.feature_names))
         if loss == "squared" and targets.classes is not None:
             values = targets.as_values().reshape(-1, *problem.form.stacked)
@@ -118,7 +118,7 @@ def flow(
         else:
             model = _non_linear(problem, targets, threads)
         observer = Observer(
-            problem, model, loss_of(loss, targets), moments, kept, probes, bar, decay
+            problem, model, loss_of(loss, targets), moments, kept, held_out, threads, bar, decay
         )
         job = Integration(problem, model, examples, targets, observer, tol, threads, decay)
         # A step that is too long may overflow. It is then refused, like any other that fails.
@@ -130,9 +130,9 @@ def _rows(
     problem: Problem, form: LinearForm, examples: Any, targets: Targets, copy: bool, threads: int
 ) -> Rows:
     """Unless they are a `copy`, they rescale the problem's inputs."""
-    if isinstance(examples, Entries):
+    if problem.on_entries:
         checks.one_of("the loss of a flow on entries", problem.criterion.loss, ["squared"])
-        return EntryRows(examples, form.basis)
+        return EntryRows(problem.inputs, form.basis.size)
     inputs = form.inputs(examples, targets.signs) if copy else problem.inputs
     rows = rows_of(inputs, form.basis, targets, threads)
     if targets.values is not None and not form.matrix_free:

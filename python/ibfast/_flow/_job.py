@@ -14,7 +14,6 @@ from ibfast._flow._observer import Observer
 from ibfast._flow._step import State
 from ibfast._flow._trajectory import Trajectory
 from ibfast._problem.basis import Basis
-from ibfast._problem.entries import Entries
 from ibfast._problem.labels import Targets
 from ibfast._problem.risk import Risk
 from ibfast._problem.rows import Rows
@@ -175,7 +174,7 @@ class Integration:
         if run.stop_reason == "steps":
             return f"it was still moving after {_MOST_STEPS:,} steps, so go on with init=run"
         start = self.problem.form.unpack(self.problem.start)
-        dense = self.problem.form.linear and not isinstance(self.examples, Entries)
+        dense = self.problem.form.linear and not self.problem.on_entries
         return explain(run, self.examples if dense else np.ones((1, 1)), start, self.tol, residual)
 
 

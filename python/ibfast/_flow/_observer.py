@@ -14,7 +14,7 @@ from ibfast._problem.losses import MarginLoss
 from ibfast._problem.vectors import length
 from ibfast._util.checks import Floats, require_memory
 from ibfast._util.progress import Progress
-from ibfast.training import History, Probes, Problem, Run, history_of, keeps_directions
+from ibfast.training import History, Problem, Run, Sharpness, history_of, keeps_directions
 
 _USUAL_STEPS = 1000  # a history is no longer than its flow; room for more is checked as it comes
 _COPIES = 4  # of a history: twice as many records before they are thinned, then stacked and decoded
@@ -34,7 +34,8 @@ class Observer:
         loss: MarginLoss | Coupled,
         records: int | list[float],
         kept: frozenset[str],
-        probes: Probes,
+        test: Problem | None,
+        threads: int,
         bar: Progress,
         decay: float,
     ) -> None:
@@ -42,7 +43,10 @@ class Observer:
         rows, linear = model.rows, problem.form.linear
         self._bar, self._step, self._decay = bar, 0, decay
         self._shown: dict[str, float] = {}
-        self._kept, self._probes = kept, probes
+        self._kept, self._test = kept, test and test.objective(threads)
+        self._sharpness = Sharpness(problem, threads) if "sharpness" in kept else None
+        # Those two take passes over data, so they wait until the records have been thinned.
+        self._keeps_weights = bool("weights" in kept or self._test or self._sharpness)
         self._timed = isinstance(records, list)
         times = set(records) - {0} if isinstance(records, list) else ()
         self._log_times = sorted(map(math.log, times), reverse=True)  # those still to come
@@ -111,7 +115,7 @@ class Observer:
 
     def _require_room(self, count: int) -> None:
         width = (self._predictors + ("gradient" in self._kept)) * self._rows.size
-        width += ("weights" in self._kept or bool(self._probes)) * self._problem.form.size
+        width += self._keeps_weights * self._problem.form.size
         advice = "lower records, or keep less"
         require_memory(f"a history of {count} records", _COPIES * count * width, advice)
 
@@ -169,7 +173,7 @@ class Observer:
             figures["normalized_margin"] = np.sign(least) * np.exp(log_ratio) if least else 0.0
         if self._problem.targets.classes is not None:
             figures["error"] = self._error(leads)
-        if "weights" in self._kept or self._probes:
+        if self._keeps_weights:
             figures["weights"] = now.weights / self.unit
         if "gradient" in self._kept:
             shares = self.loss.shares(margins)
@@ -189,9 +193,11 @@ class Observer:
         predictors, gradients, weights = (
             columns.pop(key, None) for key in ("predictor", "gradient", "weights")
         )
-        assert predictors is not None
-        if self._probes and weights is not None:
-            measured = [self._probes.measure(one) for one in weights]
-            columns |= {key: np.array([one[key] for one in measured]) for key in measured[0]}
+        if (test := self._test) and weights is not None:
+            columns["test_loss"] = np.exp([test.measure(one, False)[0] for one in weights])
+            if "error" in columns:
+                columns["test_error"] = np.array([test.errors(one) for one in weights])
+        if self._sharpness and weights is not None:
+            columns["sharpness"] = np.array([self._sharpness(one) for one in weights])
         vectors = predictors, gradients, weights
         return history_of(self._problem.form, columns, self._kept, *vectors, self._directions)

@@ -8,7 +8,6 @@ from typing import Any, NoReturn
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ibfast._problem.basis import Basis
 from ibfast._problem.groups import Indices
 from ibfast._problem.rows import Rows
 from ibfast._util import checks
@@ -55,15 +54,13 @@ class Entries:
     def summed(self, values: Floats) -> Floats:
         """The examples' weighted sum."""
         places = self.rows * self.matrix[1] + self.columns
-        return (
-            np.bincount(places, values, np.prod(self.matrix))
-            .astype(np.float64)
-            .reshape(self.matrix)
-        )
+        sums = np.bincount(places, values, np.prod(self.matrix))
+        return sums.astype(np.float64, copy=False).reshape(self.matrix)
 
-    def places(self, basis: Basis) -> NDArray[np.int64]:
-        """In a basis that only reorders the entries."""
-        return self.of(basis.decode(np.arange(float(basis.size)))).astype(np.int64)
+    def means(self, values: Floats) -> Floats:
+        """For each example, the mean of the values of all that pick its entry."""
+        _, groups = np.unique(self.rows * self.matrix[1] + self.columns, return_inverse=True)
+        return np.asarray(np.bincount(groups, values) / np.bincount(groups))[groups]
 
 
 def entries(M: ArrayLike) -> tuple[Any, Floats]:
@@ -117,12 +114,30 @@ def examples_or_entries(X: Any, *, shape: Shape | None = None, flatten: bool = F
     return X
 
 
+def scores(X: ArrayLike, beta: Floats, outputs: int, *, flatten: bool = False) -> Floats:
+    """The inner product of each example with `beta`, or with each output's part of it."""
+    stacked = beta.shape[: outputs > 1]
+    array = examples_or_entries(X, shape=beta.shape[len(stacked) :], flatten=flatten)
+    if isinstance(array, Entries) and not stacked:
+        return array.of(beta)
+    flat = np.asarray(array).reshape(len(array), beta.size // outputs)
+    result: Floats = np.einsum("nd,...d->n...", flat, beta.reshape(*stacked, -1))
+    return result
+
+
+def weighted_sum(examples: NDArray[Any] | Entries, weights: Floats) -> Floats:
+    """The gradient of ``sum(weights * scores)`` in beta."""
+    if isinstance(examples, Entries):
+        return examples.summed(weights)
+    return np.tensordot(weights, examples, (0, 0))
+
+
 class EntryRows(Rows):
     """As the flow needs them for the squared loss, which never asks for a row itself."""
 
-    def __init__(self, examples: Entries, basis: Basis) -> None:
-        self._places, self.size = examples.places(basis), basis.size
-        self.scale, self.norms = 1.0, np.ones(len(examples))
+    def __init__(self, places: NDArray[Any], size: int) -> None:
+        self._places, self.size = places, size
+        self.scale, self.norms = 1.0, np.ones(len(places))
 
     def margins(self, predictor: Floats) -> Floats:
         return predictor[self._places]
@@ -135,10 +150,7 @@ class EntryFits:
     """The best fits, as `LeastSquares` has them. An entry that is given twice gets its mean."""
 
     def __init__(self, examples: Entries, targets: Floats) -> None:
-        self._examples = examples
-        self.fitted = examples.of(examples.summed(targets)) / examples.of(
-            examples.summed(np.ones(len(targets)))
-        )
+        self._examples, self.fitted = examples, examples.means(targets)
 
     def distance(self, predictor: Floats) -> float:
         """The largest miss, relative to the largest target."""

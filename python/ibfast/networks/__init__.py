@@ -16,7 +16,7 @@ from ibfast.networks._layered import Layered, deviations
 from ibfast.networks._layers import ACTIVATIONS, Activation, Conv, Dense, Embedding, Pool
 from ibfast.networks._matrix import MatrixFactorization
 from ibfast.networks._mlp import MLP
-from ibfast.networks._network import Network, planes_of, scores
+from ibfast.networks._network import Network, planes_of
 from ibfast.networks._nonlinear import NonLinear
 from ibfast.networks._saved import BUILT_IN, loaded_model, stored_model
 from ibfast.networks._sequential import Sequential
@@ -63,6 +63,5 @@ __all__ = [
     "outputs_of",
     "planes_of",
     "require_readable",
-    "scores",
     "stored_model",
 ]

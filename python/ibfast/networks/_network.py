@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ibfast._problem.entries import Entries, examples_or_entries
+from ibfast._problem.entries import examples_or_entries, scores, weighted_sum
 from ibfast._util.checks import Floats, Shape, finite_array
 from ibfast.networks._interface import Model, Weights
 from ibfast.solvers import Penalty
@@ -73,12 +73,7 @@ class Network(Model):
         slopes = finite_array("grad_outputs", grad_outputs)
         if slopes.shape != (expected := (len(array), *stacked)):
             raise ValueError(f"grad_outputs has shape {slopes.shape}; expected {expected}")
-        pull = (
-            array.summed(slopes)
-            if isinstance(array, Entries)
-            else np.tensordot(slopes, array, (0, 0))
-        )
-        return self._pull_back(weights, pull, slopes.sum(axis=0))
+        return self._pull_back(weights, weighted_sum(array, slopes), slopes.sum(axis=0))
 
     def penalty(self, shape: Shape | int) -> Penalty | None:
         """Return the penalty that training minimises, on examples of this shape, if it is known."""
@@ -128,15 +123,3 @@ def planes_of(stack: Floats) -> Floats:
         return stack
     moved = np.moveaxis(stack, 1 + int(np.argmin(stack.shape[1:])), 1)
     return moved.reshape(-1, *moved.shape[2:])
-
-
-def scores(X: ArrayLike, beta: Floats, outputs: int, *, flatten: bool = False) -> Floats:
-    """The inner product of each example with `beta`, or with each output's part of it."""
-    stacked = beta.shape[: outputs > 1]
-    array = examples_or_entries(X, shape=beta.shape[len(stacked) :], flatten=flatten)
-    if isinstance(array, Entries) and not stacked:
-        return array.of(beta)
-    array = np.asarray(array)
-    flat = array.reshape(len(array), beta.size // outputs)
-    result: Floats = np.einsum("nd,...d->n...", flat, beta.reshape(*stacked, -1))
-    return result

@@ -9,19 +9,18 @@ from ibfast.training._history import (
     require_predictor,
 )
 from ibfast.training._many import fits_lanes, outcomes_of, train_many
-from ibfast.training._probes import Probes
 from ibfast.training._problem import Init, Problem, pose
 from ibfast.training._run import Run, matched, restore_run, stored_run
-from ibfast.training._sharpness import sharpness
+from ibfast.training._sharpness import Sharpness, sharpness
 from ibfast.training._train import train
 
 __all__ = [
     "History",
     "Init",
     "Outcome",
-    "Probes",
     "Problem",
     "Run",
+    "Sharpness",
     "checked_keep",
     "fits_lanes",
     "history_of",

@@ -8,7 +8,6 @@ from ibfast._native import core
 from ibfast.networks import BUILT_IN, LinearForm
 from ibfast.training._history import require_predictor
 from ibfast.training._options import Options
-from ibfast.training._probes import tested
 from ibfast.training._problem import Problem, pose
 from ibfast.training._run import Run
 
@@ -46,9 +45,7 @@ class Job(NamedTuple):
                 f"rates has {len(options.rates)} factors; expected {len(shapes)}, one for each "
                 f"array of weights, whose shapes are {shapes}"
             )
-        return cls(
-            options, problem, None if options.test is None else tested(problem, options.test)
-        )
+        return cls(options, problem, None if options.test is None else problem.tested(options.test))
 
     @property
     def calls_back(self) -> bool:

@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike, DTypeLike
 from ibfast._native import core
 from ibfast._problem.criterion import Criterion, checked_loss, name_of, targets_for
 from ibfast._problem.entries import examples_or_entries
-from ibfast._problem.labels import Targets
+from ibfast._problem.labels import Targets, matching_targets
 from ibfast._problem.own_loss import Loss
 from ibfast._util import checks, frames
 from ibfast._util.checks import Floats, Shape
@@ -30,6 +30,7 @@ from ibfast.networks import (
     bind,
     checked_model,
     layer_arrays,
+    require_readable,
 )
 from ibfast.training._run import Run, matched
 
@@ -49,6 +50,11 @@ class Problem:
     feature_names: list[str] | None = None
     target_names: list[str] | None = None
     another_form: Callable[[], Form] = NotImplemented  # one like `form`, for another thread
+
+    @property
+    def on_entries(self) -> bool:
+        """Whether the inputs are places in the predictor, as for examples from `entries`."""
+        return self.inputs.ndim == 1
 
     @property
     def targets(self) -> Targets:
@@ -83,6 +89,25 @@ class Problem:
         form = self.form
         model = form.of_predictor if of_predictor and isinstance(form, LinearForm) else form.native
         return core.Objective(model(self.inputs), self.criterion.native(), threads)
+
+    def tested(self, test: Any) -> "Problem":
+        """The same model and loss on the test examples."""
+        if not isinstance(test, tuple | list) or len(test) != 2:
+            raise TypeError(f"test is {test!r:.40}; expected a pair (X, y)")
+        try:
+            frames.require_same_rows(test[0], y=test[1])
+            X = frames.by_name("X", test[0], self.feature_names)
+            y = frames.by_name("y", test[1], self.target_names)
+            examples = examples_or_entries(examples_or_entries(X, shape=self.shape))
+            require_readable(self.net, examples)
+            targets = matching_targets(y, len(examples), self.targets)
+        except (ValueError, TypeError) as error:
+            raise type(error)(f"in test, {error}") from None
+        folded = self.form.folds_signs(examples)
+        criterion = Criterion(self.criterion.loss, targets, folded, mean=self.criterion.mean)
+        single = self.inputs.dtype == np.float32
+        inputs = self.form.inputs(examples, criterion.signs, np.float32 if single else np.float64)
+        return dataclasses.replace(self, inputs=inputs, criterion=criterion)
 
     def run(self, weights: Floats, **outcome: Any) -> Run:
         form = self.form

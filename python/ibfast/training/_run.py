@@ -9,20 +9,13 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from ibfast._optimizers import Recipe
+from ibfast._problem.entries import scores
 from ibfast._problem.labels import comparable_labels, value_targets
 from ibfast._problem.vectors import unit
 from ibfast._util import checks, frames, storage
 from ibfast._util.checks import Floats, Shape
 from ibfast._util.formats import fields_of
-from ibfast.networks import (
-    Model,
-    Network,
-    Weights,
-    loaded_model,
-    outputs_of,
-    scores,
-    stored_model,
-)
+from ibfast.networks import Model, Network, Weights, loaded_model, outputs_of, stored_model
 
 # Marks the fields that runs gained later, so that sweep folders still recognise their runs.
 _NOT_IN_DIGEST = {"ibfast_digest": False}
