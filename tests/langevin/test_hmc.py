@@ -182,6 +182,24 @@ def test_laplace_finds_the_mode_and_the_inverse_hessian(scale):
     assert_allclose(found.covariance * np.outer(scales, scales), exact, rtol=1e-5)
 
 
+def test_exact_hessian_products_are_those_of_differences():
+    random = np.random.default_rng(2)
+    X, y = random.normal(size=(40, 3)), np.arange(40) % 3
+    tanh, options = ib.MLP(2, width=2, activation="tanh", outputs=3), {"prior_scale": 2}
+    for potential in (
+        lv.Quadratic(X.T @ X) + 3 * lv.LogisticRegression(X, y > 0, reduction="mean", **options),
+        lv.LinearRegression(X, y, noise_scale=0.5) - lv.Quadratic([1, 2, 3]) + lv.Quadratic(2),
+        lv.Polynomial([1, 2, 3, 4, 5]),
+        lv.NetworkLoss(tanh, X, y, loss="logistic", **options),
+        lv.NetworkLoss(tanh, X, y, fixed={0: tanh.init(3)[0]}),
+        lv.NetworkLoss(ib.Convolutional(3), X, y, loss="squared"),
+    ):
+        x, moves = random.normal(size=potential.dim), random.normal(size=(2, potential.dim))
+        ahead, behind = (potential.gradient(x + step * moves) for step in (1e-5, -1e-5))
+        # A step of NaN would spoil any difference.
+        assert_allclose(potential._hvp(x, moves, np.nan), (ahead - behind) / 2e-5, 1e-6, 1e-7)
+
+
 def test_laplace_leaves_a_maximum():
     assert abs(lv.laplace(WELL, [0]).mode[0]) == pytest.approx(1)
 
@@ -193,6 +211,7 @@ def test_laplace_leaves_a_maximum():
         lv.Quadratic([1, 0]),
         lv.Quadratic([1, -1]),
         lv.Polynomial([0, 0, 0, 0, 1]),
+        lv.Polynomial([16, -32, 24, -8, 1]),
         lv.Custom(lambda x: abs(x[:, 0]), np.sign, dim=1),
     ],
 )

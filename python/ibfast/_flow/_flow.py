@@ -132,7 +132,7 @@ def _rows(
     """Unless they are a `copy`, they rescale the problem's inputs."""
     if problem.on_entries:
         checks.one_of("the loss of a flow on entries", problem.criterion.loss, ["squared"])
-        return EntryRows(problem.inputs, form.basis.size)
+        return EntryRows(problem.inputs.astype(np.int64), form.basis.size)
     inputs = form.inputs(examples, targets.signs) if copy else problem.inputs
     rows = rows_of(inputs, form.basis, targets, threads)
     if targets.values is not None and not form.matrix_free:

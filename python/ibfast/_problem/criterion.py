@@ -90,6 +90,19 @@ class Criterion:
         adapter = Adapter(self.loss)
         return core.callback_loss(targets, adapter.value, adapter.gradient)
 
+    def at(self, outputs: Floats) -> tuple[float, Floats]:
+        """The loss at these outputs, (N, outputs), and its gradient in them."""
+        # A model whose weights are the outputs, so that the native loss gives its own gradient.
+        identity = core.callback_model(
+            outputs.size,
+            len(outputs),
+            self.targets.outputs,
+            lambda _, chosen: outputs[chosen],
+            lambda _, chosen, slopes: slopes.ravel(),
+        )
+        log_loss, gradient = core.Objective(identity, self.native()).measure(outputs.ravel(), True)
+        return (loss := float(np.exp(log_loss))), loss * gradient.reshape(outputs.shape)
+
     def verify(self, outputs: Callable[[Indices], Floats]) -> None:
         """Check a user's own loss, given the starting outputs of chosen examples."""
         if isinstance(self.loss, Loss):

@@ -20,12 +20,16 @@ _ROUNDING = 100 * np.finfo(float).eps
 _SAMPLE = 32  # examples: enough to meet most branches of a function, and quick on any data
 
 
-def central(
-    function: Callable[[Floats], Floats], at: Floats, move: Floats, step: float = _CENTRAL_STEP
-) -> Floats:
+def central(function: Callable[[Floats], Floats], at: Floats, move: Floats) -> Floats:
     """The function's derivative along the move."""
-    step *= (length(at) or 1) / (length(move) or 1)
-    return (function(at + step * move) - function(at - step * move)) / (2 * step)
+    return quotient(function, at, move, _CENTRAL_STEP * (length(at) or 1) / (length(move) or 1))
+
+
+def quotient(function: Callable[[Any], Any], at: Any, move: Any, step: Floats | float) -> Floats:
+    """The same for a given step. Points in rows may have a column of steps, one each."""
+    ahead, behind = function(at + step * move), function(at - step * move)
+    with np.errstate(invalid="ignore", over="ignore"):  # beyond the function's domain
+        return np.asarray((ahead - behind) / (2 * step))
 
 
 class RoughError(Exception):
@@ -66,7 +70,7 @@ class Extrapolated:
         return length(move) * derivative
 
     def _difference(self, direction: Floats, step: float) -> Floats:
-        found = central(self._function, self._at, direction, step)
+        found = quotient(self._function, self._at, direction, step * (length(self._at) or 1))
         return np.zeros_like(found) if 2 * step * length(found) <= self._noise else found
 
 
@@ -84,10 +88,10 @@ def disagreement(
     """
     refuted, first = np.True_, None
     for step in _STEPS:
-        measured = (along(step) - along(-step)) / (2 * step)
+        measured = quotient(along, 0.0, 1.0, step)
         first = measured if first is None else first
         allowed = _TOLERANCE * np.asarray(typical) + _ROUNDING * np.asarray(size) / step
-        refuted = refuted & ~(np.abs(measured - claimed) <= allowed)
+        refuted = refuted & ~(np.abs(np.subtract(measured, claimed)) <= allowed)
         if not refuted.any():
             break
     return np.where(refuted, np.asarray(first), np.nan)

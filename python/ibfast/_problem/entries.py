@@ -129,13 +129,14 @@ def weighted_sum(examples: NDArray[Any] | Entries, weights: Floats) -> Floats:
     """The gradient of ``sum(weights * scores)`` in beta."""
     if isinstance(examples, Entries):
         return examples.summed(weights)
-    return np.tensordot(weights, examples, (0, 0))
+    total: Floats = np.tensordot(weights, examples, (0, 0))
+    return total
 
 
 class EntryRows(Rows):
     """As the flow needs them for the squared loss, which never asks for a row itself."""
 
-    def __init__(self, places: NDArray[Any], size: int) -> None:
+    def __init__(self, places: NDArray[np.int64], size: int) -> None:
         self._places, self.size = places, size
         self.scale, self.norms = 1.0, np.ones(len(places))
 

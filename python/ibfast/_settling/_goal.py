@@ -122,15 +122,4 @@ class Goal:
 
     def descent_slopes(self, weights: Floats) -> Floats:
         """Minus the loss's gradient in the outputs, over the decay."""
-        outputs = self.apply(self.model, weights)
-        # A model whose weights are those outputs, so that any loss gives its own gradient.
-        identity = core.callback_model(
-            outputs.size,
-            len(outputs),
-            self.form.outputs,
-            lambda _, chosen: outputs[chosen],
-            lambda _, chosen, slopes: slopes.ravel(),
-        )
-        objective = core.Objective(identity, self.criterion.native())
-        log_loss, gradient = objective.measure(outputs.ravel(), with_gradient=True)
-        return np.asarray(-np.exp(log_loss) / self.decay * gradient.reshape(outputs.shape))
+        return self.criterion.at(self.apply(self.model, weights))[1] / -self.decay

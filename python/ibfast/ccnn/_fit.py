@@ -14,8 +14,8 @@ from ibfast._util.progress import Progress
 from ibfast.ccnn._design import Block, Design, storage_type
 from ibfast.ccnn._features import Images, exciting_patches, fit_features
 from ibfast.ccnn._layer import Layer, filtered, responses
+from ibfast.ccnn._objective import LayerLoss
 from ibfast.ccnn._plan import Plan
-from ibfast.ccnn._softmax import LayerLoss
 from ibfast.ccnn._solver import leading_filters, solve
 from ibfast.ccnn._store import Store, require_room
 

@@ -14,9 +14,9 @@ from scipy import linalg
 
 from ibfast._util.checks import Floats
 from ibfast._util.progress import Progress
+from ibfast.ccnn._objective import Evaluation, LayerLoss
 from ibfast.ccnn._plan import Plan
 from ibfast.ccnn._preconditioner import Preconditioner
-from ibfast.ccnn._softmax import Evaluation, LayerLoss
 
 _MEMORY = 20  # steps that L-BFGS remembers
 _PATIENCE = 40  # passes in which the gap must fall, or else the factors start afresh

@@ -8,6 +8,7 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ibfast._problem.differences import quotient
 from ibfast._problem.vectors import unit
 from ibfast._util import checks
 from ibfast._util.checks import Floats
@@ -133,19 +134,15 @@ def _clipped(field: Callable[[Floats], ArrayLike]) -> _Field:
     return clipped
 
 
-def _gradients(potential: Potential, x: Floats) -> Floats:
-    return potential._evaluate(x, gradient=True).reshape(x.shape)
-
-
 def _gradient_fields(potential: Potential, x: Floats) -> list[_Field]:
     def softened(softness: float) -> _Field:
         def field(x: Floats) -> Floats:
-            g = _gradients(potential, x)
+            g = potential._gradients_at(x)
             return np.asarray(g / np.hypot(np.linalg.norm(g, axis=1, keepdims=True), softness))
 
         return field
 
-    typical = float(np.median(np.linalg.norm(_gradients(potential, x), axis=1))) or 1.0
+    typical = float(np.median(np.linalg.norm(potential._gradients_at(x), axis=1))) or 1.0
     return [softened(typical * share) for share in (1e-3, 0.1, 1)]
 
 
@@ -165,10 +162,9 @@ def _estimate(
         return np.asarray(np.maximum(1e-6 * finest, 1e-10 * abs(x)))
 
     def bounds(x: Floats) -> Floats:
-        values = np.vecdot(field(x), _gradients(landscape.potential, x)) / landscape.temperature
+        values = np.vecdot(field(x), landscape.potential._gradients_at(x)) / landscape.temperature
         for i, step in enumerate(steps(x).T):
-            move = step[:, None] * (np.arange(dim) == i)
-            values -= (field(x + move)[:, i] - field(x - move)[:, i]) / (2 * step)
+            values -= quotient(field, x, np.arange(dim) == i, step[:, None])[:, i]
         return np.asarray(np.nan_to_num(values, nan=-np.inf))
 
     # On the domain's edge, the field's reverse must not lead out.

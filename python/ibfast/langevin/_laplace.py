@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
+from collections.abc import Callable
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,9 +15,7 @@ from ibfast.langevin._points import point
 from ibfast.langevin._potentials import Potential, checked_potential
 
 _MOST_ROUNDS = 200  # Newton's method needs a few dozen even from far away
-_PROBE = (
-    1e-4  # standard deviations: the Hessian's errors from truncation and rounding are both small
-)
+_PROBE = 1e-4  # standard deviations, at which a difference has little truncation or rounding
 _LEAST_CURVATURE = 1e-4  # so that a flat direction widens at most a hundredfold in a round
 _NEAR = 1e-7  # standard deviations from the mode
 _SETTLED = 1e-3  # how far the Hessian may move between rounds, and with the probe's length
@@ -42,8 +42,9 @@ class Laplace:
 def laplace(potential: Potential, x0: ArrayLike) -> Laplace:
     """Descend from `x0` to a minimum by Newton's method, and return the Gaussian that fits there.
 
-    The Hessian comes from differences of the gradient, at ``2 * dim`` gradients a round. The
-    coordinates may have any scales.
+    The Hessian is exact for `Quadratic`, `Polynomial`, the regressions, and the `NetworkLoss` of a
+    built-in network and loss. Any other term takes differences, at ``2 * dim`` gradients a round.
+    The coordinates may have any scales.
 
     Parameters
     ----------
@@ -71,7 +72,7 @@ def laplace(potential: Potential, x0: ArrayLike) -> Laplace:
         raise ValueError(f"the potential is {value} at x0; start where it is finite")
     axes = np.eye(len(x))  # in rows, each one standard deviation long as far as is known
     for _ in range(_MOST_ROUNDS):
-        hessian = _hessian(potential, x, axes, _PROBE)
+        hessian = _hessian(potential._hvp, x, axes, _PROBE)
         if not np.isfinite(hessian).all():  # the probes left the potential's support
             axes *= _PROBE
             continue
@@ -81,8 +82,12 @@ def laplace(potential: Potential, x0: ArrayLike) -> Laplace:
         moved = _descended(potential, x, -slopes @ axes)
         if np.linalg.norm(slopes) < _NEAR or np.array_equal(moved, x):
             if np.linalg.norm(slopes) < _PROBE and abs(curvatures - 1).max() < _SETTLED:
-                # A kink, or a minimum like that of x**4, has a Hessian that depends on the probe.
-                if abs(_hessian(potential, x, axes, _PROBE / 2) - np.eye(len(x))).max() > _SETTLED:
+                # Differences refute the Hessian at a kink, or at a minimum like that of x**4.
+                differences = functools.partial(Potential._hvp, potential)
+                if (
+                    abs(_hessian(differences, x, axes, _PROBE / 2) - np.eye(len(x))).max()
+                    > _SETTLED
+                ):
                     break
                 return Laplace(moved, axes.T @ axes)
             if curvatures[0] < -_LEAST_CURVATURE:  # a saddle, which Newton's step does not leave
@@ -97,13 +102,9 @@ def laplace(potential: Potential, x0: ArrayLike) -> Laplace:
     )
 
 
-def _hessian(potential: Potential, x: Floats, axes: Floats, probe: float) -> Floats:
-    ahead, behind = (
-        potential._evaluate(x + step * axes, gradient=True).reshape(axes.shape)
-        for step in (probe, -probe)
-    )
+def _hessian(hvp: Callable[..., Floats], x: Floats, axes: Floats, probe: float) -> Floats:
     with np.errstate(all="ignore"):
-        hessian = (ahead - behind) @ axes.T / (2 * probe)
+        hessian = hvp(x, axes, probe) @ axes.T
         return np.asarray(hessian + hessian.T) / 2
 
 

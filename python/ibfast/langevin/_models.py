@@ -6,7 +6,7 @@ import abc
 import copy
 import functools
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -24,7 +24,7 @@ from ibfast._util.blas import serial_blas
 from ibfast._util.checks import Floats
 from ibfast.langevin._points import fitted, vector
 from ibfast.langevin._potentials import Minibatch, Potential
-from ibfast.networks import Form, LinearForm, Model, Weights, bind, layer_arrays
+from ibfast.networks import Diagonal, Form, LinearForm, Model, Weights, bind, layer_arrays
 from ibfast.training import pose
 
 _WORTH_COMPRESSING = 2  # examples per feature, from which a QR factorisation halves every pass
@@ -79,6 +79,15 @@ class _OnData(Potential):
         centre = np.zeros(0) if centre is None else fitted("control_variate", centre, dim)
         return core.data_potential(self._terms(), self._weight, self._prior, minibatch.size, centre)
 
+    def _loss_hvp(self, x: Floats) -> Callable[[Floats], Floats] | None:
+        """Exact products with the summed loss's Hessian, if it has them."""
+        return None
+
+    def _hvp(self, x: Floats, moves: Floats, step: float) -> Floats:
+        if (times := self._loss_hvp(x)) is None:
+            return super()._hvp(x, moves, step)
+        return self._weight * np.array([times(move) for move in moves]) + self._prior * moves
+
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self._count} examples, dim={self.dim})"
 
@@ -92,6 +101,9 @@ class _OnRows(_OnData):
     def _terms(self) -> core.Terms:
         model = core.linear_model(core.product_map(1, 0, self.dim), self._rows, 1)
         return core.model_terms(model, self._criterion.native())
+
+    def _loss_hvp(self, x: Floats) -> Callable[[Floats], Floats] | None:
+        return Diagonal(1)._form((self.dim,)).derivatives(self._rows).loss_hvp(self._criterion, x)
 
 
 class LogisticRegression(_OnRows):
@@ -305,6 +317,14 @@ class NetworkLoss(_OnData):
         flat = (form := self._form()).pack("weights", self._layers)
         flat[self._free] = fitted("x", vector("x", x), self.dim)
         return form.unpack(flat)
+
+    def _loss_hvp(self, x: Floats) -> Callable[[Floats], Floats] | None:
+        form, free = self._form(), self._free
+        inputs, criterion, _ = self._compressed or (self._inputs, self._criterion, 0)
+        times = form.derivatives(inputs).loss_hvp(criterion, form.pack("x", self.weights(x)))
+        return times and (
+            lambda move: times(np.bincount(free, move, form.size).astype(float))[free]
+        )
 
     def _hold(self, fixed: Mapping[int, ArrayLike]) -> Indices:
         """Put those arrays among the layers, and return the places of all other weights."""

@@ -12,12 +12,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ibfast._native import core
+from ibfast._problem.differences import quotient
 from ibfast._util import checks
 from ibfast._util.checks import Floats
 from ibfast.langevin._points import callback, dimension, fitted, points, symmetric, vector
 from ibfast.langevin._unraisable import reraising
 
 Function = Callable[[Floats], ArrayLike]
+_STEP = 6e-6  # of a difference: the cube root of the rounding error, which balances truncation
 
 
 @dataclasses.dataclass(frozen=True)
@@ -101,6 +103,13 @@ class Potential(abc.ABC):
         with reraising:
             return core.interruptible(self._native(rows.shape[1])).evaluate(rows, gradient)
 
+    def _gradients_at(self, rows: Floats) -> Floats:
+        return self._evaluate(rows, gradient=True).reshape(rows.shape)
+
+    def _hvp(self, x: Floats, moves: Floats, step: float) -> Floats:
+        """The Hessian at x times each row of `moves`: exactly, or else by this step along each."""
+        return quotient(self._gradients_at, x, moves, step)
+
     def __repr__(self) -> str:
         return f"{type(self).__name__}(dim={self.dim})"
 
@@ -147,6 +156,9 @@ class Sum(Potential):
             ]
         )
 
+    def _hvp(self, x: Floats, moves: Floats, step: float) -> Floats:
+        return np.asarray(sum(factor * part._hvp(x, moves, step) for factor, part in self._terms))
+
     def _summed(self, parts: list[core.Potential]) -> core.Potential:
         return core.weighted_sum(parts, [factor for factor, _ in self._terms], self._constant)
 
@@ -187,6 +199,9 @@ class Quadratic(Potential):
         precision = fitted("precision", self._precision, dim)
         return core.quadratic(precision, fitted("mean", self._mean, dim))
 
+    def _hvp(self, x: Floats, moves: Floats, step: float) -> Floats:
+        return moves @ self._precision if self._precision.ndim == 2 else moves * self._precision
+
 
 class Polynomial(Potential):
     """A polynomial in one dimension.
@@ -207,6 +222,9 @@ class Polynomial(Potential):
 
     def _native(self, dim: int) -> core.Potential:
         return core.polynomial(self._coefficients)
+
+    def _hvp(self, x: Floats, moves: Floats, step: float) -> Floats:
+        return np.asarray(moves * np.polynomial.Polynomial(self._coefficients).deriv(2)(x))
 
 
 class Custom(Potential):
@@ -248,15 +266,12 @@ class Custom(Potential):
     def _gradients(self, x: Floats) -> Floats:
         if self._gradient is not None:
             return callback("gradient", self._gradient, per_point=False)(x).astype(np.float64)
-        result = np.empty_like(x)
-        for i, column in enumerate(x.T):
-            ahead, behind, step = x.copy(), x.copy(), 6e-6 * np.maximum(np.abs(column), 1)
-            ahead[:, i] += step
-            behind[:, i] -= step
-            above, below = self._values(ahead), self._values(behind)
-            with np.errstate(invalid="ignore"):  # both are infinite where the density is zero
-                result[:, i] = (above - below) / (2 * step)
-        return result
+        steps, dim = _STEP * np.maximum(np.abs(x), 1), x.shape[1]
+        columns = (
+            quotient(lambda at: self._values(at)[:, None], x, np.arange(dim) == i, steps[:, [i]])
+            for i in range(dim)
+        )
+        return np.hstack(list(columns))
 
     def _native(self, dim: int) -> core.Potential:
         return core.callback_potential(dim, self._values, self._gradients)

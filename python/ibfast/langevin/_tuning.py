@@ -69,7 +69,7 @@ def _adapt(run: Ensemble, draws: Floats, pooled: bool) -> None:
     live = np.flatnonzero(run.diverged_at < 0)
     for group in [live] if pooled and len(live) else live[:, None]:
         points = np.concatenate(draws[group])
-        gradients = run.potential._evaluate(points, gradient=True).reshape(points.shape)
+        gradients = run.potential._gradients_at(points)
         with serial_blas(), np.errstate(all="ignore"):
             _learn(run.memory[group[0]], points, gradients, temperature)
         run.memory[group] = run.memory[group[0]]

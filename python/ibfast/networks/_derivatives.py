@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ibfast._native import core
+from ibfast._problem.criterion import CLASSIFIES, Criterion
+from ibfast._problem.curvature import loss_derivatives
 from ibfast._problem.differences import central
 from ibfast._util.checks import Floats
 
@@ -45,6 +48,15 @@ class Derivatives:
         """The derivative of `vjp` as the weights follow `move`, and the slopes any `change`."""
         product = central(lambda moved: self.vjp(moved, slopes), weights, move)
         return product if change is None else product + self.vjp(weights, change)
+
+    def loss_hvp(
+        self, criterion: Criterion, weights: Floats, level: float = 0.0
+    ) -> Callable[[Floats], Floats] | None:
+        """Products with the loss's Hessian, in units of exp(level), if they would be exact."""
+        if not (self.exact and isinstance(criterion.loss, str) and criterion.loss in CLASSIFIES):
+            return None
+        slopes, change_of = loss_derivatives(criterion, self.outputs(weights), level)
+        return lambda move: self.hvp(weights, move, slopes, change_of(self.jvp(weights, move)))
 
 
 class ThroughTangent(Derivatives):

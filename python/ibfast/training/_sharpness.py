@@ -8,7 +8,6 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ibfast._problem.curvature import loss_derivatives
 from ibfast._problem.differences import Extrapolated, RoughError
 from ibfast._problem.own_loss import Loss
 from ibfast._problem.vectors import length, unit
@@ -77,10 +76,8 @@ class Sharpness:
         # Products are in units of the loss, unless a small one may be an exact fit.
         tailed = self._criterion.loss in ("exponential", "logistic")
         level = log_loss if tailed else max(log_loss, 0.0)
-        exact = self._model.exact and isinstance(self._criterion.loss, str)
-        times = (
-            self._exact(weights, level) if exact else self._differenced(weights, level, log_loss)
-        )
+        times = self._model.loss_hvp(self._criterion, weights, level)
+        times = times or self._differenced(weights, level, log_loss)
         try:
             largest = _largest_eigenvalue(times, len(weights))
         except RoughError:
@@ -91,11 +88,6 @@ class Sharpness:
             return math.nan
         with np.errstate(over="ignore"):
             return float(largest * np.exp(level)) if largest else 0.0
-
-    def _exact(self, weights: Floats, level: float) -> Callable[[Floats], Floats]:
-        model = self._model
-        slopes, change_of = loss_derivatives(self._criterion, model.outputs(weights), level)
-        return lambda move: model.hvp(weights, move, slopes, change_of(model.jvp(weights, move)))
 
     def _differenced(
         self, weights: Floats, level: float, log_loss: float

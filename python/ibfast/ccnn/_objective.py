@@ -5,7 +5,9 @@ import dataclasses
 import numpy as np
 from scipy import linalg
 
+from ibfast._problem.criterion import Criterion
 from ibfast._problem.groups import Indices
+from ibfast._problem.labels import Targets
 from ibfast._util.checks import Floats
 from ibfast.ccnn._design import Design
 
@@ -33,14 +35,13 @@ class LayerLoss:
         count, sums = self.design.count, np.zeros(2)
 
         def slopes(rows: slice, reduced: Floats) -> Floats:
-            own = np.arange(len(reduced)), self._labels[rows]
-            scores = reduced @ self.contrasts
-            scores -= scores[own][:, None]
-            logs = np.logaddexp.reduce(scores, axis=1)
-            chances = np.exp(scores - logs[:, None])
-            sums[:] += logs.sum(), (chances * (1 - chances)).sum() / len(self.contrasts)
-            chances[own] = np.expm1(-logs)
-            return np.asarray(chances @ self.contrasts.T / count)
+            labels, classes = self._labels[rows], self.contrasts.shape[1]
+            targets = Targets(classes, np.ones(len(labels)), np.arange(classes), labels)
+            loss, gradient = Criterion("logistic", targets).at(reduced @ self.contrasts)
+            # A slope's size is the chance p of a rival, or 1 - p of the example's own class.
+            sizes = np.abs(gradient)
+            sums[:] += loss, (sizes * (1 - sizes)).sum() / len(self.contrasts)
+            return np.asarray(gradient @ self.contrasts.T / count)
 
         gradient = self.design.gradient(coefficients, slopes)
         return Evaluation(float(sums[0]) / count, gradient, float(sums[1]) / count)
