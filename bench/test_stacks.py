@@ -3,7 +3,6 @@
 Our set-up and results count, from the call on. The peers' compilation does not.
 """
 
-import os
 import timeit
 
 import numpy as np
@@ -40,7 +39,7 @@ def test_modular_step(race_workload):
     race_workload(workload, 1.5)
 
 
-def test_sparse_completion_step(race, report):
+def test_sparse_completion_step(race):
     size, count, steps, rate = 3000, 30_000, 5000, 1e-3
     random, matrix = np.random.default_rng(0), np.full((size, size), np.nan)
     matrix.flat[random.choice(size * size, count, replace=False)] = random.standard_normal(count)
@@ -57,7 +56,7 @@ def test_sparse_completion_step(race, report):
             right -= rate * moves[1]
         return left, right.T
 
-    def ours(steps=steps):
+    def ours():
         options = {"optimizer": ib.GD(rate), "steps": steps, "init": start, "records": 0}
         return ib.train(net, X, y, loss="squared", **options).weights
 
@@ -65,14 +64,6 @@ def test_sparse_completion_step(race, report):
         np.testing.assert_allclose(theirs, own, atol=1e-9)
     row = "A step of completion, 3,000 x 3,000, width 5"
     race("Muon and matrices", row, ours, {"SciPy": with_scipy}, target=2, per=steps, warm=True)
-
-    # Our call also returns the whole matrix and its first and last directions. Fetching their
-    # memory from the system can take as long as all the steps, so these leave it out.
-    def user_seconds(work):
-        return min(timeit.repeat(work, timer=lambda: os.times().user, number=1, repeat=2))
-
-    ratio = user_seconds(with_scipy) / (user_seconds(ours) - user_seconds(lambda: ours(0)))
-    report("Completion without the call's set-up", row, f"{ratio:.2f}x SciPy")
 
 
 SWEEPS = [  # examples, their batch, widths, steps, and the targets in float64 and float32

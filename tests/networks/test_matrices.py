@@ -1,5 +1,6 @@
 """Matrix factorisation, from dense examples and from entries."""
 
+import dataclasses
 import pickle
 
 import numpy as np
@@ -174,3 +175,46 @@ def test_classes_from_matrices(depth):
 def test_bad_input(call, message):
     with pytest.raises((ValueError, TypeError), match=message):
         call(*ib.entries(hidden((3, 4), 1, 8)))
+
+
+def large_completion():
+    random, matrix = np.random.default_rng(0), np.full((700, 500), np.nan)
+    matrix.flat[random.choice(matrix.size, 2000, replace=False)] = random.standard_normal(2000)
+    return ib.entries(matrix), {"loss": "squared", "optimizer": ib.GD(0.01), "records": 4}
+
+
+@pytest.mark.parametrize("depth", [2, 3])
+@pytest.mark.parametrize("keep", [(), "weights"])
+def test_a_large_matrix_is_formed_on_first_use(depth, keep):
+    (data, options), net = large_completion(), ib.MatrixFactorization(depth, width=3)
+    run = ib.train(net, *data, steps=9, keep=keep, **options)
+    assert not {"predictor", "history"} & vars(run).keys()
+    eager = ib.train(net, *data, steps=9, keep="predictor", **options)
+    run.weights[0][:] = 0
+    np.testing.assert_allclose(run.predictor, eager.history["predictor"][-1], atol=1e-15)
+    assert type(run.history) is dict
+    assert run.history is run.history
+    for key in eager.history.keys() - {"predictor"}:
+        np.testing.assert_allclose(run.history[key], eager.history[key], atol=1e-15)
+
+
+def test_deferred_fields_are_saved_copied_and_continued(tmp_path):
+    (data, options), net = large_completion(), ib.MatrixFactorization(2, width=3)
+
+    def trained(steps, **more):
+        return ib.train(net, *data, steps=steps, **options | {"records": [3, 6]} | more)
+
+    whole = trained(9)
+    trained(9).save(tmp_path / "run.npz")
+    for run in (
+        ib.load(tmp_path / "run.npz"),
+        pickle.loads(pickle.dumps(trained(9))),
+        dataclasses.replace(trained(9)),
+        trained(6, init=trained(3)),
+        ib.train_many(net, *data, {"seed": [1, 0]}, steps=9, **options | {"records": [3, 6]})[1],
+    ):
+        np.testing.assert_array_equal(run.predictor, whole.predictor)
+        np.testing.assert_equal(run.history, whole.history)
+    seen = []
+    trained(9, callback=seen.append)
+    np.testing.assert_allclose(seen[1].direction, whole.history["direction"][1], atol=1e-15)

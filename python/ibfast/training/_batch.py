@@ -19,7 +19,7 @@ from ibfast.training._job import Job
 from ibfast.training._options import Options
 from ibfast.training._problem import Problem, stacked
 from ibfast.training._records import Records
-from ibfast.training._run import Run
+from ibfast.training._run import Run, defer
 from ibfast.training._sharpness import Sharpness
 from ibfast.training._starts import Starts
 
@@ -60,7 +60,7 @@ class Batch:
         }
         if job.options.rates:
             self._arrays["rates"] = np.array([one.rates for one in options])
-        if isinstance(self._form, LinearForm):
+        if isinstance(self._form, LinearForm) and not job.problem.defers_predictor:
             self._arrays["predictors"] = np.empty((len(options), self._form.basis.size))
         self.descent = core.Descent(objective, test, rule, self._arrays)
 
@@ -175,84 +175,67 @@ class Batch:
                     self._reasons[i] = "callback"
 
     def _runs(self, part: slice, running: bool = False) -> list[Run]:
-        form, starts, records, counts = (
-            self._form,
-            self._starts,
-            self._records,
-            self.descent.recorded,
-        )
+        form, starts, records = self._form, self._starts, self._records
+        counts, dtype = self.descent.recorded, self._options[0].dtype
         places = range(len(counts))[part]
         # A callback's run gets copies, since training goes on in these arrays.
-        own = (
-            slice(None)
-            if len(places) == len(counts) and not self._options[0].callback
-            else list(places)
-        )
+        shared = len(places) == len(counts) and not self._options[0].callback
+        own = slice(None) if shared else list(places)
         flats, memories = starts.weights[own], self._arrays["memories"][own]
-        dtype = self._options[0].dtype
+        affines: list[Any] = [(None, 0.0)] * len(places)
         with np.errstate(all="ignore"):
-            layers = zip(
-                *(one.astype(dtype, copy=False) for one in form.unpack(flats)), strict=True
-            )
-            affine = (
-                form.affines(self._arrays["predictors"][part])
-                if isinstance(form, LinearForm)
-                else [(None, 0.0)] * len(places)
-            )
-        figures = (
-            *(
-                starts.states[part].tolist(),
-                self.descent.stops[part].tolist(),
-                counts[part].tolist(),
-            ),
-            *(records.margins(counts)[part], records.log_losses(counts)[part]),
-        )
-        runs = []
-        for i, weights, flat, memory, (
-            predictor,
-            intercept,
-        ), state, stop, count, margin, log_loss in zip(
-            places, layers, flats, memories, affine, *figures, strict=True
-        ):
-            options, history = self._options[i], records.history(i, count)
-            reason = (
-                self._reasons.get(i)
-                or _STOPS[stop]
-                or ("log_loss" if log_loss <= options.log_loss else "steps")
-            )
-            reached = reason == "log_loss" or (
-                options.log_loss == -math.inf and reason != "diverged"
-            )
-            if i in starts.earlier:
-                history = joined(starts.earlier[i].history, history)
+            arrays = [one.astype(dtype, copy=False) for one in form.unpack(flats)]
+            if isinstance(form, LinearForm) and "predictors" in self._arrays:
+                affines = form.affines(self._arrays["predictors"][part])
+        states, stops = starts.states[part].tolist(), self.descent.stops[part].tolist()
+        margins, log_losses = records.margins(counts)[part], records.log_losses(counts)[part]
+        runs, layers = [], zip(*arrays, strict=True)
+        deferred = self._jobs[0].problem.defers_predictor
+        for k, (i, count) in enumerate(zip(places, counts[part].tolist(), strict=True)):
+            options, problem = self._options[i], self._jobs[i].problem
+            history, earlier = records.history(i, count), starts.earlier.get(i)
+            ended = "log_loss" if log_losses[k] <= options.log_loss else "steps"
+            reason = self._reasons.get(i) or _STOPS[stops[k]] or ended
+            aimless = options.log_loss == -math.inf
+            reached = reason == "log_loss" or (aimless and reason != "diverged")
+            if earlier and not records.defers_directions:
+                history = joined(earlier.history, history)
             # The step that diverged has left its mark on the memory.
-            held = None if reason == "diverged" else self._own.memory() if self._own else memory
+            memory = self._own.memory() if self._own and reason != "diverged" else memories[k]
             resume = {
-                "weights": flat,
-                "memory": held,
-                "state": state,
+                "weights": flats[k],
+                "memory": None if reason == "diverged" else memory,
+                "state": states[k],
                 "seed": starts.seeds[i],
                 "rule": options.optimizer.title,
             }
-            runs.append(
-                Run(
-                    options.net,
-                    list(weights),
-                    predictor,
-                    margin,
-                    log_loss,
-                    state[0],
-                    "running" if running else reason,
-                    reached and not running,
-                    history=history,
-                    intercept=intercept,
-                    _scale=starts.scales[i],
-                    _resume=resume,
-                    _optimizer=_recipe(options),
-                    **self._jobs[i].problem.facts,
-                )
+            run = Run(
+                options.net,
+                list(next(layers)),
+                affines[k][0],
+                margins[k],
+                log_losses[k],
+                states[k][0],
+                "running" if running else reason,
+                reached and not running,
+                history=history,
+                intercept=affines[k][1],
+                _scale=starts.scales[i],
+                _resume=resume,
+                _optimizer=_recipe(options),
+                **problem.facts,
             )
+            if deferred:  # from a copy, since the user may edit the run's weights first
+                make = functools.partial(_predictor, problem.another_form, flats[k].copy())
+                defer(run, "predictor", make)
+            if records.defers_directions:
+                defer(run, "history", records.with_directions(i, count, earlier))
+            runs.append(run)
         return runs
+
+
+def _predictor(make_form: Callable[[], Any], weights: Floats) -> Any:
+    return make_form().affine(weights)[0]
 
 
 def _recipe(options: Options) -> Recipe:

@@ -36,6 +36,8 @@ from ibfast.training._run import Run, matched
 
 Init = float | str | Sequence[ArrayLike] | Run
 
+_LARGE_PREDICTOR = 2**18  # values, from which writing them costs more than binding a form to do so
+
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Problem:
@@ -55,6 +57,12 @@ class Problem:
     def on_entries(self) -> bool:
         """Whether the inputs are places in the predictor, as for examples from `entries`."""
         return self.inputs.ndim == 1
+
+    @property
+    def defers_predictor(self) -> bool:
+        """Whether the predictor is far larger than the weights, and no step has to form it."""
+        form = self.form
+        return self.on_entries and form.predictor_size >= max(_LARGE_PREDICTOR, 2 * form.size)
 
     @property
     def targets(self) -> Targets:

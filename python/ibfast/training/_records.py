@@ -1,14 +1,16 @@
 """The tables that the native loop records into, and the histories that they become."""
 
 import functools
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from ibfast._problem.vectors import unit
 from ibfast._util.checks import Floats
 from ibfast.networks import LinearForm
-from ibfast.training._history import History, history_of, keeps_directions, record_steps
+from ibfast.training._history import History, history_of, joined, keeps_directions, record_steps
 from ibfast.training._job import Job
 from ibfast.training._options import Options
 from ibfast.training._run import Run
@@ -54,7 +56,10 @@ class Records:
         self, job: Job, options: list[Options], first: list[int], directions: bool
     ) -> None:
         self._job, form, keep = job, job.problem.form, job.options.keep
-        self._directions = directions and form.linear
+        # Directions can be made from the weights later, unless the predictors are needed anyway.
+        needed = job.options.callback is not None or keep & {"predictor", "gradient"}
+        self.defers_directions = directions and job.problem.defers_predictor and not needed
+        self._directions = directions = directions and form.linear and not self.defers_directions
         planned = functools.cache(lambda *plan: np.array(record_steps(*plan), np.uint64))
         plans = [
             planned(at, at + one.steps, one.records) for at, one in zip(first, options, strict=True)
@@ -68,7 +73,7 @@ class Records:
             "record_steps": self.steps,
             "records": np.zeros((*shape, _FIGURES)),
         }
-        if "weights" in keep:
+        if "weights" in keep or self.defers_directions:
             self.arrays["recorded_weights"] = np.zeros((*shape, form.size))
         if isinstance(form, LinearForm) and (directions or keep & {"predictor", "gradient"}):
             self.arrays["recorded_predictors"] = np.zeros((*shape, form.basis.size))
@@ -94,6 +99,23 @@ class Records:
 
     def history(self, run: int, count: int) -> History:
         return {key: column[run, :count] for key, column in self._columns.items()}
+
+    def with_directions(self, run: int, count: int, earlier: Run | None) -> Callable[[], History]:
+        """What makes the whole history, if it `defers_directions`."""
+        history, weights = self.history(run, count), self.arrays["recorded_weights"][run, :count]
+        make_form, before = self._job.problem.another_form, earlier and earlier.history
+
+        @np.errstate(all="ignore")  # a run may have diverged
+        def whole() -> History:
+            form = make_form()
+            assert isinstance(form, LinearForm)
+            directions = np.empty((count, *form.basis.shape))
+            for direction, flat in zip(directions, weights, strict=True):
+                direction[...] = form.basis.decode(unit(form.map.predict(flat)))
+            own = history | {"direction": directions}
+            return joined(before, own) if before else own
+
+        return whole
 
     def margins(self, counts: NDArray[np.int64]) -> list[float]:
         """At each run's last record."""

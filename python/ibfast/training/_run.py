@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -32,7 +34,8 @@ class Run:
         One array per layer, first layer first.
     predictor, direction : ndarray or None
         The linear predictor, and the same at length 1. Both have the shape of one example, after
-        an axis of outputs if there are several. A model that is not linear has neither.
+        an axis of outputs if there are several. A model that is not linear has neither. After
+        training on a large matrix's `entries`, they and the history are computed on first use.
     intercept : float or ndarray
         One for each output, or 0 if the network has none.
     margin : float
@@ -133,12 +136,33 @@ class Run:
         """Write the run to an .npz file, from which `ibfast.load` returns it."""
         storage.save(path, "Run", stored_run(self))
 
+    def __getstate__(self) -> dict[str, Any]:
+        """Copies and pickles get any deferred fields whole."""
+        return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
+
     def __repr__(self) -> str:
         margin = "" if self.classes is None else f"margin={self.margin:.6g}, "
         return (
             f"Run({self.net!r}, steps={self.steps}, log_loss={self.log_loss:.6g}, "
             f"{margin}stop_reason={self.stop_reason!r})"
         )
+
+
+def defer(run: Run, name: str, make: Callable[[], Any]) -> None:
+    """Let a new run's "predictor" or "history" be what `make` returns when it is first read."""
+    del vars(run)[name]
+    vars(run)[f"_make_{name}"] = make
+
+
+def _deferrable(name: str) -> None:
+    """A field that the run holds hides this property, so other runs pay nothing for it."""
+    made = functools.cached_property(lambda run: vars(run)[f"_make_{name}"]())
+    made.__set_name__(Run, name)
+    setattr(Run, name, made)
+
+
+_deferrable("predictor")
+_deferrable("history")
 
 
 def matched(X: Any, y: Any, run: Run | None = None) -> tuple[Any, Any]:
