@@ -186,3 +186,18 @@ def test_a_libsvm_test_file_has_its_training_file_s_columns(train, test):
 def test_libsvm_that_says_it_is_zero_based():
     dump_svmlight_file(X * [0, 1], y, "a", comment="made here")
     assert_equal(load("a")[0], X * [0, 1])
+
+
+@pytest.mark.parametrize("mark", [".", "-", "None"])
+def test_among_numbers_other_programs_marks_for_missing_are_a_doubt(mark):
+    path = WRITERS["csv"](X, labels := ["0", "1", mark] * 4)
+    with pytest.raises(ValueError, match=r"row 4.*missing='keep'"):
+        load(path)
+    assert load(path, missing="keep")[1].tolist() == labels
+    with pytest.warns(UserWarning, match="dropped 4 of 12"):
+        assert load(path, missing="drop")[1].tolist() == [0, 1] * 4
+
+
+def test_multi_label_parquet():
+    path = put("a", frame(X, [[1, label] for label in y]).to_parquet())
+    assert_equal(load(path, label="label[1]"), (X, y))

@@ -184,3 +184,59 @@ def test_parquet_parts():
     put("hive/other.parquet", rows.assign(more=1).to_parquet())
     with pytest.raises(ValueError, match="differ in columns"):
         load("hive")
+
+
+@pytest.mark.parametrize("first", [[1.5, 2.5, 0.5], [7, 3, 5]])
+def test_a_last_column_without_a_name_shifts_no_names(first):
+    rows = pd.DataFrame({"a": first, "b": [2, 9, 4], "label": [0, 1, 0], "": [5, 5, 6]})
+    rows.to_excel("a.xlsx", index=False)
+    for path in ("a.xlsx", put("a.csv", rows.to_csv(index=False))):
+        with pytest.raises(ValueError, match="row 2 has 4 cells; expected 3, with a name for each"):
+            load(path)
+
+
+def test_measurements_are_no_row_names():
+    with pytest.raises(ValueError, match="row 2 has 4 cells"):
+        load(put("a", "a,b,label\n1.5,2,0,5\n2.5,9,1,5\n"))
+
+
+def test_a_named_index_that_pandas_stores_as_a_range():
+    rows = frame(X := np.random.default_rng(0).normal(size=(12, 2)), NUMBERS % 3)
+    rows.index = pd.RangeIndex(1, 13, name="id")
+    put("x", rows.drop(columns="label").to_parquet())
+    put("y", rows[["label"]].loc[NUMBERS].to_parquet())
+    assert_equal(load("x", labels="y"), (X, NUMBERS % 3))
+    assert_equal(load(put("a", rows.to_parquet()), label=-1), (X, NUMBERS % 3))
+
+
+def test_a_test_split_has_the_training_split_s_order_of_columns():
+    rows = frame(X := np.random.default_rng(0).normal(size=(12, 3)).round(3), NUMBERS % 3)
+    with pd.ExcelWriter("a.xlsx") as book:
+        for split, part in (("train", rows), ("test", rows.iloc[:, ::-1])):
+            part.to_excel(book, sheet_name=split, index=False)
+            put(f"hub/{split}.parquet", part.to_parquet())
+            put(f"a_{split.upper()}.csv", part.to_csv(index=False))
+    for path in ("a.xlsx", "hub", "a_TRAIN.csv"):
+        assert_equal(load(path, split="test"), (X, NUMBERS % 3))
+
+
+@pytest.mark.parametrize("other", ["dev", "unsupervised-00000-of-00001", "holdout/0"])
+def test_parts_of_other_splits_do_not_join_the_training_parts(other):
+    put("hub/train.parquet", frame([[1.5], [2.5]], [0, 1]).to_parquet())
+    put(f"hub/{other}.parquet", frame([[3.5]], [-1]).to_parquet())
+    assert load("hub")[1].tolist() == [0, 1]
+
+
+@pytest.mark.parametrize(
+    ("names", "message"),
+    [
+        (["en/train-0.parquet", "de/train-0.parquet"], "several data sets.*de, en"),
+        (["en/train/0.parquet", "de/train/0.parquet"], "several data sets.*de, en"),
+        (["part-0.parquet", "part-1.parquet", "_delta_log/0.checkpoint.parquet"], "Delta"),
+    ],
+)
+def test_parts_that_are_no_one_table(names, message):
+    for name in names:
+        put(f"hub/{name}", frame([[1.5], [2.5]], [0, 1]).to_parquet())
+    with pytest.raises(ValueError, match=message):
+        load("hub")

@@ -266,3 +266,85 @@ def test_merged_labels_are_filled():
     book.active.merge_cells("C5:C6")
     book.save("a.xlsx")
     assert_equal(load("a.xlsx"), (X, list("uuuvvw")))
+
+
+@pytest.mark.parametrize("form", WRITERS)
+def test_padded_codes_stay_apart(form):
+    labels = ["7", "12", "7", "12", "7", "007"]
+    assert load(WRITERS[form](X, labels))[1].tolist() == labels
+
+
+def test_padded_codes_stay_apart_far_down_and_in_a_second_file():
+    labels = ["7", "12"] * 5000 + ["07"]
+    np.save("x.npy", np.ones((len(labels), 1)))
+    assert load("x.npy", labels=put("y", "\n".join(labels)))[1].tolist() == labels
+
+
+@pytest.mark.parametrize("form", ["csv", "libsvm"])
+@pytest.mark.parametrize(
+    ("labels", "expected"),
+    [
+        (["1", "1.0", "+1", "1e2", "100", "100.00"], [1, 1, 1, 100, 100, 100]),
+        (["007", "012", "1", "1.0", "007", "0"], [7, 12, 1, 1, 7, 0]),
+        ([str(2**64 + at) for at in y], [str(2**64 + at) for at in y]),
+        ([f"{2**53 + at}.0" for at in y], [f"{2**53 + at}.0" for at in y]),
+    ],
+)
+def test_spellings_of_one_number_are_one_class(form, labels, expected):
+    assert load(WRITERS[form](X, labels))[1].tolist() == expected
+
+
+def test_a_trailing_zero_is_a_doubt_unless_the_labels_are_measured():
+    path = WRITERS["csv"](X, labels := ["1.1", "1.10", "1.2"] * 2)
+    with pytest.raises(ValueError, match=r"'1\.1' and '1\.10'.*decimal="):
+        load(path)
+    assert load(path, decimal=".")[1].tolist() == [1.1, 1.1, 1.2] * 2
+    assert load(WRITERS["libsvm"](X, labels))[1].tolist() == [1.1, 1.1, 1.2] * 2
+    prices = ["2.50", *(f"{at}.5" for at in range(17))]
+    assert load(WRITERS["csv"](np.tile(X, (3, 1)), prices))[1].tolist() == [*map(float, prices)]
+
+
+@pytest.mark.parametrize("error", ["#¡REF!", "#ЗНАЧ!", "#ÜBERLAUF!", "Err:502"])
+def test_errors_in_other_languages_are_neither_comments_nor_classes(error):
+    with pytest.raises(ValueError, match=f"row 3.*{error}"):
+        load(put("a", f"a,b,label\n1,2,u\n{error}\n3,4,v\n"))
+    with pytest.raises(ValueError, match=f"row 3.*{error}"):
+        load(WRITERS["csv"](X, ["u", error, "v"] * 2))
+
+
+@pytest.mark.parametrize("end", ["z", 'z"'])
+@pytest.mark.parametrize("delimiter", ",\t")
+def test_a_stray_quote_swallows_no_rows(end, delimiter):
+    text = f'a,label,note\n1.5,u,w\n2.5,v,"x\n3.5,u,y\n4.5,v,{end}\n'.replace(",", delimiter)
+    with pytest.raises(ValueError, match=r"row 3.*stray quote"):
+        load(put("a", text), ignore=["note"])
+
+
+def test_a_note_may_have_several_lines():
+    text = 'a,label,note\n1.5,u,"seen\nred, green, blue"\n2.5,v,"at\n12"\n'
+    assert_equal(load(put("a", text), ignore=["note"]), ([[1.5], [2.5]], ["u", "v"]))
+
+
+@pytest.mark.parametrize("form", [*TABLES])
+def test_a_subtotal_is_no_example(form):
+    rows = np.insert(np.abs(X), 4, np.abs(X[:4]).sum(axis=0), axis=0)
+    with pytest.raises(ValueError, match="looks like a total"):
+        load(WRITERS[form](rows, [*"uuuu", "u Total", *"vv"]))
+
+
+def test_a_summary_may_have_several_rows():
+    with pytest.raises(ValueError, match="row 7 looks like a total"):
+        load(WRITERS["csv"](X, ["u", "v", "u", "v", "Mean", "SD"]))
+
+
+@pytest.mark.parametrize("first", ["<0.1,< 0.1", "5%,7 %", "$3,€4", "inf,-Inf"])
+def test_an_example_of_near_numbers_is_no_row_of_units(first):
+    body = frame(X, ["u", "v"] * 3).to_csv(index=False, header=False)
+    with pytest.raises(ValueError, match="row 2, column 'a'"):
+        load(put("a", f"a,b,label\n{first},w\n{body}"))
+
+
+def test_a_label_without_features_is_no_title():
+    body = frame(X, ["u", "v"] * 3).iloc[:, ::-1].to_csv(index=False, header=False)
+    with pytest.raises(ValueError, match="row 1, column 2 is empty"):
+        load(put("a", f"u,,\n{body}"))

@@ -19,6 +19,7 @@ TRUTHS = ("false", "true")
 GAPS = ("", "na", "n/a", "#n/a", "<na>", "nan", "null", "?")
 TEXT = np.inf  # the value of any other word, as NaN is of a gap
 CHOOSE_MARK = f"give {option('decimal')} as '.' or ','"
+PADDED = "^'?[-+]?0[0-9]"  # a number with leading zeros, as codes have
 _MINUS = "\u2212"
 _GROUPING = " \u00a0\u202f\u2009'\u2019"  # between thousands, besides the other decimal mark
 _WORDS = pa.array([*TRUTHS, *GAPS])
@@ -45,7 +46,7 @@ def is_word(cell: str) -> bool:
 
 def is_error(cell: str) -> bool:
     """Whether it is a spreadsheet's error, such as #REF! or #N/A, in any language."""
-    return re.fullmatch(r"#([A-Z/0]+[!?]|N/?[AVD])", cell) is not None
+    return re.fullmatch(r"#([^\sa-z]+[!?]|N/?[AVD])|Err:\d{3}", cell) is not None
 
 
 def convert(

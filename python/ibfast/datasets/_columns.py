@@ -9,14 +9,28 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ibfast._util.checks import Floats
-from ibfast.datasets._cells import CHOOSE_MARK, GAPS, TRUTHS, is_error, is_number, is_word
+from ibfast.datasets._cells import CHOOSE_MARK, GAPS, PADDED, TRUTHS, is_error, is_number, is_word
 from ibfast.datasets._labels import EXACT, coded, integers, is_one_hot, number_labels, with_gaps
-from ibfast.datasets._request import DROP, INDEX, SERIAL, Examples, Request, is_id, option, plain
+from ibfast.datasets._request import (
+    DROP,
+    INDEX,
+    SERIAL,
+    Examples,
+    Request,
+    clean,
+    is_id,
+    option,
+    plain,
+)
 from ibfast.datasets._table import Table
 
 _STORED_INDEX = re.compile(r"indexlevel\d+|nulldaskindex")  # as pandas and Dask write to Parquet
 _SERIAL_SHARE = 0.9  # that are distinct: a patient may come twice
-_SUMMARY = re.compile(r"(.*\b)?(sub)?totals?|sum(me)?|gesamt|mean|average|avg|median|std")
+_SUMMARY = re.compile(
+    r"(.*\b)?(sub)?totals?|sum(me)?|gesamt|mean|average|avg|median|st?d|std?.?dev"
+)
+_TOP = 2**16  # first cells, among which a subtotal is sought
+_FEW = 10  # distinct labels, which may be classes even if none repeats
 _SAMPLE = 10_000  # first rows, which show whether a column is an index, or of words
 _MIXED = f" like the others. If the file mixes decimal marks, correct it, or {CHOOSE_MARK}"
 
@@ -65,25 +79,30 @@ def labels_of(table: Table, request: Request) -> NDArray[Any]:
 
 
 def _check_totals(table: Table) -> None:
-    """A first or last row of totals shows itself by its sums, or by a word that no other has."""
+    """A row of totals shows itself by its sums or, if last, by a word that no other row has."""
 
-    def adds_up(row: Floats, rest: Floats) -> bool:
-        if len(rest) < 4 or (np.isfinite(row) & (row > rest.max(0))).sum() < 2:
-            return False
-        with np.errstate(all="ignore"):
-            return bool((np.isclose(row, rest.sum(0), rtol=1e-6, atol=0) | ~np.isfinite(row)).all())
+    def add_up(rows: Floats, sums: Floats, largest: Floats) -> Any:
+        beyond = (np.isfinite(rows) & (rows > largest)).sum(-1) > 1
+        return beyond & (np.isclose(rows, sums, rtol=1e-6, atol=0) | ~np.isfinite(rows)).all(-1)
 
-    numbers = table.numbers
-    named = (
-        sum(text.strip() == word for text in table.texts(at)) == 1
+    numbers, top = table.numbers, table.numbers[: _TOP // table.width]
+    found = [
+        -1
         for at, word in enumerate(table.last)
         if len(numbers) > 2 and len(word) < 40 and _SUMMARY.fullmatch(word.lower().rstrip(":."))
-    )
-    first = adds_up(numbers[0], numbers[1:])
-    if first or adds_up(numbers[-1], numbers[:-1]) or any(named):
+        if sum(text.strip() == word for text in table.texts(at)) == 1
+    ]
+    with np.errstate(all="ignore"):
+        # Fewer than four rows may add up by chance. The first subtotal sums all that is above it.
+        for row, rest in ((0, numbers[1:]), (-1, numbers[:-1])):
+            found += (
+                [row] if len(rest) > 3 and add_up(numbers[row], rest.sum(0), rest.max(0)) else []
+            )
+        within = add_up(top[4:], top.cumsum(0)[3:-1], np.maximum.accumulate(top)[3:-1])
+    if found := [*found, *(4 + np.flatnonzero(within))]:
         raise ValueError(
-            f"row {table.rows[0 if first else -1]} looks like a total or other summary of the "
-            "rest; delete it or, if it is an example, move it among them"
+            f"row {table.rows[found[0]]} looks like a total or other summary of the rest; delete "
+            "all such rows or, if it is an example, move it among the others"
         )
 
 
@@ -243,7 +262,11 @@ def _has_only_words(table: Table, column: int) -> bool:
 
 def _labels(table: Table, column: int, request: Request) -> NDArray[Any]:
     gaps = np.isnan(numbers := table.numbers[:, column])
-    if column in table.worded or (np.abs(numbers) >= EXACT).any():
+    if (
+        column in table.worded
+        or (np.abs(numbers) >= EXACT).any()
+        or _has_codes(table, column, request)
+    ):
         y, gaps = _spelt_labels(table, column, request)
     else:
         y = number_labels(np.where(gaps, 0, numbers))
@@ -251,10 +274,34 @@ def _labels(table: Table, column: int, request: Request) -> NDArray[Any]:
         raise table.refuse(0, column, "a label")
     if gaps.any() and request.missing != "drop":
         row = int(gaps.argmax())
-        may_be_class = y.dtype.kind == "U" and table.text(row, column)
+        text = table.text(row, column)
+        may_be_class = text and (y.dtype.kind == "U" or is_word(text))
         keep = f". If it is a class, keep it with {option('missing', 'keep')}" * bool(may_be_class)
         raise table.refuse(row, column, f"a label. Fill it in, or {DROP}{keep}")
     return with_gaps(y, gaps)
+
+
+def _has_codes(table: Table, column: int, request: Request) -> bool:
+    """Whether numbers would merge two labels. 1 and 1.0 are one number, but 7 and 007 two codes."""
+    values = table.numbers[:, column]
+    # Sections 1.1 and 1.10 differ too. Measurements, which seldom repeat, do not.
+    fractions = not (request.decimal or table.typed or _is_whole(values))
+    fractions = fractions and len(np.unique(values)) <= max(_FEW, len(values) // 2)
+    if table.typed or not (fractions or column in table.padded):
+        return False
+    spelt = dict(zip(map(clean, table.texts(column)), values.tolist(), strict=True))
+    firsts: dict[float, str] = {}
+    twins = [(firsts.setdefault(v, word), word) for word, v in spelt.items() if np.isfinite(v)]
+    twins = [(a, b) for a, b in twins if a != b]
+    if any(re.match(PADDED, word) for pair in twins for word in pair):
+        return True
+    for a, b in twins:
+        if fractions and spelt[a] % 1 and a.rstrip("0") == b.rstrip("0"):
+            raise ValueError(
+                f"the labels {a!r} and {b!r} may be one number or two classes; for numbers, "
+                f"{CHOOSE_MARK}, and for classes, put a letter before each"
+            )
+    return False
 
 
 def _spelt_labels(table: Table, column: int, request: Request) -> tuple[NDArray[Any], NDArray[Any]]:
@@ -266,13 +313,15 @@ def _spelt_labels(table: Table, column: int, request: Request) -> tuple[NDArray[
     marks = ("",) if table.typed or request.missing == "keep" else GAPS
     given = np.array([word.strip().lower() not in marks or word in ("Na", "Nan") for word in words])
     others = [word for word in words[given] if not is_number(word)]
+    if marks == GAPS and others in (["."], ["-"], ["None"]) and given.sum() > 1:
+        given, others = given & (words != others[0]), []  # as SAS, people and Python mark a gap
     # The one word among numbers is a slip, and a spreadsheet's error is no class.
     lone = len(others) == 1 and (words == others[0])[codes].sum() == 1 and given[codes].sum() > 4
     if not table.typed and (slips := [word for word in others if lone or is_error(word)]):
         row = int(np.argmax((words == slips[0])[codes]))
         raise table.refuse(row, column, "a label like the others")
     # A number that was not read has the other decimal mark, unless it is like 1.234.567.
-    unread = np.isinf(values)
+    unread = np.isinf(values) & given
     mixed = unread & (np.strings.count(words, ".") + np.strings.count(words, ",") == 1)
     if not others and mixed.any() and request.decimal is None:
         raise table.refuse(int(mixed[codes].argmax()), column, f"a label{_MIXED}")

@@ -38,11 +38,19 @@ def read_folder(folder: Path, request: Request) -> Examples | Table:
         return _read_images(folder, images, every, request)
     if not files:
         raise ValueError("it is a folder without images, or Parquet, IDX, UCR or CIFAR files")
-    splits = collections.defaultdict(list)
+    if (folder / "_delta_log").is_dir():
+        raise ValueError("it is a Delta table, whose parts keep deleted rows; export it as Parquet")
+    splits, homes = collections.defaultdict(list), set()
     for parts in sorted(files, key=lambda parts: natural("/".join(parts))):
-        names = (name for name in parts if "=" not in name or name.startswith("split="))
-        splits[next(filter(None, map(split_of, names)), "train")].append(parts)
-    if not (files := splits[request.split] or splits["val"] * (request.split == "test")):
+        names = [name for name in parts if "=" not in name or name.startswith("split=")]
+        kinds = [*map(split_of, names)]
+        splits[kind := next(filter(None, kinds), None)].append(parts)
+        if kind == "train":
+            homes.add("/".join(names[: kinds.index(kind)]))
+    if len(homes) > 1:
+        raise ValueError(f"it holds several data sets; give one of {', '.join(sorted(homes))}")
+    # Beside parts that are named train, those with other names are of other splits.
+    if not (files := splits[request.split] or splits["val" if request.split == "test" else None]):
         raise NoSuchSplit if request.split == "test" else ValueError("it has no training parts")
     columns = [[name for name in parts[:-1] if not name.startswith("split=")] for parts in files]
     return read_parquet(

@@ -9,7 +9,9 @@ from ibfast.datasets._cells import GAPS, TRUTHS, is_error, is_number, is_word
 from ibfast.datasets._request import Request, clean, plain
 
 Row = tuple[int, list[str]]  # its line, counted from 1, and its cells
+Rows = Callable[[], Iterator[Row]]  # each call gives the rows again
 _HEAD = {0: 200, 200_000: 20, 4_000_000: 3}  # rows that show the layout, by their characters
+_NEAR_NUMBER = re.compile(r"(?i)[<>≤≥~$€£] ?[\d.,]+|-?[\d.,]+ ?[%€]|[-+]?inf(inity)?")
 _CHOICE = "say which with header=True or False (--header or --no-header)"
 
 
@@ -26,8 +28,8 @@ class Layout:
                 continue
             if len(cells) > self.width:
                 raise ValueError(
-                    f"row {line} has {len(cells)} cells; expected {self.width}, "
-                    "with quotes around any cell that holds the delimiter"
+                    f"row {line} has {len(cells)} cells; expected {self.width}, with a name for "
+                    "each column, and quotes around any cell that holds the delimiter"
                 )
             yield line, cells + [""] * (self.width - len(cells))
 
@@ -43,10 +45,11 @@ def _is_comment(cells: list[str], width: int) -> bool:
 def _without_blanks(rows: Iterable[Row]) -> Iterator[Row]:
     """Rows that are not empty, without the empty cells that end them."""
     for line, cells in rows:
-        while cells and not cells[-1].strip():
-            cells.pop()
-        if cells:
-            yield line, cells
+        end = len(cells)
+        while end and not cells[end - 1].strip():
+            end -= 1
+        if end:
+            yield line, cells[:end]
 
 
 def _head(rows: Iterable[Row]) -> list[Row]:
@@ -79,8 +82,8 @@ def find_delimiter(rows_with: Callable[[str], Iterable[Row]]) -> str:
     return max([*"\t;|, ", "::"], key=merit)
 
 
-def find_layout(rows: Iterable[Row], request: Request) -> Layout:
-    head = [row for row in _head(rows) if not row[1][0].lower().startswith("sep=")]
+def find_layout(rows: Rows, request: Request) -> Layout:
+    head = [row for row in _head(rows()) if not row[1][0].lower().startswith("sep=")]
     if not head:
         raise ValueError("it is empty")
     body = [cells for _, cells in head if any(map(_is_value, cells))] or [head[-1][1]]
@@ -94,7 +97,9 @@ def find_layout(rows: Iterable[Row], request: Request) -> Layout:
         starts = (
             line
             for line, cells in head[:first]
-            if is_error(cells[0]) or (cells[1:] and (is_number(cells[0]) or len(cells) == width))
+            if is_error(cells[0])
+            or (is_word(cells[0]) and _recurs(cells[0], 0, head[first:]))
+            or (cells[1:] and (is_number(cells[0]) or len(cells) == width))
         )
         return Layout(None, next(starts, head[first][0]), width)
     names = head[at][1]
@@ -104,8 +109,11 @@ def find_layout(rows: Iterable[Row], request: Request) -> Layout:
         raise ValueError("it has a header and no data")
     units = at < first and all(_is_units(cells, head[first:]) for _, cells in head[at + 1 : first])
     below = head[first if units else at + 1 :]
-    if len(names) == width - 1 and len({cells[0] for _, cells in below}) == len(below):  # as in R
-        names = ["", *names]
+    # R's header has no cell, not even an empty one, above the rows' names.
+    keys = {cells[0] for _, cells in below if not re.fullmatch(r"-?\d*[.,]\d+", cells[0])}
+    if len(names) == width - 1 and len(keys) == len(below):
+        whole = next(cells for line, cells in rows() if line == head[at][0])
+        names = ["", *names] if whole[-1].strip() else names
     return Layout(list(map(clean, names)), below[0][0], len(names))
 
 
@@ -121,6 +129,8 @@ def _is_heading(cells: list[str], below: list[Row]) -> bool:
 def _is_units(cells: list[str], below: list[Row]) -> bool:
     """Whether it has words above numbers, and neither a value nor a label."""
     if any(_is_value(cell) or (cell and _recurs(cell, at, below)) for at, cell in enumerate(cells)):
+        return False
+    if any(map(_NEAR_NUMBER.fullmatch, cells)):
         return False
     pairs = zip(cells, below[0][1], strict=False)
     dash = "-" if set(cells) - {"-", ""} else None  # beside a word, it may be a missing value

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import math
 import numbers
@@ -17,9 +18,10 @@ from ibfast._problem.labels import label_array, listing
 from ibfast._util import checks
 from ibfast._util.checks import Shape
 from ibfast._util.storage import PathLike
-from ibfast.datasets._align import widened
+from ibfast.datasets._align import aligned, widened
 from ibfast.datasets._files import naming, read_examples
 from ibfast.datasets._labels import coded, integers, is_one_hot
+from ibfast.datasets._names import may_have_split
 from ibfast.datasets._request import DROP, Examples, Request, clean, option
 
 Arrays = tuple[NDArray[Any], NDArray[Any]]
@@ -90,7 +92,15 @@ def load(
     )
     found = load_examples(path, labels, request, image_shape)
     assert found.y is not None
-    return (found.X, found.y) if classes is None else only(classes, found.X, found.y)
+    X = found.X
+    if split == "test" and found.columns and not found.sparse and may_have_split(Path(path)):
+        # The arrays have no names, so their columns must come in the training split's order.
+        asked = dataclasses.replace(request, split="train", missing="keep", labelled=not labels)
+        with contextlib.suppress(ValueError):  # the training split's faults are not this one's
+            columns = read_examples(Path(path), None, asked).columns or []
+            if len(columns) == len(found.columns):
+                X = aligned(found, X.shape[1:], columns, Path(path))
+    return (X, found.y) if classes is None else only(classes, X, found.y)
 
 
 def load_examples(

@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import io
+import re
 from collections.abc import Sequence
 from typing import Any
 from urllib.parse import unquote
@@ -46,6 +47,15 @@ def read_parquet(
                     for at in range(about.num_row_groups)
                 ]
             part = pa.concat_tables(groups or [reader.schema_arrow.empty_table()])
+            for one in (part.schema.pandas_metadata or {}).get("index_columns", []):
+                # pandas stores an index that counts as its bounds alone.
+                if (
+                    isinstance(one, dict)
+                    and (name := one["name"])
+                    and name not in part.column_names
+                ):
+                    ids = range(one["start"], one["stop"], one["step"])
+                    part = part.append_column(str(name), [ids]) if len(ids) == len(part) else part
             for name, _, value in (folder.partition("=") for folder in names if "=" in folder):
                 label = None if value == "__HIVE_DEFAULT_PARTITION__" else unquote(value)
                 part = part.append_column(name, pa.repeat(pa.scalar(label, pa.string()), len(part)))
@@ -57,6 +67,7 @@ def read_parquet(
         raise ValueError(f"it is damaged Parquet, or its parts differ in type ({error})") from error
     # An index that pandas names may hold the labels. Otherwise it only identifies the rows.
     index = (stored.schema.pandas_metadata or {}).get("index_columns", [])
+    index = [str(one["name"]) if isinstance(one, dict) else one for one in index]
     columns: list[Column] = []
     unused, indexed, images = [], [], None
     for name, chunks in zip(stored.column_names, stored.columns, strict=True):
@@ -68,6 +79,9 @@ def read_parquet(
         elif name in index and plain(name) not in request.label_names:
             indexed.append(len(columns))
         columns += [(name, column)] if plain(name) in ignored else _spread(name, column)
+    if picked := re.fullmatch(r"((?i:labels?|class|targets?)\[)\d+]", str(request.label)):
+        listed = (at for at, (name, _) in enumerate(columns) if name.startswith(picked[1]))
+        unused += [at for at in listed if columns[at][0] != request.label]  # the other labels
     table = typed_table(columns, request)
     table = dataclasses.replace(table, unused=unused, index=indexed, images=images)
     for at in sorted(set(range(table.width)) - table.ignored(request)):

@@ -59,4 +59,5 @@ def series_examples(
 def row_labels(labels: dict[int, str], nominal: bool, request: Request) -> NDArray[Any]:
     """Read as a table's are. Only for nominal ones is 1.1 other than 1.10."""
     table = table_of(lambda: ((at, [text]) for at, text in labels.items()), ["class"], ".", ".")
-    return labels_of(dataclasses.replace(table, worded=[0] * nominal, typed=nominal), request)
+    table = dataclasses.replace(table, worded=[0] * nominal, typed=nominal)
+    return labels_of(table, request if nominal else dataclasses.replace(request, decimal="."))

@@ -18,6 +18,7 @@ class Table:
     texts: Callable[[int], Iterable[str]]  # of one column, which may be read from the file again
     rows: Sequence[int]  # as the user would count them
     worded: Container[int] = ()  # columns whose spelling may matter, as in TRUE, or 1.1 and 1.10
+    padded: Container[int] = ()  # columns that have a number with leading zeros
     label: int | None = None  # where the format says that the labels are
     typed: bool = False  # whether the format has a mark for missing values, so that NA is a word
     last: Sequence[str] = ()  # the cells of the last row

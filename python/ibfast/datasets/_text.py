@@ -6,39 +6,43 @@ Arrow's reader refuses such rows. pandas' skips comments only by cutting every r
 
 import array
 import csv
+import functools
 import itertools
-from collections.abc import Callable, Iterable, Iterator
+import re
+from collections.abc import Iterator
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ibfast.datasets._cells import Block, convert, is_word
-from ibfast.datasets._layout import Row, find_delimiter, find_layout
+from ibfast.datasets._cells import PADDED, Block, convert, is_number, is_word
+from ibfast.datasets._layout import Row, Rows, find_delimiter, find_layout
 from ibfast.datasets._limits import require_room
 from ibfast.datasets._request import Request
 from ibfast.datasets._source import Source
 from ibfast.datasets._table import BLOCK, Table
 
-Rows = Callable[[], Iterator[Row]]  # each call gives the rows again
-
 
 def read_delimited(source: Source, request: Request) -> Table:
-    delimiter = find_delimiter(lambda candidate: _split(source.lines(), candidate))
+    delimiter = find_delimiter(functools.partial(_split, source))
     usual = None if delimiter == ";" else "."
-    return read_rows(
-        lambda: _split(source.lines(), delimiter), source, source.height, request, usual
-    )
+    rows = functools.partial(_split, source, delimiter, strict=True)
+    return read_rows(rows, source, source.height, request, usual)
 
 
-def _split(lines: Iterable[str], delimiter: str) -> Iterator[Row]:
+def _split(source: Source, delimiter: str, strict: bool = False) -> Iterator[Row]:
+    lines = source.lines()
     if delimiter == " ":
-        lines = (line.replace("\t", " ").strip() for line in lines)
+        lines = (line.replace("\t", " ").strip() + "\n" for line in lines)
     elif delimiter == "::":  # as in MovieLens
         lines, delimiter = (line.replace("::", "\t") for line in lines), "\t"
     reader, line = csv.reader(lines, delimiter=delimiter, skipinitialspace=True), 1
     try:
         for cells in reader:
+            for cell in cells if strict and reader.line_num > line else ():
+                parts = re.split(f"[\n{delimiter}]", cell)
+                if 0 < cell.count(delimiter) >= len(cells) - 1 and any(map(is_number, parts)):
+                    raise csv.Error("one of its cells holds other rows")
             yield line, cells
             line = reader.line_num + 1
     except csv.Error as error:
@@ -49,7 +53,7 @@ def read_rows(
     rows: Rows, source: Source, height: int, request: Request, usual: str | None
 ) -> Table:
     """From rows as people lay them out. `usual` is the decimal mark where no cell shows it."""
-    layout = find_layout(rows(), request)
+    layout = find_layout(rows, request)
     require_room("its table", 8 * height * layout.width, source.size)
     return table_of(lambda: layout.body(rows()), layout.names, request.decimal, usual)
 
@@ -57,11 +61,13 @@ def read_rows(
 def table_of(rows: Rows, names: list[str] | None, mark: str | None, usual: str | None) -> Table:
     """From rows of data that have one width."""
     # These grow in place, where joining the blocks would take their memory twice.
-    lines, values, filled = array.array("I"), bytearray(), np.array(False)
+    lines, values, filled, padded = array.array("I"), bytearray(), np.array(False), set()
     for (block_lines, cells), block_values in convert(lambda: _blocks(rows()), mark, usual):
         lines.extend(block_lines)
         values += block_values.data
         filled = filled | np.reshape(pc.not_equal(cells, ""), (len(block_lines), -1)).any(axis=0)
+        codes = np.flatnonzero(pc.match_substring_regex(cells, PADDED))
+        padded.update((codes % len(filled)).tolist())
     if not lines:
         raise ValueError("it has a header and no data")
     last = cells[-len(filled) :].to_pylist()
@@ -76,6 +82,7 @@ def table_of(rows: Rows, names: list[str] | None, mark: str | None, usual: str |
         lambda column: (cells[kept[column]] for _, cells in rows()),
         lines,
         {i for i, at in enumerate(kept) if any(is_word(row[at].strip()) for row in first)},
+        padded={i for i, at in enumerate(kept) if at in padded},
         last=[last[at] for at in kept],
     )
 
