@@ -101,10 +101,8 @@ def flow(
     tol, moments = checks.tolerance(tol), _checked_records(records)
     kept, threads = checked_keep(keep), resolve_threads(threads)
     require_predictor(kept, checked_model(net))
-    loss, decay = (
-        checks.one_of("loss", loss, LOSSES),
-        checks.nonnegative("weight_decay", weight_decay),
-    )
+    loss = checks.one_of("loss", loss, LOSSES)
+    decay = checks.nonnegative("weight_decay", weight_decay)
     with Progress(progress, "flow", None) as bar:
         problem = pose(net, X, y, loss, init, seed, copies=_COPIES, adaptive=True)
         held_out, targets = None if test is None else problem.tested(test), problem.targets

@@ -80,10 +80,8 @@ def _conjugate_gradients(
         product = times(direction)
         if not (curvature := direction @ product) > 0:
             break
-        move, residual = (
-            move + square / curvature * direction,
-            residual - square / curvature * product,
-        )
+        move = move + square / curvature * direction
+        residual = residual - square / curvature * product
         if norm(residual) <= enough:
             return move
         square, before = residual @ residual, square

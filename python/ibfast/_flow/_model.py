@@ -9,11 +9,11 @@ import functools
 from collections.abc import Callable
 
 import numpy as np
-from scipy import sparse
 
 from ibfast._problem.entries import EntryRows
 from ibfast._problem.groups import Indices
 from ibfast._problem.labels import Targets
+from ibfast._problem.leads import Leads
 from ibfast._problem.rows import Rows
 from ibfast._util.checks import Floats, require_memory
 from ibfast.networks import Curvature, DenseCurvature, Derivatives, GaussNewton, LinearForm
@@ -84,14 +84,8 @@ class _OnOutputs(Rows):
     """Each row takes an output times its sign, or the lead of an example's class over another."""
 
     def __init__(self, targets: Targets) -> None:
-        self.size, self.scale = len(targets.signs) * targets.outputs, 1.0
-        matrix = sparse.diags_array(targets.signs.repeat(targets.outputs), format="csr")
-        if targets.labels is not None:
-            own = np.arange(0, self.size, targets.outputs) + targets.labels
-            matrix = (
-                matrix[own.repeat(targets.outputs - 1)] - matrix[np.delete(range(self.size), own)]
-            )
-        self._matrix, self._transposed = matrix, matrix.T
+        self._matrix = matrix = Leads(targets).matrix()
+        self._transposed, self.size, self.scale = matrix.T, matrix.shape[1], 1.0
         self.norms = np.sqrt(np.diff(matrix.indptr))
 
     def __getitem__(self, chosen: Indices) -> Floats:

@@ -355,10 +355,8 @@ class Trajectory:
         )  # rescaling would move the rows that are held
         excess, self.capped = (least / self._cap) ** (1 / degree), True
         predictor = self._model.outputs(weights := point.weights / excess)
-        margins, shift = (
-            self.rows.margins(predictor),
-            self._cap + np.log(point.multipliers[self.growing].max()),
-        )
+        margins = self.rows.margins(predictor)
+        shift = self._cap + np.log(point.multipliers[self.growing].max())
         self.point = point = dataclasses.replace(
             point, weights=weights, predictor=predictor, margins=margins, shift=shift
         )

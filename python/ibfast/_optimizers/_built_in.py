@@ -94,8 +94,7 @@ class BuiltIn(Optimizer):
             checked["step_size"] = checked_schedule("step_size", self.step_size)  # type: ignore[arg-type]
         if self.batch_size is not None:
             checked["batch_size"] = checks.integer("batch_size", self.batch_size, least=1)
-        for name, value in checked.items():
-            object.__setattr__(self, name, value)
+        checks.assign(self, **checked)
 
 
 @functools.lru_cache

@@ -50,7 +50,7 @@ class GD(BuiltIn):
 
     def __post_init__(self) -> None:
         self._check(
-            normalized=bool(checks.one_of("normalized", self.normalized, (False, True))),
+            normalized=checks.flag("normalized", self.normalized),
             momentum=checks.fraction("momentum", self.momentum),
             weight_decay=checks.nonnegative("weight_decay", self.weight_decay),
         )

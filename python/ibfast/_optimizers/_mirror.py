@@ -49,7 +49,7 @@ class Mirror(BuiltIn):
             raise TypeError(expected)
         if isinstance(self.penalty, Lp) and not 1 < self.penalty.p < math.inf:
             raise ValueError(expected)
-        self._check(normalized=bool(checks.one_of("normalized", self.normalized, (False, True))))
+        self._check(normalized=checks.flag("normalized", self.normalized))
 
     @classmethod
     def _bias(cls, settings: Settings) -> Bias:

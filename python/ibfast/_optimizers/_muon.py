@@ -56,7 +56,7 @@ class Muon(BuiltIn):
     def __post_init__(self) -> None:
         self._check(
             momentum=checks.fraction("momentum", self.momentum),
-            nesterov=bool(checks.one_of("nesterov", self.nesterov, (False, True))),
+            nesterov=checks.flag("nesterov", self.nesterov),
             weight_decay=checks.nonnegative("weight_decay", self.weight_decay),
         )
 

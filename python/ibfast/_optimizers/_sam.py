@@ -39,7 +39,7 @@ class SAM(BuiltIn):
     def __post_init__(self) -> None:
         self._check(
             radius=checks.nonnegative("radius", self.radius),
-            normalized=bool(checks.one_of("normalized", self.normalized, (False, True))),
+            normalized=checks.flag("normalized", self.normalized),
         )
 
     def _rule(self) -> Rule:

@@ -58,7 +58,7 @@ class Steepest(BuiltIn):
             raise ValueError(f"norm is {self.norm}; expected at least 1, or infinity")
         self._check(
             norm=norm.p if isinstance(norm, Lp) else norm,
-            normalized=bool(checks.one_of("normalized", self.normalized, (False, True))),
+            normalized=checks.flag("normalized", self.normalized),
             momentum=checks.fraction("momentum", self.momentum),
         )
 

@@ -10,6 +10,8 @@ from ibfast._problem.leads import Leads
 from ibfast._problem.risk import Risk
 from ibfast._util.checks import Floats
 
+DIFFERENTIATED = ("exponential", "logistic", "hinge", "squared")  # any other takes differences
+
 
 def loss_derivatives(
     criterion: Criterion, outputs: Floats, level: float

@@ -1,6 +1,7 @@
 """Margins as a linear function of a model's outputs."""
 
 import numpy as np
+from scipy import sparse
 
 from ibfast._problem.labels import Targets
 from ibfast._util.checks import Floats
@@ -32,6 +33,14 @@ class Leads:
         slopes = -self.by_example(factors)
         slopes[self._own] = factors.sum(axis=1)
         return slopes
+
+    def matrix(self) -> sparse.csr_array:
+        """`of`, from flat outputs to flat leads."""
+        own, outputs = self._own.ravel(), self._own.shape[1]
+        signs = sparse.diags_array(self._signs.repeat(outputs), format="csr")
+        if not self._several:
+            return signs
+        return signs[np.flatnonzero(own).repeat(outputs - 1)] - signs[np.flatnonzero(~own)]
 
     def by_example(self, values: Floats) -> Floats:
         """One value for each lead, as users see them: (N,), or (N, outputs) with 0 at the class."""

@@ -38,7 +38,7 @@ class NeuronNorm:
     def __post_init__(self) -> None:
         if (p := checks.finite("p", self.p)) <= 1:
             raise ValueError(f"p is {p:g}; expected above 1, so that the penalty has a gradient")
-        object.__setattr__(self, "p", p)
+        checks.assign(self, p=p)
 
     def __repr__(self) -> str:
         return f"NeuronNorm({self.p:g})"

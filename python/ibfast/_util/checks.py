@@ -60,9 +60,9 @@ def nonnegative(name: str, value: object) -> float:
     return number
 
 
-def counter(name: str, value: object, *, bits: int) -> int:
-    """An integer that is not negative, and that the native code can hold."""
-    if (number := integer(name, value, least=0)) >> bits:
+def counter(name: str, value: object, *, bits: int, least: int = 0) -> int:
+    """An integer that the native code can hold."""
+    if (number := integer(name, value, least=least)) >> bits:
         raise ValueError(f"{name} is {value}; expected an integer below 2**{bits}")
     return number
 
@@ -83,6 +83,16 @@ def one_of(name: str, value: _T, choices: Collection[_T]) -> _T:
     if not isinstance(value, str | numbers.Integral | np.bool_ | None) or value not in choices:
         raise ValueError(f"{name} is {value!r}; expected {' or '.join(map(repr, choices))}")
     return value
+
+
+def flag(name: str, value: object) -> bool:
+    return bool(one_of(name, value, (False, True)))
+
+
+def assign(frozen: object, **checked: object) -> None:
+    """Give a frozen dataclass the checked forms of its arguments."""
+    for name, value in checked.items():
+        object.__setattr__(frozen, name, value)
 
 
 def instance(name: str, value: object, kind: type[_T], example: str) -> _T:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -44,9 +44,3 @@ def scheduled(name: str, schedule: Schedule, first: int, end: int) -> Floats:
     if isinstance(schedule, Vectorized):
         return np.asarray(schedule(np.arange(first, end)), np.float64)
     return np.array([value_at(name, schedule, step) for step in range(first, end)], np.float64)
-
-
-def stretches(first: int, end: int, *schedules: Schedule) -> Iterator[tuple[int, int]]:
-    """Split a range of steps so that little of any schedule is computed ahead."""
-    size = STRETCH if any(map(callable, schedules)) else max(end - first, 1)
-    return ((start, min(start + size, end)) for start in range(first, end, size))

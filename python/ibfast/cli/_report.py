@@ -73,20 +73,16 @@ def _structure(run: Run) -> Figures:
     if isinstance(net, MatrixFactorization):
         name, sizes = "rank", np.linalg.svdvals(direction)
     elif isinstance(net, GroupConvolutional):
-        name, sizes = (
-            "blocks",
-            np.linalg.norm(net._blocks(direction.shape).stack(direction), axis=(1, 2)),
-        )
+        name = "blocks"
+        sizes = np.linalg.norm(net._blocks(direction.shape).stack(direction), axis=(1, 2))
     else:
         planes = (
             getattr(net, "net", net)._first_layer(run.weights, run._shape)
             if direction is None
             else net._planes(direction)
         )
-        name, sizes = (
-            "frequencies",
-            np.linalg.norm(np.fft.fftn(planes, axes=range(1, planes.ndim)), axis=0),
-        )
+        name = "frequencies"
+        sizes = np.linalg.norm(np.fft.fftn(planes, axes=range(1, planes.ndim)), axis=0)
     return {name: int((sizes > 0.01 * sizes.max()).sum())}
 
 

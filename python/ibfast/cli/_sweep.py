@@ -37,10 +37,8 @@ def run(options: argparse.Namespace) -> None:
     data, fixed = _data.read(shared), spec.fixed
     if not any(key in point for point in spec.points for key in SELECTIONS):
         # Only the chosen examples need to travel.
-        data, fixed = (
-            _data.select(data, shared),
-            {key: fixed[key] for key in fixed if key not in SELECTIONS},
-        )
+        data = _data.select(data, shared)
+        fixed = {key: fixed[key] for key in fixed if key not in SELECTIONS}
     for point in spec.points:
         own = parsed(spec.task, fixed | point)
         TASKS[spec.task].check(own, _data.select(data, own))

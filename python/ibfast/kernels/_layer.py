@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from ibfast._native import core
-from ibfast._util.checks import Shape, counter, integer, one_of
+from ibfast._util.checks import Shape, counter, one_of
 from ibfast._util.threads import resolve_threads
 from ibfast.kernels._convolve import circular_options
 from ibfast.kernels._operands import plain, require_room
@@ -188,7 +188,7 @@ def _per_axis(name: str, value: Any, count: int) -> list[Any]:
 
 
 def _size(name: str, value: object, least: int) -> int:
-    return counter(name, integer(name, value, least=least), bits=31)
+    return counter(name, value, bits=31, least=least)
 
 
 def _shapes(x: Shape, w: Shape) -> str:

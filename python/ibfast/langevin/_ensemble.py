@@ -96,10 +96,8 @@ class Ensemble:
 
         `diverging`, of shape (chain, draw), is set where a trajectory diverged on the way there.
         """
-        draws, end = (
-            np.full((len(self.x), steps // thin, self.x.shape[1]), np.nan),
-            self.step + steps,
-        )
+        draws = np.full((len(self.x), steps // thin, self.x.shape[1]), np.nan)
+        end = self.step + steps
         self.fill(draws, thin, bar, diverging)
         self.advance(end - self.step, bar)
         return draws

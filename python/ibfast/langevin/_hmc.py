@@ -10,7 +10,7 @@ import numpy as np
 
 from ibfast._util import checks
 from ibfast._util.checks import Floats
-from ibfast._util.schedules import Schedule, checked_schedule
+from ibfast._util.schedules import Schedule
 from ibfast.langevin._metric import metric_arrays
 from ibfast.langevin._points import fitted
 from ibfast.langevin._samplers import Sampler
@@ -56,11 +56,8 @@ class HMC(Sampler):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        checked_schedule("temperature", self.temperature)
         if self.leaps is not None:
             checks.integer("leaps", self.leaps, least=1)
-        if isinstance(self.preconditioner, str):
-            raise ValueError("preconditioner is 'rmsprop'; expected a vector or a matrix for HMC")
 
     @property
     def _step_sizes(self) -> Schedule:

@@ -7,6 +7,7 @@ import copy
 import functools
 import math
 from collections.abc import Callable, Mapping
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -95,8 +96,14 @@ class _OnData(Potential):
 class _OnRows(_OnData):
     """A loss of the inner products of x with fixed rows."""
 
-    _rows: Floats
-    _criterion: Criterion
+    def __init__(self, X: ArrayLike, y: ArrayLike, loss: str, *options: Any) -> None:
+        """The `options` are those of `_OnData`, from `prior_scale` on."""
+        frames.require_same_rows(X, y=y)
+        examples = checks.examples(X)
+        super().__init__(len(examples), examples[0].size, *options)
+        targets = (value_targets if loss == "squared" else class_targets)(y, len(examples), 1)
+        self._criterion = Criterion(loss, targets)
+        self._rows = Basis(examples.shape[1:]).signed_rows(examples, targets.signs)
 
     def _terms(self) -> core.Terms:
         model = core.linear_model(core.product_map(1, 0, self.dim), self._rows, 1)
@@ -134,11 +141,7 @@ class LogisticRegression(_OnRows):
         prior_scale: ArrayLike | None = None,
         reduction: str = "sum",
     ) -> None:
-        frames.require_same_rows(X, y=y)
-        examples = checks.examples(X)
-        super().__init__(len(examples), examples[0].size, prior_scale, reduction)
-        self._criterion = Criterion("logistic", targets := class_targets(y, len(examples), 1))
-        self._rows = Basis(examples.shape[1:]).signed_rows(examples, targets.signs)
+        super().__init__(X, y, "logistic", prior_scale, reduction)
 
 
 class LinearRegression(_OnRows):
@@ -163,11 +166,8 @@ class LinearRegression(_OnRows):
         prior_scale: ArrayLike | None = None,
         reduction: str = "sum",
     ) -> None:
-        frames.require_same_rows(X, y=y)
-        examples, weight = checks.examples(X), checks.positive("noise_scale", noise_scale) ** -2
-        super().__init__(len(examples), examples[0].size, prior_scale, reduction, weight)
-        self._criterion = Criterion("squared", value_targets(y, len(examples), 1))
-        self._rows = Basis(examples.shape[1:]).signed_rows(examples, np.ones(len(examples)))
+        weight = checks.positive("noise_scale", noise_scale) ** -2
+        super().__init__(X, y, "squared", prior_scale, reduction, weight)
 
 
 class ZeroOneLoss(_OnRows):
@@ -194,12 +194,10 @@ class ZeroOneLoss(_OnRows):
     def __init__(
         self, X: ArrayLike, y: ArrayLike, *, smoothing: float, reduction: str = "mean"
     ) -> None:
-        frames.require_same_rows(X, y=y)
-        examples, smoothing = checks.examples(X), checks.positive("smoothing", smoothing)
-        super().__init__(len(examples), examples[0].size, None, reduction)
-        self._criterion = Criterion("zero-one", targets := class_targets(y, len(examples), 1))
-        directions = unit(examples.reshape(len(examples), -1).astype(np.float64))
-        self._rows = Basis((self.dim,)).signed_rows(directions, targets.signs / smoothing)
+        smoothing = checks.positive("smoothing", smoothing)
+        super().__init__(X, y, "zero-one", None, reduction)
+        rows = self._rows[:, : self.dim]
+        rows[:] = unit(rows) / smoothing
 
 
 class GaussianMixture(_OnData):

@@ -139,10 +139,8 @@ def minimize(
     >>> lv.minimize(tilted, [1], lv.SGLD(0.01, temperature=0.5), steps=20_000).best.round(2)
     array([-1.04])
     """
-    steps, every = (
-        checks.counter("steps", steps, bits=56),
-        checks.integer("check_every", check_every, least=1),
-    )
+    steps = checks.counter("steps", steps, bits=56)
+    every = checks.integer("check_every", check_every, least=1)
     bar = Progress(progress, "minimize", steps)
     run = Ensemble(potential, x0, sampler, chains, seed, threads, domain)
     sampler._require_tuned(run.memory)
@@ -188,10 +186,8 @@ def hitting_times(
     >>> lv.hitting_times(lv.Quadratic(1), [8], descent, lv.Ball(0, 1), max_steps=10).steps
     array([3.])
     """
-    max_steps, target = (
-        checks.counter("max_steps", max_steps, bits=56),
-        checked_set("target", target),
-    )
+    max_steps = checks.counter("max_steps", max_steps, bits=56)
+    target = checked_set("target", target)
     bar = Progress(progress, "hitting times", max_steps)
     run = Ensemble(potential, x0, sampler, chains, seed, threads, domain, target)
     sampler._require_tuned(run.memory)

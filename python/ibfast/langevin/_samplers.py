@@ -38,6 +38,12 @@ class Sampler:
         if isinstance(self.preconditioner, str):
             checks.one_of("preconditioner", self.preconditioner, ("rmsprop",))
         _ = self._root  # which checks the preconditioner
+        if self._exact:
+            checked_schedule("temperature", self.temperature)
+        if self._exact and isinstance(self.preconditioner, str):
+            raise ValueError(
+                f"preconditioner is 'rmsprop'; expected a vector or a matrix for {self._rule[0]}"
+            )
 
     def __repr__(self) -> str:
         shown = [
@@ -193,9 +199,3 @@ class MALA(Sampler):
     """
 
     _exact = True
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        checked_schedule("temperature", self.temperature)
-        if isinstance(self.preconditioner, str):
-            raise ValueError("preconditioner is 'rmsprop'; expected a vector or a matrix for MALA")

@@ -47,7 +47,7 @@ class Cyclical(Vectorized):
 
     def __post_init__(self) -> None:
         checks.positive("peak", self.peak)
-        checks.counter("period", checks.integer("period", self.period, least=1), bits=63)
+        checks.counter("period", self.period, bits=63, least=1)
 
     def __call__(self, step: Any) -> Any:
         return self.peak * np.cos(np.pi / 2 * (step % self.period) / self.period) ** 2

@@ -51,7 +51,8 @@ class ConvNet(NonLinear):
 
     def __post_init__(self) -> None:
         checks.one_of("pool", self.pool, (None, "max", "average"))
-        self._set(
+        checks.assign(
+            self,
             activation=Activation(self.activation).name,
             pool_size=checks.integer("pool_size", self.pool_size, least=1),
             **{name: getattr(self._linear, name) for name in _SHARED},

@@ -85,11 +85,11 @@ class Convolutional(Layered):
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.kernel_size is not None:
-            object.__setattr__(self, "kernel_size", checked_kernel_size(self.kernel_size))
-        object.__setattr__(self, "channels", checks.integer("channels", self.channels, least=1))
-        object.__setattr__(self, "channel_axis", checked_channel_axis(self.channel_axis))
+            checks.assign(self, kernel_size=checked_kernel_size(self.kernel_size))
+        checks.assign(self, channels=checks.integer("channels", self.channels, least=1))
+        checks.assign(self, channel_axis=checked_channel_axis(self.channel_axis))
         checks.one_of("padding", self.padding, ("circular", "zeros"))
-        object.__setattr__(self, "outputs", checks.integer("outputs", self.outputs, least=1))
+        checks.assign(self, outputs=checks.integer("outputs", self.outputs, least=1))
 
     def penalty(self, shape: Shape | int) -> Penalty | None:
         layout = ConvShapes(self, checks.example_shape("shape", shape))
@@ -98,11 +98,9 @@ class Convolutional(Layered):
         if layout.full:
             return FourierLp(2 / self.depth, channel_axis=self.channel_axis)
         known = self.depth == 2 and layout.circular and self.channel_axis is None
-        return (
-            KernelNorm(self.kernel_size)
-            if known and self.kernel_size and not self.intercept
-            else None
-        )
+        if known and self.kernel_size and not self.intercept:
+            return KernelNorm(self.kernel_size)
+        return None
 
     def cost(self, beta: ArrayLike, intercept: ArrayLike = 0) -> float:
         """Return the least sum of squared weights whose predictor is `beta`.

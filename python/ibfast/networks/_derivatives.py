@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ibfast._native import core
-from ibfast._problem.criterion import CLASSIFIES, Criterion
-from ibfast._problem.curvature import loss_derivatives
+from ibfast._problem.criterion import Criterion
+from ibfast._problem.curvature import DIFFERENTIATED, loss_derivatives
 from ibfast._problem.differences import central
 from ibfast._util.checks import Floats
 
@@ -53,7 +53,7 @@ class Derivatives:
         self, criterion: Criterion, weights: Floats, level: float = 0.0
     ) -> Callable[[Floats], Floats] | None:
         """Products with the loss's Hessian, in units of exp(level), if they would be exact."""
-        if not (self.exact and isinstance(criterion.loss, str) and criterion.loss in CLASSIFIES):
+        if not (self.exact and criterion.loss in DIFFERENTIATED):
             return None
         slopes, change_of = loss_derivatives(criterion, self.outputs(weights), level)
         return lambda move: self.hvp(weights, move, slopes, change_of(self.jvp(weights, move)))

@@ -48,7 +48,7 @@ class Diagonal(Layered):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        object.__setattr__(self, "tied", bool(checks.one_of("tied", self.tied, (False, True))))
+        checks.assign(self, tied=checks.flag("tied", self.tied))
 
     def init(self, shape: Shape | int, *, scale: Scale = 0.1, seed: int = 0) -> Weights:
         layers = super().init(shape, scale=scale, seed=seed)

@@ -18,7 +18,7 @@ from ibfast._util import checks
 from ibfast._util.checks import Floats, Shape
 from ibfast.networks._form import LinearForm
 from ibfast.networks._interface import Weights
-from ibfast.networks._layered import Layered, checked_width
+from ibfast.networks._layered import Layered, checked_width, hidden_widths
 from ibfast.solvers import Lp, Penalty, Schatten
 
 
@@ -56,8 +56,8 @@ class FullyConnected(Layered):
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.width is not None:
-            object.__setattr__(self, "width", checked_width(self.width, self.depth))
-        object.__setattr__(self, "outputs", checks.integer("outputs", self.outputs, least=1))
+            checks.assign(self, width=checked_width(self.width, self.depth))
+        checks.assign(self, outputs=checks.integer("outputs", self.outputs, least=1))
 
     def penalty(self, shape: Shape | int) -> Penalty | None:
         if self.outputs == 1:
@@ -94,9 +94,7 @@ class FullyConnected(Layered):
 
     def _widths(self, shape: Shape) -> list[int]:
         size = math.prod(shape)
-        if isinstance(self.width, Sequence):
-            return [size + self.intercept, *self.width]
-        return [size + self.intercept] + [self.width or size] * (self.depth - 1)
+        return [size + self.intercept, *hidden_widths(self.width or size, self.depth)]
 
     def _layer_shapes(self, shape: Shape) -> list[Shape]:
         widths = self._widths(shape)

@@ -50,8 +50,7 @@ class GroupConvolutional(OfGroup, Layered):
     _computed_basis = True
 
     def __init__(self, group: ArrayLike, depth: int = 2) -> None:
-        object.__setattr__(self, "group", checked_group("group", group))
-        object.__setattr__(self, "depth", checked_depth(depth))
+        checks.assign(self, group=checked_group("group", group), depth=checked_depth(depth))
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}(<{len(self.group)} elements>, depth={self.depth})"
@@ -96,10 +95,8 @@ class _BlockProduct(TransformedLayers):
 
     def __init__(self, map: core.Map, blocks: GroupFourierBasis, depth: int) -> None:
         super().__init__(map, blocks, depth)
-        places, ends = (
-            np.arange(self.size).reshape(depth, -1),
-            np.cumsum(np.square([0, *blocks.sizes])),
-        )
+        places = np.arange(self.size).reshape(depth, -1)
+        ends = np.cumsum(np.square([0, *blocks.sizes]))
         self._parts = [places[:, start:end].ravel() for start, end in itertools.pairwise(ends)]
 
     def curvature(self, weights: Floats, upstream: Floats) -> Curvature:

@@ -40,6 +40,10 @@ def checked_width(width: Any, depth: int) -> int | Shape:
     return widths
 
 
+def hidden_widths(width: int | Sequence[int], depth: int) -> list[int]:
+    return list(width) if isinstance(width, Sequence) else [width] * (depth - 1)
+
+
 def deviations(fan_ins: Sequence[int], scale: Scale) -> list[float]:
     """Of each array's starting weights. A fan-in of 0 stands for a bias."""
     if not isinstance(scale, str):
@@ -71,9 +75,8 @@ class Layered(Network):
     intercept: bool = dataclasses.field(default=False, kw_only=True)
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "depth", checked_depth(self.depth))
-        intercept = checks.one_of("intercept", self.intercept, (False, True))
-        object.__setattr__(self, "intercept", bool(intercept))
+        checks.assign(self, depth=checked_depth(self.depth))
+        checks.assign(self, intercept=checks.flag("intercept", self.intercept))
 
     def __repr__(self) -> str:
         return described(self)

@@ -70,10 +70,6 @@ class LayerSpec(abc.ABC):
     def _kinked(self) -> bool:
         return False
 
-    def _set(self, **checked: Any) -> None:
-        for name, value in checked.items():
-            object.__setattr__(self, name, value)
-
 
 class Weighted(LayerSpec):
     bias: bool
@@ -97,7 +93,11 @@ class Dense(Weighted):
     bias: bool = dataclasses.field(default=False, kw_only=True)
 
     def __post_init__(self) -> None:
-        self._set(width=checks.integer("width", self.width, least=1), bias=_checked_bias(self.bias))
+        checks.assign(
+            self,
+            width=checks.integer("width", self.width, least=1),
+            bias=checks.flag("bias", self.bias),
+        )
 
     def _placed(self, shape: Shape) -> Placed:
         matrix = math.prod(shape), self.width
@@ -150,10 +150,11 @@ class Conv(Weighted):
         if isinstance(padding := self.padding, str):
             checks.one_of("padding", padding, ("circular", "zeros", "same", "causal", "valid"))
         checks.one_of("norm", self.norm, ("ortho", None))
-        self._set(
+        checks.assign(
+            self,
             channels=checks.integer("channels", self.channels, least=1),
             kernel_size=None if self.kernel_size is None else checked_kernel_size(self.kernel_size),
-            bias=_checked_bias(self.bias),
+            bias=checks.flag("bias", self.bias),
             padding=padding if isinstance(padding, str) else _integers("padding", padding, 0),
             stride=_integers("stride", self.stride, 1),
             dilation=_integers("dilation", self.dilation, 1),
@@ -210,7 +211,7 @@ class Embedding(Weighted):
         count = checks.integer("count", self.count, least=1)
         if count > self._MOST:
             raise ValueError(f"count is {count}; expected at most {self._MOST}")
-        self._set(count=count, width=checks.integer("width", self.width, least=1))
+        checks.assign(self, count=count, width=checks.integer("width", self.width, least=1))
 
     def _placed(self, shape: Shape) -> Placed:
         if len(shape) != 2:
@@ -262,7 +263,7 @@ class Pool(LayerSpec):
 
     def __post_init__(self) -> None:
         checks.one_of("kind", self.kind, ("max", "average"))
-        self._set(size=checks.integer("size", self.size, least=1))
+        checks.assign(self, size=checks.integer("size", self.size, least=1))
 
     def _placed(self, shape: Shape) -> Placed:
         signal = split_channels(shape[1:], None)[1]
@@ -277,10 +278,6 @@ class Pool(LayerSpec):
     @property
     def _kinked(self) -> bool:
         return self.kind == "max" and self.size > 1
-
-
-def _checked_bias(bias: bool) -> bool:
-    return bool(checks.one_of("bias", bias, (False, True)))
 
 
 def _integers(name: str, value: Any, least: int) -> Any:

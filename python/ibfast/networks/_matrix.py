@@ -19,7 +19,7 @@ from ibfast.networks._curvature import DenseCurvature
 from ibfast.networks._form import LinearForm
 from ibfast.networks._fully_connected import FullyConnected
 from ibfast.networks._interface import Weights
-from ibfast.networks._layered import Layered, checked_width
+from ibfast.networks._layered import Layered, checked_width, hidden_widths
 from ibfast.solvers import Penalty, Schatten
 
 _ROUNDING = 1e-12  # of the largest entry or eigenvalue
@@ -60,10 +60,8 @@ class MatrixFactorization(Layered):
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.width is not None:
-            object.__setattr__(self, "width", checked_width(self.width, self.depth))
-        object.__setattr__(
-            self, "symmetric", bool(checks.one_of("symmetric", self.symmetric, (False, True)))
-        )
+            checks.assign(self, width=checked_width(self.width, self.depth))
+        checks.assign(self, symmetric=checks.flag("symmetric", self.symmetric))
         if self.symmetric and self.depth != 2:
             raise ValueError(f"depth is {self.depth}; expected 2, since symmetric is True")
 
@@ -102,9 +100,7 @@ class MatrixFactorization(Layered):
         if len(shape) != 2 or (self.symmetric and shape[0] != shape[1]):
             kind = "square matrices" if self.symmetric else "matrices"
             raise ValueError(f"the examples have shape {shape}; expected {kind}, or ib.entries")
-        if isinstance(self.width, Sequence):
-            return [shape[0], *self.width]
-        return [shape[0]] + [self.width or min(shape)] * (self.depth - 1)
+        return [shape[0], *hidden_widths(self.width or min(shape), self.depth)]
 
     def _layer_shapes(self, shape: Shape) -> list[Shape]:
         sides = self._widths(shape)

@@ -9,7 +9,7 @@ from ibfast._problem.basis import Basis, InterceptBasis
 from ibfast._util import checks
 from ibfast._util.checks import Shape
 from ibfast.networks._interface import Weights
-from ibfast.networks._layered import checked_depth, checked_width
+from ibfast.networks._layered import checked_depth, checked_width, hidden_widths
 from ibfast.networks._layers import Activation, Dense, LayerSpec
 from ibfast.networks._nonlinear import NonLinear
 from ibfast.networks._stack import Stack
@@ -55,11 +55,10 @@ class MLP(NonLinear):
     outputs: int = 1
 
     def __post_init__(self) -> None:
-        depth, bias = (
-            checked_depth(self.depth),
-            checks.one_of("bias", self.bias, (False, True, "all")),
-        )
-        self._set(
+        depth = checked_depth(self.depth)
+        bias = checks.one_of("bias", self.bias, (False, True, "all"))
+        checks.assign(
+            self,
             depth=depth,
             width=checked_width(self.width, depth),
             activation=Activation(self.activation).name,
@@ -73,9 +72,8 @@ class MLP(NonLinear):
         return VariationNorm(bias=bool(self.bias)) if known and self.bias != "all" else None
 
     def _layers(self) -> list[LayerSpec]:
-        hidden = self.width if isinstance(self.width, Sequence) else [self.width] * (self.depth - 1)
         activation, layers = Activation(self.activation), []
-        for width in (*hidden, self.outputs):
+        for width in (*hidden_widths(self.width, self.depth), self.outputs):
             layers += [Dense(width, bias=self.bias == "all"), activation]
         return layers[:-1]
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import abc
 import math
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -95,10 +94,6 @@ class NonLinear(Model):
         first, second = weighted
         axis = -1 if not isinstance(first, Conv) else 0 if first.channels > 1 else None
         return [axis, *[0] * first.bias, int(isinstance(second, Conv))]
-
-    def _set(self, **checked: Any) -> None:
-        for name, value in checked.items():
-            object.__setattr__(self, name, value)
 
     @abc.abstractmethod
     def _layers(self) -> Sequence[LayerSpec]: ...

@@ -52,7 +52,7 @@ class Sequential(NonLinear):
             raise ValueError("an Embedding follows another layer; it reads tokens, so put it first")
         if any(isinstance(one, Conv) and one.channel_axis is not None for one in weighted[1:]):
             raise ValueError("a later Conv has a channel_axis; only the first layer reads X")
-        object.__setattr__(self, "layers", layers)
+        checks.assign(self, layers=layers)
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({', '.join(map(repr, self.layers))})"

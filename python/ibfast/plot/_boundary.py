@@ -14,6 +14,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from ibfast._comparison import Comparison
 from ibfast._problem.labels import Targets, class_targets, label_array, matching_targets
+from ibfast._problem.leads import Leads
 from ibfast._util import checks, frames
 from ibfast._util.checks import Floats
 from ibfast.networks import ACTIVATIONS, MLP, Weights
@@ -194,9 +195,5 @@ def _examples(ax: Axes, points: Floats, labels: NDArray[Any], targets: Targets |
 def _support(shown: Any, outputs: Floats, targets: Targets) -> NDArray[Any]:
     if isinstance(shown, Solution) and len(shown.dual) == len(outputs):
         return shown.support
-    if targets.labels is None:
-        margins = targets.signs * outputs
-    else:
-        own = np.arange(outputs.shape[1]) == targets.labels[:, None]
-        margins = outputs[own] - np.where(own, -np.inf, outputs).max(axis=1)
+    margins = Leads(targets).of(outputs.reshape(len(outputs), -1)).min(axis=1)
     return np.flatnonzero(margins <= max(_NEAR * margins.min(), 0))

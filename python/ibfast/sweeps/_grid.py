@@ -86,10 +86,8 @@ def share(count: int, shard: tuple[int, int] | None) -> range:
         return range(count)
     if not isinstance(shard, tuple | list) or len(shard) != 2:
         raise TypeError(f"shard is {shard!r}; expected (i, n)")
-    first, step = (
-        checks.integer("shard's i", shard[0], least=0),
-        checks.integer("shard's n", shard[1], least=1),
-    )
+    first = checks.integer("shard's i", shard[0], least=0)
+    step = checks.integer("shard's n", shard[1], least=1)
     if first >= step:
         raise ValueError(f"shard is {first} of {step}; expected one from 0 to {step - 1}")
     return range(first, count, step)

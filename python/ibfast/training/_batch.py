@@ -159,7 +159,7 @@ class Batch:
             options, row = self._options[i], int(recorded[i]) - 1
             self._seen[i], diverged = recorded[i], _STOPS[self.descent.stops[i]] == "diverged"
             if "sharpness" in options.keep:
-                usable = math.isfinite(self._records.log_losses(recorded)[i])
+                usable = math.isfinite(self._records.last(recorded)[0][i])
                 measure = self._sharpness(self._jobs[i].problem)
                 self._records.sharpness[i, row] = (
                     measure(self._starts.weights[i]) if usable else math.nan
@@ -188,7 +188,7 @@ class Batch:
             if isinstance(form, LinearForm) and "predictors" in self._arrays:
                 affines = form.affines(self._arrays["predictors"][part])
         states, stops = starts.states[part].tolist(), self.descent.stops[part].tolist()
-        margins, log_losses = records.margins(counts)[part], records.log_losses(counts)[part]
+        log_losses, margins = (figures[part] for figures in records.last(counts))
         runs, layers = [], zip(*arrays, strict=True)
         deferred = self._jobs[0].problem.defers_predictor
         for k, (i, count) in enumerate(zip(places, counts[part].tolist(), strict=True)):

@@ -117,12 +117,9 @@ class Records:
 
         return whole
 
-    def margins(self, counts: NDArray[np.int64]) -> list[float]:
-        """At each run's last record."""
-        return list(self.arrays["records"][np.arange(len(counts)), counts - 1, 3].tolist())
-
-    def log_losses(self, counts: NDArray[np.int64]) -> list[float]:
-        return list(self.arrays["records"][np.arange(len(counts)), counts - 1, 2].tolist())
+    def last(self, counts: NDArray[np.int64]) -> list[list[float]]:
+        """The log losses and the margins, at each run's last record."""
+        return list(self.arrays["records"][np.arange(len(counts)), counts - 1, 2:4].T.tolist())
 
     def _column_for(self, key: str, values: NDArray[Any]) -> NDArray[Any]:
         """The large ones take the place of the table that they come from, if they fit it."""
