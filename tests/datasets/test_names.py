@@ -240,3 +240,7 @@ def test_parts_that_are_no_one_table(names, message):
         put(f"hub/{name}", frame([[1.5], [2.5]], [0, 1]).to_parquet())
     with pytest.raises(ValueError, match=message):
         load("hub")
+
+
+def test_r_s_names_for_rows_that_were_drawn_twice():
+    assert_equal(load(put("a", "a,label\n3,1.5,0\n3.1,1.5,0\n8,2,1\n"))[0], [[1.5], [1.5], [2]])

@@ -11,22 +11,14 @@ import numpy as np
 from numpy.lib import format as npy
 from numpy.typing import NDArray
 
-from ibfast._util.checks import Shape, require_memory
+from ibfast._util.checks import require_memory
 from ibfast.datasets._request import Examples, NoSuchSplit, Request, is_id, option, plain
+from ibfast.datasets._source import Source
 
 IDX_TYPES = {8: "u1", 9: "i1", 11: ">i2", 12: ">i4", 13: ">f4", 14: ">f8"}
 _EXAMPLE_NAMES = ("x", "images", "data", "features", "fea")
 # The labels that precede each image, and how many classes each has: CIFAR-10, then CIFAR-100.
 _CIFAR_LABELS = ({"label": 10}, {"coarse": 20, "fine": 100})
-
-
-def _check_claim(shape: Shape, dtype: np.dtype[Any], most: float) -> None:
-    size = math.prod(shape) * max(dtype.itemsize, 1)
-    if size > most:
-        raise ValueError(
-            f"its header claims shape {shape}, more than the file holds; it is cut or damaged"
-        )
-    require_memory(f"its array of shape {shape}", size / 8)
 
 
 def read_npy(file: IO[bytes], most: float) -> NDArray[Any]:
@@ -35,7 +27,11 @@ def read_npy(file: IO[bytes], most: float) -> NDArray[Any]:
     shape, _, dtype = (npy.read_array_header_1_0 if old else npy.read_array_header_2_0)(file)
     if dtype.hasobject:
         raise ValueError("it holds pickled objects, which could run code; save numbers or strings")
-    _check_claim(shape, dtype, most)
+    if (size := math.prod(shape) * max(dtype.itemsize, 1)) > most:
+        raise ValueError(
+            f"its header claims shape {shape}, more than it holds; it is cut or damaged"
+        )
+    require_memory(f"its array of shape {shape}", size / 8)
     file.seek(0)
     try:
         array = npy.read_array(file)
@@ -45,22 +41,18 @@ def read_npy(file: IO[bytes], most: float) -> NDArray[Any]:
     if (rest := file.read().strip(b"\0\r\n\x1a ")).startswith(npy.MAGIC_PREFIX):
         raise ValueError("it holds several arrays in a row; save them with numpy.savez")
     if rest:
-        raise ValueError(
-            f"its header claims shape {shape}, less than the file holds; it is damaged"
-        )
+        raise ValueError(f"its header claims shape {shape}, less than it holds; it is damaged")
     return array
 
 
-def read_idx(file: IO[bytes], most: float) -> NDArray[Any]:
-    _, _, code, axes = file.read(4)
-    dtype = np.dtype(IDX_TYPES[code])
-    shape = tuple(np.frombuffer(file.read(4 * axes), ">u4").tolist())
-    _check_claim(shape, dtype, most)
-    size = math.prod(shape) * dtype.itemsize
-    data = file.read(size + 1)
-    if len(data) != size or len(shape) != axes:
-        raise ValueError(f"its header claims shape {shape}, which is not what the file holds")
-    return np.frombuffer(data, dtype).reshape(shape).astype(dtype.newbyteorder("="))
+def read_idx(source: Source) -> NDArray[Any]:
+    dtype, axes = np.dtype(IDX_TYPES[source.start[2]]), source.start[3]
+    shape = tuple(np.frombuffer(source.start[4 : 4 + 4 * axes], ">u4").tolist())
+    if source.unpacked != 4 + 4 * axes + math.prod(shape) * dtype.itemsize:
+        raise ValueError(f"its header claims shape {shape}, but the file is cut or damaged")
+    require_memory(f"its array of shape {shape}", source.unpacked / 8)
+    array = np.frombuffer(source.read(), dtype, offset=4 + 4 * axes)
+    return array.reshape(shape).astype(dtype.newbyteorder("="))
 
 
 def read_cifar(data: bytes, request: Request) -> Examples | None:
@@ -78,13 +70,12 @@ def read_cifar(data: bytes, request: Request) -> Examples | None:
     return None
 
 
-def read_npz(archive: zipfile.ZipFile) -> "Archive":
+def read_npz(source: Source, sizes: dict[str, int]) -> "Archive":
     def read(name: str) -> NDArray[Any]:
-        entry = archive.getinfo(f"{name}.npy")
-        with archive.open(entry) as file:
-            return read_npy(file, entry.file_size)
+        with source.open() as file, zipfile.ZipFile(file).open(f"{name}.npy") as entry:
+            return read_npy(entry, sizes[f"{name}.npy"])
 
-    names = [name.removesuffix(".npy") for name in archive.namelist() if name.endswith(".npy")]
+    names = [name.removesuffix(".npy") for name in sizes if name.endswith(".npy")]
     if not names:
         raise ValueError("it is an archive with no arrays; unzip it")
     return Archive(names, read)

@@ -55,8 +55,9 @@ def convert(
     """Each block with its values. Unless given, the decimal mark is sought once it matters."""
     for rows, cells in blocks():
         coded = cells.dictionary_encode()  # so that each distinct word is read once
-        if mark is None and _has_marked_number(coded.dictionary):
-            mark = _find_mark(blocks(), usual)
+        if mark is None:
+            marked = coded.dictionary.filter(_matches(coded.dictionary, "[.,]"))
+            mark = _find_mark(blocks(), usual) if _matches(marked, _EITHER.pattern).any() else None
         yield (rows, cells), _values(coded.dictionary, mark or ".")[coded.indices]
 
 
@@ -81,11 +82,6 @@ def _values(words: Any, mark: str) -> Floats:
 
 def _matches(words: Any, pattern: str) -> NDArray[np.bool_]:
     return np.asarray(pc.match_substring_regex(words, pattern))
-
-
-def _has_marked_number(words: Any) -> bool:
-    marked = words.filter(_matches(words, "[.,]"))
-    return any(_matches(marked, pattern).any() for pattern in _NUMBER.values())
 
 
 def _find_mark(blocks: Iterable[Block], usual: str | None) -> str:

@@ -95,9 +95,8 @@ def _check_totals(table: Table) -> None:
     with np.errstate(all="ignore"):
         # Fewer than four rows may add up by chance. The first subtotal sums all that is above it.
         for row, rest in ((0, numbers[1:]), (-1, numbers[:-1])):
-            found += (
-                [row] if len(rest) > 3 and add_up(numbers[row], rest.sum(0), rest.max(0)) else []
-            )
+            if len(rest) > 3 and add_up(numbers[row], rest.sum(0), rest.max(0)):
+                found.append(row)
         within = add_up(top[4:], top.cumsum(0)[3:-1], np.maximum.accumulate(top)[3:-1])
     if found := [*found, *(4 + np.flatnonzero(within))]:
         raise ValueError(
@@ -132,8 +131,7 @@ def _check_features(table: Table, features: list[int], request: Request) -> None
 
 
 def _data_columns(table: Table, request: Request) -> list[int]:
-    ignored = table.ignored(request) | ({0} if request.index else set())
-    free = [column for column in range(table.width) if column not in ignored]
+    free = [column for column in table.used(request) if column or not request.index]
     if request.index is not False:
         label = table.label if request.label is None else table.find(request.label)
         free = [at for at in free if at == label or not _is_index(table, at, request)]
@@ -153,10 +151,12 @@ def _sample(table: Table, column: int) -> set[str]:
 def _is_index(table: Table, column: int, request: Request) -> bool:
     if not table.names or not INDEX.fullmatch(name := plain(table.names[column])):
         return bool(table.names and _STORED_INDEX.fullmatch(name))
-    if not _is_whole(numbers := table.numbers[:_SAMPLE, column]):
-        return False
+    whole = _is_whole(numbers := table.numbers[:_SAMPLE, column])
+    # R calls the second copy of row 3 "3.1", so not all of its row names need be whole.
     if column == 0 and name in ("", "unnamed:0"):
-        return True
+        return whole or bool(np.mean(numbers == np.round(numbers)) > 0.5)
+    if not whole:
+        return False
     if len(_sample(table, column)) == len(numbers):
         return True
     raise ValueError(
@@ -262,11 +262,8 @@ def _has_only_words(table: Table, column: int) -> bool:
 
 def _labels(table: Table, column: int, request: Request) -> NDArray[Any]:
     gaps = np.isnan(numbers := table.numbers[:, column])
-    if (
-        column in table.worded
-        or (np.abs(numbers) >= EXACT).any()
-        or _has_codes(table, column, request)
-    ):
+    spelt = column in table.worded or (np.abs(numbers) >= EXACT).any()
+    if spelt or _has_codes(table, column, request):
         y, gaps = _spelt_labels(table, column, request)
     else:
         y = number_labels(np.where(gaps, 0, numbers))

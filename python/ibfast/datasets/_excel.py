@@ -20,35 +20,28 @@ _XLSX_FORMULA = (
     rb'(<(?:\w+:)?c\b(?![^<>]*"str")(?: r="\w+")?)[^<>]*+>\s*+<(?:\w+:)?f\b[^<>]*+>[^<]*+'
     rb"(?:</(?:\w+:)?f>\s*+)?(?:<(?:\w+:)?v ?/>|<(?:\w+:)?v>%s</(?:\w+:)?v>)?\s*+(?=</(?:\w+:)?c>)"
 )
-_ODS_FORMULA = rb"(<table:table-cell)(?![^<>]*value=)(?=[^<>]* table:formula=[^<>]*/>)"
-_ODS_ERROR = rb'"float" office:value="0"(?= calcext:value-type="error")'
+_ODS_FORMULA = rb"(<table:table-cell)(?![^<>]*value=)(?=[^<>]* table:formula=)(?=[^<>]*/>)"
+_ODS_ERROR = rb'"float" office:value="0"(?= calcext:value-type="error")'  # which would read as 0
 
 
-def read_workbook(source: Source, archive: zipfile.ZipFile | None, request: Request) -> Table:
+def read_workbook(source: Source, entries: list[str], request: Request) -> Table:
     from ibfast.datasets._text import read_rows  # which the other process need not load
 
-    entries = archive.namelist() if archive else []
+    data = io.BytesIO(source.read())
     try:
         # calamine allocates the whole rectangle around a sheet's cells, and aborts if it cannot.
-        rows = isolated(source.size, _rows, source.read(), entries, request)
+        rows = isolated(source.size, _rows, data, entries, request)
     except ChildProcessError as error:
-        sheets = (archive.read(name) for name in entries if archive and "worksheets/" in name)
+        sheets = (zipfile.ZipFile(data).read(name) for name in entries if "worksheets/" in name)
         cells = (found for xml in sheets for found in re.finditer(rb'r="([A-Z]+)(\d+)"', xml))
         if far := max(cells, key=lambda cell: int(cell[1], 36) * int(cell[2]), default=None):
             cell = (far[1] + far[2]).decode()
             raise ValueError(f"{error}. If the cell {cell} is a stray one, delete it") from None
         raise
-    table = read_rows(lambda: iter(rows), source, len(rows), request, ".")
-    if any(_UNCALCULATED in cells for _, cells in rows):
-        _check_formulas(table, request)
-    # A number has one spelling here, so only text can spell it in two ways.
-    return dataclasses.replace(table, worded=range(table.width))
-
-
-def _check_formulas(table: Table, request: Request) -> None:
-    for at in sorted(set(range(table.width)) - table.ignored(request)):
-        cells = zip(table.rows, table.texts(at), strict=True)
-        places = [f"row {row}, {table.title(at)}" for row, text in cells if text == _UNCALCULATED]
+    table = read_rows(lambda: iter(rows), source.size, len(rows), request, ".")
+    for at in table.used(request) if any(_UNCALCULATED in cells for _, cells in rows) else ():
+        texts = zip(table.rows, table.texts(at), strict=True)
+        places = [f"row {row}, {table.title(at)}" for row, text in texts if text == _UNCALCULATED]
         if table.names and table.names[at] == _UNCALCULATED:
             places = [f"the name of column {at + 1}"]
         if places:
@@ -56,11 +49,13 @@ def _check_formulas(table: Table, request: Request) -> None:
                 f"{places[0]} is a formula that was never calculated; open the file in a "
                 "spreadsheet program, recalculate it, and save it as .xlsx"
             )
+    # A number has one spelling here, so only text can spell it in two ways.
+    return dataclasses.replace(table, worded=range(table.width))
 
 
-def _marking_formulas(data: bytes) -> io.BytesIO:
+def _marking_formulas(data: io.BytesIO) -> io.BytesIO:
     """calamine reads a formula without a result as an empty cell, so give each a result."""
-    old, mark = zipfile.ZipFile(io.BytesIO(data)), _UNCALCULATED.encode()
+    old, mark = zipfile.ZipFile(data), _UNCALCULATED.encode()
     # XlsxWriter stores 0 for each formula, and declares that all must be calculated on opening.
     stale = "xl/workbook.xml" in old.namelist() and b'CalcOnLoad="1"' in old.read("xl/workbook.xml")
     formula = _XLSX_FORMULA % (b"0?" if stale else b"")
@@ -76,20 +71,18 @@ def _marking_formulas(data: bytes) -> io.BytesIO:
     return io.BytesIO(file.getvalue())
 
 
-def _rows(data: bytes, entries: list[str], request: Request) -> list[tuple[int, list[str]]]:
+def _rows(data: io.BytesIO, entries: list[str], request: Request) -> list[tuple[int, list[str]]]:
     has_merges = "content.xml" not in entries
     try:
-        book = CalamineWorkbook.from_filelike(
-            _marking_formulas(data) if entries else io.BytesIO(data)
-        )
+        book = CalamineWorkbook.from_filelike(_marking_formulas(data) if entries else data)
         sheet = book.get_sheet_by_name(_choose(book, request), load_merged_cells=has_merges)
-        values: list[Any] = sheet.to_python(False, preserve_errors=True, empty_as_none=True)
         # In an .xls file that no spreadsheet program saved, a formula's result is empty text.
-        blank = "" if entries or book.workbook_properties.application else _UNCALCULATED
+        unsaved = not (entries or book.workbook_properties.application)
+        values: list[Any] = sheet.to_python(False, preserve_errors=True, empty_as_none=unsaved)
     except CalamineError as error:
         raise ValueError(f"it is damaged, locked, or no workbook ({error})") from error
-    for row in values:
-        row[:] = ("" if value is None else blank if value == "" else value for value in row)
+    for row in values if unsaved else ():
+        row[:] = ("" if one is None else _UNCALCULATED if one == "" else one for one in row)
     # A cell that is merged downwards belongs to each of its rows. One merged across is a title.
     for (top, left), (bottom, right) in sheet.merged_cell_ranges if has_merges else ():
         for row in values[top + 1 : bottom + 1] if left == right else ():

@@ -39,7 +39,7 @@ def naming(path: Path) -> Iterator[None]:
 
 @contextlib.contextmanager
 def _opened(path: Path, request: Request) -> Iterator[tuple[Content, Request]]:
-    with naming(path), contextlib.ExitStack() as stack:
+    with naming(path):
         if path.is_dir():
             from ibfast.datasets._folders import read_folder
 
@@ -47,7 +47,7 @@ def _opened(path: Path, request: Request) -> Iterator[tuple[Content, Request]]:
             return
         source = Source(path, request.encoding)
         try:
-            content = read_content(source, request, stack)
+            content = read_content(source, request)
             yield content, dataclasses.replace(request, guessed=source.guessed)
         except ValueError as error:
             if source.guessed and not str(error).isascii():
@@ -110,7 +110,8 @@ def _from_matrix(array: NDArray[Any], request: Request) -> Examples | Table:
 
 
 def _with_labels(found: Examples, path: Path, request: Request) -> Examples:
-    from ibfast.datasets._join import in_order, joined, joined_arrays
+    from ibfast.datasets._join import joined
+    from ibfast.datasets._parquet import typed_table
 
     shared = ("label", "split", "decimal", "encoding", "missing")
     request = Request(**{name: getattr(request, name) for name in shared})
@@ -118,13 +119,14 @@ def _with_labels(found: Examples, path: Path, request: Request) -> Examples:
         if isinstance(content, Examples):
             raise ValueError("it holds examples; expected labels alone")
         if isinstance(content, Table):
-            return joined(found, content, own)
+            return joined(found, content, None, own)
         if not isinstance(content, Archive):
-            return in_order(found, content)
+            return joined(found, None, content, own)
         y = content.read(content.names[0]) if len(content.names) == 1 else content.labels(request)
         assert y is not None
         y = _matlab_labels(y) if content.matlab else y
-        return joined_arrays(found, y, content.ids(len(y)), own)
+        ids = [*content.ids(len(y)).items()]
+        return joined(found, typed_table(ids, own) if ids else None, y, own)
 
 
 def _matlab_labels(y: NDArray[Any]) -> NDArray[Any]:

@@ -3,17 +3,16 @@
 Each reader is imported when it is needed, since its library loads slowly.
 """
 
-import contextlib
 import dataclasses
 import itertools
 import re
 import zipfile
-from typing import IO, Any
+from typing import Any
 
 from numpy.typing import NDArray
 
 from ibfast.datasets._arrays import IDX_TYPES, Archive, read_cifar, read_idx, read_npy, read_npz
-from ibfast.datasets._limits import LINE, require_room
+from ibfast.datasets._limits import require_room
 from ibfast.datasets._names import CIFAR
 from ibfast.datasets._request import Examples, NoSuchSplit, Request
 from ibfast.datasets._source import Source
@@ -33,36 +32,31 @@ _LIBSVM_ZEROS = re.compile(r"[-+.\de]+(\s++qid:\d+)?")  # an example without a f
 _LIBSVM_ROW = re.compile(r"[-+]?[.:\d]++(e[-+]?\d+)?(,\d+)*+(\s++qid:\d+)?(\s++\d++:[-+.\w]++)++")
 
 
-def read_content(source: Source, request: Request, stack: contextlib.ExitStack) -> Content:
-    """A workbook and an archive may hold both splits. Any other file holds one."""
-    start, archive = source.start, None
-    if start.startswith((b"PK\x03\x04", b"PK\x05\x06")):
-        archive = zipfile.ZipFile(stack.enter_context(source.open()))
-        unpacked = sum(entry.file_size for entry in archive.infolist())
-        require_room("its unpacked content", unpacked, source.size)
-    if archive and not _WORKBOOK_ENTRIES & set(archive.namelist()):
-        return read_npz(archive)
-    if archive or start.startswith(b"\xd0\xcf\x11\xe0"):
+def read_content(source: Source, request: Request) -> Content:
+    start, path, entries = source.start, source.path, {}
+    if is_zip := start.startswith((b"PK\x03\x04", b"PK\x05\x06")):
+        with source.open() as file, zipfile.ZipFile(file) as archive:
+            entries = {entry.filename: entry.file_size for entry in archive.infolist()}
+        require_room("its unpacked content", sum(entries.values()), source.size)
+    if _WORKBOOK_ENTRIES & entries.keys() or start.startswith(b"\xd0\xcf\x11\xe0"):
         from ibfast.datasets._excel import read_workbook
 
-        return read_workbook(source, archive, request)
-    if b"\0" in start[:128] and (start.startswith(b"MATLAB") or source.path.suffix == ".mat"):
+        return read_workbook(source, list(entries), request)
+    if is_zip:
+        return read_npz(source, entries)
+    if b"\0" in start[:128] and (start.startswith(b"MATLAB") or path.suffix == ".mat"):
         from ibfast.datasets._matlab import read_matlab
 
         return read_matlab(source)
-    if request.split == "test":
+    if request.split == "test":  # the formats below hold one split
         raise NoSuchSplit
-    return _read_single(source, stack.enter_context(source.open()), request)
-
-
-def _read_single(source: Source, file: IO[bytes], request: Request) -> Content:
-    start, path = source.start, source.path
     if start.startswith(b"\x93NUMPY"):
-        return read_npy(file, source.unpacked)
+        with source.open() as file:
+            return read_npy(file, source.unpacked)
     if ".bin" in path.suffixes and (batch := read_cifar(source.read(), request)):
         return batch
     if len(start) > 3 and start[:2] == b"\0\0" and start[2] in IDX_TYPES:
-        return read_idx(file, source.unpacked)
+        return read_idx(source)
     if path.suffix.lower() in (".npz", ".npy"):
         raise ValueError(f"it is damaged, or not an {path.suffix} file")
     if start.startswith(b"PAR1\x15"):
@@ -80,7 +74,6 @@ def _read_single(source: Source, file: IO[bytes], request: Request) -> Content:
 def _read_text(source: Source, request: Request) -> Content:
     from ibfast.datasets import _arff, _libsvm, _series, _text
 
-    require_room("its table", LINE * source.height, source.size)
     lines = (line.partition("#")[0].strip().lower() for line in source.lines())
     rows = itertools.islice((line for line in lines if line and line[0] != "%"), 1000)
     first = next((row for row in rows if not _LIBSVM_ZEROS.fullmatch(row)), "")

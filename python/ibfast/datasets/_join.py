@@ -7,12 +7,9 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
-import pyarrow as pa
-from numpy.typing import NDArray
 
 from ibfast.datasets._columns import labels_of
 from ibfast.datasets._labels import is_one_hot, with_gaps
-from ibfast.datasets._parquet import typed_table
 from ibfast.datasets._request import DROP, Examples, Request, clean, is_id, option, plain
 from ibfast.datasets._table import Table
 
@@ -24,30 +21,22 @@ class _Match(NamedTuple):
     rows: list[int]  # each example's, or -1
 
 
-def joined(found: Examples, table: Table, request: Request) -> Examples:
-    if (match := _best_match(found, table, request)) is None:
-        y = labels_of(table, request)
+def joined(found: Examples, table: Table | None, y: Any, request: Request) -> Examples:
+    """With the labels in the table or, from an archive, with `y` and any table of their names."""
+    match = table and _best_match(found, table, request, alone=y is not None)
+    if table and y is None:
+        unused = [*table.unused, match.column] if match else table.unused
+        y = labels_of(dataclasses.replace(table, unused=unused), request)
         # In a lone column of text, only the count shows that the first is a name.
-        named = y.dtype.kind == "U" and y.shape == (len(found.X) + 1,) and y[0] not in y[1:]
-        return in_order(found, y[1:] if named else y)
-    y = labels_of(dataclasses.replace(table, unused=[*table.unused, match.column]), request)
-    return _by_name(found, y, table, match, request)
-
-
-def joined_arrays(
-    found: Examples, y: NDArray[Any], ids: dict[str, NDArray[Any]], request: Request
-) -> Examples:
-    """With the labels of an archive, whose `ids` may name their examples."""
-    if ids:
-        table = typed_table([(name, pa.array(one)) for name, one in ids.items()], request)
-        if match := _best_match(found, table, request, alone=True):
-            return _by_name(found, y.argmax(1) if is_one_hot(y) else y, table, match, request)
-    return in_order(found, y)
-
-
-def _by_name(
-    found: Examples, y: NDArray[Any], table: Table, match: _Match, request: Request
-) -> Examples:
+        if not match and y.dtype.kind == "U" and len(y) == len(found.X) + 1 and y[0] not in y[1:]:
+            y = y[1:]
+    if not (table and match):
+        # Files have an order only if every way to sort them agrees.
+        files = list(found.keys[None]()) if None in found.keys else []
+        if any(files != sorted(files, key=order) for order in (natural, str.lower)):
+            raise _unmatched(found)
+        return dataclasses.replace(found, y=y)
+    y = y.argmax(1) if is_one_hot(y) else y
     gaps = np.array(match.rows) < 0
     # A header above nothing but text was taken for a row.
     absent = sorted(set(range(table.names is None, len(y))) - set(match.rows))
@@ -59,9 +48,7 @@ def _by_name(
     return dataclasses.replace(found, y=with_gaps(y[match.rows], gaps), absent=len(absent))
 
 
-def _best_match(
-    found: Examples, table: Table, request: Request, alone: bool = False
-) -> _Match | None:
+def _best_match(found: Examples, table: Table, request: Request, alone: bool) -> _Match | None:
     """The names and the column that agree most. `alone` says that the table has no labels."""
     label = None if request.label is None else table.find(request.label)
     matches, must = [], False
@@ -92,14 +79,6 @@ def _best_match(
                 f"examples; call the right one id, or give the labels' with {option('label')}"
             )
     return best
-
-
-def in_order(found: Examples, y: NDArray[Any]) -> Examples:
-    """With labels that have no names. Files have an order only if every way to sort them agrees."""
-    files = list(found.keys[None]()) if None in found.keys else []
-    if any(files != sorted(files, key=order) for order in (natural, str.lower)):
-        raise _unmatched(found)
-    return dataclasses.replace(found, y=y)
 
 
 def _unmatched(found: Examples) -> ValueError:

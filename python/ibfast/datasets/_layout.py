@@ -1,7 +1,6 @@
 """Finds a table's delimiter, its header and its first row of data, from its first rows."""
 
 import collections
-import dataclasses
 import re
 from collections.abc import Callable, Iterable, Iterator
 
@@ -15,23 +14,17 @@ _NEAR_NUMBER = re.compile(r"(?i)[<>≤≥~$€£] ?[\d.,]+|-?[\d.,]+ ?[%€]|[-+
 _CHOICE = "say which with header=True or False (--header or --no-header)"
 
 
-@dataclasses.dataclass(frozen=True)
-class Layout:
-    names: list[str] | None
-    first_line: int  # of the data
-    width: int
-
-    def body(self, rows: Iterable[Row]) -> Iterator[Row]:
-        """Each row of data at full width."""
-        for line, cells in _without_blanks(rows):
-            if line < self.first_line or _is_comment(cells, self.width):
-                continue
-            if len(cells) > self.width:
-                raise ValueError(
-                    f"row {line} has {len(cells)} cells; expected {self.width}, with a name for "
-                    "each column, and quotes around any cell that holds the delimiter"
-                )
-            yield line, cells + [""] * (self.width - len(cells))
+def body(rows: Iterable[Row], first_line: int, width: int) -> Iterator[Row]:
+    """Each row of data at full width."""
+    for line, cells in _without_blanks(rows):
+        if line < first_line or _is_comment(cells, width):
+            continue
+        if len(cells) > width:
+            raise ValueError(
+                f"row {line} has {len(cells)} cells; expected {width}, with a name for each "
+                "column, and quotes around any cell that holds the delimiter"
+            )
+        yield line, cells + [""] * (width - len(cells))
 
 
 def _is_comment(cells: list[str], width: int) -> bool:
@@ -82,12 +75,13 @@ def find_delimiter(rows_with: Callable[[str], Iterable[Row]]) -> str:
     return max([*"\t;|, ", "::"], key=merit)
 
 
-def find_layout(rows: Rows, request: Request) -> Layout:
+def find_layout(rows: Rows, request: Request) -> tuple[list[str] | None, int, int]:
+    """The columns' names, the first line of data, and its width."""
     head = [row for row in _head(rows()) if not row[1][0].lower().startswith("sep=")]
     if not head:
         raise ValueError("it is empty")
-    body = [cells for _, cells in head if any(map(_is_value, cells))] or [head[-1][1]]
-    width = collections.Counter(map(len, reversed(body))).most_common(1)[0][0]
+    data = [cells for _, cells in head if any(map(_is_value, cells))] or [head[-1][1]]
+    width = collections.Counter(map(len, reversed(data))).most_common(1)[0][0]
     # Without numbers, it can only be a file of labels.
     wordy = 0 if len(head[0][1]) == width else len(head) - 1
     first = next((i for i, (_, cells) in enumerate(head) if _is_data(cells, width)), wordy)
@@ -101,7 +95,7 @@ def find_layout(rows: Rows, request: Request) -> Layout:
             or (is_word(cells[0]) and _recurs(cells[0], 0, head[first:]))
             or (cells[1:] and (is_number(cells[0]) or len(cells) == width))
         )
-        return Layout(None, next(starts, head[first][0]), width)
+        return None, next(starts, head[first][0]), width
     names = head[at][1]
     if names[0].startswith("# ") or (names[0] == "#" and len(names) > width):  # as NumPy writes
         names = [names[0][2:], *names[1:]] if names[0] != "#" else names[1:]
@@ -110,11 +104,12 @@ def find_layout(rows: Rows, request: Request) -> Layout:
     units = at < first and all(_is_units(cells, head[first:]) for _, cells in head[at + 1 : first])
     below = head[first if units else at + 1 :]
     # R's header has no cell, not even an empty one, above the rows' names.
-    keys = {cells[0] for _, cells in below if not re.fullmatch(r"-?\d*[.,]\d+", cells[0])}
-    if len(names) == width - 1 and len(keys) == len(below):
+    keys = {cells[0] for _, cells in below}
+    measured = 2 * sum(bool(re.fullmatch(r"-?\d*[.,]\d+", key)) for key in keys) > len(keys)
+    if len(names) == width - 1 and len(keys) == len(below) and not measured:
         whole = next(cells for line, cells in rows() if line == head[at][0])
         names = ["", *names] if whole[-1].strip() else names
-    return Layout(list(map(clean, names)), below[0][0], len(names))
+    return list(map(clean, names)), below[0][0], len(names)
 
 
 def _is_value(cell: str) -> bool:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ibfast.datasets._limits import LINE, SPARSE_RATIO, require_room
+from ibfast.datasets._limits import SPARSE_RATIO, require_room
 from ibfast.datasets._names import relatives
 from ibfast.datasets._request import Examples, Request, option
 from ibfast.datasets._series import row_labels
@@ -41,7 +41,6 @@ def _parse(source: Source) -> tuple[Any, dict[int, str], int]:
     """The features from index 0, each row's label, and the first index."""
     from sklearn.datasets import load_svmlight_file  # which takes a second to load
 
-    require_room("its table", LINE * source.height, source.size)
     labels, rows, first = {}, io.BytesIO(), 1
     for at, line in enumerate(source.lines(), 1):
         text, _, comment = line.partition("#")

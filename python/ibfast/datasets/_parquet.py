@@ -21,7 +21,7 @@ from ibfast.datasets._request import Examples, Request, plain
 from ibfast.datasets._source import Source
 from ibfast.datasets._table import Table
 
-Column = tuple[str, Any]  # a name and an Arrow array
+Column = tuple[str, Any]  # a name and an array of Arrow or NumPy
 
 
 def read_parquet(
@@ -84,7 +84,7 @@ def read_parquet(
         unused += [at for at in listed if columns[at][0] != request.label]  # the other labels
     table = typed_table(columns, request)
     table = dataclasses.replace(table, unused=unused, index=indexed, images=images)
-    for at in sorted(set(range(table.width)) - table.ignored(request)):
+    for at in table.used(request):
         if len(lengths := _lengths(columns[at][1])) > 1:
             raise ValueError(
                 f"{table.title(at)} has lists of {lengths[0]} and of {lengths[1]} values; make "
@@ -120,7 +120,7 @@ def _spread(name: str, column: Any) -> list[Column]:
 def typed_table(named: list[Column], request: Request) -> Table:
     if not named or not len(named[0][1]):
         raise ValueError("it has a header and no data")
-    columns, rows = [_decoded(column) for _, column in named], range(1, len(named[0][1]) + 1)
+    columns, rows = [_decoded(pa.array(one)) for _, one in named], range(1, len(named[0][1]) + 1)
 
     def texts(at: int) -> list[str]:
         return ["" if value is None else str(value) for value in _values(columns[at])]
@@ -129,7 +129,7 @@ def typed_table(named: list[Column], request: Request) -> Table:
     spelt = (pa.types.is_dictionary, pa.types.is_boolean)
     worded = {at for at, one in enumerate(columns) if any(is_kind(one.type) for is_kind in spelt)}
     table = Table([name for name, _ in named], numbers, texts, rows, worded, typed=True)
-    for at in sorted(set(range(table.width)) - table.ignored(request)):
+    for at in table.used(request):
         numbers[:, at] = _numbers(columns[at], request.decimal)
     return table
 

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, Any
 
-from ibfast.datasets._limits import RATIO, allowance, require_room
+from ibfast.datasets._limits import LINE, RATIO, allowance, require_room
 from ibfast.datasets._request import NAME_ENCODING
 
 _PACKINGS: dict[bytes, Any] = {b"\x1f\x8b": gzip.open, b"BZh": bz2.open, b"\xfd7zXZ": lzma.open}
@@ -58,6 +58,7 @@ class Source:
             return sum(max(block.count(b"\n"), block.count(b"\r")) for block in blocks)
 
     def lines(self) -> Iterator[str]:
+        require_room("its table", LINE * self.height, self.size)
         if self.encoding is None:
             from chardet import detect
 

@@ -83,9 +83,10 @@ class Table:
             raise ValueError(f"{argument} is {name!r}, but {self.listing()}")
         return found
 
-    def ignored(self, request: Request) -> set[int]:
+    def used(self, request: Request) -> list[int]:
+        """The columns that neither the format nor the caller leaves out."""
         asked = (self.column(name, "ignore") for name in request.ignore)
-        return {*self.unused, *self.index, *asked}
+        return sorted(set(range(self.width)) - {*self.unused, *self.index, *asked})
 
     def address(self, column: int) -> str | int:
         """What finds this column, even from a shell, where a position may be another's name."""
@@ -95,5 +96,5 @@ class Table:
         return next((way for way in ways if self._matches(str(way)) == [column]), column)
 
     def leaving_out(self, columns: Sequence[int], request: Request) -> str:
-        every = sorted({*columns, *self.ignored(request)} - {*self.unused, *self.index})
+        every = sorted({*columns, *(self.column(name, "ignore") for name in request.ignore)})
         return option("ignore", [self.address(column) for column in every])

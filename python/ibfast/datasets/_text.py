@@ -16,7 +16,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ibfast.datasets._cells import PADDED, Block, convert, is_number, is_word
-from ibfast.datasets._layout import Row, Rows, find_delimiter, find_layout
+from ibfast.datasets._layout import Row, Rows, body, find_delimiter, find_layout
 from ibfast.datasets._limits import require_room
 from ibfast.datasets._request import Request
 from ibfast.datasets._source import Source
@@ -27,7 +27,7 @@ def read_delimited(source: Source, request: Request) -> Table:
     delimiter = find_delimiter(functools.partial(_split, source))
     usual = None if delimiter == ";" else "."
     rows = functools.partial(_split, source, delimiter, strict=True)
-    return read_rows(rows, source, source.height, request, usual)
+    return read_rows(rows, source.size, source.height, request, usual)
 
 
 def _split(source: Source, delimiter: str, strict: bool = False) -> Iterator[Row]:
@@ -49,13 +49,11 @@ def _split(source: Source, delimiter: str, strict: bool = False) -> Iterator[Row
         raise ValueError(f"row {line} may have a stray quote ({error})") from None
 
 
-def read_rows(
-    rows: Rows, source: Source, height: int, request: Request, usual: str | None
-) -> Table:
+def read_rows(rows: Rows, size: int, height: int, request: Request, usual: str | None) -> Table:
     """From rows as people lay them out. `usual` is the decimal mark where no cell shows it."""
-    layout = find_layout(rows, request)
-    require_room("its table", 8 * height * layout.width, source.size)
-    return table_of(lambda: layout.body(rows()), layout.names, request.decimal, usual)
+    names, start, width = find_layout(rows, request)
+    require_room("its table", 8 * height * width, size)
+    return table_of(lambda: body(rows(), start, width), names, request.decimal, usual)
 
 
 def table_of(rows: Rows, names: list[str] | None, mark: str | None, usual: str | None) -> Table:
