@@ -110,6 +110,4 @@ class Criterion:
             Adapter(self.loss).verify(outputs(chosen), self._columns()[chosen])
 
     def _columns(self) -> Floats:
-        targets = self.targets
-        values = next(y for y in (targets.values, targets.labels, targets.signs) if y is not None)
-        return np.ascontiguousarray(values, np.float64).reshape(len(values), -1)
+        return np.ascontiguousarray(self.targets.y, np.float64).reshape(len(self.targets.y), -1)

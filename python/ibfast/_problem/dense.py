@@ -6,6 +6,7 @@ import numpy as np
 from scipy import linalg
 from scipy.linalg import blas, lapack
 
+from ibfast._problem.groups import Indices
 from ibfast._util.checks import Floats, require_memory
 
 # Cholesky's method on a Gram matrix is several times as quick as QR, but squares the condition
@@ -83,12 +84,20 @@ def triangular(rows: Floats) -> Floats:
     return np.asarray(np.linalg.qr(rows.T, mode="r")) if factor is None else factor
 
 
-def gram_root(gram: Floats) -> Floats:
-    """R with ``R @ R.T = gram``, each row to its own relative accuracy."""
+def _pivoted_cholesky(gram: Floats) -> tuple[Floats, Indices]:
+    """R with ``R.T @ R = gram`` and a row for each pivot, at least one, and the pivots' columns."""
     scales = np.sqrt(np.maximum(gram.diagonal(), 0))
     scales[scales == 0] = 1
     factor, order, rank, _ = lapack.dpstrf(gram / np.outer(scales, scales))
-    return np.asarray(np.triu(factor[:rank]).T[order.argsort()] * scales[:, None])
+    rows = np.empty((max(rank, 1), len(gram)))
+    rows[:, order - 1] = np.triu(factor[: len(rows)])
+    rows *= scales
+    return rows, order[: len(rows)] - 1
+
+
+def gram_root(gram: Floats) -> Floats:
+    """R with ``R @ R.T = gram``, each row to its own relative accuracy."""
+    return _pivoted_cholesky(gram)[0].T
 
 
 class NormalEquations:
@@ -146,14 +155,7 @@ class Compressed:
         count, size = original.shape
         if count > 2 * size:
             gram = original.T @ original if gram is None else gram
-            scales = np.sqrt(gram.diagonal())
-            scales[scales == 0] = 1
-            factor, order, rank, _ = lapack.dpstrf(gram / np.outer(scales, scales))
-            rank = max(rank, 1)
-            self.rows = np.empty((rank, size))
-            self.rows[:, order - 1] = np.triu(factor[:rank])
-            self.rows *= scales
-            self._leading = order[:rank] - 1
+            self.rows, self._leading = _pivoted_cholesky(gram)
 
     def reduce(self, values: Floats) -> Floats:
         """``Q.T @ values``."""

@@ -6,7 +6,7 @@ import abc
 import copy
 import functools
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,7 @@ from numpy.typing import ArrayLike
 from ibfast._native import core
 from ibfast._problem.basis import Basis
 from ibfast._problem.criterion import Criterion
+from ibfast._problem.curvature import DIFFERENTIATED, loss_derivatives
 from ibfast._problem.entries import examples_or_entries
 from ibfast._problem.groups import Indices
 from ibfast._problem.labels import class_targets, value_targets
@@ -25,10 +26,11 @@ from ibfast._util.blas import serial_blas
 from ibfast._util.checks import Floats
 from ibfast.langevin._points import fitted, vector
 from ibfast.langevin._potentials import Minibatch, Potential
-from ibfast.networks import Diagonal, Form, LinearForm, Model, Weights, bind, layer_arrays
+from ibfast.networks import Form, LinearForm, Model, Weights, bind, layer_arrays
 from ibfast.training import pose
 
 _WORTH_COMPRESSING = 2  # examples per feature, from which a QR factorisation halves every pass
+_BLOCK = 4096  # examples in one matrix product, so that no copy of the data is needed
 
 
 class _OnData(Potential):
@@ -80,14 +82,14 @@ class _OnData(Potential):
         centre = np.zeros(0) if centre is None else fitted("control_variate", centre, dim)
         return core.data_potential(self._terms(), self._weight, self._prior, minibatch.size, centre)
 
-    def _loss_hvp(self, x: Floats) -> Callable[[Floats], Floats] | None:
+    def _loss_hvp(self, x: Floats, moves: Floats) -> Floats | None:
         """Exact products with the summed loss's Hessian, if it has them."""
         return None
 
     def _hvp(self, x: Floats, moves: Floats, step: float) -> Floats:
-        if (times := self._loss_hvp(x)) is None:
+        if (products := self._loss_hvp(x, moves)) is None:
             return super()._hvp(x, moves, step)
-        return self._weight * np.array([times(move) for move in moves]) + self._prior * moves
+        return self._weight * products + self._prior * moves
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self._count} examples, dim={self.dim})"
@@ -109,8 +111,17 @@ class _OnRows(_OnData):
         model = core.linear_model(core.product_map(1, 0, self.dim), self._rows, 1)
         return core.model_terms(model, self._criterion.native())
 
-    def _loss_hvp(self, x: Floats) -> Callable[[Floats], Floats] | None:
-        return Diagonal(1)._form((self.dim,)).derivatives(self._rows).loss_hvp(self._criterion, x)
+    def _loss_hvp(self, x: Floats, moves: Floats) -> Floats | None:
+        if self._criterion.loss not in DIFFERENTIATED:
+            return None
+        rows, products = self._rows[:, : self.dim], np.zeros_like(moves)
+        with serial_blas():
+            _, change_of = loss_derivatives(self._criterion, rows @ x[:, None], 0.0)
+            curvatures = change_of(np.ones((len(rows), 1)))
+            for first in range(0, len(rows), _BLOCK):
+                block = slice(first, first + _BLOCK)
+                products += (curvatures[block] * (rows[block] @ moves.T)).T @ rows[block]
+        return products
 
 
 class LogisticRegression(_OnRows):
@@ -316,13 +327,17 @@ class NetworkLoss(_OnData):
         flat[self._free] = fitted("x", vector("x", x), self.dim)
         return form.unpack(flat)
 
-    def _loss_hvp(self, x: Floats) -> Callable[[Floats], Floats] | None:
-        form, free = self._form(), self._free
+    def _loss_hvp(self, x: Floats, moves: Floats) -> Floats | None:
+        form = self._form()
         inputs, criterion, _ = self._compressed or (self._inputs, self._criterion, 0)
         times = form.derivatives(inputs).loss_hvp(criterion, form.pack("x", self.weights(x)))
-        return times and (
-            lambda move: times(np.bincount(free, move, form.size).astype(float))[free]
-        )
+        if times is None:
+            return None
+        whole, products = np.zeros(form.size), np.empty_like(moves)
+        for move, product in zip(moves, products, strict=True):
+            whole[self._free] = move
+            product[:] = times(whole)[self._free]
+        return products
 
     def _hold(self, fixed: Mapping[int, ArrayLike]) -> Indices:
         """Put those arrays among the layers, and return the places of all other weights."""
