@@ -8,6 +8,11 @@
 
 namespace ibfast::conv {
 
+struct Tap {
+    Index offset; // on the grids of the array that has the halo
+    Index weight; // within one filter
+};
+
 template <class T> class DirectKernel {
   public:
     DirectKernel(const Plan& plan, double scale, Scratch& scratch);
@@ -18,11 +23,6 @@ template <class T> class DirectKernel {
     void backward(const Tile<const T>& x, const Tile<const T>& grad, const Tile<T>& grad_x,
                   Prefetcher& soon);
     void take_filter_gradients(const Tile<T>& grad_w);
-
-    struct Tap {
-        Index offset; // on the grids of the array that has the halo
-        Index weight; // within one filter
-    };
 
   private:
     // Grids for x or for y: [channel][phase][block of the tile].
