@@ -46,12 +46,14 @@ set_source_files_properties(cpp/langevin/noise.cpp cpp/patches/features.cpp PROP
                             "$<$<CXX_COMPILER_ID:GNU>:-fschedule-insns;-fsched-pressure>")
 
 # Otherwise GCC keeps the branches of pooling, and does not vectorise it.
-set_source_files_properties(cpp/layers/pool.cpp PROPERTIES COMPILE_OPTIONS -fno-trapping-math)
+set_source_files_properties(cpp/layers/pool.cpp PROPERTIES COMPILE_OPTIONS -fno-trapping-math
+                                                           SKIP_PRECOMPILE_HEADERS ON)
 
 # These bindings only set work up, and compile much faster for it.
 set_source_files_properties(
-  cpp/bindings/conv.cpp cpp/bindings/descent.cpp cpp/bindings/layers.cpp cpp/bindings/models.cpp cpp/bindings/objective.cpp
-  cpp/bindings/potentials.cpp cpp/bindings/settle.cpp PROPERTIES COMPILE_OPTIONS -O1)
+  cpp/bindings/chains.cpp cpp/bindings/conv.cpp cpp/bindings/descent.cpp cpp/bindings/layers.cpp
+  cpp/bindings/models.cpp cpp/bindings/objective.cpp cpp/bindings/potentials.cpp
+  cpp/bindings/settle.cpp PROPERTIES COMPILE_OPTIONS -O1)
 
 add_library(bindings OBJECT ${binding_sources})
 target_link_libraries(bindings PUBLIC pybind11::module)
@@ -74,6 +76,7 @@ function(add_simd_target name)
   add_library(core_${name} OBJECT ${core_sources})
   target_compile_options(core_${name} PRIVATE ${ARGN})
   target_link_libraries(core_${name} PRIVATE xsimd)
+  target_precompile_headers(core_${name} PRIVATE cpp/simd/vec.hpp)
   add_extension(_${name} cpp/bindings/module.cpp)
   target_compile_definitions(_${name} PRIVATE IBFAST_MODULE=_${name})
   target_link_libraries(_${name} PRIVATE bindings core_${name} Threads::Threads)

@@ -9,14 +9,17 @@ import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+# Tuning flags, and a precompiled header that clang cannot read.
+GCC_ONLY = r" -(fsched|mmove-max|mstore-max|include \S*cmake_pch)\S+"
+
 
 def main(build: Path) -> int:
     # The build may compile each core file for several targets. The last of them is enough here.
     entries = json.loads((build / "compile_commands.json").read_text("utf-8"))
     entries.sort(key=lambda entry: "-mavx512f" not in entry["command"])  # the slowest to check
-    commands = {entry["file"]: entry for entry in entries}
-    for entry in commands.values():  # clang does not know GCC's tuning flags
-        entry["command"] = re.sub(r" -(fsched|mmove-max|mstore-max)\S+", "", entry["command"])
+    commands = {entry["file"]: entry for entry in entries if "cmake_pch" not in entry["file"]}
+    for entry in commands.values():
+        entry["command"] = re.sub(GCC_ONLY, "", entry["command"])
     program = Path(sys.executable).with_name("clang-tidy")
     with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(os.cpu_count()) as pool:
         Path(folder, "compile_commands.json").write_text(json.dumps([*commands.values()]), "utf-8")
