@@ -103,6 +103,12 @@ def race_workload(seconds):
 
 
 @pytest.fixture
+def in_lanes():
+    """The target for runs in lanes on this CPU, from that for AVX-512."""
+    return lambda target: target if ib.info()["simd"] == "avx512" else max(2 / 3 * target, 1)
+
+
+@pytest.fixture
 def report():
     """Record a line of figures that are not a race."""
     return lambda table, row, text: REPORTS[table].append(f"{row:43} {text}")

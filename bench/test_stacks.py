@@ -13,7 +13,6 @@ import ibfast as ib
 from ibfast._bench import training
 from ibfast.layers import Activation, Dense, Embedding
 
-WIDE_VECTORS = ib.info()["simd"] == "avx512"
 
 
 def test_deep_step(race_workload):
@@ -82,9 +81,8 @@ def many_runs(count, batch, widths, steps, dtype, runs, threads=1):
 
 @pytest.mark.parametrize("dtype", ["float64", "float32"])
 @pytest.mark.parametrize(("count", "batch", "widths", "steps", "targets"), SWEEPS)
-def test_many_runs(race_workload, count, batch, widths, steps, targets, dtype):
-    target = targets[dtype == "float32"]
-    target = target if WIDE_VECTORS else max(2 / 3 * target, 1)
+def test_many_runs(race_workload, in_lanes, count, batch, widths, steps, targets, dtype):
+    target = in_lanes(targets[dtype == "float32"])
     race_workload(many_runs(count, batch, widths, steps, dtype, 64), target)
 
 

@@ -22,8 +22,8 @@ X, y = ib.datasets.make_separable(32, 64)
     ("runs", "shape", "steps", "target"),
     [(256, (32, 64), STEPS, 2.5), (64, (128, 784), 1000, 1.25)],
 )
-def test_train_many(race_workload, runs, shape, steps, target):
-    race_workload(training.linear_runs(shape, runs, steps), target)
+def test_train_many(race_workload, in_lanes, runs, shape, steps, target):
+    race_workload(training.linear_runs(shape, runs, steps), in_lanes(target))
 
 
 def sweep(workers):

@@ -20,7 +20,7 @@ template <class T> class Adam {
 
     static std::size_t memory_size(std::size_t weights) { return 2 + 2 * weights; }
 
-    [[nodiscard]] IBFAST_INLINE T apply(const Runs<T>& runs) const {
+    [[nodiscard]] IBFAST_INLINE auto propose(const Runs<T>& runs) const {
         using xsimd::exp, xsimd::expm1, xsimd::log, xsimd::max, xsimd::select, xsimd::sqrt;
         const double *weights = runs.weights, *gradient = runs.gradient;
         const T count = read<T>(runs.memory_at(0)) + 1.0;
@@ -40,17 +40,16 @@ template <class T> class Adam {
         const V rate(runs.step_size * root / -expm1(count * log_first_));
         const V shrink(1.0 - runs.step_size * decoupled_);
         double *means = runs.memory_at(2), *squares = runs.memory_at(2 + runs.size);
-        runs.for_each([=, first = V(first_), second = V(second_), moved = runs.moved](auto at) {
+        const auto moved = [=, first = V(first_), second = V(second_)](auto at) IBFAST_FORCED {
             const V g = of_gradient * at.load(gradient) + of_weights * at.load(weights);
             const V mean = keep_mean * at.load(means) + (1.0 - first) * g;
             const V square = keep_square * at.load(squares) + (1.0 - second) * g * g;
             at.store(means, select(abs(mean) < faded, V(0), mean));
             at.store(squares, select(square < faded, V(0), square));
             const V spread = sqrt(square) + eps;
-            at.store(moved,
-                     shrink * at.load(weights) - select(spread == 0.0, V(0), rate * mean / spread));
-        });
-        return T(0);
+            return shrink * at.load(weights) - select(spread == 0.0, V(0), rate * mean / spread);
+        };
+        return Proposal{T(0), moved};
     }
 
   private:

@@ -17,25 +17,24 @@ template <class T> class GradientDescent {
         return with_momentum_ ? weights : 0;
     }
 
-    [[nodiscard]] IBFAST_INLINE T apply(const Runs<T>& runs) const {
+    [[nodiscard]] IBFAST_INLINE auto propose(const Runs<T>& runs) const {
         const double *weights = runs.weights, *gradient = runs.gradient;
-        double *velocities = runs.memory, *moved = runs.moved;
+        double* velocities = runs.memory;
         const V gain(normalized_ ? T(1) : xsimd::exp(runs.log_loss)), step_size(runs.step_size);
-        if (!with_momentum_ && !with_decay_) {
-            runs.for_each([=, rate = step_size * gain](auto at) {
-                at.store(moved, fnma(rate, at.load(gradient), at.load(weights)));
-            });
-        } else {
-            runs.for_each([=, momentum = V(momentum_), decay = V(decay_)](auto at) {
-                V velocity = gain * at.load(gradient) + decay * at.load(weights);
-                if (velocities) {
-                    velocity += momentum * at.load(velocities);
-                    at.store(velocities, select(abs(velocity) < faded, V(0), velocity));
-                }
-                at.store(moved, at.load(weights) - step_size * velocity);
-            });
-        }
-        return normalized_ ? -runs.log_loss : T(0);
+        const V rate = step_size * gain, momentum(momentum_), decay(decay_);
+        const bool plain = !with_momentum_ && !with_decay_;
+        const auto moved = [=](auto at) IBFAST_FORCED {
+            if (plain) {
+                return fnma(rate, at.load(gradient), at.load(weights));
+            }
+            V velocity = gain * at.load(gradient) + decay * at.load(weights);
+            if (velocities) {
+                velocity += momentum * at.load(velocities);
+                at.store(velocities, select(abs(velocity) < faded, V(0), velocity));
+            }
+            return at.load(weights) - step_size * velocity;
+        };
+        return Proposal{normalized_ ? -runs.log_loss : T(0), moved};
     }
 
   private:

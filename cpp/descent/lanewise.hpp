@@ -1,12 +1,14 @@
 // Rules that are written once, for one run and for a vector of runs.
 #pragma once
 
+#include <array>
 #include <cmath>
+#include <optional>
 #include <type_traits>
 
 #include "descent/optimizer.hpp"
+#include "linalg/accumulate.hpp"
 #include "linalg/dense.hpp"
-#include "simd/vec.hpp"
 
 namespace ibfast {
 
@@ -39,7 +41,7 @@ template <class T> struct Runs {
 
     std::size_t size, stride; // the former counts the weights of one run
     const double *weights, *gradient;
-    double *memory, *moved;
+    double *memory, *spare; // the latter is like the weights, until those are moved there
     T log_loss, step_size;
 
     // The memory from entry i on.
@@ -68,8 +70,15 @@ template <class T> struct Runs {
     }
 };
 
+// A rule's answer. `moved(place)` gives a vector of the new weights, and is called once for each.
+template <class T, class Moved> struct Proposal {
+    T log_factor;
+    Moved moved;
+};
+template <class T, class Moved> Proposal(T, Moved) -> Proposal<T, Moved>;
+
 // Rule<T> is made from a Given<T> and the layout. It has `memory_size(weights)` for one run, and
-// `apply(Runs<T>)`, which returns the move's log factor.
+// `propose(Runs<T>)`.
 template <class T, template <class> class Rule> class Lanewise final : public Update {
   public:
     Lanewise(const Settings& settings, Layout layout, std::size_t runs)
@@ -86,22 +95,66 @@ template <class T, template <class> class Rule> class Lanewise final : public Up
     }
 
     Stop update(const Point& from, Move& move, double* moved) override {
-        for (std::size_t i = 0; i < runs_; i += width) {
-            const Runs<T> runs{layout_.size,
-                               runs_,
-                               &from.weights[i],
-                               &from.gradient[i],
-                               memory.size() > 0 ? &memory[i] : nullptr,
-                               moved + i,
-                               read<T>(&from.log_loss[i]),
-                               read<T>(&move.size[i])};
-            write(&move.log_factor[i], rules_[i / width].apply(runs));
-        }
+        sweep(from, move, moved, [=](auto at, Vec<double> value) { at.store(moved, value); });
         return Stop::none;
+    }
+
+    // The weights of all lanes overflow the L1 cache, so it pays to round them in the same pass.
+    Stop step(Objective& objective, Point& from, Point& to, Move& move) override {
+        if constexpr (!Runs<T>::single) {
+            if (objective.rounded && rates.arrays.empty()) {
+                double* moved = to.weights.data();
+                sweep(from, move, moved, [=, singles = objective.singles.data()](auto at, T value) {
+                    store_rounded(at, value, moved, singles);
+                });
+                std::swap(from.gradient, to.gradient);
+                objective.evaluate(to, true);
+                return Stop::none;
+            }
+        }
+        return Update::step(objective, from, to, move);
     }
 
   private:
     static constexpr std::size_t width = Runs<T>::single ? 1 : lanes<double>;
+
+    // For the runs from lane i.
+    IBFAST_INLINE auto propose(const Point& from, Move& move, double* spare, std::size_t i) {
+        const auto proposal =
+            rules_[i / width].propose({layout_.size, runs_, &from.weights[i], &from.gradient[i],
+                                       memory.size() > 0 ? &memory[i] : nullptr, spare + i,
+                                       read<T>(&from.log_loss[i]), read<T>(&move.size[i])});
+        write(&move.log_factor[i], proposal.log_factor);
+        return proposal.moved;
+    }
+
+    // Calls keep(place, new weights) in the order of memory, which the CPU prefetches best.
+    template <class Keep>
+    IBFAST_INLINE void sweep(const Point& from, Move& move, double* spare, Keep keep) {
+        using At = Place<double, true>;
+        if constexpr (Runs<T>::single) {
+            const auto moved = propose(from, move, spare, 0);
+            const std::size_t rest = layout_.size % lanes<double>, whole = layout_.size - rest;
+            for (std::size_t first = 0; first < whole; first += lanes<double>) {
+                keep(At{first, lanes<double>}, moved(At{first, lanes<double>}));
+            }
+            if (const Place<double, false> last{whole, rest}; rest > 0) {
+                keep(last, moved(last));
+            }
+        } else {
+            const std::size_t runs = runs_, end = layout_.size * runs;
+            std::array<std::optional<decltype(propose(from, move, spare, 0))>, most_runs / width>
+                moved;
+            for (std::size_t i = 0; i < runs; i += width) {
+                moved[i / width].emplace(propose(from, move, spare, i));
+            }
+            for (std::size_t first = 0; first < end; first += runs) {
+                for (std::size_t group = 0; group < runs / width; ++group) {
+                    keep(At{first + group * width, width}, (*moved[group])(At{first, width}));
+                }
+            }
+        }
+    }
 
     Layout layout_;
     std::size_t runs_;

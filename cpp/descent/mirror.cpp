@@ -15,19 +15,21 @@ template <class T> class Mirror {
 
     static std::size_t memory_size(std::size_t /*weights*/) { return 0; }
 
-    [[nodiscard]] IBFAST_INLINE T apply(const Runs<T>& runs) const {
+    [[nodiscard]] IBFAST_INLINE auto propose(const Runs<T>& runs) const {
         const V rate(runs.step_size * (normalized_ ? T(1) : xsimd::exp(runs.log_loss)));
-        const auto raised = [](V x, V power) { return copysign(exp(log(abs(x)) * power), x); };
-        runs.for_each([&](auto at) {
-            const V weights = at.load(runs.weights), move = rate * at.load(runs.gradient);
-            at.store(runs.moved, hyperbolic_
-                                     ? knee_ * sinh(asinh(weights / knee_) - move)
-                                     : raised(raised(weights, power_) - move, 1.0 / power_));
-        });
-        return normalized_ ? -runs.log_loss : T(0);
+        const auto moved = [this, runs, rate](auto at) {
+            return after(at.load(runs.weights), rate * at.load(runs.gradient));
+        };
+        return Proposal{normalized_ ? -runs.log_loss : T(0), moved};
     }
 
   private:
+    [[nodiscard]] V after(V weights, V move) const {
+        const auto raised = [](V x, V power) { return copysign(exp(log(abs(x)) * power), x); };
+        return hyperbolic_ ? knee_ * sinh(asinh(weights / knee_) - move)
+                           : raised(raised(weights, power_) - move, 1.0 / power_);
+    }
+
     V power_, knee_;
     bool hyperbolic_, normalized_;
 };

@@ -59,7 +59,7 @@ class Update : public Optimizer {
 
     virtual Stop update(const Point& from, Move& move, double* moved) = 0;
 
-    Stop step(Objective& objective, Point& from, Point& to, Move& move) final;
+    Stop step(Objective& objective, Point& from, Point& to, Move& move) override;
 };
 
 // It returns null if the rule cannot take that many runs in lanes.

@@ -38,11 +38,11 @@ template <class T> class Steepest {
         return with_momentum_ ? 2 + weights : 0;
     }
 
-    [[nodiscard]] T apply(const Runs<T>& runs) {
+    [[nodiscard]] auto propose(const Runs<T>& runs) {
         using xsimd::select;
         const double* velocity = with_momentum_ ? accelerate(runs) : runs.gradient;
         const T level = with_momentum_ ? read<T>(runs.memory_at(1)) : runs.log_loss;
-        double* direction = runs.moved;
+        double* direction = runs.spare;
         T slope(0); // the velocity's dual norm
         if constexpr (Runs<T>::single) {
             layers_.empty() ? find_direction(velocity, runs.size, direction)
@@ -57,11 +57,13 @@ template <class T> class Steepest {
         // A slope that is not finite makes the weights NaN, and so stops the run.
         const V length(runs.step_size *
                        (normalized_ ? 1.0 + 0.0 * slope : slope * xsimd::exp(level)));
-        runs.for_each([=, weights = runs.weights, decay = V(runs.step_size * decay_)](auto at) {
-            const V moved = fnma(length, at.load(direction), at.load(weights));
-            at.store(direction, fnma(decay, at.load(weights), moved));
-        });
-        return normalized_ ? select(slope > 0.0, -level - xsimd::log(slope), T(0)) : T(0);
+        const V decay(runs.step_size * decay_);
+        const auto moved = [=, weights = runs.weights](auto at) IBFAST_FORCED {
+            return fnma(decay, at.load(weights),
+                        fnma(length, at.load(direction), at.load(weights)));
+        };
+        return Proposal{normalized_ ? select(slope > 0.0, -level - xsimd::log(slope), T(0)) : T(0),
+                        moved};
     }
 
   private:

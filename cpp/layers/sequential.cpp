@@ -20,12 +20,21 @@ template <class T> class Sequential : public Model {
                  .scratch = ceil_div(chain.size / runs * sizeof(T), sizeof(double)),
                  .runs = runs,
                  .sum_is_gradient = chain.sum == chain.weights}),
-          chain_(std::move(chain)), narrowed_(single ? sizes.weights : 0) {}
+          chain_(std::move(chain)) {}
 
     void prepare(const double* weights) final {
         if constexpr (single) {
+            narrowed_.fit(sizes.weights);
             weights_ = narrowed_.data();
             std::copy_n(weights, sizes.weights, narrowed_.data());
+        } else {
+            weights_ = weights;
+        }
+    }
+
+    void prepare_single(const double* weights, const float* singles) final {
+        if constexpr (single) {
+            weights_ = singles;
         } else {
             weights_ = weights;
         }

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 #include <cmath>
-#include <limits>
 
+#include "linalg/accumulate.hpp"
 #include "simd/transpose.hpp"
 
 namespace ibfast {
@@ -73,14 +73,8 @@ void scale(double factor, const double* a, double* out, std::size_t size) {
     std::transform(a, a + size, out, [=](double value) { return factor * value; });
 }
 
-void round_to_single(double* values, std::size_t size) {
-    for_each_vector(size, [=](auto at) {
-        const Vec<double> value = at.load(values);
-        float rounded[width];
-        store(rounded, select(abs(value) < double{std::numeric_limits<float>::min()},
-                              Vec<double>(0), value));
-        at.store(values, widened(rounded));
-    });
+void round_to_single(double* values, std::size_t size, float* singles) {
+    for_each_vector(size, [=](auto at) { store_rounded(at, at.load(values), values, singles); });
 }
 
 template <class From, class To>

@@ -19,8 +19,8 @@ void add_scaled(const double* a, double factor, const double* b, double* out, st
 // out = factor * a. `out` may be `a`.
 void scale(double factor, const double* a, double* out, std::size_t size);
 
-// To the nearest float. What would be subnormal becomes zero, since such numbers are very slow.
-void round_to_single(double* values, std::size_t size);
+// Rounds the values as `store_rounded` does, and copies them to `singles`.
+void round_to_single(double* values, std::size_t size, float* singles);
 
 // From (rows, columns) to (columns, rows), each with its own pitch. The two do not overlap.
 template <class From, class To>

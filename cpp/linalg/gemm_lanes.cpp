@@ -5,8 +5,12 @@
 namespace ibfast {
 namespace {
 
-// A block of c stays in registers, beside one row of b and one entry of a.
-constexpr std::size_t block_rows = many_registers ? 4 : 2, block_columns = 4;
+// A block of c stays in registers, beside one row of b and one entry of a. With fewer than twelve
+// sums, each would wait for its last multiply-add.
+constexpr std::size_t block_rows = 4, block_columns = many_registers ? 4 : 3;
+// A larger `a` pushes b's columns out of the L1 cache, where their even steps use only a few sets.
+// They are then copied side by side, if they are no longer than this.
+constexpr std::size_t cached_bytes = std::size_t{32} << 10, longest_packed = 64;
 
 template <class T, class Out> struct Product {
     ProductShape shape;
@@ -16,12 +20,28 @@ template <class T, class Out> struct Product {
 
     // Covers the columns from j on with blocks of up to C, and then of fewer.
     template <std::size_t C> void columns_from(std::size_t j) const {
+        const bool packs = C > 1 && shape.inner <= longest_packed &&
+                           shape.rows * shape.inner * sizeof(Vec<T>) > cached_bytes;
         for (; j + C <= shape.columns; j += C) {
-            rows_from<block_rows*(C == 1 ? 2 : 1), C>(0, j);
+            packs ? packed_columns<C>(j) : rows_from<block_rows*(C == 1 ? 2 : 1), C>(0, j);
         }
         if constexpr (C > 1) {
-            columns_from<C / 2>(j);
+            columns_from<(C + 1) / 2>(j);
         }
+    }
+
+    template <std::size_t C> __attribute__((noinline)) void packed_columns(std::size_t j) const {
+        alignas(Vec<T>) T packed[longest_packed * C * lanes<T>];
+        const T* from = b.values + j * b.column_step;
+        for (std::size_t k = 0; k < shape.inner; ++k, from += b.row_step) {
+            unroll<C>(IBFAST_UNROLLED(v) {
+                store(packed + (k * C + v) * lanes<T>, load(from + v * b.column_step));
+            });
+        }
+        Product part = *this;
+        part.b = {packed, C * lanes<T>, lanes<T>};
+        part.c.values += j * c.column_step;
+        part.rows_from<block_rows, C>(0, 0);
     }
 
     template <std::size_t R, std::size_t C>

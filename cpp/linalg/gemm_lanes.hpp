@@ -1,4 +1,4 @@
-// Matrix products with one run in each lane. No sum crosses lanes, so nothing is packed.
+// Matrix products with one run in each lane. No sum crosses lanes.
 #pragma once
 
 #include <cstdint>

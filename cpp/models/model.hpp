@@ -56,6 +56,10 @@ class Model {
     virtual ~Model() = default;
 
     virtual void prepare(const double* weights) = 0;
+    // The same, where the weights are already at hand as floats too.
+    virtual void prepare_single(const double* weights, const float* /*singles*/) {
+        prepare(weights);
+    }
 
     virtual void forward(const Tile& tile) const = 0;
 

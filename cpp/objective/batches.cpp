@@ -24,13 +24,20 @@ void Batches::shuffle(std::uint64_t seed, std::uint64_t epoch) {
     if (std::exchange(shuffled_, std::pair(seed, epoch)) == std::pair(seed, epoch)) {
         return;
     }
-    for (std::size_t first = 0; first < order_.size(); first += Word::size) {
-        std::uint64_t draws[Word::size];
-        std::iota(draws, draws + Word::size, first);
-        Words words{load(draws), load(draws) >> 32, Word(epoch), Word(epoch >> 32)};
-        philox<1>(&words, seed);
-        store(draws, words[0] << 32 | low_half(words[1]));
-        for (std::size_t i = first; i < std::min(first + Word::size, order_.size()); ++i) {
+    constexpr std::size_t together = 4, stretch = together * Word::size; // hides Philox's latency
+    for (std::size_t first = 0; first < order_.size(); first += stretch) {
+        std::uint64_t draws[stretch];
+        std::iota(draws, draws + stretch, first);
+        Words words[together];
+        unroll<together>(IBFAST_UNROLLED(n) {
+            const Word position = load(draws + n * Word::size);
+            words[n] = {position, position >> 32, Word(epoch), Word(epoch >> 32)};
+        });
+        philox<together>(words, seed);
+        unroll<together>(IBFAST_UNROLLED(n) {
+            store(draws + n * Word::size, words[n][0] << 32 | low_half(words[n][1]));
+        });
+        for (std::size_t i = first; i < std::min(first + stretch, order_.size()); ++i) {
             const std::size_t other = draws[i - first] % (i + 1);
             order_[i] = order_[other];
             order_[other] = i;

@@ -239,7 +239,7 @@ void Loop::merge(double* total) {
 IBFAST_INLINE void Loop::run(const double* weights, const Choice& choice, bool valued,
                              bool logarithmic, double* gradient) {
     const Model::Sizes& sizes = model_.sizes;
-    model_.prepare(weights);
+    choice.singles ? model_.prepare_single(weights, choice.singles) : model_.prepare(weights);
     if (choice.screen) {
         choice.screen->aim(choice.pivot, last_counted_);
     }

@@ -33,9 +33,10 @@ class Loop {
 
     struct Choice {
         Batch batch;
-        const Draws* draws = nullptr; // if the targets get noise
-        Screen* screen = nullptr;     // if given, the batch is all examples in order
-        std::size_t pivot = 0;        // for the screen
+        const Draws* draws = nullptr;   // if the targets get noise
+        Screen* screen = nullptr;       // if given, the batch is all examples in order
+        std::size_t pivot = 0;          // for the screen
+        const float* singles = nullptr; // if given, the weights as floats
     };
     // The same without underflow: the gradient is that of the loss's logarithm. Throws
     // std::domain_error if the loss is negative.

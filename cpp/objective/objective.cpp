@@ -11,7 +11,7 @@ Objective::Objective(Model& model, const Loss& loss, const Options& options)
     : model(model), loss(loss), rounded(options.rounded), runs(model.sizes.runs),
       examples(model.sizes.examples / options.data_sets),
       batch_size(options.batch_size == 0 ? examples : std::min(options.batch_size, examples)),
-      all_(examples * runs + Tile::padding),
+      singles(rounded ? model.sizes.weights : 0), all_(examples * runs + Tile::padding),
       drawn_(batch_size < examples ? batch_size * runs + Tile::padding : 0),
       batches_(drawn_.empty() ? 0 : runs, Batches(drawn_.empty() ? 0 : examples, batch_size)),
       whole_(model, loss, examples * runs, options.threads) {
@@ -52,9 +52,22 @@ Batch Objective::draw(const Point& point) {
     return {drawn_.data(), batch_size * runs};
 }
 
-void Objective::evaluate(Point& point) {
+void Objective::narrow(Point& point) const {
+    if (rounded) {
+        round_to_single(point.weights.data(), point.weights.size(), singles.data());
+    }
+}
+
+Loop::Choice Objective::all_examples(const Point& point) {
+    return {{all_.data(), examples * runs}, nullptr, screen_ ? &*screen_ : nullptr, point.pivot};
+}
+
+void Objective::evaluate(Point& point, bool narrowed) {
+    if (!narrowed) {
+        narrow(point);
+    }
     if (!estimate_) {
-        measure(point);
+        run(whole_, all_examples(point), point, true);
         return;
     }
     run(*estimate_, {draw(point), &draws_}, point, true);
@@ -65,8 +78,8 @@ void Objective::evaluate(Point& point) {
 }
 
 void Objective::measure(Point& point, bool with_gradient) {
-    const Batch all(all_.data(), examples * runs);
-    run(whole_, {all, nullptr, screen_ ? &*screen_ : nullptr, point.pivot}, point, with_gradient);
+    narrow(point);
+    run(whole_, all_examples(point), point, with_gradient);
 }
 
 Each<double> Objective::errors(const double* weights, const Each<double>& margins) {
@@ -82,11 +95,8 @@ Each<double> Objective::errors(const double* weights, const Each<double>& margin
     return shares;
 }
 
-void Objective::run(Loop& loop, const Loop::Choice& choice, Point& point,
-                    bool with_gradient) const {
-    if (rounded) {
-        round_to_single(point.weights.data(), point.weights.size());
-    }
+void Objective::run(Loop& loop, Loop::Choice choice, Point& point, bool with_gradient) const {
+    choice.singles = rounded ? singles.data() : nullptr;
     const Tally& tally =
         loop.log_sum(point.weights.data(), choice, with_gradient ? point.gradient.data() : nullptr);
     for (std::size_t r = 0; r < runs; ++r) {

@@ -43,8 +43,8 @@ class Objective {
     void assign(std::size_t lane, std::size_t data_set, std::uint64_t seed);
 
     // As an optimiser sees it, with the step's minibatch and noise. A minibatch's loss is scaled to
-    // estimate the whole sum.
-    void evaluate(Point& point);
+    // estimate the whole sum. A caller that has rounded the weights and filled `singles` says so.
+    void evaluate(Point& point, bool narrowed = false);
     // On all examples, without noise.
     void measure(Point& point, bool with_gradient = true);
     // For classes, the share of examples that the weights get wrong, given their smallest margins.
@@ -57,9 +57,12 @@ class Objective {
     const Loss& loss;
     const bool rounded;
     const std::size_t runs, examples, batch_size; // the last two are those of one run
+    const Buffer<float> singles;                  // if `rounded`, the weights of the last point
 
   private:
-    void run(Loop& loop, const Loop::Choice& choice, Point& point, bool with_gradient) const;
+    void narrow(Point& point) const;
+    [[nodiscard]] Loop::Choice all_examples(const Point& point);
+    void run(Loop& loop, Loop::Choice choice, Point& point, bool with_gradient) const;
     Batch draw(const Point& point);
 
     std::vector<std::size_t> all_, drawn_; // batches, with an entry for each run
