@@ -8,7 +8,7 @@ TARGETS ?= native
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet
 LOWEST := build/lowest
-SETTINGS := --no-build-isolation --config-settings=build-dir=build/dev \
+SETTINGS = --no-build-isolation --config-settings=build-dir=build/dev \
 	--config-settings=cmake.define.IBFAST_WERROR=$(WERROR) \
 	--config-settings=cmake.define.IBFAST_TARGETS=$(TARGETS)
 PYTEST := -m pytest --numprocesses auto --maxprocesses 8 --dist worksteal
@@ -39,10 +39,11 @@ lowest: build $(LOWEST)/installed
 	$(LOWEST)/bin/python -m pip install --quiet --no-deps --force-reinstall $(LOWEST)/*.whl
 	$(LOWEST)/bin/python $(PYTEST) $(ARGS)
 
-sanitize: build .venv/test.txt
+# These two try every SIMD target.
+sanitize: .venv/installed-all .venv/test.txt
 	$(BIN)/python tools/builds.py address thread
 
-portability: build .venv/test.txt
+portability: .venv/installed-all .venv/test.txt
 	$(BIN)/python tools/builds.py no_avx clang aarch64 macos wheel
 
 lint: build .venv/lint.txt
@@ -81,6 +82,8 @@ $(BIN)/python:
 	$(REQUIREMENTS) $* > $@.new
 	$(PIP) --requirement $@.new
 	mv $@.new $@
+
+.venv/installed-all: override TARGETS = all
 
 # Without build isolation the include paths stay put, so a rebuild compiles only what changed.
 # The dependencies are installed apart, since one of them is built from source and needs isolation.
