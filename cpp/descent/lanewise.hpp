@@ -150,6 +150,7 @@ template <class T, template <class> class Rule> class Lanewise final : public Up
             }
             for (std::size_t first = 0; first < end; first += runs) {
                 for (std::size_t group = 0; group < runs / width; ++group) {
+                    // NOLINTNEXTLINE(bugprone-unchecked-optional-access): each was set above
                     keep(At{first + group * width, width}, (*moved[group])(At{first, width}));
                 }
             }
