@@ -2,6 +2,7 @@
 
 import time
 
+import numpy as np
 import pytest
 
 import ibfast as ib
@@ -62,5 +63,22 @@ def test_limits(report, dataset, name, kind):
     ],
 )
 def test_known_values(dataset, name, penalty, value):
-    """liblinear and Clarabel confirm those of Lp and FourierLp. KernelNorm's have no peer here."""
+    """liblinear and Clarabel confirm those of Lp and FourierLp, and the next test the others."""
     assert ib.max_margin(*dataset(name), penalty).value == pytest.approx(value, rel=3e-6)
+
+
+@pytest.mark.parametrize("size", [3, 8])
+def test_kernel_norm_lies_between_direct_sums(dataset, size):
+    """A network that fits the data bounds it from above, and weak duality from below."""
+    X, y = dataset("mnist01_jagadeesan")
+    solution, taps = ib.max_margin(X, y, ib.KernelNorm(size)), list(np.ndindex(size, size))
+    combined = np.tensordot(solution.dual * y, X, 1)
+    shifts = [np.roll(combined, np.negative(tap), (0, 1)).ravel() for tap in taps]
+    below = solution.dual.sum() * 28 / np.linalg.norm(shifts, 2)
+    kernel, last = ib.Convolutional(2, kernel_size=size).factor(solution.predictor)
+    predictor = (
+        sum(kernel.squeeze()[tap] * np.roll(last.squeeze(), tap, (0, 1)) for tap in taps) / 28
+    )
+    above = np.linalg.norm(kernel) * np.linalg.norm(last) / (y * np.tensordot(X, predictor)).min()
+    assert solution.dual.min() >= 0
+    assert [below, above] == pytest.approx([solution.value] * 2, rel=1e-6)

@@ -14,7 +14,6 @@ from ibfast._bench import training
 from ibfast.layers import Activation, Dense, Embedding
 
 
-
 def test_deep_step(race_workload):
     race_workload(training.deep_step((2000, 784)), 1)
 
