@@ -348,3 +348,26 @@ def test_a_label_without_features_is_no_title():
     body = frame(X, ["u", "v"] * 3).iloc[:, ::-1].to_csv(index=False, header=False)
     with pytest.raises(ValueError, match="row 1, column 2 is empty"):
         load(put("a", f"u,,\n{body}"))
+
+
+ROW_FORMATS = {
+    "a.libsvm": "1 1:{} 2:3\n0 1:2 2:5\n",
+    "a.ts": "@problemName a\n@classLabel true 0 1\n@data\n{},3:1\n2,5:0\n",
+}
+
+
+@pytest.mark.parametrize("name", ROW_FORMATS)
+def test_rows_lose_no_digit_of_a_feature(name):
+    Path(name).write_text(ROW_FORMATS[name].format(-(2**60)))
+    assert load(name)[0].tolist() == [[-(2**60), 3], [2, 5]]
+    Path(name).write_text(ROW_FORMATS[name].format(-(2**60) - 1))
+    with pytest.raises(ValueError, match="1152921504606846977; expected numbers that float64"):
+        load(name)
+
+
+@pytest.mark.parametrize("name", ROW_FORMATS)
+def test_a_choice_of_label_is_not_passed_over(name):
+    Path(name).write_text(ROW_FORMATS[name].format(7))
+    assert load(name, label="class")[1].tolist() == [1, 0]
+    with pytest.raises(ValueError, match="just one label"):
+        load(name, label=1)

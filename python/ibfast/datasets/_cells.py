@@ -49,6 +49,12 @@ def is_error(cell: str) -> bool:
     return re.fullmatch(r"#([^\sa-z]+[!?]|N/?[AVD])|Err:\d{3}", cell) is not None
 
 
+def loses_digits(word: str) -> bool:
+    """Whether it is a whole number that float64 would round."""
+    value = float(word) if word.isdecimal() else None
+    return value is not None and Decimal(word) not in (Decimal(value), Decimal(repr(value)))
+
+
 def convert(
     blocks: Callable[[], Iterable[Block]], mark: str | None, usual: str | None
 ) -> Iterator[tuple[Block, Floats]]:
@@ -72,8 +78,7 @@ def _values(words: Any, mark: str) -> Floats:
         numbers = pc.replace_substring_regex(numbers, f"[,{_GROUPING}]|^'?[+]", "")
         values[is_number] = pc.replace_substring(numbers, _MINUS, "-").cast(pa.float64())
     for at in np.flatnonzero(np.abs(values) >= EXACT):  # a whole number may not lose a digit
-        word, value = words[at].as_py().strip("'+-"), abs(float(values[at]))
-        if word.isdecimal() and Decimal(word) not in (Decimal(value), Decimal(repr(value))):
+        if loses_digits(words[at].as_py().strip("'+-")):
             values[at] = TEXT
     others = pc.utf8_trim(pc.utf8_lower(words.filter(~is_number)), "'")
     values[~is_number] = _MEANINGS[pc.index_in(others, _WORDS).fill_null(-1)]

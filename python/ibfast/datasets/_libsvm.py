@@ -9,7 +9,7 @@ import numpy as np
 from ibfast.datasets._limits import SPARSE_RATIO, require_room
 from ibfast.datasets._names import relatives
 from ibfast.datasets._request import Examples, Request, option
-from ibfast.datasets._series import row_labels
+from ibfast.datasets._series import exact, require_no_choice, row_labels
 from ibfast.datasets._source import Source
 
 
@@ -33,6 +33,7 @@ def read_libsvm(source: Source, request: Request) -> Examples:
             raise ValueError(f"it is multi-label; pick one with {option('label')} from {choices}")
         y = None if request.label is None else y
     elif any(labels.values()):
+        require_no_choice(request)
         y = row_labels(labels, False, request)
     return Examples(X[:, first:].toarray(), y, [f"{first}:"], sparse=True)
 
@@ -57,4 +58,5 @@ def _parse(source: Source) -> tuple[Any, dict[int, str], int]:
         raise ValueError(
             f"expected a label and index:value pairs in each row of {source.path.name} ({error})"
         ) from error
+    exact(X.data, lambda: rows.getvalue().decode())
     return X, labels, int(first and not (X.indices == 0).any())

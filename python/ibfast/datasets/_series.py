@@ -1,15 +1,18 @@
 """The .ts files of the UCR archive, and other formats whose rows hold an example and a label."""
 
 import dataclasses
-from collections.abc import Iterable
+import re
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ibfast._util.checks import Floats
+from ibfast.datasets._cells import loses_digits
 from ibfast.datasets._columns import labels_of
-from ibfast.datasets._request import Examples, Request
+from ibfast.datasets._labels import EXACT
+from ibfast.datasets._request import LABEL_NAMES, Examples, Request, option
 from ibfast.datasets._text import table_of
 
 
@@ -28,14 +31,28 @@ def read_ts(lines: Iterable[str], request: Request) -> Examples:
             label = channels.pop()
             labels[at] = "" if label.strip() == "?" else label
         series[at] = series_of(at, channels)
+    require_no_choice(request)
     return series_examples(series, labels, "@classlabel" in tags, request)
+
+
+def require_no_choice(request: Request) -> None:
+    if request.labelled and request.label not in (None, *LABEL_NAMES):
+        raise ValueError(f"each of its rows has just one label, so leave out {option('label')}")
 
 
 def series_of(row: int, channels: list[str]) -> Floats:
     values = [channel.replace("?", "nan").split(",") for channel in channels]
     if len({len(channel) for channel in values}) != 1:
         raise ValueError(f"row {row} needs channels of equal lengths, and then a label")
-    return np.array(values, float)
+    return exact(np.array(values, float), lambda: ",".join(channels))
+
+
+def exact(values: Floats, text: Callable[[], str]) -> Floats:
+    """The values, unless a whole number in their text has lost a digit."""
+    for word in re.split(r"[\s,:]", text()) if (np.abs(values) >= EXACT).any() else ():
+        if loses_digits(word.lstrip("+-")):
+            raise ValueError(f"it holds {word:.40}; expected numbers that float64 holds exactly")
+    return values
 
 
 def series_examples(
