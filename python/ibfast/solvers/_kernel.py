@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 import scipy  # whose submodules load on first use
 from numpy.typing import ArrayLike
 from scipy import linalg
 
-from ibfast._problem.labels import Targets, class_targets
+from ibfast._problem.labels import class_targets
+from ibfast._problem.leads import Leads
 from ibfast._problem.linearised import Linearised
 from ibfast._util.checks import Floats
 from ibfast._util.errors import NotSeparableError, warn_unconverged
@@ -32,7 +31,8 @@ def widest_margin(
     """The kernel only proposes. Both bounds come from the network's own products on `X`."""
     jacobian = model._jacobian(X, checked=True)
     targets = class_targets(y, len(jacobian.inputs), jacobian.form.outputs)
-    leads, by_example = _leads(targets)
+    layout = Leads(targets)
+    leads, by_example = layout.matrix(), layout.by_example
     kernel = jacobian.kernel(jacobian).reshape(leads.shape[1], -1)
     rows = _factor(leads @ (leads @ kernel).T)
 
@@ -78,22 +78,6 @@ def widest_margin(
     arrays = jacobian.form.unpack(weights)
     solution = Solution(None, value, bound, by_example(scale * dual), converged, weights=arrays)
     return solution._for(X, targets.classes, _tangent=model)
-
-
-def _leads(targets: Targets) -> tuple[Any, Callable[[Floats], Floats]]:
-    """The matrix from the flat outputs to the margins, and how to lay out one number for each."""
-    if targets.labels is None:
-        return scipy.sparse.diags_array(targets.signs), np.asarray
-    others = np.arange(targets.outputs) != targets.labels[:, None]
-    examples, unit = np.nonzero(others)[0], scipy.sparse.eye_array(others.size, format="csr")
-
-    def by_example(values: Floats) -> Floats:
-        table = np.zeros(others.shape)
-        table[others] = values
-        return table
-
-    own = examples * targets.outputs + targets.labels[examples]
-    return unit[own] - unit[np.flatnonzero(others)], by_example
 
 
 def _factor(gram: Floats) -> Floats:
