@@ -52,7 +52,7 @@ def _estimates(
 ) -> Iterator[Estimate]:
     """The interior-point method takes any norm, and any case that the quicker method leaves."""
     if isinstance(norm := decay.norm, Grouped) and norm.p == 1:
-        yield from on_support(norm, norm.basis.join(examples, 1.0), risk, decay.strength)
+        yield from on_support(norm, plain.join(examples, 1.0), risk, decay.strength)
     rows, slopes = encoded(examples, plain, risk.targets, threads), risk.slopes(np.zeros(risk.size))
     strength = decay.strength / rows.scale**decay.power
     if norm.dual_norm(norm.encode(rows.combine(slopes))) <= strength * (decay.power == 1):

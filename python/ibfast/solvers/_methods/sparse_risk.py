@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 from scipy.linalg import lapack
 
+from ibfast._problem.basis import Basis
 from ibfast._problem.entries import Entries
-from ibfast._problem.groups import Groups
+from ibfast._problem.groups import Groups, Indices
 from ibfast._problem.risk import Risk
 from ibfast._util.checks import Floats
 from ibfast.solvers._geometry import Estimate, Grouped
@@ -27,15 +28,16 @@ _MOST_PROXIMAL_STEPS, _STRIDE = 20_000, 10  # the second is the steps between es
 def on_support(norm: Grouped, examples: Floats, risk: Risk, strength: float) -> Iterator[Estimate]:
     """Newton's method on the groups in use, and on those that most want to enter.
 
-    The examples are in the norm's basis. A group is a modulus times a phase, and the penalty is
+    The examples are in the caller's basis. A group is a modulus times a phase, and the penalty is
     linear in the moduli. So each step is a least-squares problem in which they may not be negative.
     """
     groups, prices, signs = norm.groups, strength * norm.gains, risk.targets.signs
-    predictor, sizes = np.zeros(examples.shape[1]), np.zeros(groups.count)
+    predictor, sizes = np.zeros(norm.basis.size), np.zeros(groups.count)
+    known: dict[int, Floats] = {}
     value, idle = risk.total(margins := np.zeros(len(examples))), 0
     for _ in range(_MOST_STEPS):
         slopes = risk.slopes(margins)
-        pull = (slopes * signs) @ examples
+        pull = norm.encode((slopes * signs) @ examples)
         demands, used = groups.norms(pull) / prices, sizes > 0
         if (most := demands.max()) < _NEARLY:
             gap = 1 - risk.least(slopes / max(most, 1)) / value if value else 0.0
@@ -47,7 +49,7 @@ def on_support(norm: Grouped, examples: Floats, risk: Risk, strength: float) -> 
         if idle == _MOST_IDLE or not used.any():
             return
         kept, columns = groups.only(used)
-        part, moduli, pull = examples[:, columns], sizes[used], pull[columns]
+        part, moduli, pull = _columns(norm, examples, columns, known), sizes[used], pull[columns]
         phases = np.where(moduli[kept.labels] > 0, predictor[columns], pull)
         phases /= kept.norms(phases)[kept.labels]
         hessian = risk.hessian(part, slopes)
@@ -69,6 +71,16 @@ def on_support(norm: Grouped, examples: Floats, risk: Risk, strength: float) -> 
             return
         idle, predictor = (idle + 1) * (value - best[0] <= 16 * EPS * value), 0 * predictor
         value, margins, predictor[columns], sizes[used] = best
+
+
+def _columns(norm: Grouped, examples: Floats, wanted: Indices, known: dict[int, Floats]) -> Floats:
+    """Those in the norm's basis. Few frequencies are ever wanted, so X is never transformed."""
+    if type(norm.basis) is Basis:
+        return examples[:, wanted]
+    if new := [column for column in wanted.tolist() if column not in known]:
+        units = np.equal.outer(new, np.arange(norm.basis.size)).astype(float)
+        known.update(zip(new, norm.decode(units) @ examples.T, strict=True))
+    return np.array([known[column] for column in wanted.tolist()]).T
 
 
 def _newton(
