@@ -8,6 +8,8 @@ import time
 import cvxpy as cp
 import numpy as np
 import pytest
+import sklearn
+from packaging.version import Version
 from scipy import sparse, special
 from scipy.optimize import linprog
 from sklearn.linear_model import LogisticRegression
@@ -17,6 +19,8 @@ from ibfast._bench.solving import clarabel_options, loosest
 
 TABLE, WHOLE = "Overlap and decay", "The same, with the flow to its limit"
 DECAY = 1.0
+# Before 1.8, scikit-learn ignores `l1_ratio` unless the penalty is an elastic net.
+L1 = {"penalty": "l1"} if Version(sklearn.__version__) < Version("1.8") else {"l1_ratio": 1}
 
 
 def signed(X, y):
@@ -101,6 +105,7 @@ def test_fourier_lasso(race, report, dataset):
     report_whole(report, row, ib.Convolutional(2), X, y, weight_decay=DECAY)
 
 
+@pytest.mark.filterwarnings("ignore:The solver 'liblinear' was deprecated")
 def test_l1_logistic(race, report, dataset):
     from skglm import SparseLogisticRegression
 
@@ -119,7 +124,7 @@ def test_l1_logistic(race, report, dataset):
 
     def liblinear(tol):
         options = {"solver": "liblinear", "fit_intercept": False, "random_state": 0}
-        return LogisticRegression(l1_ratio=1, C=1 / DECAY, tol=tol, **options).fit(X, y)
+        return LogisticRegression(tol=tol, **L1, **options).fit(X, y, sample_weight=1 / DECAY)
 
     def skglm(tol):
         return SparseLogisticRegression(DECAY / len(X), tol=tol, fit_intercept=False).fit(

@@ -15,6 +15,16 @@ import ibfast as ib
 KINDS = [ib.FullyConnected, ib.Convolutional, ib.Diagonal]
 
 
+def penalised_by(l1_ratio):
+    """The option of scikit-learn's LogisticRegression for a 1-norm or a 2-norm, in any version."""
+    import sklearn
+    from packaging.version import Version
+
+    if Version(sklearn.__version__) < Version("1.8"):
+        return {"penalty": "l1" if l1_ratio else "l2"}
+    return {"l1_ratio": l1_ratio}
+
+
 class Squares(ib.Network):
     """A user's network: beta = u**2 - v**2."""
 

@@ -7,7 +7,7 @@ import convex
 import cvxpy as cp
 import numpy as np
 import pytest
-from helpers import Squares, flat
+from helpers import Squares, flat, penalised_by
 from numpy.testing import assert_allclose
 from sklearn.datasets import load_breast_cancer
 from sklearn.linear_model import Lasso, LogisticRegression
@@ -33,7 +33,7 @@ def test_raw_data_agree_with_liblinear(depth, l1_ratio):
     X = X[:, :10]
     result = ib.compare(ib.Diagonal(depth, intercept=True), X, y, loss="logistic", weight_decay=2)
     options = {"solver": "liblinear", "tol": 1e-9, "max_iter": 10_000, "random_state": 0}
-    peer = LogisticRegression(l1_ratio=l1_ratio, **options).fit(X, y, sample_weight=0.5)
+    peer = LogisticRegression(**penalised_by(l1_ratio), **options).fit(X, y, sample_weight=0.5)
     assert result.converged
     assert np.array_equal(result.solution.predictor == 0, peer.coef_[0] == 0)
     for found in (result.run, result.solution):
