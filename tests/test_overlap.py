@@ -209,3 +209,26 @@ def test_a_flow_that_cannot_reach_the_best_fit_says_so():
         result = ib.compare(ib.Diagonal(2), *TWO, init=[np.array([1.0, 0, 0, 0])] * 2)
     assert result.solution.converged
     assert "Shown:" not in str(result)
+
+
+@pytest.mark.parametrize(("depth", "loss"), [(2, "logistic"), (2, "exponential"), (3, "logistic")])
+def test_a_network_that_is_too_narrow_is_stopped_with_advice_that_works(depth, loss):
+    X, y = load_iris(return_X_y=True)
+    with pytest.warns(ib.ConvergenceWarning, match="rank 2, .* set width=2"):
+        result = ib.compare(ib.FullyConnected(depth, width=1, outputs=3), X, y, loss=loss)
+    assert not result.converged
+    assert result.run.steps < 1000
+    assert "set width=2" in str(result)
+    assert ib.compare(ib.FullyConnected(depth, width=2, outputs=3), X, y, loss=loss).converged
+
+
+def test_a_narrow_network_goes_on_where_the_best_fit_has_low_rank():
+    X, y = load_iris(return_X_y=True)
+    assert ib.compare(ib.FullyConnected(2, width=1, outputs=3), X[:, [1, 1]], y).converged
+
+
+def test_a_narrow_network_goes_on_where_another_ray_has_low_rank():
+    # The first column separates two pairs of classes. The shortest direction also uses the second.
+    X, y = np.array([[1, 0], [1, 0], [-1, 2], [-1, 2], [-3, -1], [-3, -1.0]]), [0, 1, 2, 3, 2, 3]
+    X = np.vstack([X, X[:1] * 2, X[:1] * 2])
+    assert ib.compare(ib.FullyConnected(2, width=1, outputs=4), X, [*y, 0, 1]).converged

@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 from ibfast._comparison._advice import how_to_separate
 from ibfast._comparison._descended import compare_descended, compare_weights
 from ibfast._comparison._finite import compare_decay, compare_ray
+from ibfast._comparison._narrow import stall_of
 from ibfast._comparison._result import Comparison, distances, judged
 from ibfast._comparison._theory import Theory, decay_of, fits_values, theory_of
 from ibfast._comparison._weighted import best_outputs, counted, weights_for, with_all_examples
@@ -23,6 +24,7 @@ from ibfast._problem.labels import Targets, class_targets, matching_targets, val
 from ibfast._problem.risk import Risk
 from ibfast._util import checks, frames
 from ibfast._util.checks import Floats
+from ibfast._util.errors import warn_unconverged
 from ibfast._util.threads import resolve_threads
 from ibfast.networks import Layered, MatrixFactorization, Model, Network, bind, checked_model
 from ibfast.solvers import (
@@ -114,11 +116,15 @@ def compare(
     if isinstance(net, Network):
         if not isinstance(penalty, Penalty | None):
             raise TypeError(f"penalty is {penalty!r:.60}; expected one such as ib.Lp(1)")
-        run = run or flow(net, X, y, **flow_options)
+        stall = None if run else stall_of(net, X, y, flow_options, compare)
+        run = run or flow(net, X, y, **flow_options | (stall.options if stall else {}))
         examples = examples_or_entries(X, shape=run.predictor.shape[net._outputs > 1 :])
         threads = resolve_threads(flow_options.get("threads"))
         weights = weights_for(weights, len(examples))
         result = _compare_linear(net, examples, y, weights, run, penalty, tol, threads)
+        if stall:
+            warn_unconverged(stall.advice)
+            result = dataclasses.replace(result, _finding=stall.advice)
     else:
         examples = checks.examples(X)
         weights = weights_for(weights, len(examples))
