@@ -3,11 +3,13 @@
 Nothing here calls the library's own checker. Sums over the data are in rational arithmetic.
 """
 
+import functools
 import math
 import warnings
 
+import cvxpy as cp
 import numpy as np
-from campaign import SLACK, dual_norm, exact, multipliers, scales, table
+from campaign import SLACK, dual_norm, exact, multipliers, norm, scales, table
 from flow_reference import separable_rows
 from helpers import flat
 from scipy import optimize, special
@@ -15,6 +17,7 @@ from scipy import optimize, special
 import ibfast as ib
 
 TOL = 1e-6
+_BY_CVXPY = 1e-5  # the accuracy of Clarabel's value, where a spectrum has zeros
 
 
 def draw(seed):
@@ -206,6 +209,63 @@ def path_outcome(seed):
     penalty = random.choice([ib.Lp, ib.Schatten])(p)
     if isinstance(penalty, ib.Lp) and outputs == 2:
         penalty, outputs = ib.KernelNorm(int(random.integers(1, size + 1))), 1
+
+    def dual(pull):
+        return dual_norm(penalty, pull if isinstance(penalty, ib.Schatten) else pull.ravel())
+
+    return "paths in any ball", check_path(random, X, y, penalty, outputs, penalty, dual)
+
+
+def classes_path_outcome(seed):
+    """With three or more classes, under a penalty whose call takes just one predictor."""
+    random, _, _, X, y = draw(seed)
+    if y.max() < 2:
+        return classes_path_outcome([seed, 3] if np.ndim(seed) == 0 else [*seed, 3])
+    p, size = float(random.choice([1, 1, 1.5, 2, 4, np.inf])), X.shape[1]
+    kind = random.choice(["kernels", "kernels", "group", "matrices", "spectra"])
+    if kind == "kernels":
+        taps = int(random.integers(1, size + 1))
+
+        def dual(pull):
+            shifts = [np.roll(pull, -tap, axis=1).ravel() for tap in range(taps)]
+            return np.linalg.norm(shifts, 2) / math.sqrt(size)
+
+        value = functools.partial(shared_kernel_norm, taps)
+        outcome = check_path(random, X, y, ib.KernelNorm(taps), y.max() + 1, value, dual, _BY_CVXPY)
+        return "paths with shared kernels", outcome
+    dihedral = kind == "group" and size % 2 == 0 and size > 2
+    group = ib.groups.dihedral(size // 2) if dihedral else ib.groups.cyclic(size)
+    penalty = ib.GroupSchatten(group, p) if kind == "group" else ib.FourierLp(p)
+    if kind == "matrices":
+        penalty, X = ib.Schatten(p, of="example"), X.reshape(len(X), 2 - size % 2, -1)
+
+    def of_order(order):
+        def measure(betas):
+            if kind != "matrices":
+                betas = betas[:, np.argsort(group, axis=0)] / math.sqrt(size)
+            return norm(np.linalg.svdvals(betas).ravel(), order)
+
+        return measure
+
+    both = of_order(p), of_order(np.inf if p == 1 else 1 / (1 - 1 / p))
+    return "paths of all classes' spectra", check_path(random, X, y, penalty, y.max() + 1, *both)
+
+
+def shared_kernel_norm(taps, betas):
+    """Half the least cost, over the filters' Gram matrix, with the best last layer for them."""
+    if not (scale := np.linalg.norm(betas)):
+        return 0.0
+    size, gram = betas.shape[1], cp.Variable((taps, taps), PSD=True)
+    moduli = np.linalg.norm(np.fft.fft(betas / scale, norm="ortho"), axis=0)
+    lags = np.subtract.outer(range(taps), range(taps))
+    powers = [cp.trace(gram @ np.cos(2 * np.pi * f * lags / size)) / size for f in range(size)]
+    cost = cp.trace(gram) + sum(map(cp.quad_over_lin, moduli, powers))
+    with warnings.catch_warnings(action="ignore"):  # that it may have missed its own 1e-8
+        return scale * cp.Problem(cp.Minimize(cost)).solve("CLARABEL") / 2
+
+
+def check_path(random, X, y, penalty, outputs, value_of, dual_of, accuracy=1e-9):
+    """The last two functions take arrays of the predictor's shape. The first has this accuracy."""
     loss, radius = (
         random.choice(["exponential", "logistic"]),
         10 ** random.uniform(-2, 3) / abs(X).max(),
@@ -215,14 +275,12 @@ def path_outcome(seed):
     assert len(caught) == (not found.converged)
     assert found.value <= radius
     if not found.converged:
-        return "paths in any ball", "stalled"
-    rows, places = rows_of(ib.FullyConnected(1, outputs=outputs), X, y)
+        return "stalled"
+    rows, places = rows_of(ib.FullyConnected(1, outputs=outputs), X.reshape(len(X), -1), y)
     margins, shares = times(rows, found.predictor.ravel()), found.dual[places]
     pull = (multipliers(found, places) @ exact(rows)).astype(float)
-    reach = radius * dual_norm(
-        penalty, pull.reshape(found.predictor.shape) if isinstance(penalty, ib.Schatten) else pull
-    )
-    assert math.isclose(penalty(found.predictor), found.value, abs_tol=1e-300)
+    reach = radius * dual_of(pull.reshape(found.predictor.shape))
+    assert math.isclose(value_of(found.predictor), found.value, rel_tol=accuracy, abs_tol=1e-300)
     ours, best = -special.logsumexp(-margins), reach - special.entr(shares).sum()
     if loss == "logistic" and ours < 35:
         total, wrong = total_loss(margins, len(X), loss), shares.reshape(len(X), -1).sum(axis=1)
@@ -232,4 +290,4 @@ def path_outcome(seed):
         bound -= special.xlog1py(1 - factor * wrong, -factor * wrong).sum()
         ours, best = (-t - np.log(-np.expm1(-t)) for t in (total, bound))
     assert best - ours <= 2 * TOL * max(shares @ margins, 1)
-    return "paths in any ball", "solved"
+    return "solved"

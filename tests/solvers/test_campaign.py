@@ -23,6 +23,7 @@ DRAWS = {
     "low rank": (campaign_matrices.low_rank_outcome, COUNT // 10),
     "completion": (campaign_matrices.completion_outcome, COUNT // 10),
     "paths in any ball": (campaign_overlap.path_outcome, COUNT // 10),
+    "paths of several classes": (campaign_overlap.classes_path_outcome, COUNT // 10),
     "rays": (campaign_overlap.ray_outcome, COUNT // 4),
     "decay": (campaign_overlap.decay_outcome, COUNT // 4),
     "flows along rays": (functools.partial(campaign_overlap.ray_outcome, flows=True), COUNT // 20),

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import reference
 from numpy.testing import assert_allclose
+from scipy import special
 from sklearn.datasets import load_iris
 
 import ibfast as ib
@@ -143,9 +144,102 @@ def test_the_hyperbolic_penalty(alpha):
 
 def test_what_the_path_does_not_take():
     X, y = load_iris(return_X_y=True)
-    for penalty, words in ((ib.Lp(0.5), "not convex"), (ib.KernelNorm(2), "ib.Lp or ib.Schatten")):
-        with pytest.raises(ValueError, match=words):
+    for penalty in (ib.Lp(0.5), ib.GroupSchatten(ib.groups.cyclic(4), 0.5)):
+        with pytest.raises(ValueError, match="not convex"):
             ib.regularization_path(X, y, penalty, [1])
+    for penalty in (ib.KernelNorm(2), ib.KernelNorm(4), ib.GroupSchatten(ib.groups.cyclic(4), 1)):
+        with pytest.raises(ValueError, match="intercept is True"):
+            ib.regularization_path(X, y, penalty, [1], intercept=True)
+    with pytest.raises(ValueError, match="intercept is True"):
+        ib.regularization_path(
+            X.reshape(-1, 2, 2), y, ib.Schatten(1, of="example"), [1], intercept=True
+        )
+
+
+def assert_least_loss(X, y, penalty, betas, size, loss, radius):
+    """`size` is the penalty of the cvxpy expression `betas`, which has a row for each class."""
+    (found,) = ib.regularization_path(X, y, penalty, [radius], loss=loss)
+    scores = X.reshape(len(X), -1) @ betas.T
+    leads = scores - cp.reshape(scores[np.arange(len(X)), y], (len(X), 1), "C")
+    total = cp.sum(cp.log_sum_exp(leads, 1))
+    if loss == "exponential":
+        total = cp.sum(cp.exp(leads)) - len(X)
+    least = cp.Problem(cp.Minimize(total), [size <= radius]).solve("CLARABEL")
+    assert found.converged
+    assert found.loss == pytest.approx(least, rel=1e-6)
+    assert found.lower_bound == pytest.approx(radius, rel=1e-4)
+    apart = found.predictor - betas.value.reshape(-1, *X.shape[1:])
+    assert_allclose(apart - apart[0], 0, atol=2e-3)  # the loss sees only differences of classes
+
+
+def noise(shape, classes):
+    return np.random.default_rng(0).normal(size=(36, *shape)), np.arange(36) % classes
+
+
+@pytest.mark.parametrize("loss", ["exponential", "logistic"])
+@pytest.mark.parametrize(
+    ("shape", "taps", "classes"),
+    [((6,), (1,), 3), ((6,), (3,), 3), ((5,), (2,), 4), ((5,), (5,), 3), ((2, 3), (2, 2), 3)],
+)
+def test_classes_share_bounded_kernels(shape, taps, classes, loss):
+    # The filters times the last layer make any matrix, at the cost of its nuclear norm.
+    size = np.prod(shape)
+    product, places = cp.Variable((np.prod(taps), classes * size)), np.arange(size).reshape(shape)
+    betas = sum(
+        cp.reshape(product[row], (classes, size), "C")[
+            :, np.roll(places, tap, range(len(shape))).ravel()
+        ]
+        for row, tap in enumerate(np.ndindex(taps))
+    )
+    X, y = noise(shape, classes)
+    assert_least_loss(X, y, ib.KernelNorm(taps), betas / size**0.5, cp.normNuc(product), loss, 0.8)
+
+
+@pytest.mark.parametrize("taps", [2, 6])
+def test_kernel_norm_is_the_cost_of_a_network_with_several_outputs(taps):
+    X, y = noise((6,), 3)
+    net = ib.Convolutional(2, kernel_size=taps, channels=3, outputs=3)
+    run = ib.flow(net, X, y, loss="logistic", weight_decay=0.5)
+    cost = sum(np.square(layer).sum() for layer in run.weights)
+    (found,) = ib.regularization_path(X, y, ib.KernelNorm(taps), [cost / 2], loss="logistic")
+    assert cost > 1
+    assert_allclose(found.predictor, run.predictor, atol=1e-4)
+
+
+@pytest.mark.parametrize("loss", ["exponential", "logistic"])
+@pytest.mark.parametrize("p", [1, np.inf])
+@pytest.mark.parametrize("group", [ib.groups.symmetric(3), ib.groups.cyclic(5), None])
+def test_the_singular_values_of_several_classes(group, p, loss):
+    X, y = noise((2, 3) if group is None else (len(group),), 3)
+    betas = cp.Variable((3, X[0].size))
+    if group is None:
+        penalty, places = ib.Schatten(p, of="example"), np.arange(6).reshape(2, 3)
+    else:
+        penalty, places = ib.GroupSchatten(group, p), np.argsort(group, axis=0)
+    gain = 1 if group is None else len(group) ** -0.5
+    matrices = [gain * cp.reshape(betas[k][places.ravel()], places.shape, "C") for k in range(3)]
+    size = sum(map(cp.normNuc, matrices)) if p == 1 else cp.maximum(*map(cp.sigma_max, matrices))
+    assert_least_loss(X, y, penalty, betas, size, loss, 0.2)
+
+
+@pytest.mark.parametrize("intercept", [False, True])
+@pytest.mark.parametrize("classes", [3, 5])
+@pytest.mark.parametrize(
+    "penalty",
+    [ib.Hyperbolic(0.1), ib.Lp(1.5), ib.Lp(4), ib.Schatten(1.5), ib.Schatten(3)],
+    ids=repr,
+)
+def test_a_smooth_penalty_of_several_classes_is_normal_to_the_gradient(penalty, classes, intercept):
+    X, y = noise((6,), classes)
+    (found,) = ib.regularization_path(X, y, penalty, [0.3], loss="logistic", intercept=intercept)
+    beta = np.c_[found.predictor, found.intercept] if intercept else found.predictor
+    inputs = np.c_[X, np.ones(len(X))] if intercept else X
+    pull = (np.eye(classes)[y] - special.softmax(inputs @ beta.T, axis=1)).T @ inputs
+    steps = 1e-6 * np.eye(beta.size).reshape(-1, *beta.shape)
+    slope = np.array([penalty(beta + step) - penalty(beta - step) for step in steps])
+    assert found.converged
+    assert penalty(beta) == pytest.approx(0.3, rel=1e-5)
+    assert_allclose(pull.ravel() / np.linalg.norm(pull), slope / np.linalg.norm(slope), atol=1e-3)
 
 
 @pytest.mark.parametrize("intercept", [False, True])

@@ -8,6 +8,7 @@ import numpy as np
 import scipy  # whose submodules load on first use
 from numpy.typing import NDArray
 
+from ibfast._problem.basis import Basis
 from ibfast._problem.vectors import length, unit
 from ibfast._util.blas import serial_blas
 from ibfast._util.checks import Floats, Shape
@@ -39,7 +40,7 @@ def bounded_factors(beta: Floats, taps: Shape, channels: int, penalty: Any) -> W
     if size == 0:
         return [np.zeros((channels, *taps)), np.zeros((channels, *beta.shape))]
     with serial_blas():
-        geometry, fit = penalty._geometry(beta.shape), _Fit(direction, taps)
+        geometry, fit = penalty._geometry(Basis(beta.shape)), _Fit(direction, taps)
         coordinates = geometry.basis.encode(direction)
         matrix = geometry.best_matrix(coordinates)
         bound = geometry.bound(matrix, coordinates)

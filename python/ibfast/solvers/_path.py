@@ -21,7 +21,7 @@ from ibfast.solvers._methods.least_risk import unit_ball, within_ball
 from ibfast.solvers._methods.quasi import stationary_loss
 from ibfast.solvers._penalties.hyperbolic import Gauge, Hyperbolic
 from ibfast.solvers._penalties.penalty import Penalty
-from ibfast.solvers._penalties.power import FourierLp, Lp
+from ibfast.solvers._penalties.power import Lp
 from ibfast.solvers._problem import MarginProblem
 from ibfast.solvers._results import Solution
 from ibfast.solvers._sums import EPS
@@ -51,9 +51,10 @@ def regularization_path(
     X : array_like, shape (N, D) or (N, H, W)
     y : array_like, shape (N,)
     penalty : Lp, FourierLp, KernelNorm, Schatten, GroupSchatten or Hyperbolic
-        `Schatten`, `Lp`, `FourierLp` and `Hyperbolic` take any number of classes; `FourierLp` is
-        then the norm of all classes' spectra together. On two classes, `Lp` and `FourierLp` take
-        p < 1; each result is then a stationary point, not always the least.
+        Every convex one takes any number of classes. `KernelNorm` is then the cost of outputs that
+        share their filters, and a p-norm is of all classes' moduli or singular values together. On
+        two classes, `Lp` and `FourierLp` take p < 1; each result is then a stationary point, not
+        always the least.
     radii : array_like, shape (R,)
     loss : {"exponential", "logistic"}
     tol : float
@@ -80,7 +81,7 @@ def regularization_path(
         raise ValueError(f"radii is {sizes!s:.60}; expected a list of numbers that are at least 0")
     gauged = penalty if isinstance(penalty, Hyperbolic) else None
     problem = MarginProblem(
-        X, y, Lp(1) if gauged else penalty, None, None, intercept, Lp | FourierLp
+        X, y, Lp(1) if gauged else penalty, None, None, intercept, any_classes=True
     )
     count, width = problem.rows.examples.shape
     if not (problem.geometry.convex or _has_groups(problem.geometry, problem.rows)):

@@ -2,7 +2,6 @@
 
 import functools
 import math
-import types
 from typing import Any
 
 import numpy as np
@@ -32,16 +31,16 @@ class MarginProblem:
         threads: int | None,
         outputs: int | None = None,
         intercept: bool = False,
-        of_each_class: type | types.UnionType = Lp,
+        any_classes: bool = False,
     ) -> None:
         """By default there is one output for two classes, unless the penalty is for matrices.
 
-        More classes need such a penalty, or one of the kind `of_each_class`.
+        More classes need such a penalty or `Lp`, unless the solver takes `any_classes`.
         """
         frames.require_same_rows(X, y=y)
         self.penalty, intercept = checked_penalty(penalty), checked_intercept(intercept)
         self.examples, threads = checks.examples(X), resolve_threads(threads)
-        count, entrywise = len(self.examples), isinstance(penalty, of_each_class)
+        count, entrywise = len(self.examples), any_classes or isinstance(penalty, Lp)
         if outputs is None:
             several = _are_several_classes(labels := label_array(y, count))
             outputs = None if (several and entrywise) or penalty._stacked else 1

@@ -25,6 +25,7 @@ _FAR = 100  # a margin beyond which every loss is exponential, with room to spar
 _MOST_ITERATIONS = 60
 _NOISE = 1e-13  # in a sum of singular values or bounds that is near 1
 _BALANCED = 1e-7  # a relative step in the ball's multiplier that leaves an error of its square
+_NEAR = 0.1  # below it, only rounding keeps such a step from being half of the last
 
 
 @dataclasses.dataclass
@@ -183,8 +184,10 @@ def unit_ball(norm: Geometry, size: int) -> Ball:
                 break
             # sum(t**p) is point @ gradient + 2 * parts * weight.
             excess = point @ smooth.gradient + rate * weight - 1
-            slope = point @ smooth.drift + rate * weight
-            if abs(step) < _BALANCED or abs(excess) < _NOISE:
+            if not (slope := point @ smooth.drift + rate * weight) > 0:  # only by rounding
+                break
+            stalled = abs(step) < 2 * abs(excess / slope) < _NEAR
+            if abs(step) < _BALANCED or abs(excess) < _NOISE or stalled:
                 last, scale = weight, math.sqrt(norm.p / (weight * slope))
                 return term(smooth, weight, scale * (smooth.gradient - smooth.drift))
             if (step := float(excess / slope)) >= 1:  # the sum exceeds 1 even at a weight of zero

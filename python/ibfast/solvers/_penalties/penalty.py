@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from ibfast._problem.basis import Basis
 from ibfast._util import checks
 from ibfast._util.blas import serial_blas
-from ibfast._util.checks import Floats, Shape
+from ibfast._util.checks import Floats
 from ibfast.solvers._geometry import Estimate, Family, Geometry
 from ibfast.solvers._methods.least_squares import LeastSquares, least_on_plane
 from ibfast.solvers._methods.quasi import stationary_fits
@@ -50,12 +50,12 @@ class Homogeneous(Penalty):
     """A norm or quasi-norm. It scales with the predictor, so it also defines a margin."""
 
     @abc.abstractmethod
-    def _geometry(self, shape: Shape) -> Geometry:
-        """For predictors of this shape."""
+    def _geometry(self, basis: Basis) -> Geometry:
+        """For the predictors of any basis, without their intercepts."""
 
     def _geometry_on(self, basis: Basis) -> Geometry:
         """For the predictors of any basis, with their intercepts if it has them."""
-        geometry = self._geometry(basis.shape)
+        geometry = self._geometry(basis)
         return geometry.with_intercept() if basis.has_intercept else geometry
 
     def _value(self, plain: Basis, predictor: Floats) -> float:

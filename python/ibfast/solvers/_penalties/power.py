@@ -11,7 +11,7 @@ from ibfast._problem.basis import Basis, MergedBasis, checked_channel_axis, spec
 from ibfast._problem.groups import Groups, Indices
 from ibfast._problem.rows import Rows
 from ibfast._problem.vectors import conjugate, power_norm
-from ibfast._util.checks import Floats, Shape
+from ibfast._util.checks import Floats
 from ibfast.solvers._geometry import (
     Condition,
     Estimate,
@@ -47,11 +47,8 @@ class Lp(Power):
     (7.0, 5.0, 4.0)
     """
 
-    def _geometry(self, shape: Shape) -> PowerGeometry:
-        return PowerGeometry(Basis(shape), self.p)
-
-    def _geometry_on(self, basis: Basis) -> PowerGeometry:
-        return PowerGeometry(plain_basis(basis.example, basis.outputs, basis.has_intercept), self.p)
+    def _geometry(self, basis: Basis) -> PowerGeometry:
+        return PowerGeometry(plain_basis(basis.example, basis.outputs, intercept=False), self.p)
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
@@ -79,14 +76,14 @@ class FourierLp(Power):
         super().__post_init__()
         object.__setattr__(self, "channel_axis", checked_channel_axis(self.channel_axis))
 
-    def _geometry(self, shape: Shape) -> PowerGeometry:
-        return PowerGeometry(spectral_basis(shape, self.channel_axis), self.p)
+    def _geometry(self, basis: Basis) -> PowerGeometry:
+        return PowerGeometry(spectral_basis(basis.example, self.channel_axis), self.p)
 
     def _geometry_on(self, basis: Basis) -> Geometry:
+        each = super()._geometry_on(basis)
         if basis.outputs == 1:
-            return super()._geometry_on(basis)
-        each = super()._geometry_on(basis.each).basis
-        return PowerGeometry(MergedBasis(basis.outputs, each), self.p)
+            return each
+        return PowerGeometry(MergedBasis(basis.outputs, each.basis), self.p)
 
 
 class PowerGeometry(Grouped):

@@ -14,7 +14,7 @@ from ibfast._problem.groups import Indices
 from ibfast._problem.rows import Rows
 from ibfast._problem.vectors import conjugate, power_norm
 from ibfast._util import checks
-from ibfast._util.checks import Floats, Shape
+from ibfast._util.checks import Floats
 from ibfast.solvers._geometry import Condition, Estimate, Family, SmoothedDual
 from ibfast.solvers._methods.euclidean import InfeasibleError, shortest
 from ibfast.solvers._methods.least_squares import LeastSquares
@@ -38,7 +38,7 @@ class Schatten(Power):
     of : {"outputs", "example"}
         With "outputs", the predictor has one row per class, and in a solver each example's class
         must beat every other by 1. With "example", each example is a matrix of the predictor's
-        shape.
+        shape; on a path with several classes, the norm is of all their singular values together.
 
     Examples
     --------
@@ -59,16 +59,16 @@ class Schatten(Power):
     def _stacked(self) -> bool:  # type: ignore[override]
         return self.of == "outputs"
 
-    def _geometry(self, shape: Shape) -> SchattenGeometry:
+    def _geometry(self, basis: Basis) -> SchattenGeometry:
         if self._stacked:
-            return SchattenGeometry(StackedBasis(shape[0], shape[1:]), self.p)
-        if len(shape) != 2:
+            return SchattenGeometry(StackedBasis(basis.shape[0], basis.shape[1:]), self.p)
+        if len(shape := basis.example) != 2:
             raise ValueError(f"the examples have shape {shape}; for {self!r}, expected matrices")
-        return SchattenGeometry(Basis(shape), self.p)
+        return SchattenGeometry(Basis(basis.shape), self.p)
 
 
 class SchattenGeometry(Family):
-    """The singular values are those of a stack of matrices: here just one, and more in a subclass.
+    """The singular values are those of a stack of matrices: one with a row per output, or one each.
 
     Inner products of predictors with gradients are those of their stacks.
     """
@@ -79,7 +79,9 @@ class SchattenGeometry(Family):
         self.parts = count * min(sides)
 
     def _of_predictor(self, vectors: Floats) -> Floats:
-        return vectors.reshape(*vectors.shape[:-1], 1, self.basis.shape[0], -1)
+        height = self.basis.outputs if self.basis.stacked else self.basis.shape[-2]
+        width = self.basis.size // height if self.basis.stacked else self.basis.shape[-1]
+        return vectors.reshape(*vectors.shape[:-1], -1, height, width)
 
     def _of_gradient(self, vectors: Floats) -> Floats:
         return self._of_predictor(vectors)

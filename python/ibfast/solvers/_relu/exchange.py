@@ -9,6 +9,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from ibfast._problem.basis import Basis
 from ibfast._util.checks import Floats
 from ibfast._util.errors import NotSeparableError
 from ibfast._util.limits import available_memory
@@ -85,7 +86,7 @@ def _least_amounts(check: NetworkChecker, hidden: Floats, tol: float) -> Estimat
     """Of least 1-norm, with multipliers under which no column gains much more than 1."""
     if check.equal:
         fit = LeastSquares(hidden, check.targets, relative=True)
-        estimates = least_on_plane(Lp(1)._geometry(hidden.shape[1:]), fit, tol)
+        estimates = least_on_plane(Lp(1)._geometry(Basis(hidden.shape[1:])), fit, tol)
         return first_within(filter(Estimate.finite, estimates), tol)
     try:
         found = judged_solution(MarginProblem(hidden, check.targets, Lp(1), 1), tol, None).solution
