@@ -5,7 +5,7 @@ import tracemalloc
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import LogCosh, Relu, assert_interruptible, flat
+from helpers import LogCosh, Relu, assert_interruptible, flat, penalised_by
 from numpy.testing import assert_allclose
 from sklearn.linear_model import LogisticRegression
 
@@ -73,7 +73,9 @@ def test_decay_on_a_diagonal_network_is_the_lasso(reduction):
     decay = 2.0 / (weights.sum() if reduction == "mean" else 1)
     terms = {"loss": "logistic", "weight_decay": decay, "reduction": reduction}
     run = ib.settle(ib.Diagonal(2), X, y, sample_weight=weights, **terms)
-    lasso = LogisticRegression(l1_ratio=1, solver="liblinear", fit_intercept=False, tol=1e-10)
+    lasso = LogisticRegression(
+        **penalised_by(1), solver="liblinear", fit_intercept=False, tol=1e-10
+    )
     assert_allclose(run.predictor, lasso.fit(X, y, weights / 2).coef_[0], atol=1e-5)
     dual = ib.weight_stationarity(run.net, run.weights, X, y, sample_weight=weights, **terms).dual
     assert_allclose(dual, weights * y / (1 + np.exp(y * run.decision_function(X))) / 2)

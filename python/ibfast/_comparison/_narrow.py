@@ -38,11 +38,8 @@ def stall_of(
         return None
     shared = {key: options[key] for key in options.keys() & {"loss", "init", "seed", "threads"}}
     run = flow(net, X, y, time=0, progress=False, **shared)
-    if (
-        (ray := compare(net, X, y, run=run).solution) is None
-        or ray.loss is None
-        or not ray.converged
-    ):
+    ray = compare(net, X, y, run=run).solution
+    if ray is None or ray.loss is None or not ray.converged:
         return None
     parts = (ray.predictor, ray.intercept), (ray.offset, ray.offset_intercept)
     both = sum(unit(np.c_[beta.reshape(net.outputs, -1), b].ravel()) for beta, b in parts)
@@ -50,10 +47,8 @@ def stall_of(
         return None
     # Another ray may have a lower rank, so only the flow itself can tell.
     first = len(X) * (math.log(net.outputs) if run._loss == "logistic" else net.outputs - 1)
-    time, excess = (
-        (len(X) * float(np.abs(checks.examples(X)).max()) ** (2 / net.depth)) ** -1,
-        math.inf,
-    )
+    time = 1 / (len(X) * float(np.abs(checks.examples(X)).max()) ** (2 / net.depth))
+    excess = math.inf
     for _ in range(_MOST_STAGES):
         time, shared["init"] = time * _STAGE, run
         run = flow(net, X, y, time=time, tol=_ROUGH, progress=False, **shared)
@@ -64,7 +59,7 @@ def stall_of(
         if (1 - _HEADWAY) * before < excess < (1 - _HEADWAY) * (first - ray.loss):
             advice = (
                 f"The loss levelled off near {excess + ray.loss:.4g}, so the flow was stopped. The "
-                f"best fit has rank {rank}, which a width of {width} cannot give; set "
+                f"solver's best fit has rank {rank}, which a width of {width} cannot give; set "
                 f"width={net.outputs - 1} or more."
             )
             return Stall({"time": time, "tol": _ROUGH}, advice)
