@@ -97,6 +97,25 @@ def test_bits_depend_on_no_other_run_and_on_no_pause(seed, dtype):
         assert runs[0].weights[0].dtype == dtype
 
 
+@pytest.mark.parametrize(("dtype", "tolerance"), [("float64", 1e-12), ("float32", 1e-5)])
+def test_layers_wide_enough_to_be_packed(dtype, tolerance):
+    (X, y), net = ib.datasets.make_separable(70, 37), ib.MLP(3, width=(47, 41), activation="tanh")
+    options = {"optimizer": ib.GD(0.01, normalized=True), "steps": 5, "init": "he", "dtype": dtype}
+    assert fits_lanes(net, X, y, options)
+    for seed, run in enumerate(ib.train_many(net, X, y, {"seed": range(3)}, **options)):
+        wanted = ib.train(net, X, y, seed=seed, **options).weights
+        assert_allclose(flat(run.weights), flat(wanted), atol=tolerance, rtol=0)
+
+
+@pytest.mark.parametrize("rule", RULES)
+def test_rounding_within_the_step_gives_the_bits_of_rounding_after_it(rule):
+    """With `rates`, the weights are rounded in a pass of their own."""
+    (X, y), net = ib.datasets.make_separable(20, 5), ib.MLP(2, width=7)
+    options = {"optimizer": rule(0.01), "steps": 9, "dtype": "float32"}
+    within, after = ib.train_many(net, X, y, {"rates": [None, (1, 1)]}, **options)
+    assert flat(within.weights).tolist() == flat(after.weights).tolist()
+
+
 @pytest.mark.parametrize("batch_size", [None, 8])
 def test_each_run_stops_by_itself(batch_size):
     X, y = ib.datasets.make_separable(16, 3, margin=1)
