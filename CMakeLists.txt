@@ -90,6 +90,10 @@ if(builds_for_x86)
   list(APPEND targets avx2 avx512)
   set(avx2_flags -mavx2 -mfma)
   set(avx512_flags ${avx2_flags} -mavx512f -mavx512cd -mavx512dq -mavx512bw -mavx512vl)
+  # GCC 12 reports false uninitialised values in its own AVX-512 header, and a precompiled header
+  # forgets any pragma against that. The other targets still check the same code.
+  list(APPEND avx512_flags $<$<CXX_COMPILER_ID:GNU>:-Wno-uninitialized>
+       $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
   # Left to itself GCC copies a struct of vectors in halves, and reading one back whole then stalls.
   include(CheckCXXCompilerFlag)
   check_cxx_compiler_flag(-mmove-max=256 has_move_max)

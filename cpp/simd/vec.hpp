@@ -6,14 +6,7 @@
 #include <type_traits>
 #include <utility>
 
-// GCC 12 reports false uninitialised values inside its own AVX-512 header.
-#pragma GCC diagnostic push
-#ifndef __clang__
-#pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
-#pragma GCC diagnostic ignored "-Wuninitialized"
-#endif
 #include <xsimd/xsimd.hpp>
-#pragma GCC diagnostic pop
 
 // Under a sanitizer, an unrolled kernel in one function takes many minutes to compile.
 #if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
