@@ -49,6 +49,7 @@ def test_pipeline_and_grid_search():
     assert np.mean(search.predict(TEST[0].reshape(len(TEST[0]), -1)) == TEST[1]) > 0.85
 
 
+@pytest.mark.filterwarnings("ignore:.*`disp` and `iprint`")  # as scikit-learn 1.6 calls SciPy
 @pytest.mark.parametrize("count", [100, 898])
 def test_the_default_radius_does_not_underfit_small_images(count):
     digits, peer = load_digits(), LogisticRegression(max_iter=1000)

@@ -217,7 +217,9 @@ def test_a_class_that_cannot_be_read_does_not_vanish(name):
 
 
 def test_images_are_known_by_their_content_too():
-    names = ["a/1.png", "b/subject.happy", "c/1"] + ["d/1.avif"] * bool(features.check("avif"))
+    names = ["a/1.png", "b/subject.happy", "c/1"] + ["d/1.avif"] * (
+        "avif" in features.get_supported()
+    )
     for name in names:
         put(f"set/{name}", picture(RGB, "AVIF" if "avif" in name else "PNG"))
     assert load("set")[1].tolist() == [name[0] for name in names]
