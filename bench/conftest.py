@@ -15,9 +15,13 @@ os.sched_setaffinity(0, {max(CORES)})
 
 import numpy as np  # noqa: E402
 import pytest  # noqa: E402
+import threadpoolctl  # noqa: E402
 
 import ibfast as ib  # noqa: E402
 from ibfast._bench import timed, write_races  # noqa: E402
+
+# A plugin of pytest may have loaded NumPy before this file, and its BLAS then has every core.
+threadpoolctl.threadpool_limits(1)
 
 RACES = defaultdict(list)  # by table, each with its own target and that of the table's mean
 REPORTS = defaultdict(list)
@@ -34,6 +38,7 @@ def pytest_configure(config):
 
 
 def pytest_runtest_setup(item):
+    assert all(pool["num_threads"] == 1 for pool in threadpoolctl.threadpool_info())
     if item.get_closest_marker("long") and not item.config.getoption("--long"):
         pytest.skip("needs --long")
 
@@ -131,6 +136,10 @@ def lines_of(rows):
 def pytest_terminal_summary(terminalreporter, config):
     simd, folder = ib.info()["simd"], config.getoption("--out")
     sections = {f"{table}: {simd}": lines_of(rows) for table, rows in RACES.items()}
+    blas = threadpoolctl.ThreadpoolController().select(user_api="blas").info()
+    sections["BLAS kernels"] = {
+        str(pool.get("architecture", pool["internal_api"])) for pool in blas
+    }
     for title, lines in (sections | REPORTS).items():
         terminalreporter.section(title)
         terminalreporter.write_line("\n".join(lines))
