@@ -121,7 +121,7 @@ def _fit_layer(loss: LayerLoss, sample: Images, title: str, progress: bool | Non
         found, radius, passes = solve(loss, plan, bar)
     converged = found.gap <= plan.tol * found.loss
     if not converged and (not plan.quick or passes >= plan.max_iter):
-        advice = "raise max_iter" if passes >= plan.max_iter else "rounding errors prevent less"
+        advice = "raise max_iter" if passes >= plan.max_iter else "it has stalled, so raise tol"
         warn_unconverged(
             f"after {passes} passes, {title} has a duality gap of {found.gap:.3g}, above "
             f"tol={plan.tol:g} times its objective of {found.loss:.3g}; {advice}"

@@ -20,6 +20,7 @@ from ibfast.ccnn._preconditioner import Preconditioner
 
 _MEMORY = 20  # steps that L-BFGS remembers
 _PATIENCE = 40  # passes in which the gap must fall, or else the factors start afresh
+_MOST_FAILURES = 3  # fresh starts in a row, within which the gap or the loss must make headway
 # The loss is level once this many passes gain less than this share of all that was gained. Accuracy
 # on new images had stopped rising by then, on digits, clothes and photographs.
 _LEVEL_PASSES, _LEVEL_SHARE = 5, 0.004
@@ -44,11 +45,12 @@ def solve(loss: LayerLoss, plan: Plan, bar: Progress) -> tuple[Iterate, float, i
     """Return the iterate with the least gap or, if quick, loss, the radius, and the passes."""
     search = _Search(loss, plan, bar)
     latest, radius, failures = search.best, search.radius, 0
-    while not search.done and failures < 3:
-        before = search.best.gap, latest.loss
+    gap, value = latest.gap, latest.loss  # at the last headway, so that small gains add up
+    while not search.done and failures < _MOST_FAILURES:
         latest = search.descend(_factors(latest, radius, loss.design.positions))
-        stuck = search.best.gap > 0.9 * before[0] and latest.loss > before[1] * (1 - plan.tol / 100)
-        failures = failures + 1 if stuck else 0
+        failures += 1
+        if search.best.gap <= 0.9 * gap or latest.loss <= value * (1 - plan.tol / 100):
+            gap, value, failures = search.best.gap, latest.loss, 0
     return search.best, radius, search.passes
 
 
