@@ -3,6 +3,7 @@
 The names outside `__all__` are for the command line, and are not public.
 """
 
+from ibfast.datasets._align import aligned as aligned
 from ibfast.datasets._demo import demo
 from ibfast.datasets._generators import (
     make_fourier_sparse,
@@ -11,7 +12,6 @@ from ibfast.datasets._generators import (
     make_separable,
 )
 from ibfast.datasets._load import Arrays as Arrays
-from ibfast.datasets._load import aligned as aligned
 from ibfast.datasets._load import load
 from ibfast.datasets._load import load_examples as load_examples
 from ibfast.datasets._load import members as members

@@ -1,4 +1,4 @@
-"""Reads examples and labels from a file, and gives new examples the training data's columns."""
+"""Reads examples and labels from a file."""
 
 from __future__ import annotations
 
@@ -16,12 +16,13 @@ from numpy.typing import NDArray
 
 from ibfast._problem.labels import label_array, listing
 from ibfast._util import checks
-from ibfast._util.checks import Shape, require_memory
+from ibfast._util.checks import Shape
 from ibfast._util.storage import PathLike
+from ibfast.datasets._align import aligned, widened
 from ibfast.datasets._files import naming, read_examples
 from ibfast.datasets._labels import coded, integers, is_one_hot
 from ibfast.datasets._names import may_have_split
-from ibfast.datasets._request import DROP, Examples, Request, clean, option, plain
+from ibfast.datasets._request import DROP, Examples, Request, clean, option
 
 Arrays = tuple[NDArray[Any], NDArray[Any]]
 
@@ -118,44 +119,10 @@ def load_examples(
     if image_shape is None:
         return found
     shape, X = checks.example_shape("image_shape", image_shape), found.X
-    X = _widened(X, math.prod(shape)) if found.sparse else X
+    X = widened(X, math.prod(shape)) if found.sparse else X
     if math.prod(shape) != math.prod(X.shape[1:]):
         raise ValueError(f"image_shape is {shape}, but the examples have shape {X.shape[1:]}")
     return dataclasses.replace(found, X=X.reshape(len(X), *shape))
-
-
-def _widened(X: NDArray[Any], width: int) -> NDArray[Any]:
-    """With the last features, which a sparse file omits if they are zero throughout."""
-    require_memory("the table, made dense,", len(X) * width)
-    return np.pad(X, [(0, 0), (0, max(0, width - X.shape[1]))])
-
-
-def aligned(found: Examples, shape: Shape, columns: list[str] | None, source: Path) -> NDArray[Any]:
-    """The examples with the training data's shape, and with its order of columns."""
-    X, size = found.X, math.prod(shape)
-    if found.sparse and found.columns:
-        X = X.reshape(len(X), -1)
-        if columns and columns[0] in ("0:", "1:"):
-            # Each index keeps its place. One that training never met has no weight.
-            first = int(columns[0][0])
-            X = np.pad(X, [(0, 0), (int(found.columns[0][0]), 0)])[:, first : first + size]
-        X = _widened(X, size)
-    elif columns and found.columns:
-        ours, theirs = list(map(plain, columns)), list(map(plain, found.columns))
-        if ours != theirs:
-            places = {name: i for i, name in enumerate(theirs)}
-            if len(places) < len(theirs) or len(set(ours)) < len(ours):
-                raise ValueError(
-                    f"{source} has other columns than the training data, and names that repeat"
-                )
-            if missing := [name for name in columns if plain(name) not in places]:
-                raise ValueError(
-                    f"{source} lacks the training data's columns {listing(np.array(missing))}"
-                )
-            X = X.reshape(len(X), -1)[:, [places[name] for name in ours]]
-    if X.shape[1:] != shape and (min(len(shape), X.ndim - 1) > 1 or X[0].size != size):
-        raise ValueError(f"the examples in {source} have shape {X.shape[1:]}; expected {shape}")
-    return X.reshape(len(X), *shape)
 
 
 def _complete(found: Examples, request: Request) -> Examples:
