@@ -8,8 +8,7 @@ import time
 import cvxpy as cp
 import numpy as np
 import pytest
-import sklearn
-from packaging.version import Version
+from helpers import penalised_by
 from scipy import sparse, special
 from scipy.optimize import linprog
 from sklearn.linear_model import LogisticRegression
@@ -19,8 +18,6 @@ from ibfast._bench.solving import clarabel_options, loosest
 
 TABLE, WHOLE = "Overlap and decay", "The same, with the flow to its limit"
 DECAY = 1.0
-# Before 1.8, scikit-learn ignores `l1_ratio` unless the penalty is an elastic net.
-L1 = {"penalty": "l1"} if Version(sklearn.__version__) < Version("1.8") else {"l1_ratio": 1}
 
 
 def signed(X, y):
@@ -124,7 +121,8 @@ def test_l1_logistic(race, report, dataset):
 
     def liblinear(tol):
         options = {"solver": "liblinear", "fit_intercept": False, "random_state": 0}
-        return LogisticRegression(tol=tol, **L1, **options).fit(X, y, sample_weight=1 / DECAY)
+        options |= penalised_by(1)
+        return LogisticRegression(tol=tol, **options).fit(X, y, sample_weight=1 / DECAY)
 
     def skglm(tol):
         return SparseLogisticRegression(DECAY / len(X), tol=tol, fit_intercept=False).fit(
