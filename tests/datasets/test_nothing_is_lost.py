@@ -373,3 +373,14 @@ def test_a_choice_of_label_is_not_passed_over(name):
     assert load(name, label="class")[1].tolist() == [1, 0]
     with pytest.raises(ValueError, match="just one label"):
         load(name, label=1)
+
+
+@pytest.mark.parametrize("form", TABLES)
+@pytest.mark.parametrize("count", [2, 3])
+def test_a_subtotal_of_few_rows_is_known_by_its_word(form, count):
+    rows = np.insert(np.abs(X), count, np.abs(X[:count]).sum(axis=0), axis=0)
+    labels = ["u"] * count + ["Subtotal"] + ["v"] * (6 - count)
+    with pytest.raises(ValueError, match="looks like a total"):
+        load(WRITERS[form](rows, labels))
+    labels[count] = "u"
+    assert_equal(load(WRITERS[form](rows, labels)), (rows, labels))

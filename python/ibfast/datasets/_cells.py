@@ -19,6 +19,7 @@ TRUTHS = ("false", "true")
 GAPS = ("", "na", "n/a", "#n/a", "<na>", "nan", "null", "?")
 TEXT = np.inf  # the value of any other word, as NaN is of a gap
 CHOOSE_MARK = f"give {option('decimal')} as '.' or ','"
+MIXED = f" like the others. If the file mixes decimal marks, correct it, or {CHOOSE_MARK}"
 PADDED = "^'?[-+]?0[0-9]"  # a number with leading zeros, as codes have
 _MINUS = "\u2212"
 _GROUPING = " \u00a0\u202f\u2009'\u2019"  # between thousands, besides the other decimal mark

@@ -9,20 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ibfast._util.checks import Floats
-from ibfast.datasets._cells import CHOOSE_MARK, GAPS, PADDED, TRUTHS, is_error, is_number, is_word
-from ibfast.datasets._labels import EXACT, coded, integers, is_one_hot, number_labels, with_gaps
-from ibfast.datasets._request import (
-    DROP,
-    INDEX,
-    SERIAL,
-    Examples,
-    Request,
-    clean,
-    is_id,
-    option,
-    plain,
-)
-from ibfast.datasets._table import Table
+from ibfast.datasets._cells import MIXED, is_number, is_word
+from ibfast.datasets._label_column import read_labels
+from ibfast.datasets._labels import is_one_hot, is_whole
+from ibfast.datasets._request import DROP, INDEX, SERIAL, Examples, Request, is_id, option, plain
+from ibfast.datasets._table import SAMPLE, Table
 
 _STORED_INDEX = re.compile(r"indexlevel\d+|nulldaskindex")  # as pandas and Dask write to Parquet
 _SERIAL_SHARE = 0.9  # that are distinct: a patient may come twice
@@ -30,9 +21,7 @@ _SUMMARY = re.compile(
     r"(.*\b)?(sub)?totals?|sum(me)?|gesamt|mean|average|avg|median|st?d|std?.?dev"
 )
 _TOP = 2**16  # first cells, among which a subtotal is sought
-_FEW = 10  # distinct labels, which may be classes even if none repeats
-_SAMPLE = 10_000  # first rows, which show whether a column is an index, or of words
-_MIXED = f" like the others. If the file mixes decimal marks, correct it, or {CHOOSE_MARK}"
+_FEW_ROWS = 4  # fewer may add up by chance, so their total must also be called one
 
 
 def examples_of(table: Table, request: Request, label_first: bool = False) -> Examples:
@@ -55,7 +44,7 @@ def examples_of(table: Table, request: Request, label_first: bool = False) -> Ex
     if label is not None and not request.labelled and np.isnan(table.numbers[:, label]).all():
         label = None  # they are yet to be predicted
     _check_features(table, features, request)
-    y = None if label is None else _labels(table, label, request)
+    y = None if label is None else read_labels(table, label, request)
     ids = {at for at in features if table.names and is_id(table.names[at])}
     keys: dict[str | None, Any] = {
         plain(table.names[at]) if table.names else str(at): functools.partial(table.texts, at)
@@ -75,7 +64,7 @@ def labels_of(table: Table, request: Request) -> NDArray[Any]:
         return np.asarray(table.numbers[:, free].argmax(axis=1))
     column = free[0] if len(free) == 1 else _label_column(table, free, request, False)
     assert column is not None
-    return _labels(table, column, request)
+    return read_labels(table, column, request)
 
 
 def _check_totals(table: Table) -> None:
@@ -85,24 +74,32 @@ def _check_totals(table: Table) -> None:
         beyond = (np.isfinite(rows) & (rows > largest)).sum(-1) > 1
         return beyond & (np.isclose(rows, sums, rtol=1e-6, atol=0) | ~np.isfinite(rows)).all(-1)
 
+    def says_so(row: int) -> bool:
+        return any(_is_summary(table.text(row, at)) for at in np.isinf(numbers[row]).nonzero()[0])
+
     numbers, top = table.numbers, table.numbers[: _TOP // table.width]
+    last = len(numbers) - 1
     found = [
-        -1
+        last
         for at, word in enumerate(table.last)
-        if len(numbers) > 2 and len(word) < 40 and _SUMMARY.fullmatch(word.lower().rstrip(":."))
+        if last > 1 and _is_summary(word)
         if sum(text.strip() == word for text in table.texts(at)) == 1
     ]
     with np.errstate(all="ignore"):
-        # Fewer than four rows may add up by chance. The first subtotal sums all that is above it.
-        for row, rest in ((0, numbers[1:]), (-1, numbers[:-1])):
-            if len(rest) > 3 and add_up(numbers[row], rest.sum(0), rest.max(0)):
-                found.append(row)
-        within = add_up(top[4:], top.cumsum(0)[3:-1], np.maximum.accumulate(top)[3:-1])
-    if found := [*found, *(4 + np.flatnonzero(within))]:
+        # Each row that adds up, and how many it sums. The first subtotal sums all above it.
+        ends = ((0, numbers[1:]), (last, numbers[:-1])) if last else ()
+        sums = [(at, last) for at, rest in ends if add_up(numbers[at], rest.sum(0), rest.max(0))]
+        within = add_up(top[1:], top.cumsum(0)[:-1], np.maximum.accumulate(top)[:-1])
+    sums += [(at, at) for at in (1 + np.flatnonzero(within)).tolist()]
+    if found := found + [at for at, count in sums if count >= _FEW_ROWS or says_so(at)]:
         raise ValueError(
             f"row {table.rows[found[0]]} looks like a total or other summary of the rest; delete "
             "all such rows or, if it is an example, move it among the others"
         )
+
+
+def _is_summary(word: str) -> bool:
+    return len(word) < 40 and _SUMMARY.fullmatch(word.lower().rstrip(":.")) is not None
 
 
 def _check_features(table: Table, features: list[int], request: Request) -> None:
@@ -122,7 +119,7 @@ def _check_features(table: Table, features: list[int], request: Request) -> None
     elif (text := table.text(row, features[at])).lstrip("+-").isdecimal():
         advice = f" that float64 holds exactly. Drop it with {table.leaving_out(columns, request)}"
     elif is_number(text):
-        advice = _MIXED
+        advice = MIXED
     elif len(columns) < len(features):
         advice = f". Correct it, or drop such columns with {table.leaving_out(columns, request)}"
     else:
@@ -140,24 +137,16 @@ def _data_columns(table: Table, request: Request) -> list[int]:
     return free
 
 
-def _is_whole(values: Floats) -> bool:
-    return not (np.isfinite(values) & (values != np.round(values))).any()
-
-
-def _sample(table: Table, column: int) -> set[str]:
-    return {text.strip() for text in itertools.islice(table.texts(column), _SAMPLE)}
-
-
 def _is_index(table: Table, column: int, request: Request) -> bool:
     if not table.names or not INDEX.fullmatch(name := plain(table.names[column])):
         return bool(table.names and _STORED_INDEX.fullmatch(name))
-    whole = _is_whole(numbers := table.numbers[:_SAMPLE, column])
+    whole = is_whole(numbers := table.numbers[:SAMPLE, column])
     # R calls the second copy of row 3 "3.1", so not all of its row names need be whole.
     if column == 0 and name in ("", "unnamed:0"):
         return whole or bool(np.mean(numbers == np.round(numbers)) > 0.5)
     if not whole:
         return False
-    if len(_sample(table, column)) == len(numbers):
+    if len(table.sample(column)) == len(numbers):
         return True
     raise ValueError(
         f"{table.title(column)} is named like an index, but its values repeat; leave it out with "
@@ -182,8 +171,8 @@ def _check_serials(table: Table, features: list[int], request: Request) -> None:
 
 def _is_serial(table: Table, column: int) -> bool:
     """Whether it counts the rows, in any order, or has distinct numbers that are marked as ids."""
-    values = table.numbers[:_SAMPLE, column]
-    if len(values) < 3 or not values[0].is_integer() or not _is_whole(values):
+    values = table.numbers[:SAMPLE, column]
+    if len(values) < 3 or not values[0].is_integer() or not is_whole(values):
         return False
     if len(np.unique(values)) <= _SERIAL_SHARE * len(values) or not np.isfinite(values).all():
         return False
@@ -231,7 +220,7 @@ def _unnamed_label(table: Table, free: list[int]) -> int:
     def classes(column: int) -> float:
         values = table.numbers[:, column]
         count = len(np.unique(values[np.isfinite(values)]))
-        return count if _is_whole(values) and 1 < count <= max(2, len(values) // 2) else np.inf
+        return count if is_whole(values) and 1 < count <= max(2, len(values) // 2) else np.inf
 
     def wordy(columns: list[int]) -> list[int]:
         """Two are enough to show a doubt, and each takes a reading of the file."""
@@ -256,79 +245,5 @@ def _unnamed_label(table: Table, free: list[int]) -> int:
 
 
 def _has_only_words(table: Table, column: int) -> bool:
-    texts = _sample(table, column) if column in table.worded else set()
+    texts = table.sample(column) if column in table.worded else set()
     return any(map(is_word, texts)) and not any(map(is_number, texts))
-
-
-def _labels(table: Table, column: int, request: Request) -> NDArray[Any]:
-    gaps = np.isnan(numbers := table.numbers[:, column])
-    spelt = column in table.worded or (np.abs(numbers) >= EXACT).any()
-    if spelt or _has_codes(table, column, request):
-        y, gaps = _spelt_labels(table, column, request)
-    else:
-        y = number_labels(np.where(gaps, 0, numbers))
-    if gaps.all():
-        raise table.refuse(0, column, "a label")
-    if gaps.any() and request.missing != "drop":
-        row = int(gaps.argmax())
-        text = table.text(row, column)
-        may_be_class = text and (y.dtype.kind == "U" or is_word(text))
-        keep = f". If it is a class, keep it with {option('missing', 'keep')}" * bool(may_be_class)
-        raise table.refuse(row, column, f"a label. Fill it in, or {DROP}{keep}")
-    return with_gaps(y, gaps)
-
-
-def _has_codes(table: Table, column: int, request: Request) -> bool:
-    """Whether numbers would merge two labels. 1 and 1.0 are one number, but 7 and 007 two codes."""
-    values = table.numbers[:, column]
-    # Sections 1.1 and 1.10 differ too. Measurements, which seldom repeat, do not.
-    fractions = not (request.decimal or table.typed or _is_whole(values))
-    fractions = fractions and len(np.unique(values)) <= max(_FEW, len(values) // 2)
-    if table.typed or not (fractions or column in table.padded):
-        return False
-    spelt = dict(zip(map(clean, table.texts(column)), values.tolist(), strict=True))
-    firsts: dict[float, str] = {}
-    twins = [(firsts.setdefault(v, word), word) for word, v in spelt.items() if np.isfinite(v)]
-    twins = [(a, b) for a, b in twins if a != b]
-    if any(re.match(PADDED, word) for pair in twins for word in pair):
-        return True
-    for a, b in twins:
-        if fractions and spelt[a] % 1 and a.rstrip("0") == b.rstrip("0"):
-            raise ValueError(
-                f"the labels {a!r} and {b!r} may be one number or two classes; for numbers, "
-                f"{CHOOSE_MARK}, and for classes, put a letter before each"
-            )
-    return False
-
-
-def _spelt_labels(table: Table, column: int, request: Request) -> tuple[NDArray[Any], NDArray[Any]]:
-    """Words, truths, or numbers if that merges no two spellings; and where they are missing."""
-    words, codes = coded(table.texts(column), request.guessed)
-    values = np.empty(len(words))
-    values[codes] = table.numbers[:, column]
-    # Na is sodium, and Nan a name. A typed format has a mark of its own for what is missing.
-    marks = ("",) if table.typed or request.missing == "keep" else GAPS
-    given = np.array([word.strip().lower() not in marks or word in ("Na", "Nan") for word in words])
-    others = [word for word in words[given] if not is_number(word)]
-    if marks == GAPS and others in (["."], ["-"], ["None"]) and given.sum() > 1:
-        given, others = given & (words != others[0]), []  # as SAS, people and Python mark a gap
-    # The one word among numbers is a slip, and a spreadsheet's error is no class.
-    lone = len(others) == 1 and (words == others[0])[codes].sum() == 1 and given[codes].sum() > 4
-    if not table.typed and (slips := [word for word in others if lone or is_error(word)]):
-        row = int(np.argmax((words == slips[0])[codes]))
-        raise table.refuse(row, column, "a label like the others")
-    # A number that was not read has the other decimal mark, unless it is like 1.234.567.
-    unread = np.isinf(values) & given
-    mixed = unread & (np.strings.count(words, ".") + np.strings.count(words, ",") == 1)
-    if not others and mixed.any() and request.decimal is None:
-        raise table.refuse(int(mixed[codes].argmax()), column, f"a label{_MIXED}")
-    if all(word.lower() in TRUTHS for word in words[given]):
-        labels = values == 1
-    elif (whole := integers(words[given])) is not None:
-        labels = np.zeros(len(words), np.int64)
-        labels[given] = whole
-    elif others or unread.any() or len(np.unique(values[given])) < given.sum():
-        labels = words
-    else:
-        labels = number_labels(np.where(given, values, 0))
-    return labels[codes], ~given[codes]

@@ -50,8 +50,8 @@ def _opened(path: Path, request: Request) -> Iterator[tuple[Content, Request]]:
             content = read_content(source, request)
             yield content, dataclasses.replace(request, guessed=source.guessed)
         except ValueError as error:
-            if source.guessed and not str(error).isascii():
-                raise ValueError(f"{error}. If those letters are wrong, {NAME_ENCODING}") from error
+            if source.guessed and NAME_ENCODING not in str(error):
+                raise type(error)(f"{error}. If it is not Windows-1252, {NAME_ENCODING}") from error
             raise
 
 
@@ -110,7 +110,7 @@ def _from_matrix(array: NDArray[Any], request: Request) -> Examples | Table:
 
 
 def _with_labels(found: Examples, path: Path, request: Request) -> Examples:
-    from ibfast.datasets._join import joined
+    from ibfast.datasets._join import with_array, with_table
     from ibfast.datasets._parquet import typed_table
 
     shared = ("label", "split", "decimal", "encoding", "missing")
@@ -119,14 +119,14 @@ def _with_labels(found: Examples, path: Path, request: Request) -> Examples:
         if isinstance(content, Examples):
             raise ValueError("it holds examples; expected labels alone")
         if isinstance(content, Table):
-            return joined(found, content, None, own)
+            return with_table(found, content, own)
         if not isinstance(content, Archive):
-            return joined(found, None, content, own)
+            return with_array(found, content, None, own)
         y = content.read(content.names[0]) if len(content.names) == 1 else content.labels(request)
         assert y is not None
         y = _matlab_labels(y) if content.matlab else y
         ids = [*content.ids(len(y)).items()]
-        return joined(found, typed_table(ids, own) if ids else None, y, own)
+        return with_array(found, y, typed_table(ids, own) if ids else None, own)
 
 
 def _matlab_labels(y: NDArray[Any]) -> NDArray[Any]:

@@ -52,6 +52,7 @@ def read_folder(folder: Path, request: Request) -> Examples | Table:
     # Beside parts that are named train, those with other names are of other splits.
     if not (files := splits[request.split] or splits["val" if request.split == "test" else None]):
         raise NoSuchSplit if request.split == "test" else ValueError("it has no training parts")
+    files = files[:1] if request.glance else files
     columns = [[name for name in parts[:-1] if not name.startswith("split=")] for parts in files]
     return read_parquet(
         [Source(folder.joinpath(*parts), None) for parts in files], columns, request

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ibfast.datasets._columns import labels_of
 from ibfast.datasets._labels import is_one_hot, with_gaps
@@ -21,22 +22,33 @@ class _Match(NamedTuple):
     rows: list[int]  # each example's, or -1
 
 
-def joined(found: Examples, table: Table | None, y: Any, request: Request) -> Examples:
-    """With the labels in the table or, from an archive, with `y` and any table of their names."""
-    match = table and _best_match(found, table, request, alone=y is not None)
-    if table and y is None:
-        unused = [*table.unused, match.column] if match else table.unused
-        y = labels_of(dataclasses.replace(table, unused=unused), request)
-        # In a lone column of text, only the count shows that the first is a name.
-        if not match and y.dtype.kind == "U" and len(y) == len(found.X) + 1 and y[0] not in y[1:]:
-            y = y[1:]
-    if not (table and match):
-        # Files have an order only if every way to sort them agrees.
-        files = list(found.keys[None]()) if None in found.keys else []
-        if any(files != sorted(files, key=order) for order in (natural, str.lower)):
-            raise _unmatched(found)
-        return dataclasses.replace(found, y=y)
-    y = y.argmax(1) if is_one_hot(y) else y
+def with_table(found: Examples, table: Table, request: Request) -> Examples:
+    """With the labels in the table, which may name the examples too."""
+    if match := _best_match(found, table, request, alone=False):
+        y = labels_of(dataclasses.replace(table, unused=[*table.unused, match.column]), request)
+        return _by_name(found, y, table, match, request)
+    y = labels_of(table, request)
+    # In a lone column of text, only the count shows that the first is a name.
+    headed = y.dtype.kind == "U" and len(y) == len(found.X) + 1 and y[0] not in y[1:]
+    return _in_order(found, y[1:] if headed else y)
+
+
+def with_array(found: Examples, y: NDArray[Any], ids: Table | None, request: Request) -> Examples:
+    """With the labels `y`, beside which an archive may hold the examples' names."""
+    if ids and (match := _best_match(found, ids, request, alone=True)):
+        return _by_name(found, y.argmax(1) if is_one_hot(y) else y, ids, match, request)
+    return _in_order(found, y)
+
+
+def _in_order(found: Examples, y: NDArray[Any]) -> Examples:
+    # Files have an order only if every way to sort them agrees.
+    files = list(found.keys[None]()) if None in found.keys else []
+    if any(files != sorted(files, key=order) for order in (natural, str.lower)):
+        raise _unmatched(found)
+    return dataclasses.replace(found, y=y)
+
+
+def _by_name(found: Examples, y: Any, table: Table, match: _Match, request: Request) -> Examples:
     gaps = np.array(match.rows) < 0
     # A header above nothing but text was taken for a row.
     absent = sorted(set(range(table.names is None, len(y))) - set(match.rows))

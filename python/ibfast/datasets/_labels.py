@@ -44,6 +44,10 @@ def integers(words: Sequence[str] | NDArray[Any]) -> NDArray[Any] | None:
     return np.array([*values.values()], np.int64) if exact else None
 
 
+def is_whole(values: NDArray[Any]) -> bool:
+    return not (np.isfinite(values) & (values != np.round(values))).any()
+
+
 def number_labels(values: NDArray[Any]) -> NDArray[Any]:
     """Integers if all are whole, since most formats cannot tell 1 from 1.0."""
     if values.dtype.kind in "iu":

@@ -62,10 +62,10 @@ class Source:
         if self.encoding is None:
             from chardet import detect
 
-            data = self.read().rstrip(b"\x1a")  # DOS ends a file so
-            found = detect(data, max_bytes=len(data) + 1, include_encodings=_ENCODINGS)["encoding"]
-            self.encoding, self.guessed = found or "utf-8", found == "Windows-1252"
-            del data
+            found = detect(self.read(), max_bytes=self.unpacked + 1, include_encodings=_ENCODINGS)
+            if not found["encoding"]:
+                raise ValueError(_UNKNOWN)
+            self.encoding, self.guessed = found["encoding"], found["encoding"] == "Windows-1252"
         longest = allowance(self.size) // RATIO + 1  # so only a compressed file can reach it
         try:
             with self.open() as file, io.TextIOWrapper(file, self.encoding) as text:
@@ -76,6 +76,7 @@ class Source:
                         raise ValueError(
                             f"a line is beyond the size limit of {longest:,}; unpack it"
                         )
+                    # Joining files leaves their byte order marks within, and DOS's mark at the end.
                     yield line.lstrip("\ufeff").rstrip("\x1a")
         except UnicodeError:
             raise ValueError(f"as {self.encoding}, {_UNKNOWN}") from None

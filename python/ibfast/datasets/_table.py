@@ -9,6 +9,7 @@ from ibfast._util.checks import Floats
 from ibfast.datasets._request import Examples, Request, option, plain
 
 BLOCK = 2**12  # cells that are handled at once. With more, Arrow holds on to tens of megabytes
+SAMPLE = 10_000  # first rows, which show whether a column is an index, or of words
 
 
 @dataclasses.dataclass(frozen=True)
@@ -46,6 +47,9 @@ class Table:
 
     def text(self, row: int, column: int) -> str:
         return next(itertools.islice(self.texts(column), row, None)).strip()
+
+    def sample(self, column: int) -> set[str]:
+        return {text.strip() for text in itertools.islice(self.texts(column), SAMPLE)}
 
     def refuse(self, row: int, column: int, expected: str) -> ValueError:
         text = self.text(row, column)
