@@ -60,6 +60,32 @@ def test_the_default_radius_does_not_underfit_small_images(count):
     assert scores[0] > scores[1]
 
 
+def test_the_defaults_find_a_shape_anywhere_in_a_few_long_signals():
+    random, times = np.random.default_rng(0), np.arange(400)
+    labels = np.arange(240) % 2
+    offsets = (times - random.integers(60, 340, (240, 1))) / 12
+    bumps = np.exp(-(offsets**2)) * np.where(labels[:, None], 1, 2 * offsets)
+    signals = bumps + 0.3 * random.standard_normal(bumps.shape)
+    model = CCNNClassifier(random_state=0).fit(signals[:40], labels[:40])
+    assert model.score(signals[40:], labels[40:]) > 0.9
+
+
+@pytest.mark.parametrize("length", [10, 13, 31])
+def test_the_defaults_see_the_end_of_a_short_signal(length):
+    signals = np.random.default_rng(0).standard_normal((600, length))
+    labels = signals[:, -1] > 0
+    model = CCNNClassifier(random_state=0).fit(signals[:300], labels[:300])
+    assert model.score(signals[300:], labels[300:]) > 0.8
+
+
+@pytest.mark.parametrize("shape", [(200,), (12, 12), (8, 8, 3)])
+@pytest.mark.parametrize("layers", [1, 2])
+def test_noise_goes_to_the_common_class(shape, layers):
+    noise, labels = np.random.default_rng(0).standard_normal((400, *shape)), np.arange(100) % 5 == 0
+    model = CCNNClassifier(layers, **QUICK).fit(noise[:100], labels)
+    assert model.predict(noise[100:]).mean() < 0.25
+
+
 def test_the_chosen_radius_can_be_given():
     chosen = CCNNClassifier(**QUICK).fit(X[:, 14], y).layers_[0]
     given = CCNNClassifier(radius=chosen.radius, **QUICK).fit(X[:, 14], y).layers_[0]

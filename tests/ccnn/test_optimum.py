@@ -44,6 +44,20 @@ def test_matches_cvxpy(kernel, radius, classes, layers):
     assert layer.singular_values.sum() <= radius * (1 + 1e-12)
 
 
+def test_the_intercept_is_part_of_the_problem_and_of_the_file(tmp_path):
+    labels = np.where(np.arange(45) < 30, 0, y)
+    model = CCNNClassifier(radius=3, tol=1e-6, **SMALL).fit(X, labels)
+    layer, features = model.layers_[0], model.kernel_features(X)
+    assert np.allclose(features.mean(0), np.eye(8)[-1], atol=1e-6)
+    assert layer.objective == pytest.approx(convex_optimum(features, labels, 3), abs=1e-6)
+    assert (layer.objective, layer.duality_gap) == pytest.approx(
+        loss_and_gap(model, X, labels), abs=1e-8
+    )
+    model.save(tmp_path / "model.npz")
+    chances = ib.load(tmp_path / "model.npz").predict_proba(X)
+    assert -np.log(chances[range(45), labels]).mean() == pytest.approx(layer.objective)
+
+
 @pytest.mark.parametrize("mirror", [False, True])
 @pytest.mark.parametrize("layers", [2, 3])
 def test_a_last_layer_that_sees_all_features(layers, mirror):

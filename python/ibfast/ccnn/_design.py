@@ -37,7 +37,11 @@ def _without_subnormals(values: Floats) -> Floats:
 
 
 class Block:
-    """One layer's features. Once centred and scaled, each position has a mean square of 1."""
+    """One layer's features. Once centred and scaled, each position has a mean square of 1.
+
+    Scores of centred features average 0, so they cannot favour a common class. For an `intercept`,
+    1 is added to the last feature, which swamps it.
+    """
 
     def __init__(
         self,
@@ -47,6 +51,7 @@ class Block:
         store: Store,
         threads: int,
         bar: Progress,
+        intercept: bool = False,
     ) -> None:
         self.features, self.count, self._store, self.threads = features, count, store, threads
         plan = features.plan
@@ -65,6 +70,8 @@ class Block:
         self.mean = total / count
         variance = (square - np.square(self.mean).sum()) / plan.positions
         self.scale = 1 / math.sqrt(variance) if variance > 1e-6 * square / plan.positions else 1.0
+        self.intercept = intercept
+        self.mean[:, -1] -= intercept / self.scale
 
     def sample(self, count: int) -> NDArray[np.float32]:
         """Up to `count` evenly spread examples, in shape (examples, positions, features)."""

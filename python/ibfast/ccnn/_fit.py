@@ -11,6 +11,7 @@ from ibfast._util import checks
 from ibfast._util.errors import warn_unconverged
 from ibfast._util.limits import available_memory
 from ibfast._util.progress import Progress
+from ibfast.ccnn._defaults import needs_intercept
 from ibfast.ccnn._design import Block, Design, storage_type
 from ibfast.ccnn._features import Images, exciting_patches, fit_features
 from ibfast.ccnn._layer import Layer, filtered, responses
@@ -79,7 +80,10 @@ def fit_layers(
             store = kept.enter_context(Store(room))
             with Progress(progress, f"{title}, features", count, "example") as bar:
                 features = fit_features(plan, inputs, count * plan.views, random)
-                blocks.append(Block(features, inputs, count, store, threads, bar))
+                intercept = (
+                    last and plan.kernel != "linear" and needs_intercept(labels, plan.n_features)
+                )
+                blocks.append(Block(features, inputs, count, store, threads, bar, intercept))
             loss = LayerLoss(Design(blocks if plan.skip else blocks[-1:]), labels, classes)
             layers.append(_fit_layer(loss, next(iter(inputs)), title, progress))
             if not last:

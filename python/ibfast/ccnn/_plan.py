@@ -110,7 +110,7 @@ def plan_layers(
         checks.one_of(name, settings[name], (True, False)) for name in ("mirror", "quick")
     )
     skip = checks.one_of("skip", settings["skip"], (None, True, False))
-    defaults, plans = defaults_for(examples, image, channels, count, given[0]["kernel"]), []
+    defaults, plans = defaults_for(examples, image, channels, count, given[0]), []
     for depth, (own, usual) in enumerate(zip(given, defaults, strict=True)):
         plan = _plan(own, usual, examples, image, channels, depth)
         plans.append(dataclasses.replace(plan, views=2 if mirror else 1, quick=bool(quick)))
@@ -157,7 +157,7 @@ def _plan(
 
     kernel = usual.kernel if given["kernel"] is None else given["kernel"]
     linear = checks.one_of("kernel", kernel, ("rbf", "relu", "linear")) == "linear"
-    size = 9 if image[0] == 1 else usual.patch_size
+    size = usual.patch_length if image[0] == 1 else usual.patch_size
     if usual.padded:  # a caller's wide padding needs a patch that reaches the image
         size = max(size, whole("padding", 0, least=0) + 1)
     padding = pair("padding", (whole("patch_size", size) - 1) // 2 * usual.padded, least=0)

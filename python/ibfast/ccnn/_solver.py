@@ -89,8 +89,11 @@ class _Search:
         self._split = loss.shape[1]
         self._losses: list[float] = []
         self.best = zero = self._evaluate(np.zeros(loss.shape))
-        if zero.steepest > _NO_SLOPE:
-            self.radius = max(self.radius, plan.reach / zero.steepest)
+        slope = zero.steepest
+        if loss.design.blocks[-1].intercept:  # whose slope says nothing of the features' strength
+            slope = float(np.linalg.norm(zero.evaluation.gradient[:, :-1], 2))
+        if slope > _NO_SLOPE:
+            self.radius = max(self.radius, plan.reach / slope)
             self.best = dataclasses.replace(zero, gap=self.radius * zero.steepest)
 
     @property
