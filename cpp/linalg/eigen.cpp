@@ -15,14 +15,15 @@ using V = Vec<double>;
 constexpr std::size_t most_steps = 30; // for each eigenvalue; two are usual
 // Rotations are gathered, so that a strip of the vectors stays in cache while it follows them all.
 constexpr std::size_t gathered = 16384, strip = 4; // the latter in SIMD vectors
+constexpr std::size_t together = 8;                // rows that share each load of a reflection
 constexpr double negligible = 1e-200; // a square that is zero to any precision needed here
 
 } // namespace
 
 SymmetricEigen::SymmetricEigen(std::size_t most_rows)
     : pitch(odd_pitch(ceil_div(most_rows, strip * V::size) * strip * V::size)),
-      matrix(most_rows * pitch), vectors(most_rows * pitch), values(pitch), off_diagonal_(pitch),
-      work_(2 * pitch) {}
+      matrix(most_rows * pitch), vectors(ceil_div(most_rows, together) * together * pitch),
+      values(pitch), off_diagonal_(pitch), work_(2 * pitch) {}
 
 void SymmetricEigen::solve(std::size_t size) {
     size_ = size;
@@ -89,20 +90,29 @@ void SymmetricEigen::tridiagonalise() {
     }
 }
 
-// A few rows of the identity at a time go through all the reflections that reach them.
+// A few rows of the identity at a time go through all the reflections that reach them. The others
+// leave a row alone, since they are zero where it is not.
 void SymmetricEigen::multiply_reflections() {
-    constexpr std::size_t together = 8;
-    std::fill_n(vectors.data(), size_ * pitch, 0);
+    std::fill_n(vectors.data(), ceil_div(size_, together) * together * pitch, 0);
     for (std::size_t first = 0; first < size_; first += together) {
-        const std::size_t end = std::min(first + together, size_);
-        for (std::size_t i = first; i < end; ++i) {
-            vectors[i * pitch + i] = 1;
-        }
+        double* rows = &vectors[first * pitch];
+        const std::size_t step = pitch;
+        unroll<together>(IBFAST_UNROLLED(i) { rows[i * step + first + i] = 1; });
         for (std::size_t k = first + 1; k < size_; ++k) {
-            const std::size_t padded = whole_vectors<double>(k);
-            for (std::size_t i = first; i < std::min(end, k); ++i) {
-                double *row = &vectors[i * pitch], *v = &matrix[k * pitch];
-                add_scaled(row, -dot(row, v, padded), v, row, padded);
+            const double* v = &matrix[k * step];
+            V sums[together];
+            unroll<together>(IBFAST_UNROLLED(i) { sums[i] = V(0); });
+            for (std::size_t j = 0; j < k; j += V::size) {
+                unroll<together>(IBFAST_UNROLLED(i) {
+                    sums[i] = fma(load(rows + i * step + j), load(v + j), sums[i]);
+                });
+            }
+            unroll<together>(IBFAST_UNROLLED(i) { sums[i] = V(reduce_add(sums[i])); });
+            for (std::size_t j = 0; j < k; j += V::size) {
+                const V part = load(v + j);
+                unroll<together>(IBFAST_UNROLLED(i) {
+                    store(rows + i * step + j, fnma(sums[i], part, load(rows + i * step + j)));
+                });
             }
         }
     }
@@ -116,9 +126,11 @@ void SymmetricEigen::qr_step(std::size_t first, std::size_t last) {
         d[last] - square / (half + std::copysign(std::sqrt(half * half + square), half));
     double x = d[first] - shift, bulge = e[first];
     for (std::size_t k = first; k < last; ++k) {
-        const double length = std::sqrt(x * x + bulge * bulge);
-        const bool turns = length * length > negligible;
-        const double cosine = turns ? x / length : 1, sine = turns ? bulge / length : 0;
+        // The root and the division do not wait for each other.
+        const double sum = x * x + bulge * bulge, length = std::sqrt(sum), inverse = 1 / sum;
+        const bool turns = sum > negligible;
+        const double cosine = turns ? x * inverse * length : 1;
+        const double sine = turns ? bulge * inverse * length : 0;
         const double change = sine * (d[k + 1] - d[k]) + 2 * cosine * e[k];
         if (k > first) {
             e[k - 1] = length;

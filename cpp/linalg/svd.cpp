@@ -13,7 +13,8 @@ namespace {
 
 // Vectors whose squares are within this share of the largest come out orthogonal to 1e-10.
 constexpr double kept_share = 1e-6;
-constexpr double noise = 1e-28; // a square that is only rounding, beside the whole matrix's
+constexpr double noise = 1e-28;  // a square that is only rounding, beside the whole matrix's
+constexpr std::size_t band = 48; // columns, a whole number of a product's panels
 
 } // namespace
 
@@ -52,7 +53,17 @@ std::size_t Svd::split_off_largest(std::size_t first) {
     const std::size_t count = rank - first;
     const Factor given{vector(first), pitch_};
     const Strided<double> inner{gram_.matrix.data(), gram_.pitch};
-    multiply({count, padded_, count}, given, given.transposed(), 0, inner);
+    // The Gram matrix is symmetric, so only its lower half is multiplied out.
+    for (std::size_t at = 0; at < count; at += band) {
+        const std::size_t width = std::min(band, count - at), below = count - at - width;
+        const Factor part{vector(first + at), pitch_};
+        multiply({count - at, padded_, width}, part, part.transposed(), 0,
+                 {&inner(at, at), gram_.pitch});
+        if (below > 0) {
+            transpose(below, width, &inner(at + width, at), gram_.pitch, &inner(at, at + width),
+                      gram_.pitch);
+        }
+    }
     gram_.solve(count);
     // At first the shorter vectors are the identity.
     multiply({count, count, first == 0 ? padded_ : pitch_}, {gram_.vectors.data(), gram_.pitch},
