@@ -32,9 +32,14 @@ __attribute__((noinline)) void pack(const Operand<T>& b, Range rows, Range colum
     using V = Vec<T>;
     constexpr std::size_t pitch = N * V::size;
     std::size_t k = 0;
-    if (columns.size == pitch && b.column_step == 1) {
+    if (columns.size >= V::size && b.column_step == 1) {
         for (; k < rows.size; ++k) {
-            std::memcpy(panel + k * pitch, &b(rows.first + k, columns.first), sizeof(V[N]));
+            const T* row = &b(rows.first + k, columns.first);
+            store(panel + (k + 1) * pitch - V::size, V(0));
+            unroll<N>(IBFAST_UNROLLED(v) { // a last part of a vector overlaps the one before
+                const std::size_t j = std::min(v * V::size, columns.size - V::size);
+                store(panel + k * pitch + j, load(row + j));
+            });
         }
     } else if (b.column_step == 1) {
         std::fill_n(panel, rows.size * pitch, 0);
@@ -66,12 +71,12 @@ __attribute__((noinline)) void pack(const Operand<T>& b, Range rows, Range colum
 
 // The products of a block of a's rows with N vectors, of which b(k, v) gives row k. Where the block
 // has too few rows, the last is computed again.
-template <std::size_t N, class T, class B>
+template <std::size_t N, std::size_t R, class T, class B>
 IBFAST_INLINE void sum_block(const Operand<T>& a, Range rows, Range inner, B b,
-                             Vec<T> (&sums)[rows_beside<N>][N]) {
+                             Vec<T> (&sums)[R][N]) {
     using V = Vec<T>;
-    const T* row[rows_beside<N>];
-    unroll<rows_beside<N>>(IBFAST_UNROLLED(r) {
+    const T* row[R];
+    unroll<R>(IBFAST_UNROLLED(r) {
         row[r] = &a(rows.first + std::min<std::size_t>(r, rows.size - 1), inner.first);
         unroll<N>(IBFAST_UNROLLED(v) { sums[r][v] = V(0); });
     });
@@ -79,7 +84,7 @@ IBFAST_INLINE void sum_block(const Operand<T>& a, Range rows, Range inner, B b,
     for (std::size_t k = 0, at = 0; k < inner.size; ++k, at += step) {
         V across[N];
         unroll<N>(IBFAST_UNROLLED(v) { across[v] = b(k, v); });
-        unroll<rows_beside<N>>(IBFAST_UNROLLED(r) {
+        unroll<R>(IBFAST_UNROLLED(r) {
             const V entry(row[r][at]);
             unroll<N>(IBFAST_UNROLLED(v) { sums[r][v] = fma(entry, across[v], sums[r][v]); });
         });
@@ -104,12 +109,11 @@ void add_block(const T* block, std::size_t pitch, Range rows, Range columns, Out
 }
 
 // One block of c.
-template <std::size_t N, class T, class Out>
+template <std::size_t N, std::size_t block_rows, class T, class Out>
 __attribute__((noinline)) void multiply_block(const Operand<T>& a, const T* panel, Range rows,
                                               Range inner, Range columns, Out keep,
                                               const Strided<Out>& c) {
     using V = Vec<T>;
-    constexpr std::size_t block_rows = rows_beside<N>;
     V sums[block_rows][N];
     const auto b = [=](std::size_t k, std::size_t v) {
         return load(panel + (k * N + v) * V::size);
@@ -168,7 +172,12 @@ void multiply_panel(const Operand<T>& a, const Operand<T>& b, Range slab, Range 
     const T* panel = ready ? &b(inner.first, columns.first) : packed;
     for (std::size_t i = 0; i < slab.size; i += rows_beside<N>) {
         const Range rows{slab.first + i, std::min(rows_beside<N>, slab.size - i)};
-        multiply_block<N>(a, panel, rows, inner, columns, keep, c);
+        // Ten classes, say, would otherwise cost as much as sixteen.
+        if (rows.size <= rows_beside<N> / 2) {
+            multiply_block<N, rows_beside<N> / 2>(a, panel, rows, inner, columns, keep, c);
+        } else {
+            multiply_block<N, rows_beside<N>>(a, panel, rows, inner, columns, keep, c);
+        }
     }
 }
 
