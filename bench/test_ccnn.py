@@ -28,6 +28,9 @@ CASES = [
     pytest.param("mnist", 60_000, 2, 0.992, marks=pytest.mark.long),
     pytest.param("fashion", 60_000, 2, 0.916, marks=pytest.mark.long),
 ]
+# Sets of the UCR archive on which no default was chosen.
+SIGNALS = """Adiac ArrowHead BME BeetleFly CBF Car Coffee DiatomSizeReduction ECGFiveDays FaceAll
+FacesUCR FiftyWords Fish Ham ItalyPowerDemand Lightning7 OSULeaf SwedishLeaf Trace"""
 LARGE = {"n_features": 2048, "mirror": True}
 
 
@@ -115,6 +118,38 @@ def test_quick(data_path, report, name, count, wanted):
         f"{name}, {count} images",
         verdict(found, wanted),
     )
+
+
+def beside_logistic_regression(report, name, X, y, X_test, y_test, scale=1):
+    from sklearn.linear_model import LogisticRegression
+
+    ours = np.mean(train_ccnn(X, y, 1)(X_test) == y_test)
+    rows, test_rows = (one.reshape(len(one), -1) / scale for one in (X, X_test))
+    peer = LogisticRegression(max_iter=3000).fit(rows, y).score(test_rows, y_test)
+    report(
+        "The default CCNN and logistic regression: test accuracy",
+        f"{name}, {len(X)} examples",
+        f"{ours:.1%}  |  {peer:.1%}  {'met' if ours >= peer else 'MISSED'}",
+    )
+
+
+def test_small_digits(report):
+    from sklearn.datasets import load_digits
+
+    X, y = load_digits().images, load_digits().target
+    beside_logistic_regression(report, "8 x 8 digits", X[:898], y[:898], X[898:], y[898:])
+
+
+@pytest.mark.parametrize("name", ["mnist", "fashion", "cifar10_part"])
+def test_few_images(data_path, report, name):
+    (X, y), test = (ib.datasets.load(data_path(name), split=one) for one in ("train", "test"))
+    beside_logistic_regression(report, name, X[:300], y[:300], *test, scale=255)
+
+
+@pytest.mark.parametrize("name", SIGNALS.split())
+def test_few_signals(data_path, report, name):
+    train, test = (ib.datasets.load(data_path(f"ucr/{name}"), split=s) for s in ("train", "test"))
+    beside_logistic_regression(report, name, *train, *test)
 
 
 @pytest.mark.long

@@ -1,12 +1,14 @@
 """Each layer solves the convex problem that it claims to, and knows how far it is."""
 
+import dataclasses
+
 import cvxpy as cp
 import numpy as np
 import pytest
 from scipy import special
 
 import ibfast as ib
-from ibfast.ccnn import CCNNClassifier
+from ibfast.ccnn import CCNNClassifier, _solver
 
 RANDOM = np.random.default_rng(0)
 X, y = RANDOM.standard_normal((45, 6, 6)), RANDOM.integers(3, size=45)
@@ -126,3 +128,20 @@ def test_filters_are_singular_vectors_and_feed_transform():
     np.testing.assert_allclose(abs(left[:, :2].T @ layer.filters), np.eye(2), atol=1e-4)
     responses = model.kernel_features(X) @ layer.filters
     np.testing.assert_allclose(model.transform(X), responses.reshape(45, -1), atol=1e-12)
+
+
+def test_small_gains_add_up_before_the_solver_gives_up(monkeypatch):
+    """As on large data, no one fresh start gains a tenth of the gap."""
+    descend = _solver._Search.descend
+
+    def slowly(search, point):
+        if search.best.gap < 0.3 * first.duality_gap:
+            return descend(search, point)
+        search.best = dataclasses.replace(search.best, gap=0.95 * search.best.gap)
+        return search.best
+
+    first = CCNNClassifier(radius=3, tol=1e9, **SMALL).fit(X, y).layers_[0]
+    monkeypatch.setattr(_solver._Search, "descend", slowly)
+    model = CCNNClassifier(radius=3, tol=0.01, **SMALL).fit(X, y)
+    assert model.layers_[0].converged
+    assert model.layers_[0].duality_gap == pytest.approx(loss_and_gap(model, X, y)[1], abs=1e-8)
