@@ -42,3 +42,9 @@ def test_a_list_of_classes_is_no_decimal(form):
 )
 def test_decimal_commas_in_labels_need_no_option_if_they_are_no_lists(X, y):
     np.testing.assert_equal(ib.datasets.load(WRITERS["german"](X, y)), (X, y))
+
+
+@pytest.mark.parametrize("form", ["arff", "ts"])
+def test_a_declared_class_may_have_a_comma(form):
+    labels = ["1,3", "2"] * 3
+    assert ib.datasets.load(WRITERS[form](COUNTS, labels))[1].tolist() == labels

@@ -170,6 +170,18 @@ def test_unicode_is_read_as_such(write, names, encoding):
     np.testing.assert_equal(ib.datasets.load(path, encoding=encoding), (X, labels))
 
 
+@pytest.mark.parametrize("encoding", ["ascii", "utf-8", "cp1252"])
+def test_only_a_guessed_code_page_is_doubted(write, encoding):
+    with pytest.raises(ValueError, match="its columns are") as error:
+        ib.datasets.load(write("Güte,b\n1,2\n3,4\n".encode(encoding, "ignore")))
+    assert ("encoding=" in str(error.value)) == (encoding == "cp1252")
+
+
+def test_the_end_mark_of_dos_is_no_cell(write):
+    path = write(b"a,label\r\n" + b"1.5,u\r\n2.5,v\r\n" * 10 + b"\x1a")
+    np.testing.assert_equal(ib.datasets.load(path), ([[1.5], [2.5]] * 10, ["u", "v"] * 10))
+
+
 @pytest.mark.parametrize(
     ("word", "encoding"), [("正常", "gbk"), ("Käse", "cp850"), ("да", "cp1251")]
 )

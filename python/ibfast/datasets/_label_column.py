@@ -98,7 +98,7 @@ def _spelt_labels(table: Table, column: int, request: Request) -> tuple[NDArray[
     # A number that was not read has the other decimal mark, unless it is like 1.234.567.
     unread = np.isinf(values) & given
     mixed = unread & (np.strings.count(words, ".") + np.strings.count(words, ",") == 1)
-    if not others and mixed.any() and request.decimal is None:
+    if not (others or table.typed) and mixed.any() and request.decimal is None:
         raise table.refuse(int(mixed[codes].argmax()), column, f"a label{MIXED}")
     if all(word.lower() in TRUTHS for word in words[given]):
         labels = values == 1

@@ -15,7 +15,7 @@ from ibfast.datasets._request import NAME_ENCODING
 
 _PACKINGS: dict[bytes, Any] = {b"\x1f\x8b": gzip.open, b"BZh": bz2.open, b"\xfd7zXZ": lzma.open}
 # A table has too few letters to tell one code page from another, so the others must be named.
-_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
+_ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
 _UNKNOWN = (
     "it is not Unicode or Windows-1252 text, nor another format that ibfast knows, "
     f"and pickles are never loaded. If it is text, {NAME_ENCODING}"
