@@ -244,3 +244,11 @@ def test_parts_that_are_no_one_table(names, message):
 
 def test_r_s_names_for_rows_that_were_drawn_twice():
     assert_equal(load(put("a", "a,label\n3,1.5,0\n3.1,1.5,0\n8,2,1\n"))[0], [[1.5], [1.5], [2]])
+
+
+def test_the_first_training_part_orders_a_test_split_s_columns():
+    table = frame(np.array([[1.5, 3.5], [2.5, 4.5]]), [0, 1])
+    put("set/train-0.parquet", table.to_parquet())
+    put("set/train-1.parquet", table.to_parquet()[:100])
+    put("set/test-0.parquet", table.iloc[:, ::-1].to_parquet())
+    assert_equal(load("set", split="test"), ([[1.5, 3.5], [2.5, 4.5]], [0, 1]))

@@ -11,7 +11,7 @@ from ibfast._util.checks import Shape
 
 # Examples, from which templates learn more than random features do, and are still quick to certify.
 _FEW = 2000
-_UNEVEN = 1.5  # the largest class over the smallest, up to which an intercept gained nothing
+_UNEVEN = 1.5  # the largest class over the smallest, from which an intercept is worth a feature
 _MOST_VALUES = 128  # in a signal's patch by default, which keeps its whitening quick
 
 

@@ -51,7 +51,7 @@ def _opened(path: Path, request: Request) -> Iterator[tuple[Content, Request]]:
             yield content, dataclasses.replace(request, guessed=source.guessed)
         except ValueError as error:
             if source.guessed and NAME_ENCODING not in str(error):
-                raise type(error)(f"{error}. If it is not Windows-1252, {NAME_ENCODING}") from error
+                raise ValueError(f"{error}. If it is not Windows-1252, {NAME_ENCODING}") from error
             raise
 
 
