@@ -177,6 +177,12 @@ def test_only_a_guessed_code_page_is_doubted(write, encoding):
     assert ("encoding=" in str(error.value)) == (encoding == "cp1252")
 
 
+@pytest.mark.parametrize("label", [b"\x1b[31mu\x1b[0m", b"u\0"])
+def test_control_characters_are_named(write, label):
+    with pytest.raises(ValueError, match="control characters"):
+        ib.datasets.load(write(b"a,label\n1.5,%s\n2.5,v\n" % label))
+
+
 def test_the_end_mark_of_dos_is_no_cell(write):
     path = write(b"a,label\r\n" + b"1.5,u\r\n2.5,v\r\n" * 10 + b"\x1a")
     np.testing.assert_equal(ib.datasets.load(path), ([[1.5], [2.5]] * 10, ["u", "v"] * 10))

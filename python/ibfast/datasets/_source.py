@@ -20,6 +20,7 @@ _UNKNOWN = (
     "it is not Unicode or Windows-1252 text, nor another format that ibfast knows, "
     f"and pickles are never loaded. If it is text, {NAME_ENCODING}"
 )
+_BINARY = f"it has control characters, so {_UNKNOWN}"
 
 
 class Source:
@@ -64,14 +65,14 @@ class Source:
 
             found = detect(self.read(), max_bytes=self.unpacked + 1, include_encodings=_ENCODINGS)
             if not found["encoding"]:
-                raise ValueError(_UNKNOWN)
+                raise ValueError(_BINARY)
             self.encoding, self.guessed = found["encoding"], found["encoding"] == "Windows-1252"
         longest = allowance(self.size) // RATIO + 1  # so only a compressed file can reach it
         try:
             with self.open() as file, io.TextIOWrapper(file, self.encoding) as text:
                 while line := text.readline(longest):
                     if "\0" in line:
-                        raise ValueError(_UNKNOWN)
+                        raise ValueError(_BINARY)
                     if len(line) == longest:
                         raise ValueError(
                             f"a line is beyond the size limit of {longest:,}; unpack it"
