@@ -252,3 +252,17 @@ def test_the_first_training_part_orders_a_test_split_s_columns():
     put("set/train-1.parquet", table.to_parquet()[:100])
     put("set/test-0.parquet", table.iloc[:, ::-1].to_parquet())
     assert_equal(load("set", split="test"), ([[1.5, 3.5], [2.5, 4.5]], [0, 1]))
+
+
+@pytest.mark.parametrize("kind", ["csv", "parquet"])
+@pytest.mark.parametrize("column", [0, -1])
+def test_gaps_in_the_training_split_do_not_hide_its_order_of_columns(kind, column):
+    test = frame(X := np.array([[1.5, 3.5], [2.5, 4.5]]), [0, 1])
+    train = pd.concat([test.astype(float)] * 5002)
+    train.iloc[:-2, column] = np.nan
+    parts = {"train-0": train[:-2], "train-1": train[-2:], "test-0": test.iloc[:, ::-1]}
+    for name, part in parts.items():
+        put(f"parquet/{name}.parquet", part.to_parquet(index=False))
+    for name, part in {"TRAIN": train, "TEST": parts["test-0"]}.items():
+        put(f"csv/a_{name}.csv", part.to_csv(index=False))
+    assert_equal(load(kind, split="test", missing="drop"), (X, [0, 1]))

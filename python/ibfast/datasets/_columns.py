@@ -30,6 +30,9 @@ def examples_of(table: Table, request: Request, label_first: bool = False) -> Ex
     free = _data_columns(table, request)
     label = _label_column(table, free, request, label_first)
     features = [column for column in free if column != label]
+    names = table.names and [table.names[column] for column in features]
+    if request.glance:
+        return Examples(table.numbers, np.empty(0), names)
     if table.images is not None and features:
         advice = table.leaving_out(features, request)
         raise ValueError(f"it has columns besides images and labels; leave them out with {advice}")
@@ -52,7 +55,6 @@ def examples_of(table: Table, request: Request, label_first: bool = False) -> Ex
     }
     if table.images is not None:
         return Examples(table.images.X, y, keys=keys | table.images.keys)
-    names = table.names and [table.names[column] for column in features]
     return Examples(table.give_up(features), y, names, keys=keys)
 
 

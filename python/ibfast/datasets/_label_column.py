@@ -45,7 +45,8 @@ def read_labels(table: Table, column: int, request: Request) -> NDArray[Any]:
 
 def _check_lists(table: Table, column: int) -> None:
     """1,3 may list two classes, unless a feature shows that the file has decimal commas."""
-    if table.typed or is_whole(np.delete(table.numbers[:SAMPLE], column, axis=1)):
+    features = np.delete(table.numbers[:SAMPLE], column, axis=1)
+    if column in table.worded if table.typed else is_whole(features):
         pairs = [re.fullmatch(r"(\d+),([1-9]\d*)", t) for t in table.sample(column) if "," in t]
         steps = {pair[0]: int(pair[2]) - int(pair[1]) for pair in pairs if pair}
         # A list has no class twice, and is seldom written backwards.

@@ -95,9 +95,7 @@ def load(
     X = found.X
     if split == "test" and found.columns and not found.sparse and may_have_split(Path(path)):
         # The arrays have no names, so their columns must come in the training split's order.
-        asked = dataclasses.replace(
-            request, split="train", missing="keep", labelled=not labels, glance=True
-        )
+        asked = dataclasses.replace(request, split="train", labelled=not labels, glance=True)
         with contextlib.suppress(ValueError):  # the training split's faults are not this one's
             columns = read_examples(Path(path), None, asked).columns or []
             if len(columns) == len(found.columns):

@@ -43,7 +43,7 @@ class Request:
     labelled: bool = True  # False lets the labels be absent
     width: int | None = None  # of an example, which tells whether a bare table has labels
     places: bool = False  # whether the features are places in a matrix, and so may look like ids
-    glance: bool = False  # whether only the columns matter, so that one part of a table will do
+    glance: bool = False  # whether only the columns matter, so that a table's start will do
     guessed: bool = False  # whether text is read as Windows-1252 only because it is not Unicode
 
     @property

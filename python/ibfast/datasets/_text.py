@@ -20,7 +20,7 @@ from ibfast.datasets._layout import Row, Rows, body, find_delimiter, find_layout
 from ibfast.datasets._limits import require_room
 from ibfast.datasets._request import Request
 from ibfast.datasets._source import Source
-from ibfast.datasets._table import BLOCK, Table
+from ibfast.datasets._table import BLOCK, SAMPLE, Table
 
 
 def read_delimited(source: Source, request: Request) -> Table:
@@ -53,7 +53,10 @@ def read_rows(rows: Rows, size: int, height: int, request: Request, usual: str |
     """From rows as people lay them out. `usual` is the decimal mark where no cell shows it."""
     names, start, width = find_layout(rows, request)
     require_room("its table", 8 * height * width, size)
-    return table_of(lambda: body(rows(), start, width), names, request.decimal, usual)
+    most = SAMPLE if request.glance else None
+    return table_of(
+        lambda: itertools.islice(body(rows(), start, width), most), names, request.decimal, usual
+    )
 
 
 def table_of(rows: Rows, names: list[str] | None, mark: str | None, usual: str | None) -> Table:
