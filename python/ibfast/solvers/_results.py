@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ibfast._problem.entries import Entries, examples_or_entries
+from ibfast._problem.entries import scores
 from ibfast._problem.groups import Indices
 from ibfast._util import checks, formats, frames, storage
 from ibfast._util.checks import Floats
@@ -110,11 +110,7 @@ class Solution:
         if self._reach is not None:
             beta = self.offset + self._reach * beta
             intercept = self.offset_intercept + self._reach * intercept  # type: ignore[operator]
-        examples = examples_or_entries(X, shape=beta.shape[len(stacked) :])
-        if isinstance(examples, Entries):
-            return examples.of(beta)
-        flat = examples.reshape(len(examples), beta.size // math.prod(stacked))
-        return np.asarray(flat @ beta.reshape(*stacked, -1).T + intercept)
+        return scores(X, beta, math.prod(stacked)) + intercept
 
     def predict(self, X: ArrayLike) -> NDArray[Any]:
         """Return a label for each example or, for real targets, its outputs."""
