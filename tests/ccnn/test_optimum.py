@@ -91,6 +91,51 @@ def test_quick_stops_early_and_its_gap_is_true():
     assert 0 < layer.objective - full.layers_[0].objective < min(layer.duality_gap, 0.01)
 
 
+def many_images(classes, count=_solver.MANY + 77):
+    """Sorted by class, as in a folder of images. Each class adds a faint pattern to noise."""
+    random = np.random.default_rng(1)
+    labels = np.sort(random.integers(classes, size=count))
+    patterns = random.standard_normal((classes, 8, 8))
+    return random.standard_normal((count, 8, 8)) + 0.4 * patterns[labels], labels
+
+
+@pytest.mark.parametrize("settings", [{}, {"n_layers": 2, "skip": True, "mirror": True}])
+def test_a_stochastic_start_ends_with_a_true_gap(monkeypatch, settings):
+    """Chunks end within batches, and come from a file."""
+    monkeypatch.setattr("ibfast.ccnn._fit._CHUNK", 2**17)
+    images, labels = many_images(3)
+    settings = SMALL | {"radius": 5, "tol": 1e-4} | settings
+    kept, spilled = (
+        CCNNClassifier(max_memory=memory, **settings).fit(images, labels) for memory in ("1GB", 0)
+    )
+    layer = spilled.layers_[-1]
+    assert layer.converged
+    assert (layer.objective, layer.duality_gap) == pytest.approx(
+        loss_and_gap(spilled, images, labels), abs=1e-7
+    )
+    np.testing.assert_array_equal(layer.coef, kept.layers_[-1].coef)
+
+
+def test_a_stochastic_start_nears_the_optimum_sooner(monkeypatch):
+    images, labels = (one[::-1] for one in many_images(10))
+    settings = SMALL | {"n_features": 64, "radius": 40}
+    least = CCNNClassifier(tol=1e-4, **settings).fit(images, labels).layers_[0].objective
+
+    def excess():
+        with pytest.warns(ib.ConvergenceWarning, match="after 13 passes"):
+            model = CCNNClassifier(tol=1e-9, max_iter=13, **settings).fit(images, labels)
+        return model.layers_[0].objective - least
+
+    warm = excess()
+    monkeypatch.setattr(_solver, "MANY", np.inf)
+    assert 0 < warm < excess() / 3
+
+
+def test_a_stochastic_start_takes_examples_without_a_signal():
+    model = CCNNClassifier(**SMALL).fit(np.ones((_solver.MANY, 6, 6)), np.arange(_solver.MANY) % 2)
+    assert model.layers_[0].objective == pytest.approx(np.log(2))
+
+
 def test_a_radius_that_does_not_bind():
     signals = X[:, 0, :3]
     model = CCNNClassifier(kernel="linear", radius=50, tol=1e-6).fit(signals, y)

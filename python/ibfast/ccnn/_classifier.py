@@ -85,7 +85,7 @@ class CCNNClassifier(
     max_iter : int
         The most passes over the features.
     quick : bool
-        Stop once the loss is level, in about half the passes. A layer's `duality_gap` is still
+        Stop once the loss is level, in a fraction of the passes. A layer's `duality_gap` is still
         true, but may be far above `tol`, and `converged` is then False without a warning.
     mirror : bool
         Average each example's features with those of its left-right mirror image.

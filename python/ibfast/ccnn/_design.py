@@ -18,6 +18,9 @@ from ibfast.ccnn._store import Store
 _SMALL = 2**24
 _SAMPLE = 2**23  # values from which covariances are estimated
 
+Chunk = tuple[NDArray[Any], Floats]  # stored values, and the unit of each row
+Piece = tuple[slice, list[Chunk]]  # some examples, and each block's features of them
+
 
 def storage_type(values: int) -> type[Any]:
     return np.float32 if values <= _SMALL else np.int16
@@ -83,8 +86,7 @@ class Block:
             parts.append((self.scale * part).astype(np.float32))
         return np.concatenate(parts)
 
-    def chunks(self) -> Iterator[tuple[NDArray[Any], Floats]]:
-        """Stored values, and the unit of each row."""
+    def chunks(self) -> Iterator[Chunk]:
         return zip(self._store, self._units, strict=True)
 
 
@@ -96,17 +98,14 @@ class _Pass:
         self._weights = padded(block.features, coefficients, block.stored).reshape(classes, -1)
         self._offsets = coefficients.reshape(classes, -1) @ block.mean.ravel()
         self._sums, self._totals = np.zeros_like(self._weights), np.zeros(classes)
-        self._chunks = block.chunks()
 
-    def next_scores(self) -> Floats:
-        self._values, self._units = next(self._chunks)
-        found = core.score_rows(self._values, self._weights, self._block.threads)
-        return self._block.scale * (found * self._units[:, None] - self._offsets)
+    def scores(self, values: NDArray[Any], units: Floats) -> Floats:
+        found = core.score_rows(values, self._weights, self._block.threads)
+        return self._block.scale * (found * units[:, None] - self._offsets)
 
-    def add(self, slopes: Floats) -> None:
-        factors = _without_subnormals(slopes * self._units[:, None])
-        factors = factors.astype(self._sums.dtype, order="C")
-        core.add_rows(self._values, factors, self._sums, self._block.threads)
+    def add(self, values: NDArray[Any], units: Floats, slopes: Floats) -> None:
+        factors = _without_subnormals(slopes * units[:, None]).astype(self._sums.dtype, order="C")
+        core.add_rows(values, factors, self._sums, self._block.threads)
         self._totals += slopes.sum(axis=0)
 
     def gradient(self) -> Floats:
@@ -123,15 +122,40 @@ class Design:
         self.blocks, self.count, self.positions = blocks, blocks[0].count, len(blocks[0].mean)
         *self._edges, self.width = itertools.accumulate(block.mean.shape[1] for block in blocks)
 
-    def gradient(self, coefficients: Floats, slopes: Callable[[slice, Floats], Floats]) -> Floats:
-        """One pass. `slopes` takes some rows and their scores to the loss's derivatives."""
-        passes, first = list(map(_Pass, self.blocks, np.hsplit(coefficients, self._edges))), 0
-        while first < self.count:
-            scores = np.sum([one.next_scores() for one in passes], axis=0)
-            found = slopes(slice(first, first := first + len(scores)), scores)
-            for one in passes:
-                one.add(found)
+    def batches(self, size: int) -> Iterator[Iterator[Piece]]:
+        """One pass, in batches of `size` examples. Each must be read before the next is taken."""
+        groups = itertools.groupby(self._pieces(size), lambda piece: piece[0].start // size)
+        return (pieces for _, pieces in groups)
+
+    def _pieces(self, size: int) -> Iterator[Piece]:
+        """The stored chunks, cut where a batch ends."""
+        first = 0
+        for chunks in zip(*(block.chunks() for block in self.blocks), strict=True):
+            count = len(chunks[0][1])
+            for start, end in itertools.pairwise(
+                [0, *range(size - first % size, count, size), count]
+            ):
+                parts = [(values[start:end], units[start:end]) for values, units in chunks]
+                yield slice(first + start, first + end), parts
+            first += count
+
+    def gradient(
+        self,
+        coefficients: Floats,
+        batch: Iterable[Piece],
+        slopes: Callable[[slice, Floats], Floats],
+    ) -> Floats:
+        """Summed over a batch. `slopes` takes some rows and their scores to the loss's slopes."""
+        passes = list(map(_Pass, self.blocks, np.hsplit(coefficients, self._edges)))
+        for rows, chunks in batch:
+            pairs = list(zip(passes, chunks, strict=True))
+            found = slopes(rows, np.sum([one.scores(*chunk) for one, chunk in pairs], axis=0))
+            for one, chunk in pairs:
+                one.add(*chunk, found)
         return np.hstack([one.gradient() for one in passes])
+
+    def without_intercept(self, matrix: Floats) -> Floats:
+        return matrix[:, : self.width - self.blocks[-1].intercept]
 
     def sample(self) -> NDArray[np.float32]:
         count = max(_SAMPLE // (self.positions * self.width), 1)

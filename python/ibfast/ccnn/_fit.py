@@ -17,7 +17,7 @@ from ibfast.ccnn._features import Images, exciting_patches, fit_features
 from ibfast.ccnn._layer import Layer, filtered, responses
 from ibfast.ccnn._objective import LayerLoss
 from ibfast.ccnn._plan import Plan
-from ibfast.ccnn._solver import leading_filters, solve
+from ibfast.ccnn._solver import MANY, leading_filters, solve
 from ibfast.ccnn._store import Store, require_room
 
 _CHUNK = 2**24  # feature values handled at a time
@@ -30,8 +30,8 @@ class Chunks:
     Where examples have two views, each image is followed by its mirror image.
     """
 
-    def __init__(self, images: Images, plans: list[Plan]) -> None:
-        self._images, self._views = images, plans[0].views
+    def __init__(self, images: Images, plans: list[Plan], order: Indices | None = None) -> None:
+        self._images, self._views, self._order = images, plans[0].views, order
         widest = max(
             max(plan.positions * plan.pitch, 4 * plan.views * math.prod(plan.image) * plan.channels)
             for plan in plans
@@ -41,7 +41,8 @@ class Chunks:
 
     def __iter__(self) -> Iterator[Images]:
         for first in range(0, len(self._images), self._step):
-            chunk = self._images[first : first + self._step]
+            rows = slice(first, first + self._step)
+            chunk = self._images[rows if self._order is None else self._order[rows]]
             if self._views > 1:
                 chunk = np.stack([chunk, chunk[:, :, ::-1]], axis=1).reshape(-1, *chunk.shape[1:])
             yield chunk
@@ -70,7 +71,9 @@ def fit_layers(
             plans if plan.skip else [plan], count, classes, budget - 2 * max(sizes, default=0)
         )
     layers: list[Layer] = []
-    inputs: Iterable[Images] = Chunks(images, plans)
+    # The solver's batches must be alike, and files are often sorted by class.
+    order = np.random.default_rng(0).permutation(count) if count >= MANY else np.arange(count)
+    inputs: Iterable[Images] = Chunks(images, plans, order)
     blocks: list[Block] = []
     held = 0.0  # bytes of earlier layers' features that the last one is to see
     with contextlib.ExitStack() as stores, contextlib.ExitStack() as kept:
@@ -84,7 +87,7 @@ def fit_layers(
                     last and plan.kernel != "linear" and needs_intercept(labels, plan.n_features)
                 )
                 blocks.append(Block(features, inputs, count, store, threads, bar, intercept))
-            loss = LayerLoss(Design(blocks if plan.skip else blocks[-1:]), labels, classes)
+            loss = LayerLoss(Design(blocks if plan.skip else blocks[-1:]), labels[order], classes)
             layers.append(_fit_layer(loss, next(iter(inputs)), title, progress))
             if not last:
                 earlier = stores.pop_all()

@@ -1,6 +1,7 @@
 """The mean softmax loss of one layer, as a function of its coefficients."""
 
 import dataclasses
+from collections.abc import Iterable
 
 import numpy as np
 from scipy import linalg
@@ -9,7 +10,7 @@ from ibfast._problem.criterion import Criterion
 from ibfast._problem.groups import Indices
 from ibfast._problem.labels import Targets
 from ibfast._util.checks import Floats
-from ibfast.ccnn._design import Design
+from ibfast.ccnn._design import Design, Piece
 
 
 @dataclasses.dataclass(frozen=True)
@@ -31,8 +32,9 @@ class LayerLoss:
         self.contrasts = linalg.helmert(classes)
         self.shape = (classes - 1) * design.positions, design.width
 
-    def __call__(self, coefficients: Floats) -> Evaluation:
-        count, sums = self.design.count, np.zeros(2)
+    def __call__(self, coefficients: Floats, batch: Iterable[Piece] | None = None) -> Evaluation:
+        """The mean over a batch, or by default over all examples."""
+        sums = np.zeros(3)
 
         def slopes(rows: slice, reduced: Floats) -> Floats:
             labels, classes = self._labels[rows], self.contrasts.shape[1]
@@ -40,8 +42,10 @@ class LayerLoss:
             loss, gradient = Criterion("logistic", targets).at(reduced @ self.contrasts)
             # A slope's size is the chance p of a rival, or 1 - p of the example's own class.
             sizes = np.abs(gradient)
-            sums[:] += loss, (sizes * (1 - sizes)).sum() / len(self.contrasts)
-            return np.asarray(gradient @ self.contrasts.T / count)
+            sums[:] += len(labels), loss, (sizes * (1 - sizes)).sum() / len(self.contrasts)
+            return np.asarray(gradient @ self.contrasts.T)
 
-        gradient = self.design.gradient(coefficients, slopes)
-        return Evaluation(float(sums[0]) / count, gradient, float(sums[1]) / count)
+        batch = batch or next(self.design.batches(self.design.count))
+        gradient = self.design.gradient(coefficients, batch, slopes)
+        count, loss, curvature = sums.tolist()
+        return Evaluation(loss / count, gradient / count, curvature / count)

@@ -3,11 +3,13 @@
 The ball of radius R is the set of products V U' with |U|^2 + |V|^2 + s^2 = 2 R, where s takes up
 any slack. So L-BFGS on that sphere needs no projection. The sphere has saddle points, and U may
 have too few columns; a step along the convex problem's own gradient leaves both kinds of trap.
+With many examples, a few passes of stochastic steps come first, and do the work of fifty.
 """
 
 import collections
 import dataclasses
 import math
+from collections.abc import Callable
 
 import numpy as np
 from scipy import linalg
@@ -26,6 +28,13 @@ _MOST_FAILURES = 3  # fresh starts in a row, within which the gap or the loss mu
 _LEVEL_PASSES, _LEVEL_SHARE = 5, 0.004
 _NO_SLOPE = 1e-5  # of the loss at 0, where the features' rounding errors could explain it
 _RANK = 32  # columns of the first factors
+MANY = 4096  # examples, from which there are batches enough for stochastic steps to pay
+_EPOCHS, _BATCHES = 6, 40  # after so many stochastic steps, L-BFGS gains more in a pass
+_LEAST_BATCH = 256  # examples, which cost about as much as a step's own arithmetic
+# A first stochastic step's length in the Hessian's norm. At 0.2 they diverged on photographs.
+_STEP = 0.08
+_MOMENTUM = 0.8
+_MULTIPLIER = 0.3  # times the loss over the radius: about what the constraint's is at an optimum
 
 
 @dataclasses.dataclass(frozen=True)
@@ -47,7 +56,10 @@ def solve(loss: LayerLoss, plan: Plan, bar: Progress) -> tuple[Iterate, float, i
     latest, radius, failures = search.best, search.radius, 0
     gap, value = latest.gap, latest.loss  # at the last headway, so that small gains add up
     while not search.done and failures < _MOST_FAILURES:
-        latest = search.descend(_factors(latest, radius, loss.design.positions))
+        point = _factors(latest, radius, loss.design.positions)
+        if search.passes == 1 and loss.design.count >= MANY and plan.max_iter > 2 * _EPOCHS:
+            point = search.warm_start(point)
+        latest = search.descend(point)
         failures += 1
         if search.best.gap <= 0.9 * gap or latest.loss <= value * (1 - plan.tol / 100):
             gap, value, failures = search.best.gap, latest.loss, 0
@@ -82,6 +94,11 @@ def _factors(at: Iterate, radius: float, positions: int) -> Floats:
     return np.asarray(point * math.sqrt(2 * radius / (point @ point)))
 
 
+def _spectral_norm(matrix: Floats) -> float:
+    gram = matrix.T @ matrix if len(matrix) > matrix.shape[1] else matrix @ matrix.T
+    return math.sqrt(max(np.linalg.eigvalsh(gram)[-1], 0))
+
+
 class _Search:
     def __init__(self, loss: LayerLoss, plan: Plan, bar: Progress) -> None:
         self._loss, self.radius, self._plan, self._bar = loss, plan.radius, plan, bar
@@ -89,9 +106,8 @@ class _Search:
         self._split = loss.shape[1]
         self._losses: list[float] = []
         self.best = zero = self._evaluate(np.zeros(loss.shape))
-        slope = zero.steepest
-        if loss.design.blocks[-1].intercept:  # whose slope says nothing of the features' strength
-            slope = float(np.linalg.norm(zero.evaluation.gradient[:, :-1], 2))
+        # An intercept's slope says nothing of the features' strength.
+        slope = _spectral_norm(loss.design.without_intercept(zero.evaluation.gradient))
         if slope > _NO_SLOPE:
             self.radius = max(self.radius, plan.reach / slope)
             self.best = dataclasses.replace(zero, gap=self.radius * zero.steepest)
@@ -108,6 +124,28 @@ class _Search:
         lately = min(self._losses[:-_LEVEL_PASSES], default=math.inf) - best.loss
         return plan.quick and 0 < lately < _LEVEL_SHARE * (self._losses[0] - best.loss)
 
+    def warm_start(self, point: Floats) -> Floats:
+        """Preconditioned stochastic steps with Nesterov's momentum, whose length falls to zero."""
+        design = self._loss.design
+        batches = min(design.count // _LEAST_BATCH, _BATCHES)
+        lengths = iter(np.linspace(_STEP, 0, _EPOCHS * batches, endpoint=False))
+        momentum, recent = np.zeros_like(point), self.best.loss
+        for _ in range(_EPOCHS):
+            for batch in design.batches(math.ceil(design.count / batches)):
+                found = self._loss(self._coefficients(point), batch)
+                slope = self._slope(point, found.gradient)
+                momentum += (1 - _MOMENTUM) * (slope - momentum)
+                slope += _MOMENTUM * (momentum - slope)
+                recent += (1 - _MOMENTUM) * (found.loss - recent)
+                # The loss stands in for the curvature, which would vanish after a step too far.
+                curvature = recent / len(self._loss.contrasts)
+                move = self._metric(point, curvature, _MULTIPLIER * recent / self.radius)(slope)
+                if (square := move @ slope) > 0:
+                    point = self._on_sphere(point - next(lengths) / math.sqrt(square) * move)
+            self._losses.append(recent)
+            self._bar.update(self.passes, loss=recent)
+        return point
+
     def descend(self, point: Floats) -> Iterate:
         """L-BFGS from `point`, for as long as it makes progress."""
         here, slope = self._visit(point)
@@ -120,8 +158,7 @@ class _Search:
                 break
             step = min(1, 0.5 * math.sqrt(2 * self.radius / (direction @ direction)))
             for _ in range(10):
-                trial = point + step * direction
-                trial *= math.sqrt(2 * self.radius / (trial @ trial))
+                trial = self._on_sphere(point + step * direction)
                 there, new_slope = self._visit(trial)
                 if self.done or there.loss <= here.loss + 1e-4 * step * decrease:
                     break
@@ -143,20 +180,8 @@ class _Search:
         history: collections.deque[tuple[Floats, Floats]],
         slope: Floats,
     ) -> Floats:
-        def first_guess(values: Floats) -> Floats:
-            damping = max(here.multiplier, here.steepest / 2)
-            parts = self._matrix(point), self._matrix(values)
-            found = self._preconditioner.solve(
-                *parts, self._split, here.evaluation.curvature, damping
-            )
-            return np.append(found, values[-1] / damping)
-
-        # Moving along the preconditioned normal, and not the plain one, keeps the metric's shape.
-        normal = first_guess(point)
-
-        def tangent_guess(values: Floats) -> Floats:
-            return np.asarray(first_guess(values) - normal * (normal @ values) / (normal @ point))
-
+        damping = max(here.multiplier, here.steepest / 2)
+        tangent_guess = self._metric(point, here.evaluation.curvature, damping)
         result, shares = slope.copy(), []
         for move, change in reversed(history):
             shares.append(move @ result / (move @ change))
@@ -169,13 +194,38 @@ class _Search:
             result += (shares.pop() - change @ result / (move @ change)) * move
         return np.asarray(result - point * (result @ point) / (point @ point))
 
+    def _metric(
+        self, point: Floats, curvature: float, damping: float
+    ) -> Callable[[Floats], Floats]:
+        """The preconditioner, as a map from slopes to moves along the sphere."""
+
+        def solve(values: Floats) -> Floats:
+            parts = self._matrix(point), self._matrix(values)
+            found = self._preconditioner.solve(*parts, self._split, curvature, damping)
+            return np.append(found, values[-1] / damping)
+
+        # Moving along the preconditioned normal, and not the plain one, keeps the metric's shape.
+        normal = solve(point)
+        return lambda values: solve(values) - normal * (normal @ values) / (normal @ point)
+
     def _matrix(self, point: Floats) -> Floats:
         return point[:-1].reshape(sum(self._loss.shape), -1)
 
+    def _on_sphere(self, point: Floats) -> Floats:
+        return point * math.sqrt(2 * self.radius / (point @ point))
+
+    def _coefficients(self, point: Floats) -> Floats:
+        filters, readout = np.split(self._matrix(point), [self._split])
+        return readout @ filters.T
+
+    def _slope(self, point: Floats, gradient: Floats) -> Floats:
+        """In the factors, from the gradient in the coefficients."""
+        filters, readout = np.split(self._matrix(point), [self._split])
+        return np.append(np.vstack([gradient.T @ readout, gradient @ filters]), 0)
+
     def _visit(self, point: Floats) -> tuple[Iterate, Floats]:
         """The iterate at a point of the sphere, and the loss's slope along the sphere."""
-        filters, readout = np.split(self._matrix(point), [self._split])
-        found = self._evaluate(readout @ filters.T)
+        found = self._evaluate(self._coefficients(point))
         if self._plan.quick:
             better = found.loss < self.best.loss
         else:
@@ -183,15 +233,12 @@ class _Search:
             better = tighter or found.loss < self.best.loss - self.best.gap / 2
         if better:
             self.best = found
-        gradient = found.evaluation.gradient
-        slope = np.append(np.vstack([gradient.T @ readout, gradient @ filters]), 0)
-        return found, slope + found.multiplier * point
+        return found, self._slope(point, found.evaluation.gradient) + found.multiplier * point
 
     def _evaluate(self, coefficients: Floats) -> Iterate:
         evaluation = self._loss(coefficients)
         gradient = evaluation.gradient
-        gram = gradient.T @ gradient if len(gradient) > self._split else gradient @ gradient.T
-        steepest = math.sqrt(max(np.linalg.eigvalsh(gram)[-1], 0))
+        steepest = _spectral_norm(gradient)
         multiplier = -float(np.vdot(gradient, coefficients)) / self.radius
         gap = max(self.radius * (steepest - multiplier), 0)
         self._losses.append(evaluation.loss)
