@@ -201,3 +201,19 @@ def test_among_numbers_other_programs_marks_for_missing_are_a_doubt(mark):
 def test_multi_label_parquet():
     path = put("a", frame(X, [[1, label] for label in y]).to_parquet())
     assert_equal(load(path, label="label[1]"), (X, y))
+
+
+def test_the_marks_of_keel_and_matlab_for_missing_values():
+    header = "@relation r\n@attribute p real\n@attribute class {a,b}\n@data\n"
+    path = put("a.dat", header + "1.5,a\n<null>,b\n")
+    scipy.io.savemat("a.mat", {"X": [[1.5], [2.5]], "y": np.array(["a", ""], object)})
+    for one in (path, "a.mat"):
+        with pytest.warns(UserWarning, match="dropped 1 of 2"):
+            assert_equal(load(one, missing="drop"), ([[1.5]], ["a"]))
+
+
+def test_a_parquet_column_of_tensors():
+    X = np.arange(12.0).reshape(3, 2, 2) / 4
+    table = pa.table({"x": pa.FixedShapeTensorArray.from_numpy_ndarray(X), "label": [0, 1, 0]})
+    pq.write_table(table, "a.parquet")
+    assert_equal(load("a.parquet", image_shape=(2, 2))[0], X)

@@ -335,7 +335,7 @@ def test_a_subtotal_is_no_example(form):
 
 
 def test_a_summary_may_have_several_rows():
-    with pytest.raises(ValueError, match="row 7 looks like a total"):
+    with pytest.raises(ValueError, match="row 6 looks like a total"):
         load(WRITERS["csv"](X, ["u", "v", "u", "v", "Mean", "SD"]))
 
 
@@ -384,3 +384,60 @@ def test_a_subtotal_of_few_rows_is_known_by_its_word(form, count):
         load(WRITERS[form](rows, labels))
     labels[count] = "u"
     assert_equal(load(WRITERS[form](rows, labels)), (rows, labels))
+
+
+def test_a_feature_is_no_index_for_its_name_alone():
+    rows = "1.5,20,a\n2.5,30,b\n3.5,10,a\n"
+    assert load(put("a", "p,,label\n" + rows))[0].shape == (3, 2)
+    with pytest.raises(ValueError, match="out of order"):
+        load(put("a", "NO2,NO,label\n" + rows))
+
+
+@pytest.mark.parametrize("word", ["n.d.", "refused", "<LOD"])
+def test_an_example_without_results_is_no_row_of_units(word):
+    with pytest.raises(ValueError, match="row 2"):
+        load(put("a", f"p,q,label\n{word},{word},c\n5.5,22.1,0\n6.1,30.2,1\n"))
+
+
+@pytest.mark.parametrize("foot", [["Mean", "SEM"], ["Mean", "SD", "Min", "Max"]])
+def test_statistics_do_not_hide_a_summary(foot):
+    rows = "".join(f"{at}.5,{word}\n" for at, word in enumerate([*"ababab", *foot]))
+    with pytest.raises(ValueError, match="row 8 looks like a total"):
+        load(put("a", "p,label\n" + rows))
+    assert len(load(put("a", "p,label\n1.5,Rex\n2.5,Rex\n3.5,Max\n"))[1]) == 3
+
+
+def test_a_value_does_not_slide_into_a_blank_between_spaces():
+    with pytest.raises(ValueError, match=r"row 3.*Put NA"):
+        load(put("a", "label p q\n0 1.5 2.5\n1     3.5\n0 4.5 5.5\n"), missing="keep")
+
+
+def test_y_is_a_coordinate_even_if_x_is_ignored():
+    with pytest.raises(ValueError, match="name the one with the labels"):
+        load(put("a", "x,y,z,cluster\n1.5,2,3.5,0\n2.5,3,4.5,1\n"), ignore=["x"])
+
+
+def test_a_rare_class_among_numbers_can_be_kept():
+    path = put("a", "p,label\n" + "1.5,1\n2.5,2\n" * 3 + "3.5,3+\n")
+    with pytest.raises(ValueError, match=r"like the others.*missing='keep'"):
+        load(path)
+    assert set(load(path, missing="keep")[1]) == {"1", "2", "3+"}
+
+
+def test_rows_that_all_have_gaps_can_be_kept():
+    path = put("a", "p,q,label\n1.5,,a\n,2.5,b\n")
+    with pytest.raises(ValueError, match=r"Every row has a gap.*missing='keep'"):
+        load(path)
+    assert_equal(load(path, missing="keep")[0], [[1.5, np.nan], [np.nan, 2.5]])
+
+
+def test_an_index_does_not_hide_a_total():
+    table = frame(np.random.default_rng(0).random((6, 2)), [1, 2] * 3)
+    table.loc[6] = table.sum()
+    with pytest.raises(ValueError, match="row 8 looks like a total"):
+        load(put("a", table.to_csv()))
+
+
+def test_a_row_that_is_commented_out_makes_no_class():
+    with pytest.raises(ValueError, match=r"row 3.*a comment"):
+        load(put("a", "label,p,q\na,1.5,2\n# a,2.5,3\nb,3.5,4\n"))

@@ -60,7 +60,8 @@ def _values(line: int, text: str) -> Any:
     """A list or, for a sparse row, a dictionary. A missing value is None."""
     text = text.rstrip(",") if re.search("[,{]", text) else text.replace("\t", ",")
     if not re.search("['\"{]", text):  # files written by hand leave out the quotes around spaces
-        return [None if (cell := part.strip(" \t")) == "?" else cell for part in text.split(",")]
+        cells = (part.strip(" \t") for part in text.split(","))
+        return [None if cell in ("?", "<null>") else cell for cell in cells]  # KEEL has the second
     try:
         return _parse_values(text)
     except ArffException:

@@ -1,8 +1,9 @@
 """Files of arrays: .npy, .npz, IDX and CIFAR. A header's claim is checked before it is believed."""
 
-import contextlib
 import dataclasses
+import functools
 import math
+import re
 import zipfile
 from collections.abc import Callable, Sequence
 from typing import IO, Any
@@ -12,6 +13,7 @@ from numpy.lib import format as npy
 from numpy.typing import NDArray
 
 from ibfast._util.checks import require_memory
+from ibfast.datasets._names import split_of
 from ibfast.datasets._request import Examples, NoSuchSplit, Request, is_id, option, plain
 from ibfast.datasets._source import Source
 
@@ -91,16 +93,20 @@ class Archive:
 
     def examples(self, request: Request) -> Examples:
         X = self._require(_EXAMPLE_NAMES, request.split)
-        keys: Any = {plain(name): ids.tolist for name, ids in self.ids(len(X)).items()}
+        counts = X.shape[:1] + X.shape[-1:] * (self.matlab or request.example_axis == -1)
+        keys: Any = self.ids(request.split, counts)
         return Examples(X, self.labels(request), keys=keys)
 
-    def ids(self, count: int) -> dict[str, NDArray[Any]]:
-        """As text, the arrays that may hold the names of this many examples."""
-        found = {}
-        for name in filter(is_id, self.names):
-            with contextlib.suppress(ValueError):  # it has another size, or is pickled
-                found[name] = self.read(name).reshape(count).astype(str)
-        return found
+    def ids(self, split: str, counts: Sequence[int]) -> dict[str, Callable[[], list[str]]]:
+        """Readers of the arrays that may name examples. One of another size gives no names."""
+
+        def read(name: str) -> list[str]:
+            values = self.read(name).ravel()
+            return list(values.astype(str).tolist()) if len(values) in counts else []
+
+        own = (name for name in self.names if (split_of(name) or "train") == split)
+        stems = {re.sub(rf"(?i)^{split}_?|_?{split}$", "", name): name for name in own}
+        return {plain(one): functools.partial(read, stems[one]) for one in filter(is_id, stems)}
 
     def labels(self, request: Request) -> NDArray[Any] | None:
         # Many MATLAB sets of faces and documents have fea and gnd.

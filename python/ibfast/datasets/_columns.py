@@ -20,19 +20,20 @@ _SERIAL_SHARE = 0.9  # that are distinct: a patient may come twice
 _SUMMARY = re.compile(
     r"(.*\b)?(sub)?totals?|sum(me)?|gesamt|mean|average|avg|median|st?d|std?.?dev"
 )
+_STATISTIC = re.compile(r"(?i)(min|max)(imum)?|sem?|var(iance)?|count|n|range|cv|.*error")
+_FOOT = 8  # last rows, in which such statistics may follow a summary
 _TOP = 2**16  # first cells, among which a subtotal is sought
 _FEW_ROWS = 4  # fewer may add up by chance, so their total must also be called one
 
 
 def examples_of(table: Table, request: Request, label_first: bool = False) -> Examples:
     """`label_first` says that the file's name follows the UCR archive's."""
+    if request.glance:
+        return Examples(table.numbers, None, table.names)
     _check_totals(table)
     free = _data_columns(table, request)
     label = _label_column(table, free, request, label_first)
     features = [column for column in free if column != label]
-    names = table.names and [table.names[column] for column in features]
-    if request.glance:
-        return Examples(table.numbers, np.empty(0), names)
     if table.images is not None and features:
         advice = table.leaving_out(features, request)
         raise ValueError(f"it has columns besides images and labels; leave them out with {advice}")
@@ -55,13 +56,14 @@ def examples_of(table: Table, request: Request, label_first: bool = False) -> Ex
     }
     if table.images is not None:
         return Examples(table.images.X, y, keys=keys | table.images.keys)
+    names = table.names and [table.names[column] for column in features]
     return Examples(table.give_up(features), y, names, keys=keys)
 
 
 def labels_of(table: Table, request: Request) -> NDArray[Any]:
     """From a table that holds labels alone."""
-    free = _data_columns(table, request) if table.width > 1 else [0]
     named = {plain(name) for name in table.names or ()} & set(request.label_names)
+    free = table.used(request) if named or table.width == 1 else _data_columns(table, request)
     if request.label is None and not named and is_one_hot(table.numbers[:, free]):
         return np.asarray(table.numbers[:, free].argmax(axis=1))
     column = free[0] if len(free) == 1 else _label_column(table, free, request, False)
@@ -70,23 +72,28 @@ def labels_of(table: Table, request: Request) -> NDArray[Any]:
 
 
 def _check_totals(table: Table) -> None:
-    """A row of totals shows itself by its sums or, if last, by a word that no other row has."""
+    """A row of totals shows itself by its sums or, at the foot, by a word that no other has."""
+    names = map(plain, table.names or ["?"] * table.width)
+    index = np.array([at in table.index or bool(INDEX.fullmatch(n)) for at, n in enumerate(names)])
 
     def add_up(rows: Floats, sums: Floats, largest: Floats) -> Any:
-        beyond = (np.isfinite(rows) & (rows > largest)).sum(-1) > 1
-        return beyond & (np.isclose(rows, sums, rtol=1e-6, atol=0) | ~np.isfinite(rows)).all(-1)
+        counted = np.isfinite(rows) & ~index
+        agree = np.isclose(rows, sums, rtol=1e-6, atol=0) | ~counted
+        return ((counted & (rows > largest)).sum(-1) > 1) & agree.all(-1)
 
     def says_so(row: int) -> bool:
         return any(_is_summary(table.text(row, at)) for at in np.isinf(numbers[row]).nonzero()[0])
 
     numbers, top = table.numbers, table.numbers[: _TOP // table.width]
     last = len(numbers) - 1
-    found = [
-        last
-        for at, word in enumerate(table.last)
-        if last > 1 and _is_summary(word)
-        if sum(text.strip() == word for text in table.texts(at)) == 1
-    ]
+    found = []
+    for at, word in enumerate(table.last):
+        if _is_summary(word) or _STATISTIC.fullmatch(word.rstrip(":.")):
+            texts = [text.strip() for text in table.texts(at)]
+            foot = range(max(last - _FOOT, 1) + 1, last + 1)
+            found += [
+                row for row in foot if _is_summary(texts[row]) and texts.count(texts[row]) == 1
+            ]
     with np.errstate(all="ignore"):
         # Each row that adds up, and how many it sums. The first subtotal sums all above it.
         ends = ((0, numbers[1:]), (last, numbers[:-1])) if last else ()
@@ -122,6 +129,10 @@ def _check_features(table: Table, features: list[int], request: Request) -> None
         advice = f" that float64 holds exactly. Drop it with {table.leaving_out(columns, request)}"
     elif is_number(text):
         advice = MIXED
+    elif bad is gaps:
+        advice = (
+            f". Every row has a gap: fill them in, or keep NaN with {option('missing', 'keep')}"
+        )
     elif len(columns) < len(features):
         advice = f". Correct it, or drop such columns with {table.leaving_out(columns, request)}"
     else:
@@ -142,17 +153,21 @@ def _data_columns(table: Table, request: Request) -> list[int]:
 def _is_index(table: Table, column: int, request: Request) -> bool:
     if not table.names or not INDEX.fullmatch(name := plain(table.names[column])):
         return bool(table.names and _STORED_INDEX.fullmatch(name))
+    if not name and not all(INDEX.fullmatch(plain(other)) for other in table.names[:column]):
+        return False  # as under a name that is merged across columns
     whole = is_whole(numbers := table.numbers[:SAMPLE, column])
     # R calls the second copy of row 3 "3.1", so not all of its row names need be whole.
     if column == 0 and name in ("", "unnamed:0"):
         return whole or bool(np.mean(numbers == np.round(numbers)) > 0.5)
     if not whole:
         return False
-    if len(table.sample(column)) == len(numbers):
+    unsorted = name == "no" and (numbers[1:] < numbers[:-1]).any()  # as nitric oxide would be
+    if len(table.sample(column)) == len(numbers) and not unsorted:
         return True
+    fault = "are out of order" if unsorted else "repeat"
     raise ValueError(
-        f"{table.title(column)} is named like an index, but its values repeat; leave it out with "
-        f"{table.leaving_out([column], request)}, or keep it with index=False (--no-index)"
+        f"{table.title(column)} is named like an index, but its values {fault}; leave it out "
+        f"with {table.leaving_out([column], request)}, or keep it with index=False (--no-index)"
     )
 
 
@@ -205,7 +220,7 @@ def _label_column(table: Table, free: list[int], request: Request, label_first: 
         return free[0] if label_first else _unnamed_label(table, free)
     names = {column: plain(table.names[column]) for column in free}
     found = [column for column, name in names.items() if name in request.label_names]
-    if "x" in names.values() and len(free) > 2:
+    if "x" in map(plain, table.names) and len(free) > 2:
         found = [column for column in found if names[column] != "y"]  # which is a coordinate
     if len(found) > 1:
         titles = " and ".join(map(table.title, found))

@@ -9,6 +9,7 @@ from typing import Any
 from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
 from ibfast.datasets._limits import isolated
+from ibfast.datasets._names import split_of
 from ibfast.datasets._request import NoSuchSplit, Request, option, plain
 from ibfast.datasets._source import Source
 from ibfast.datasets._table import Table
@@ -102,8 +103,9 @@ def _choose(book: CalamineWorkbook, request: Request) -> str:
     shown = [one.name for one in book.sheets_metadata if one.visible == SheetVisibleEnum.Visible]
     names = book.sheet_names if request.sheet or not shown else shown
     wanted = plain(request.sheet or request.split)
-    found = [name for name in names if plain(name) == wanted]
-    if request.split == "test" and not (found and wanted == "test"):
+    pattern = re.escape(wanted) + ("" if request.sheet else "(ing)?(set|data)?")
+    found = [name for name in names if re.fullmatch(pattern, plain(name))]
+    if request.split == "test" and not (found and split_of(wanted) == "test"):
         raise NoSuchSplit
     if not found and request.sheet is not None:
         raise ValueError(f"sheet is {request.sheet!r}, but its sheets are {names}")

@@ -20,6 +20,9 @@ from ibfast.datasets._request import NAME_ENCODING, Examples, NoSuchSplit, Reque
 from ibfast.datasets._source import Source
 from ibfast.datasets._table import Table
 
+_NO_TABLE = f"it is no table, and has no columns for {option('ignore')}"
+_TABLE_OPTIONS: tuple[str, ...] = ("header", "index", "ignore", "sheet")
+
 
 @contextlib.contextmanager
 def naming(path: Path) -> Iterator[None]:
@@ -64,11 +67,12 @@ def read_examples(path: Path, labels: Path | None, request: Request) -> Examples
     batches = [_read_file(file, None, request) for file in files]
     X, y = zip(*((batch.X, batch.y) for batch in batches), strict=True)
     found = Examples(np.concatenate(X), np.concatenate(y))
-    return _with_labels(found, labels, request) if labels else found
+    return _with_labels(found, labels, request, _TABLE_OPTIONS) if labels else found
 
 
 def _read_file(path: Path, labels: Path | None, asked: Request) -> Examples:
     request = dataclasses.replace(asked, labelled=False) if labels else asked
+    spare = _TABLE_OPTIONS  # those that the examples have no use for serve their labels
     if _names.is_test_file(path) and path.suffix != ".npz":  # it sets no test examples apart
         request = dataclasses.replace(request, split="train")
     with _opened(path, request) as (content, request):
@@ -82,13 +86,14 @@ def _read_file(path: Path, labels: Path | None, asked: Request) -> Examples:
             from ibfast.datasets._columns import examples_of
 
             found = examples_of(content, request, bool(re.search(r"_(TRAIN|TEST)\b", path.name)))
-        elif len(request.ignore):
-            raise ValueError(f"it is no table, and has no columns for {option('ignore')}")
+            spare = () if path.suffix.lower() in _names.HOLDS_BOTH else ("sheet",)
+        elif len(request.ignore) and not labels:
+            raise ValueError(_NO_TABLE)
         else:
             found = content
         if found.y is None and request.labelled:
             raise ValueError(f"it has no labels; give their file with {option('labels')}")
-    found = _with_labels(found, labels, asked) if labels else found
+    found = _with_labels(found, labels, asked, spare) if labels else found
     with naming(path):
         return found if isinstance(content, Table) else _by_rows(found, matlab, request)
 
@@ -109,23 +114,26 @@ def _from_matrix(array: NDArray[Any], request: Request) -> Examples | Table:
     return Table(None, numbers, lambda at: map(str, rows[:, at]), range(1, len(rows) + 1), worded)
 
 
-def _with_labels(found: Examples, path: Path, request: Request) -> Examples:
+def _with_labels(found: Examples, path: Path, asked: Request, spare: tuple[str, ...]) -> Examples:
     from ibfast.datasets._join import with_array, with_table
     from ibfast.datasets._parquet import typed_table
 
-    shared = ("label", "split", "decimal", "encoding", "missing")
-    request = Request(**{name: getattr(request, name) for name in shared})
+    shared = ("label", "split", "decimal", "encoding", "missing", *spare)
+    request = Request(**{name: getattr(asked, name) for name in shared}, alone=True)
     with _opened(path, dataclasses.replace(request, split="train")) as (content, own):
         if isinstance(content, Examples):
             raise ValueError("it holds examples; expected labels alone")
         if isinstance(content, Table):
-            return with_table(found, content, own)
+            return with_table(found, content, own, bool(asked.header))
+        if len(request.ignore):
+            raise ValueError(_NO_TABLE)
         if not isinstance(content, Archive):
             return with_array(found, content, None, own)
         y = content.read(content.names[0]) if len(content.names) == 1 else content.labels(request)
         assert y is not None
         y = _matlab_labels(y) if content.matlab else y
-        ids = [*content.ids(len(y)).items()]
+        readers = content.ids(request.split, [len(y)]) if found.keys else {}
+        ids = [(name, names) for name, read in readers.items() if (names := read())]
         return with_array(found, y, typed_table(ids, own) if ids else None, own)
 
 

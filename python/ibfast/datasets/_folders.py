@@ -40,15 +40,21 @@ def read_folder(folder: Path, request: Request) -> Examples | Table:
         raise ValueError("it is a folder without images, or Parquet, IDX, UCR or CIFAR files")
     if (folder / "_delta_log").is_dir():
         raise ValueError("it is a Delta table, whose parts keep deleted rows; export it as Parquet")
-    splits, homes = collections.defaultdict(list), set()
+    splits, homes, doubtful = collections.defaultdict(list), set(), None
     for parts in sorted(files, key=lambda parts: natural("/".join(parts))):
         names = [name for name in parts if "=" not in name or name.startswith("split=")]
         kinds = [*map(split_of, names)]
         splits[kind := next(filter(None, kinds), None)].append(parts)
+        if kind and not any(split_of(re.split(r"[-_. ]", name)[0]) for name in names):
+            doubtful = "/".join(parts)  # as blood_test_2020 is
         if kind == "train":
             homes.add("/".join(names[: kinds.index(kind)]))
     if len(homes) > 1:
         raise ValueError(f"it holds several data sets; give one of {', '.join(sorted(homes))}")
+    if doubtful and splits[None] and not splits["train"]:
+        raise ValueError(
+            f"{doubtful} may be a split or a part like the others; rename it, or give one file"
+        )
     # Beside parts that are named train, those with other names are of other splits.
     if not (files := splits[request.split] or splits["val" if request.split == "test" else None]):
         raise NoSuchSplit if request.split == "test" else ValueError("it has no training parts")
@@ -119,7 +125,8 @@ def _read_images(
         words, codes = coded(parts[0] if parts[1:] else next(iter(classes)) for parts in files)
         y = with_gaps((words if (whole := integers(words)) is None else whole)[codes], loose)
     X = stacked({str(path): path for path in paths}, sum(path.stat().st_size for path in paths))
-    return Examples(X, y, keys={None: lambda: (str(path.relative_to(root)) for path in paths)})
+    top = root.parent if split_of(root.name) else root
+    return Examples(X, y, keys={None: lambda: (str(path.relative_to(top)) for path in paths)})
 
 
 def _split_folder(files: list[Parts], split: str) -> str | None:

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from ibfast.datasets._columns import labels_of
 from ibfast.datasets._labels import is_one_hot, with_gaps
+from ibfast.datasets._names import split_of
 from ibfast.datasets._request import DROP, Examples, Request, clean, is_id, option, plain
 from ibfast.datasets._table import Table
 
@@ -22,15 +23,21 @@ class _Match(NamedTuple):
     rows: list[int]  # each example's, or -1
 
 
-def with_table(found: Examples, table: Table, request: Request) -> Examples:
-    """With the labels in the table, which may name the examples too."""
+def with_table(found: Examples, table: Table, request: Request, header: bool) -> Examples:
+    """With the labels in the table, which may name the examples too, or have a `header`."""
     if match := _best_match(found, table, request, alone=False):
         y = labels_of(dataclasses.replace(table, unused=[*table.unused, match.column]), request)
         return _by_name(found, y, table, match, request)
     y = labels_of(table, request)
-    # In a lone column of text, only the count shows that the first is a name.
-    headed = y.dtype.kind == "U" and len(y) == len(found.X) + 1 and y[0] not in y[1:]
-    return _in_order(found, y[1:] if headed else y)
+    # Above text, or as pandas' 0 above numbers, a name looks like a label. Only the count shows it.
+    if table.names is None and len(y) == len(found.X) + 1:
+        if not header and (y.dtype.kind != "U" or y[0] in y[1:]):
+            raise ValueError(
+                f"it has {len(y)} labels for {len(found.X)} examples; if the first is the column's "
+                "name, give header=True (--header)"
+            )
+        y = y[1:]
+    return _in_order(found, y)
 
 
 def with_array(found: Examples, y: NDArray[Any], ids: Table | None, request: Request) -> Examples:
@@ -64,16 +71,22 @@ def _best_match(found: Examples, table: Table, request: Request, alone: bool) ->
     """The names and the column that agree most. `alone` says that the table has no labels."""
     label = None if request.label is None else table.find(request.label)
     matches, must = [], False
-    for column in range(table.width) if found.keys and (alone or table.width > 1) else ():
+    keys = found.keys.items() if alone or table.width > 1 else ()
+    names = {key: ours for key, read in keys if (ours := list(read()))}
+    for column in range(table.width) if names else ():
         name, values = plain(table.names[column]) if table.names else None, table.numbers[:, column]
         varied = np.isinf(values).any() or 2 * len(np.unique(values)) > len(values)
-        if column == label or name in request.label_names or not (varied or name in found.keys):
+        if column == label or name in request.label_names or not (varied or name in names):
             continue
-        counts = name == "" and np.array_equal(values, range(len(values)))  # as pandas numbers rows
+        theirs = list(table.texts(column))
         signs = bool(np.isinf(values[-1])), bool(table.names and is_id(table.names[column]))
-        for key, read in found.keys.items():
-            ours, theirs = list(read()), list(table.texts(column))
-            belong = key in (None, name) and not counts  # others may overlap by chance
+        for key, ours in names.items():
+            # The numbers that pandas gives any rows say nothing, unless all agree.
+            counts = name == "" and _counts(theirs, 0)
+            counts |= key == "" and len(ours) == len(theirs) and _counts(ours, 0)
+            ids = all(one and one.endswith("id") for one in (key, name))
+            ids = ids and not (_counts(theirs, 0) or _counts(theirs, 1))
+            belong = (key in (None, name) or ids) and not counts  # others may overlap by chance
             must |= belong
             for rows in [list(range(len(ours)))] if ours == theirs else _rows(ours, theirs):
                 known = [row for row in rows if row >= 0]
@@ -93,6 +106,10 @@ def _best_match(found: Examples, table: Table, request: Request, alone: bool) ->
     return best
 
 
+def _counts(names: list[str], first: int) -> bool:
+    return all(name.strip() == str(number) for number, name in enumerate(names, first))
+
+
 def _unmatched(found: Examples) -> ValueError:
     name = next(name for read in found.keys.values() for name in read())
     return ValueError(f"expected a table with a column of the examples' names, such as {name!r}")
@@ -105,11 +122,19 @@ def natural(name: str) -> str:
 
 def _rows(ours: list[str], theirs: list[str]) -> Iterable[list[int]]:
     """For each way to spell names, the row of each of ours, where neither side repeats it."""
+    if len(splits := set(map(_split, ours))) == 1 and None not in splits:
+        # The images of two splits may have the same names.
+        theirs = [name if _split(name) in (None, *splits) else "/" for name in theirs]
     spelt = (zip(*map(_spellings, names), strict=True) for names in (ours, theirs))
     for wanted, given in zip(*spelt, strict=True):
         counts = collections.Counter(wanted + given)
         rows = {name: row for row, name in enumerate(given) if counts[name] == 2}
         yield [rows.get(name, -1) for name in wanted]
+
+
+def _split(name: str) -> str | None:
+    """That which the nearest of a file's two folders is named for."""
+    return next(filter(None, map(split_of, re.split(r"[/\\]", name)[-2:-4:-1])), None)
 
 
 def _spellings(name: str) -> tuple[str, ...]:

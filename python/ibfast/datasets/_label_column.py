@@ -20,6 +20,7 @@ from ibfast.datasets._labels import EXACT, coded, integers, is_whole, number_lab
 from ibfast.datasets._request import DROP, Request, clean, option
 from ibfast.datasets._table import SAMPLE, Table
 
+_KEEP = f". If it is a class, keep it with {option('missing', 'keep')}"
 _FEW = 10  # distinct labels, which may be classes even if none repeats
 
 
@@ -38,7 +39,7 @@ def read_labels(table: Table, column: int, request: Request) -> NDArray[Any]:
         row = int(gaps.argmax())
         text = table.text(row, column)
         may_be_class = text and (y.dtype.kind == "U" or is_word(text))
-        keep = f". If it is a class, keep it with {option('missing', 'keep')}" * bool(may_be_class)
+        keep = _KEEP * bool(may_be_class)
         raise table.refuse(row, column, f"a label. Fill it in, or {DROP}{keep}")
     return with_gaps(y, gaps)
 
@@ -93,9 +94,17 @@ def _spelt_labels(table: Table, column: int, request: Request) -> tuple[NDArray[
         given, others = given & (words != others[0]), []  # as SAS, people and Python mark a gap
     # The one word among numbers is a slip, and a spreadsheet's error is no class.
     lone = len(others) == 1 and (words == others[0])[codes].sum() == 1 and given[codes].sum() > 4
+    lone = lone and request.missing != "keep"
     if not table.typed and (slips := [word for word in others if lone or is_error(word)]):
         row = int(np.argmax((words == slips[0])[codes]))
-        raise table.refuse(row, column, "a label like the others")
+        keep = _KEEP * (not is_error(slips[0]))
+        raise table.refuse(row, column, f"a label like the others{keep}")
+    known = set(words)
+    if not table.typed and (
+        hashed := [w for w in words if w[:1] == "#" and w[1:].strip() in known]
+    ):
+        row = int(np.argmax((words == hashed[0])[codes]))
+        raise table.refuse(row, column, "a label without #. If the row is a comment, delete it")
     # A number that was not read has the other decimal mark, unless it is like 1.234.567.
     unread = np.isinf(values) & given
     mixed = unread & (np.strings.count(words, ".") + np.strings.count(words, ",") == 1)

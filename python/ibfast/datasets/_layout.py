@@ -10,7 +10,10 @@ from ibfast.datasets._request import Request, clean, plain
 Row = tuple[int, list[str]]  # its line, counted from 1, and its cells
 Rows = Callable[[], Iterator[Row]]  # each call gives the rows again
 _HEAD = {0: 200, 200_000: 20, 4_000_000: 3}  # rows that show the layout, by their characters
-_NEAR_NUMBER = re.compile(r"(?i)[<>≤≥~$€£] ?[\d.,]+|-?[\d.,]+ ?[%€]|[-+]?inf(inity)?")
+_NEAR_NUMBER = re.compile(  # what people write in place of a number
+    r"(?i)[<>≤≥~$€£] ?[\d.,]+|-?[\d.,]+ ?[%€]|[-+]?inf(inity)?"
+    r"|n[./]? ?d\.?|n\. ?a\.?|missing|unknown|refused|bdl|<?lo[dq]"
+)
 _CHOICE = "say which with header=True or False (--header or --no-header)"
 
 
@@ -55,7 +58,9 @@ def _head(rows: Iterable[Row]) -> list[Row]:
     return head
 
 
-def find_delimiter(rows_with: Callable[[str], Iterable[Row]]) -> str:
+def find_delimiter(rows_with: Callable[[str], Iterable[Row]], labels: bool) -> str:
+    """`labels` says that the file holds no features."""
+
     def merit(delimiter: str) -> tuple[int, bool]:
         """The digits in numeric cells, and then whether the rows below any title are split."""
         try:
@@ -64,6 +69,10 @@ def find_delimiter(rows_with: Callable[[str], Iterable[Row]]) -> str:
             return -1, False
         split = [cells for cells in rows if len(cells) > 1]
         if 2 * len(split) < len(rows):
+            return 0, False
+        # Labels such as "Stage 2" repeat, or begin alike. Rows of a name and a label do neither.
+        alike = len(set(map(tuple, split))) < len(split) or len({row[0] for row in split}) == 1
+        if labels and delimiter == " " and alike and any(map(is_word, split[-1])):
             return 0, False
         numbers = "".join(cell for cells in split for cell in filter(is_number, cells))
         digits = sum(map(numbers.count, "0123456789"))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import dataclasses
 import math
 import numbers
@@ -22,7 +21,7 @@ from ibfast.datasets._align import aligned, widened
 from ibfast.datasets._files import naming, read_examples
 from ibfast.datasets._labels import coded, integers, is_one_hot
 from ibfast.datasets._names import may_have_split
-from ibfast.datasets._request import DROP, Examples, Request, clean, option
+from ibfast.datasets._request import DROP, Examples, Request, clean, option, plain
 
 Arrays = tuple[NDArray[Any], NDArray[Any]]
 
@@ -94,13 +93,25 @@ def load(
     assert found.y is not None
     X = found.X
     if split == "test" and found.columns and not found.sparse and may_have_split(Path(path)):
-        # The arrays have no names, so their columns must come in the training split's order.
-        asked = dataclasses.replace(request, split="train", labelled=not labels, glance=True)
-        with contextlib.suppress(ValueError):  # the training split's faults are not this one's
-            columns = read_examples(Path(path), None, asked).columns or []
-            if len(columns) == len(found.columns):
-                X = aligned(found, X.shape[1:], columns, Path(path))
+        X = _in_training_order(found, Path(path), request)
     return (X, found.y) if classes is None else only(classes, X, found.y)
+
+
+def _in_training_order(found: Examples, path: Path, request: Request) -> NDArray[Any]:
+    """Arrays have no names, so a test split's columns must come as the training split's do."""
+    asked = dataclasses.replace(request, split="train", labelled=False, glance=True)
+    try:
+        names = read_examples(path, None, asked).columns
+    except ValueError:  # a training split that cannot be read has no order to keep
+        return found.X
+    own = {plain(name): name for name in found.columns or ()}
+    if names and (new := [own[name] for name in sorted(own.keys() - map(plain, names))]):
+        raise ValueError(
+            f"the training split of {path} lacks the test split's columns {listing(np.array(new))};"
+            f" give them the same names, or leave them out with {option('ignore')}"
+        )
+    shared = names and [name for name in names if plain(name) in own]
+    return aligned(found, found.X.shape[1:], shared, path)
 
 
 def load_examples(

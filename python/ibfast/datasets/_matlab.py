@@ -23,8 +23,8 @@ def read_matlab(source: Source) -> Archive:
             require_room(f"{name}, made dense,", needed, source.size, SPARSE_RATIO)
             value.check_format()
             value = value.toarray()
-        if value.dtype == object and all(np.size(cell) == 1 for cell in value.flat):
-            value = np.array([cell.item() for cell in value.flat], object)
+        if value.dtype == object and all(np.size(cell) <= 1 for cell in value.flat):
+            value = np.array([cell.item() if cell.size else "" for cell in value.flat], object)
             value = value if all(isinstance(cell, str) for cell in value) else np.array([*value])
         elif value.dtype.kind not in "biufU":
             raise ValueError(f"{name} is not a real matrix or a list of labels; save it as one")

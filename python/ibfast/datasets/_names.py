@@ -27,7 +27,7 @@ _IS_TEST = re.compile(
 _SPLIT = re.compile(
     r"(?<![a-z])(?:(train|test)(?:ing)?|val(?:id(?:ation)?)?)(?:set|data|images)?(?![a-z])"
 )
-_HOLDS_BOTH = (".npz", ".mat", ".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+HOLDS_BOTH = (".npz", ".mat", ".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 
 
 def entries(folder: Path) -> list[Path]:
@@ -79,20 +79,24 @@ def split_of(name: str) -> str | None:
 
 
 def relatives(path: Path) -> list[Path]:
-    """The files beside it whose names differ only in the split."""
+    """The files whose names, or whose folders' names, differ from its own only in the split."""
 
     def family(name: str) -> str:
         return re.sub(
             r"[\W_]", "", _SPLIT.sub("", re.sub(rf"(\.tr?)?{_PACKED}$", "", name.lower()))
         )
 
-    others = (other for other in entries(path.parent) if family(other.name) == family(path.name))
-    return [other for other in others if other.name != path.name and other.is_file()]
+    folders = [home := path.absolute().parent]
+    if split_of(home.name):
+        folders = [one for one in entries(home.parent) if family(one.name) == family(home.name)]
+    others = (other for folder in folders if folder.is_dir() for other in entries(folder))
+    others = (other for other in others if family(other.name) == family(path.name))
+    return [other for other in others if other != path.absolute() and other.is_file()]
 
 
 def may_have_split(path: Path) -> bool:
     """Spares a second reading of a table, or of a pipe."""
-    if path.is_dir() or path.suffix.lower() in _HOLDS_BOTH:
+    if path.is_dir() or path.suffix.lower() in HOLDS_BOTH:
         return True
     return "-images" in path.name or test_file(path) is not None
 

@@ -48,30 +48,28 @@ def read_parquet(
                 ]
             part = pa.concat_tables(groups or [reader.schema_arrow.empty_table()])
             for one in (part.schema.pandas_metadata or {}).get("index_columns", []):
-                # pandas stores an index that counts as its bounds alone.
-                if (
-                    isinstance(one, dict)
-                    and (name := one["name"])
-                    and name not in part.column_names
-                ):
-                    ids = range(one["start"], one["stop"], one["step"])
-                    part = part.append_column(str(name), [ids]) if len(ids) == len(part) else part
+                # pandas stores an index that counts as its bounds alone. Each part's starts anew.
+                if isinstance(one, dict) and (one["name"] or len(sources) == 1):
+                    name, ids = _index_name(one), range(one["start"], one["stop"], one["step"])
+                    if name not in part.column_names and len(ids) == len(part):
+                        part = part.append_column(name, [pa.array(ids, pa.int64())])
             for name, _, value in (folder.partition("=") for folder in names if "=" in folder):
                 label = None if value == "__HIVE_DEFAULT_PARTITION__" else unquote(value)
                 part = part.append_column(name, pa.repeat(pa.scalar(label, pa.string()), len(part)))
             parts.append(part)
             if sorted(part.column_names) != sorted(parts[0].column_names):
                 raise ValueError(f"{sources[0].path} and {source.path} differ in columns; give one")
-        stored = pa.concat_tables(parts, promote_options="default") if parts[1:] else parts[0]
+        stored = pa.concat_tables(parts, promote_options="permissive") if parts[1:] else parts[0]
     except (pa.ArrowException, OSError) as error:
         raise ValueError(f"it is damaged Parquet, or its parts differ in type ({error})") from error
     # An index that pandas names may hold the labels. Otherwise it only identifies the rows.
     index = (stored.schema.pandas_metadata or {}).get("index_columns", [])
-    index = [str(one["name"]) if isinstance(one, dict) else one for one in index]
+    index = list(map(_index_name, index))
     columns: list[Column] = []
     unused, indexed, images = [], [], None
     for name, chunks in zip(stored.column_names, stored.columns, strict=True):
         column = chunks.combine_chunks()
+        column = column.storage if isinstance(column.type, pa.FixedShapeTensorType) else column
         is_image = pa.types.is_struct(column.type) and column.type.get_field_index("bytes") >= 0
         if is_image and images is None and plain(name) not in ignored:
             images = _images(column, size)
@@ -91,6 +89,10 @@ def read_parquet(
                 f"them equal, or leave it out with {table.leaving_out([at], request)}"
             )
     return table
+
+
+def _index_name(entry: Any) -> str:
+    return str(entry["name"] or "" if isinstance(entry, dict) else entry)
 
 
 def _images(column: Any, size: int) -> Examples:

@@ -44,6 +44,7 @@ class Request:
     width: int | None = None  # of an example, which tells whether a bare table has labels
     places: bool = False  # whether the features are places in a matrix, and so may look like ids
     glance: bool = False  # whether only the columns matter, so that a table's start will do
+    alone: bool = False  # whether the file holds labels without their examples
     guessed: bool = False  # whether text is read as Windows-1252 only because it is not Unicode
 
     @property
@@ -78,7 +79,8 @@ def plain(name: str) -> str:
 
 def is_id(name: str) -> bool:
     """Whether a column or an array of this name may hold the examples' names."""
-    listed = re.fullmatch(r"ids|(file)?(names?|paths?)|files?", plain(name))
+    name = name.removesuffix("s")
+    listed = re.fullmatch(r"(file)?(name|path)|file|sample|subject", plain(name))
     return bool(listed or INDEX.fullmatch(plain(name)) or SERIAL.fullmatch(name))
 
 

@@ -59,7 +59,7 @@ class Table:
     def listing(self) -> str:
         if self.names is None:
             return f"it has {self.width} columns and no header"
-        names = [repr(name[:60]) for name in self.names]
+        names = [repr(name[:60]) for name in self.names if name]
         shown = names if len(names) < 13 else [*names[:8], "...", *names[-3:]]
         return f"its columns are {', '.join(shown)}"
 
@@ -89,6 +89,8 @@ class Table:
 
     def used(self, request: Request) -> list[int]:
         """The columns that neither the format nor the caller leaves out."""
+        if request.glance:
+            return []
         asked = (self.column(name, "ignore") for name in request.ignore)
         return sorted(set(range(self.width)) - {*self.unused, *self.index, *asked})
 

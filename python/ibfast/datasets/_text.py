@@ -18,16 +18,22 @@ import pyarrow.compute as pc
 from ibfast.datasets._cells import PADDED, Block, convert, is_number, is_word
 from ibfast.datasets._layout import Row, Rows, body, find_delimiter, find_layout
 from ibfast.datasets._limits import require_room
-from ibfast.datasets._request import Request
+from ibfast.datasets._request import DROP, Request
 from ibfast.datasets._source import Source
 from ibfast.datasets._table import BLOCK, SAMPLE, Table
 
 
 def read_delimited(source: Source, request: Request) -> Table:
-    delimiter = find_delimiter(functools.partial(_split, source))
+    delimiter = find_delimiter(functools.partial(_split, source), request.alone)
     usual = None if delimiter == ";" else "."
     rows = functools.partial(_split, source, delimiter, strict=True)
-    return read_rows(rows, source.size, source.height, request, usual)
+    table = read_rows(rows, source.size, source.height, request, usual)
+    if delimiter == " " and request.missing != "drop" and not request.glance:
+        last = table.width - 1  # where a row ends early, spaces do not show which cell it lacks
+        gaps = np.isnan(table.numbers[:, last]).any()
+        if gaps and "" in (texts := list(table.texts(last))):
+            raise table.refuse(texts.index(""), last, f"a cell in each column. Put NA, or {DROP}")
+    return table
 
 
 def _split(source: Source, delimiter: str, strict: bool = False) -> Iterator[Row]:

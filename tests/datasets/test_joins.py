@@ -1,0 +1,133 @@
+"""A second file of labels, and a test split, meet the examples by name in every format."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_equal
+from scipy.io import savemat
+from writers import picture, put
+
+from ibfast.datasets import load
+
+ORDER = [5, 2, 1, 3, 0, 4]
+ROWS = pd.DataFrame({"p": np.arange(6) + 0.5, "q": np.arange(6) ** 2 / 8, "label": list("abcdef")})
+X, Y = ROWS[["p", "q"]].to_numpy(), list(ROWS.label)
+
+
+def saved(name, table, form):
+    return put(f"{name}.{form}", table.to_csv() if form == "csv" else table.to_parquet())
+
+
+def check(found):
+    assert_equal(found[1], np.array(Y)[found[0][:, 0].astype(int)])
+
+
+@pytest.mark.parametrize("forms", [(a, b) for a in ("csv", "parquet") for b in ("csv", "parquet")])
+@pytest.mark.parametrize("shuffled", [0, 1])
+def test_the_default_index_of_pandas_names_rows(forms, shuffled):
+    parts = [ROWS[["p", "q"]], ROWS[["label"]]]
+    parts[shuffled] = parts[shuffled].iloc[ORDER]
+    check(load(saved("x", parts[0], forms[0]), labels=saved("y", parts[1], forms[1])))
+
+
+@pytest.mark.parametrize("form", ["csv", "parquet"])
+@pytest.mark.parametrize("renumbered", [0, 1])
+def test_rows_that_pandas_numbered_anew_go_by_order(form, renumbered):
+    parts = [ROWS[columns].iloc[ORDER[:5]] for columns in (["p", "q"], ["label"])]
+    parts[renumbered] = parts[renumbered].reset_index(drop=True)
+    check(load(saved("x", parts[0], form), labels=saved("y", parts[1], form)))
+
+
+@pytest.mark.parametrize("name", ["ids_train", "train_ids", "sample_ids", "samples"])
+def test_an_archive_names_its_examples(name):
+    labels = put("y.csv", ROWS[["label"]].assign(id=list("uvwxyz"))[::-1].to_csv(index=False))
+    np.savez("x.npz", x_train=X, x_test=X, test_ids=list("zyxwvu"), **{name: list("uvwxyz")})
+    check(load("x.npz", labels=labels))
+    assert list(load("x.npz", labels=labels, split="test")[1]) == Y[::-1]
+    savemat("x.mat", {"X": X.T, name: np.array(list("uvwxyz"), object)})
+    check(load("x.mat", labels=labels))
+
+
+def test_names_that_cannot_be_read_matter_only_to_a_join():
+    np.savez("x.npz", x=X, y=Y, ids=np.array(list("uvwxyz"), object))
+    check(load("x.npz"))
+    with pytest.raises(ValueError, match="pickled"):
+        load("x.npz", labels=saved("y", ROWS[["label"]].set_axis(list("zyxwvu")), "csv"))
+
+
+@pytest.mark.parametrize("first", [2, 101])
+def test_ids_that_disagree_do_not_go_by_order(first):
+    path = put("x.csv", ROWS[["p", "q"]].assign(id=range(1, 7)).to_csv(index=False))
+    labels = ROWS[["label"]].assign(PassengerId=range(first, first + 6))
+    with pytest.raises(ValueError, match=r"no row|examples' names"):
+        load(path, labels=put("y.csv", labels.to_csv(index=False)))
+
+
+@pytest.mark.parametrize(("folder", "split"), [("set", "test"), ("set/test", "train")])
+def test_test_images_do_not_get_the_training_labels(folder, split):
+    for name in ("train/0.png", "train/1.png", "test/0.png", "test/1.png"):
+        put(f"set/{name}", picture(np.zeros((2, 2), np.uint8)))
+    labels = put("y.csv", "path,label\ntrain/0.png,a\ntrain/1.png,b\n")
+    assert list(load("set", labels=labels)[1]) == ["a", "b"]
+    with pytest.raises(ValueError, match="examples' names"):
+        load(folder, labels=labels, split=split)
+
+
+@pytest.mark.parametrize("header", ["", "label\n"])
+@pytest.mark.parametrize("labels", [["Stage 1", "Stage 2"] * 3, ["1 star", "2 stars"] * 3])
+def test_a_label_keeps_its_number(header, labels):
+    np.save("x.npy", X)
+    assert list(load("x.npy", labels=put("y.txt", header + "\n".join(labels)))[1]) == labels
+
+
+@pytest.mark.parametrize("path", ["x.npy", "x.csv"])
+def test_options_reach_the_labels(path):
+    np.save("x.npy", X)
+    put("x.csv", ROWS[["p", "q"]].to_csv(index=False))
+    y = pd.Series([1, 0, 0, 1, 1, 0])
+    labels = put("y.csv", y.to_csv(index=False))
+    with pytest.raises(ValueError, match=r"7 labels for 6 examples.*header=True"):
+        load(path, labels=labels)
+    assert_equal(load(path, labels=labels, header=True), (X, y.to_numpy()))
+    with pd.ExcelWriter("y.xlsx") as book:
+        for sheet, labels in (("old", 1 - y), ("new", y)):
+            labels.to_frame("label").assign(id=1).to_excel(book, sheet_name=sheet, index=False)
+    assert_equal(load(path, labels="y.xlsx", sheet="new"), (X, y.to_numpy()))
+
+
+def splits(train, test):
+    with pd.ExcelWriter("a.xlsx") as book:
+        for split, part in (("train", train), ("test", test)):
+            part.to_excel(book, sheet_name=f"{split.title()}ing", index=False)
+            put(f"hub/{split}.parquet", part.to_parquet())
+            put(f"a_{split.upper()}.csv", part.to_csv(index=False))
+    return "a.xlsx", "hub", "a_TRAIN.csv"
+
+
+def test_a_column_of_one_split_alone_does_not_hide_the_order():
+    for path in splits(ROWS.assign(z="z"), ROWS.iloc[:, ::-1].assign(note="n")):
+        assert_equal(load(path, split="test", ignore=["note"]), (X, Y))
+
+
+def test_a_test_column_that_training_lacks_is_refused():
+    for path in splits(ROWS, ROWS.rename(columns={"p": "q", "q": "r"})):
+        with pytest.raises(ValueError, match="lacks the test split's columns 'r'"):
+            load(path, split="test")
+
+
+def test_a_word_in_a_part_s_name_drops_no_part():
+    put("set/blood_2021.parquet", ROWS.to_parquet())
+    put("set/blood_test_2020.parquet", ROWS.to_parquet())
+    with pytest.raises(ValueError, match="may be a split or a part"):
+        load("set")
+
+
+def test_parts_may_have_whole_and_real_numbers():
+    put("set/0.parquet", ROWS.assign(q=1).to_parquet())
+    put("set/1.parquet", ROWS.to_parquet())
+    assert_equal(load("set")[0][:, 1], [*[1] * 6, *ROWS.q])
+
+
+def test_libsvm_files_in_the_folders_of_splits_share_their_features():
+    put("set/train/d.svm", "1 0:1 2:3\n")
+    assert_equal(load(put("set/test/d.svm", "1 1:5\n"))[0], [[0, 5, 0]])
