@@ -29,9 +29,15 @@ CASES = [
     pytest.param("fashion", 60_000, 2, 0.916, marks=pytest.mark.long),
 ]
 # Sets of the UCR archive on which no default was chosen.
-SIGNALS = """Adiac ArrowHead BME BeetleFly CBF Car Coffee DiatomSizeReduction ECGFiveDays FaceAll
-FacesUCR FiftyWords Fish Ham ItalyPowerDemand Lightning7 OSULeaf SwedishLeaf Trace"""
+SIGNALS = """ACSF1 Adiac ArrowHead BME BeetleFly CBF Car Coffee Computers DiatomSizeReduction
+ECGFiveDays EOGHorizontalSignal EOGVerticalSignal FaceAll FacesUCR FiftyWords Fish Ham Haptics
+HouseTwenty InsectEPGRegularTrain InsectEPGSmallTrain ItalyPowerDemand LargeKitchenAppliances
+Lightning2 Lightning7 MelbournePedestrian OSULeaf PhalangesOutlinesCorrect PigAirwayPressure
+PigArtPressure PigCVP RefrigerationDevices Rock ScreenType ShapesAll SmallKitchenAppliances
+Strawberry SwedishLeaf Trace Worms WormsTwoClass"""
 LARGE = {"n_features": 2048, "mirror": True}
+# Chosen on the last 10,000 training images of Fashion-MNIST.
+GREY = {"patch_size": 7, "pool_size": 4, "pool_stride": 3, "regions": 9, "radius": 500}
 
 
 def train_ccnn(X, y, layers, **settings):
@@ -121,15 +127,20 @@ def test_quick(data_path, report, name, count, wanted):
 
 
 def beside_logistic_regression(report, name, X, y, X_test, y_test, scale=1):
+    from scipy.stats import binomtest
     from sklearn.linear_model import LogisticRegression
 
-    ours = np.mean(train_ccnn(X, y, 1)(X_test) == y_test)
+    ours = train_ccnn(X, y, 1)(X_test) == y_test
     rows, test_rows = (one.reshape(len(one), -1) / scale for one in (X, X_test))
-    peer = LogisticRegression(max_iter=3000).fit(rows, y).score(test_rows, y_test)
+    model = LogisticRegression(solver="newton-cg", max_iter=3000)  # L-BFGS stalls on raw counts
+    peer = model.fit(rows, y).predict(test_rows) == y_test
+    # McNemar's test: whether chance explains who is right where the two differ.
+    chance = binomtest(int((ours > peer).sum()), max(int((ours != peer).sum()), 1)).pvalue
+    met = "met" if ours.sum() >= peer.sum() else "MISSED"
     report(
         "The default CCNN and logistic regression: test accuracy",
         f"{name}, {len(X)} examples",
-        f"{ours:.1%}  |  {peer:.1%}  {'met' if ours >= peer else 'MISSED'}",
+        f"{ours.mean():.1%}  |  {peer.mean():.1%}  {met}, p = {chance:.2g}",
     )
 
 
@@ -154,7 +165,7 @@ def test_few_signals(data_path, report, name):
 
 @pytest.mark.long
 def test_time_to_the_accuracy_of_the_cnn(data_path, report):
-    path, settings = data_path("fashion"), {"kernel": "relu", "n_features": 512, "quick": True}
+    path, settings = data_path("fashion"), {"kernel": "relu", "quick": True} | GREY
     ours, peer = apart("ccnn", path, 60_000, 1, **settings), apart("cnn", path, 60_000, 3)
     met = "met" if ours[1] <= peer[1] else "MISSED"
     report(

@@ -82,7 +82,8 @@ def fit_layers(
             room = budget - held - share * ((depth > 1) + (not last))
             store = kept.enter_context(Store(room))
             with Progress(progress, f"{title}, features", count, "example") as bar:
-                features = fit_features(plan, inputs, count * plan.views, random)
+                source = inputs if layers else Chunks(images, plans)  # the order picks no template
+                features = fit_features(plan, source, count * plan.views, random)
                 intercept = (
                     last and plan.kernel != "linear" and needs_intercept(labels, plan.n_features)
                 )
