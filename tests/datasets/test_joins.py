@@ -38,6 +38,13 @@ def test_rows_that_pandas_numbered_anew_go_by_order(form, renumbered):
     check(load(saved("x", parts[0], form), labels=saved("y", parts[1], form)))
 
 
+@pytest.mark.parametrize("with_ids", [0, 1])
+def test_parquet_s_unseen_row_numbers_are_no_ids(with_ids):
+    parts = [ROWS[["p", "q"]], ROWS[["label"]]]
+    parts[with_ids] = parts[with_ids].assign(id=ORDER)
+    check(load(saved("x", parts[0], "parquet"), labels=saved("y", parts[1], "parquet")))
+
+
 @pytest.mark.parametrize("name", ["ids_train", "train_ids", "sample_ids", "samples"])
 def test_an_archive_names_its_examples(name):
     labels = put("y.csv", ROWS[["label"]].assign(id=list("uvwxyz"))[::-1].to_csv(index=False))
@@ -131,3 +138,11 @@ def test_parts_may_have_whole_and_real_numbers():
 def test_libsvm_files_in_the_folders_of_splits_share_their_features():
     put("set/train/d.svm", "1 0:1 2:3\n")
     assert_equal(load(put("set/test/d.svm", "1 1:5\n"))[0], [[0, 5, 0]])
+
+
+@pytest.mark.parametrize("name", ["test", "Test data"])
+def test_a_lone_sheet_is_not_its_own_test_split(name):
+    ROWS.to_excel("a.xlsx", sheet_name=name, index=False)
+    check(load("a.xlsx"))
+    with pytest.raises(ValueError, match="no test examples"):
+        load("a.xlsx", split="test")

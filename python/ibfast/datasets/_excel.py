@@ -105,8 +105,10 @@ def _choose(book: CalamineWorkbook, request: Request) -> str:
     wanted = plain(request.sheet or request.split)
     pattern = re.escape(wanted) + ("" if request.sheet else "(ing)?(set|data)?")
     found = [name for name in names if re.fullmatch(pattern, plain(name))]
-    if request.split == "test" and not (found and split_of(wanted) == "test"):
-        raise NoSuchSplit
+    if request.split == "test":  # a workbook's only data are for training, whatever their name
+        others = (has_numbers(name) for name in names if name not in found)
+        if not (found and split_of(wanted) == "test" and any(others)):
+            raise NoSuchSplit
     if not found and request.sheet is not None:
         raise ValueError(f"sheet is {request.sheet!r}, but its sheets are {names}")
     found = found or (names if len(names) == 1 else list(filter(has_numbers, names)) or names)

@@ -13,7 +13,9 @@ from ibfast.datasets._columns import labels_of
 from ibfast.datasets._labels import is_one_hot, with_gaps
 from ibfast.datasets._names import split_of
 from ibfast.datasets._request import DROP, Examples, Request, clean, is_id, option, plain
-from ibfast.datasets._table import Table
+from ibfast.datasets._table import ROWS, Table
+
+_PANDAS_INDEX = {"", "unnamed:0", "indexlevel0"}  # its plain names in CSV and Parquet
 
 
 class _Match(NamedTuple):
@@ -81,10 +83,12 @@ def _best_match(found: Examples, table: Table, request: Request, alone: bool) ->
         theirs = list(table.texts(column))
         signs = bool(np.isinf(values[-1])), bool(table.names and is_id(table.names[column]))
         for key, ours in names.items():
+            if (unseen := ROWS in (key, name)) and not _PANDAS_INDEX & {key, name}:
+                continue
             # The numbers that pandas gives any rows say nothing, unless all agree.
-            counts = name == "" and _counts(theirs, 0)
+            counts = unseen or (name == "" and _counts(theirs, 0))
             counts |= key == "" and len(ours) == len(theirs) and _counts(ours, 0)
-            ids = all(one and one.endswith("id") for one in (key, name))
+            ids = signs[1] and all(one and one.endswith("id") for one in (key, name))
             ids = ids and not (_counts(theirs, 0) or _counts(theirs, 1))
             belong = (key in (None, name) or ids) and not counts  # others may overlap by chance
             must |= belong

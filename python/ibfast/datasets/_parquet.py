@@ -19,7 +19,7 @@ from ibfast.datasets._images import stacked
 from ibfast.datasets._limits import COLUMN, require_room
 from ibfast.datasets._request import Examples, Request, plain
 from ibfast.datasets._source import Source
-from ibfast.datasets._table import Table
+from ibfast.datasets._table import ROWS, Table
 
 Column = tuple[str, Any]  # a name and an array of Arrow or NumPy
 
@@ -92,7 +92,7 @@ def read_parquet(
 
 
 def _index_name(entry: Any) -> str:
-    return str(entry["name"] or "" if isinstance(entry, dict) else entry)
+    return str(entry["name"] or ROWS if isinstance(entry, dict) else entry)
 
 
 def _images(column: Any, size: int) -> Examples:

@@ -79,7 +79,7 @@ def plain(name: str) -> str:
 
 def is_id(name: str) -> bool:
     """Whether a column or an array of this name may hold the examples' names."""
-    name = name.removesuffix("s")
+    name = re.sub(r"(?<=..)[sS]$", "", name)  # an array's is often plural
     listed = re.fullmatch(r"(file)?(name|path)|file|sample|subject", plain(name))
     return bool(listed or INDEX.fullmatch(plain(name)) or SERIAL.fullmatch(name))
 

@@ -10,6 +10,7 @@ from ibfast.datasets._request import Examples, Request, option, plain
 
 BLOCK = 2**12  # cells that are handled at once. With more, Arrow holds on to tens of megabytes
 SAMPLE = 10_000  # first rows, which show whether a column is an index, or of words
+ROWS = "(row)"  # the name of the row numbers that pandas stores in Parquet, unseen
 
 
 @dataclasses.dataclass(frozen=True)
@@ -59,7 +60,7 @@ class Table:
     def listing(self) -> str:
         if self.names is None:
             return f"it has {self.width} columns and no header"
-        names = [repr(name[:60]) for name in self.names if name]
+        names = [repr(name[:60]) for name in self.names if name != ROWS]
         shown = names if len(names) < 13 else [*names[:8], "...", *names[-3:]]
         return f"its columns are {', '.join(shown)}"
 
