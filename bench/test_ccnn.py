@@ -165,7 +165,8 @@ def test_few_signals(data_path, report, name):
 
 @pytest.mark.long
 def test_time_to_the_accuracy_of_the_cnn(data_path, report):
-    path, settings = data_path("fashion"), {"kernel": "relu", "quick": True} | GREY
+    path, settings = data_path("fashion"), {"kernel": "relu", "n_features": 768, "quick": True}
+    settings |= GREY
     ours, peer = apart("ccnn", path, 60_000, 1, **settings), apart("cnn", path, 60_000, 3)
     met = "met" if ours[1] <= peer[1] else "MISSED"
     report(

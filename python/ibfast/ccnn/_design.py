@@ -132,9 +132,8 @@ class Design:
         first = 0
         for chunks in zip(*(block.chunks() for block in self.blocks), strict=True):
             count = len(chunks[0][1])
-            for start, end in itertools.pairwise(
-                [0, *range(size - first % size, count, size), count]
-            ):
+            cuts = range(size - first % size, count, size)
+            for start, end in itertools.pairwise([0, *cuts, count]):
                 parts = [(values[start:end], units[start:end]) for values, units in chunks]
                 yield slice(first + start, first + end), parts
             first += count

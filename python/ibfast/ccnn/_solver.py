@@ -3,7 +3,7 @@
 The ball of radius R is the set of products V U' with |U|^2 + |V|^2 + s^2 = 2 R, where s takes up
 any slack. So L-BFGS on that sphere needs no projection. The sphere has saddle points, and U may
 have too few columns; a step along the convex problem's own gradient leaves both kinds of trap.
-With many examples, a few passes of stochastic steps come first, and do the work of fifty.
+With many examples, a few passes of stochastic steps come first, and do the work of dozens.
 """
 
 import collections
