@@ -36,7 +36,7 @@ Lightning2 Lightning7 MelbournePedestrian OSULeaf PhalangesOutlinesCorrect PigAi
 PigArtPressure PigCVP RefrigerationDevices Rock ScreenType ShapesAll SmallKitchenAppliances
 Strawberry SwedishLeaf Trace Worms WormsTwoClass"""
 LARGE = {"n_features": 2048, "mirror": True}
-# Chosen on the last 10,000 training images of Fashion-MNIST.
+# For many grey images. They were chosen on the last 10,000 training images of Fashion-MNIST.
 GREY = {"patch_size": 7, "pool_size": 4, "pool_stride": 3, "regions": 9, "radius": 500}
 
 

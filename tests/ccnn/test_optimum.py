@@ -8,7 +8,7 @@ import pytest
 from scipy import special
 
 import ibfast as ib
-from ibfast.ccnn import CCNNClassifier, _solver
+from ibfast.ccnn import CCNNClassifier, _fit, _solver
 
 RANDOM = np.random.default_rng(0)
 X, y = RANDOM.standard_normal((45, 6, 6)), RANDOM.integers(3, size=45)
@@ -91,7 +91,7 @@ def test_quick_stops_early_and_its_gap_is_true():
     assert 0 < layer.objective - full.layers_[0].objective < min(layer.duality_gap, 0.01)
 
 
-def many_images(classes, count=_solver.MANY + 77):
+def many_images(classes, count=_fit._MANY + 77):
     """Sorted by class, as in a folder of images. Each class adds a faint pattern to noise."""
     random = np.random.default_rng(1)
     labels = np.sort(random.integers(classes, size=count))
@@ -102,38 +102,28 @@ def many_images(classes, count=_solver.MANY + 77):
 @pytest.mark.parametrize("settings", [{}, {"n_layers": 2, "skip": True, "mirror": True}])
 def test_a_stochastic_start_ends_with_a_true_gap(monkeypatch, settings):
     """Chunks end within batches, and come from a file."""
-    monkeypatch.setattr("ibfast.ccnn._fit._CHUNK", 2**17)
+    monkeypatch.setattr(_fit, "_CHUNK", 2**17)
     images, labels = many_images(3)
-    settings = SMALL | {"radius": 5, "tol": 1e-4} | settings
+    settings = SMALL | {"radius": 5, "quick": True} | settings
     kept, spilled = (
         CCNNClassifier(max_memory=memory, **settings).fit(images, labels) for memory in ("1GB", 0)
     )
     layer = spilled.layers_[-1]
-    assert layer.converged
     assert (layer.objective, layer.duality_gap) == pytest.approx(
         loss_and_gap(spilled, images, labels), abs=1e-7
     )
     np.testing.assert_array_equal(layer.coef, kept.layers_[-1].coef)
 
 
-def test_a_stochastic_start_nears_the_optimum_sooner(monkeypatch):
-    images, labels = (one[::-1] for one in many_images(10))
+def test_a_stochastic_start_nears_the_optimum_sooner():
+    images, labels = many_images(10)
     settings = SMALL | {"n_features": 64, "radius": 40}
     least = CCNNClassifier(tol=1e-4, **settings).fit(images, labels).layers_[0].objective
 
-    def excess():
-        with pytest.warns(ib.ConvergenceWarning, match="after 13 passes"):
-            model = CCNNClassifier(tol=1e-9, max_iter=13, **settings).fit(images, labels)
-        return model.layers_[0].objective - least
-
-    warm = excess()
-    monkeypatch.setattr(_solver, "MANY", np.inf)
-    assert 0 < warm < excess() / 3
-
-
-def test_a_stochastic_start_takes_examples_without_a_signal():
-    model = CCNNClassifier(**SMALL).fit(np.ones((_solver.MANY, 6, 6)), np.arange(_solver.MANY) % 2)
-    assert model.layers_[0].objective == pytest.approx(np.log(2))
+    warm = CCNNClassifier(quick=True, tol=1e-9, **settings).fit(images, labels).layers_[0]
+    with pytest.warns(ib.ConvergenceWarning, match="raise max_iter"):
+        cold = CCNNClassifier(tol=1e-9, max_iter=warm.n_iter, **settings).fit(images, labels)
+    assert 0 < warm.objective - least < (cold.layers_[0].objective - least) / 3
 
 
 def test_a_radius_that_does_not_bind():

@@ -17,11 +17,12 @@ from ibfast.ccnn._features import Images, exciting_patches, fit_features
 from ibfast.ccnn._layer import Layer, filtered, responses
 from ibfast.ccnn._objective import LayerLoss
 from ibfast.ccnn._plan import Plan
-from ibfast.ccnn._solver import MANY, leading_filters, solve
+from ibfast.ccnn._solver import leading_filters, solve
 from ibfast.ccnn._store import Store, require_room
 
 _CHUNK = 2**24  # feature values handled at a time
 _WORKING = 32 * _CHUNK  # bytes, for the copies of a chunk that exist at once
+_MANY = 10_000  # examples, from which a batch costs more than a stochastic step's own arithmetic
 
 
 class Chunks:
@@ -71,8 +72,10 @@ def fit_layers(
             plans if plan.skip else [plan], count, classes, budget - 2 * max(sizes, default=0)
         )
     layers: list[Layer] = []
-    # The solver's batches must be alike, and files are often sorted by class.
-    order = np.random.default_rng(0).permutation(count) if count >= MANY else np.arange(count)
+    # A proof takes most of its passes either way, so only a quick fit gains much from a warm start.
+    warm = plans[-1].quick and count >= _MANY
+    # Its batches must be alike, and files are often sorted by class.
+    order = np.random.default_rng(0).permutation(count) if warm else np.arange(count)
     inputs: Iterable[Images] = Chunks(images, plans, order)
     blocks: list[Block] = []
     held = 0.0  # bytes of earlier layers' features that the last one is to see
@@ -89,7 +92,8 @@ def fit_layers(
                 )
                 blocks.append(Block(features, inputs, count, store, threads, bar, intercept))
             loss = LayerLoss(Design(blocks if plan.skip else blocks[-1:]), labels[order], classes)
-            layers.append(_fit_layer(loss, next(iter(inputs)), title, progress))
+            # The noise of stochastic steps would spoil the filters that a later layer takes.
+            layers.append(_fit_layer(loss, warm and last, next(iter(inputs)), title, progress))
             if not last:
                 earlier = stores.pop_all()
                 following = stores.enter_context(Store(share))
@@ -122,11 +126,13 @@ def _require_room(seen: list[Plan], count: int, classes: int, budget: float) -> 
     require_room(sum(sizes), budget)
 
 
-def _fit_layer(loss: LayerLoss, sample: Images, title: str, progress: bool | None) -> Layer:
+def _fit_layer(
+    loss: LayerLoss, warm: bool, sample: Images, title: str, progress: bool | None
+) -> Layer:
     block = loss.design.blocks[-1]
     plan = block.features.plan
     with Progress(progress, title, None, "pass") as bar:
-        found, radius, passes = solve(loss, plan, bar)
+        found, radius, passes = solve(loss, plan, warm, bar)
     converged = found.gap <= plan.tol * found.loss
     if not converged and (not plan.quick or passes >= plan.max_iter):
         advice = "raise max_iter" if passes >= plan.max_iter else "it has stalled, so raise tol"

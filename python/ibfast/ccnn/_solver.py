@@ -3,7 +3,7 @@
 The ball of radius R is the set of products V U' with |U|^2 + |V|^2 + s^2 = 2 R, where s takes up
 any slack. So L-BFGS on that sphere needs no projection. The sphere has saddle points, and U may
 have too few columns; a step along the convex problem's own gradient leaves both kinds of trap.
-With many examples, a few passes of stochastic steps come first, and do the work of dozens.
+A few passes of stochastic steps may come first, and lower the loss as far as dozens of others.
 """
 
 import collections
@@ -28,9 +28,7 @@ _MOST_FAILURES = 3  # fresh starts in a row, within which the gap or the loss mu
 _LEVEL_PASSES, _LEVEL_SHARE = 5, 0.004
 _NO_SLOPE = 1e-5  # of the loss at 0, where the features' rounding errors could explain it
 _RANK = 32  # columns of the first factors
-MANY = 4096  # examples, from which there are batches enough for stochastic steps to pay
 _EPOCHS, _BATCHES = 6, 40  # after so many stochastic steps, L-BFGS gains more in a pass
-_LEAST_BATCH = 256  # examples, which cost about as much as a step's own arithmetic
 # A first stochastic step's length in the Hessian's norm. At 0.2 they diverged on photographs.
 _STEP = 0.08
 _MOMENTUM = 0.8
@@ -50,14 +48,17 @@ class Iterate:
         return self.evaluation.loss
 
 
-def solve(loss: LayerLoss, plan: Plan, bar: Progress) -> tuple[Iterate, float, int]:
-    """Return the iterate with the least gap or, if quick, loss, the radius, and the passes."""
+def solve(loss: LayerLoss, plan: Plan, warm: bool, bar: Progress) -> tuple[Iterate, float, int]:
+    """Return the iterate with the least gap or, if quick, loss, the radius, and the passes.
+
+    A `warm` start takes stochastic steps, for which the examples must be many, and shuffled.
+    """
     search = _Search(loss, plan, bar)
     latest, radius, failures = search.best, search.radius, 0
     gap, value = latest.gap, latest.loss  # at the last headway, so that small gains add up
     while not search.done and failures < _MOST_FAILURES:
         point = _factors(latest, radius, loss.design.positions)
-        if search.passes == 1 and loss.design.count >= MANY and plan.max_iter > 2 * _EPOCHS:
+        if warm and search.passes == 1 and plan.max_iter > 2 * _EPOCHS:
             point = search.warm_start(point)
         latest = search.descend(point)
         failures += 1
@@ -127,11 +128,10 @@ class _Search:
     def warm_start(self, point: Floats) -> Floats:
         """Preconditioned stochastic steps with Nesterov's momentum, whose length falls to zero."""
         design = self._loss.design
-        batches = min(design.count // _LEAST_BATCH, _BATCHES)
-        lengths = iter(np.linspace(_STEP, 0, _EPOCHS * batches, endpoint=False))
+        lengths = iter(np.linspace(_STEP, 0, _EPOCHS * _BATCHES, endpoint=False))
         momentum, recent = np.zeros_like(point), self.best.loss
         for _ in range(_EPOCHS):
-            for batch in design.batches(math.ceil(design.count / batches)):
+            for batch in design.batches(math.ceil(design.count / _BATCHES)):
                 found = self._loss(self._coefficients(point), batch)
                 slope = self._slope(point, found.gradient)
                 momentum += (1 - _MOMENTUM) * (slope - momentum)
