@@ -92,7 +92,11 @@ def _factors(at: Iterate, radius: float, positions: int) -> Floats:
     values = np.maximum(values[:rank], floor)
     factors = np.vstack([right[:rank].T, left[:, :rank]]) * np.sqrt(values)
     point = np.append(factors, math.sqrt(2 * max(radius - values.sum(), floor)))
-    return np.asarray(point * math.sqrt(2 * radius / (point @ point)))
+    return _on_sphere(point, radius)
+
+
+def _on_sphere(point: Floats, radius: float) -> Floats:
+    return point * math.sqrt(2 * radius / (point @ point))
 
 
 def _spectral_norm(matrix: Floats) -> float:
@@ -141,7 +145,9 @@ class _Search:
                 curvature = recent / len(self._loss.contrasts)
                 move = self._metric(point, curvature, _MULTIPLIER * recent / self.radius)(slope)
                 if (square := move @ slope) > 0:
-                    point = self._on_sphere(point - next(lengths) / math.sqrt(square) * move)
+                    point = _on_sphere(
+                        point - next(lengths) / math.sqrt(square) * move, self.radius
+                    )
             self._losses.append(recent)
             self._bar.update(self.passes, loss=recent)
         return point
@@ -158,7 +164,7 @@ class _Search:
                 break
             step = min(1, 0.5 * math.sqrt(2 * self.radius / (direction @ direction)))
             for _ in range(10):
-                trial = self._on_sphere(point + step * direction)
+                trial = _on_sphere(point + step * direction, self.radius)
                 there, new_slope = self._visit(trial)
                 if self.done or there.loss <= here.loss + 1e-4 * step * decrease:
                     break
@@ -210,9 +216,6 @@ class _Search:
 
     def _matrix(self, point: Floats) -> Floats:
         return point[:-1].reshape(sum(self._loss.shape), -1)
-
-    def _on_sphere(self, point: Floats) -> Floats:
-        return point * math.sqrt(2 * self.radius / (point @ point))
 
     def _coefficients(self, point: Floats) -> Floats:
         filters, readout = np.split(self._matrix(point), [self._split])
