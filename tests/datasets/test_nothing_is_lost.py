@@ -441,3 +441,10 @@ def test_an_index_does_not_hide_a_total():
 def test_a_row_that_is_commented_out_makes_no_class():
     with pytest.raises(ValueError, match=r"row 3.*a comment"):
         load(put("a", "label,p,q\na,1.5,2\n# a,2.5,3\nb,3.5,4\n"))
+
+
+def test_keeping_gaps_makes_no_example_of_a_header():
+    path = put("a", "400,410,conc\n" + "".join(f"{at}.5,2.5,{at}.25\n" for at in range(6)))
+    with pytest.raises(ValueError, match="header=True"):
+        load(path, label=-1, missing="keep")
+    assert len(load(path, label=-1, missing="keep", header=True)[1]) == 6

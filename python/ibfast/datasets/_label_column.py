@@ -21,6 +21,7 @@ from ibfast.datasets._request import DROP, Request, clean, option
 from ibfast.datasets._table import SAMPLE, Table
 
 _KEEP = f". If it is a class, keep it with {option('missing', 'keep')}"
+_HEADER = ". Say whether it is a header with header=True or False (--header or --no-header)"
 _FEW = 10  # distinct labels, which may be classes even if none repeats
 
 
@@ -94,11 +95,12 @@ def _spelt_labels(table: Table, column: int, request: Request) -> tuple[NDArray[
         given, others = given & (words != others[0]), []  # as SAS, people and Python mark a gap
     # The one word among numbers is a slip, and a spreadsheet's error is no class.
     lone = len(others) == 1 and (words == others[0])[codes].sum() == 1 and given[codes].sum() > 4
-    lone = lone and request.missing != "keep"
+    heads = lone and table.names is None and request.header is None and words[codes[0]] in others
+    lone = lone and (heads or request.missing != "keep")
     if not table.typed and (slips := [word for word in others if lone or is_error(word)]):
         row = int(np.argmax((words == slips[0])[codes]))
-        keep = _KEEP * (not is_error(slips[0]))
-        raise table.refuse(row, column, f"a label like the others{keep}")
+        advice = _HEADER if heads else _KEEP * (not is_error(slips[0]))
+        raise table.refuse(row, column, f"a label like the others{advice}")
     known = set(words)
     if not table.typed and (
         hashed := [w for w in words if w[:1] == "#" and w[1:].strip() in known]
