@@ -146,3 +146,35 @@ def test_a_lone_sheet_is_not_its_own_test_split(name):
     check(load("a.xlsx"))
     with pytest.raises(ValueError, match="no test examples"):
         load("a.xlsx", split="test")
+
+
+@pytest.mark.parametrize("form", ["{}_{}", "{}{}", "{1}ing {0}", "{1}{0}"])
+def test_arrays_and_sheets_name_their_split_alike(form):
+    arrays = {"data": X, "labels": Y}
+    named = {form.format(name, "train"): values for name, values in arrays.items()}
+    named |= {form.format(name, "test"): values[:3] for name, values in arrays.items()}
+    np.savez("a.npz", **named)
+    with pd.ExcelWriter("a.xlsx") as book:
+        for split, part in (("test", ROWS[:3]), ("train", ROWS)):
+            part.to_excel(book, sheet_name=form.format("data", split), index=False)
+    for path in ("a.npz", "a.xlsx"):
+        assert_equal(load(path), (X, Y))
+        assert_equal(load(path, split="test"), (X[:3], Y[:3]))
+
+
+def test_the_one_array_beside_the_labels_holds_the_examples():
+    np.savez("a.npz", X, Y)
+    with pytest.raises(ValueError, match=r"it holds arr_0, arr_1.*label="):
+        load("a.npz")
+    assert_equal(load("a.npz", label="arr_1"), (X, Y))
+
+
+@pytest.mark.parametrize("wrapper", ["set", "data"])
+def test_splits_in_a_wrapping_folder_are_no_classes(wrapper):
+    for split, shade in (("train", 1), ("test", 2)):
+        image = picture(np.full((2, 2), shade, np.uint8))
+        put(f"flat/set/{wrapper}/{split}/0.png", image)
+        put(f"set/{wrapper}/{split}/cat/0.png", image)
+    assert_equal(load("set", split="test"), (np.full((1, 2, 2), 2), ["cat"]))
+    with pytest.raises(ValueError, match="have no labels"):
+        load("flat/set")

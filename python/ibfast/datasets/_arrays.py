@@ -3,7 +3,6 @@
 import dataclasses
 import functools
 import math
-import re
 import zipfile
 from collections.abc import Callable, Sequence
 from typing import IO, Any
@@ -13,7 +12,7 @@ from numpy.lib import format as npy
 from numpy.typing import NDArray
 
 from ibfast._util.checks import require_memory
-from ibfast.datasets._names import split_of
+from ibfast.datasets._names import split_of, stem_of
 from ibfast.datasets._request import Examples, NoSuchSplit, Request, is_id, option, plain
 from ibfast.datasets._source import Source
 
@@ -92,7 +91,11 @@ class Archive:
     matlab: bool = False  # whose users as often run their examples along the last axis
 
     def examples(self, request: Request) -> Examples:
-        X = self._require(_EXAMPLE_NAMES, request.split)
+        names: tuple[str, ...] = _EXAMPLE_NAMES
+        stems = {plain(stem) for stem in self._stems(request.split).values()}
+        if request.label is not None and len(rest := stems - {*request.label_names}) == 1:
+            names += tuple(rest)  # whatever it is called
+        X = self._require(names, request.split)
         counts = X.shape[:1] + X.shape[-1:] * (self.matlab or request.example_axis == -1)
         keys: Any = self.ids(request.split, counts)
         return Examples(X, self.labels(request), keys=keys)
@@ -104,30 +107,35 @@ class Archive:
             values = self.read(name).ravel()
             return list(values.astype(str).tolist()) if len(values) in counts else []
 
-        own = (name for name in self.names if (split_of(name) or "train") == split)
-        stems = {re.sub(rf"(?i)^{split}_?|_?{split}$", "", name): name for name in own}
-        return {plain(one): functools.partial(read, stems[one]) for one in filter(is_id, stems)}
+        stems = self._stems(split).items()
+        return {plain(stem): functools.partial(read, name) for name, stem in stems if is_id(stem)}
 
     def labels(self, request: Request) -> NDArray[Any] | None:
         # Many MATLAB sets of faces and documents have fea and gnd.
         names = request.label_names + ("gnd",) * (self.matlab and request.label is None)
         if not request.labelled and not self._find(names, request.split):
             return None
-        return self._require(names, request.split, f", or the labels' name in {option('label')}")
+        return self._require(names, request.split)
+
+    def _stems(self, split: str) -> dict[str, str]:
+        """The split's entries, each with the rest of its name. One that names none is to train."""
+        stems = {name: stem_of(name, split) for name in self.names}
+        rest = {name: name for name in self.names if split == "train" and not split_of(name)}
+        return rest | {name: stem for name, stem in stems.items() if stem}
 
     def _find(self, names: Sequence[str], split: str) -> str | None:
         """The one entry that has one of these names, for this split."""
-        forms = [f"{{}}{split}", f"{split}{{}}"] + ["{}"] * (split == "train")
-        wanted = {form.format(name) for form in forms for name in names}
-        found = [entry for entry in self.names if plain(entry) in wanted]
+        found = [name for name, stem in self._stems(split).items() if plain(stem) in names]
+        found = found or [name for name in self.names if split == "train" and plain(name) in names]
         if len(found) > 1:
             raise ValueError(f"it holds {' and '.join(found)}; expected only one of them")
         return found[0] if found else None
 
-    def _require(self, names: Sequence[str], split: str, advice: str = "") -> NDArray[Any]:
+    def _require(self, names: Sequence[str], split: str) -> NDArray[Any]:
         if found := self._find(names, split):
             return self.read(found)
         held = ", ".join(self.names)
         if split == "test":
             raise NoSuchSplit(f"it holds {held}; expected {names[0]}_test too")
+        advice = f", or the labels' name in {option('label')}"
         raise ValueError(f"it holds {held}; expected {names[0]} or {names[0]}_train{advice}")

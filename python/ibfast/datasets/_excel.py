@@ -9,12 +9,13 @@ from typing import Any
 from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
 from ibfast.datasets._limits import isolated
-from ibfast.datasets._names import split_of
+from ibfast.datasets._names import split_of, stem_of
 from ibfast.datasets._request import NoSuchSplit, Request, option, plain
 from ibfast.datasets._source import Source
 from ibfast.datasets._table import Table
 
 _UNCALCULATED = "#FORMULA!"  # stands for a formula without a result, and is read as errors are
+_SHEET_STEMS = ("", "set", "data")  # beside its split, as in Training data
 _NUMBER = re.compile(rf"[-+]?[\d.,]+(e.\d+)?|{_UNCALCULATED}")
 # Cells with a formula and no result. In XLSX, one that results in empty text has the type "str".
 _XLSX_FORMULA = (
@@ -102,12 +103,13 @@ def _choose(book: CalamineWorkbook, request: Request) -> str:
 
     shown = [one.name for one in book.sheets_metadata if one.visible == SheetVisibleEnum.Visible]
     names = book.sheet_names if request.sheet or not shown else shown
-    wanted = plain(request.sheet or request.split)
-    pattern = re.escape(wanted) + ("" if request.sheet else "(ing)?(set|data)?")
-    found = [name for name in names if re.fullmatch(pattern, plain(name))]
+    if request.sheet:
+        found = [name for name in names if plain(name) == plain(request.sheet)]
+    else:
+        found = [name for name in names if stem_of(plain(name), request.split) in _SHEET_STEMS]
     if request.split == "test":  # a workbook's only data are for training, whatever their name
         others = (has_numbers(name) for name in names if name not in found)
-        if not (found and split_of(wanted) == "test" and any(others)):
+        if not (found and any(others)) or (request.sheet and split_of(request.sheet) != "test"):
             raise NoSuchSplit
     if not found and request.sheet is not None:
         raise ValueError(f"sheet is {request.sheet!r}, but its sheets are {names}")

@@ -9,7 +9,7 @@ import numpy as np
 from ibfast.datasets._images import stacked
 from ibfast.datasets._join import natural
 from ibfast.datasets._labels import coded, integers, with_gaps
-from ibfast.datasets._names import entries, split_of
+from ibfast.datasets._names import entries, of_split, split_of
 from ibfast.datasets._parquet import read_parquet
 from ibfast.datasets._request import DROP, Examples, NoSuchSplit, Request, option
 from ibfast.datasets._source import Source
@@ -40,29 +40,33 @@ def read_folder(folder: Path, request: Request) -> Examples | Table:
         raise ValueError("it is a folder without images, or Parquet, IDX, UCR or CIFAR files")
     if (folder / "_delta_log").is_dir():
         raise ValueError("it is a Delta table, whose parts keep deleted rows; export it as Parquet")
-    splits, homes, doubtful = collections.defaultdict(list), set(), None
-    for parts in sorted(files, key=lambda parts: natural("/".join(parts))):
+    files = _parts_of_split(sorted(files, key=lambda p: natural("/".join(p))), request.split)
+    files = files[:1] if request.glance else files
+    columns = [[name for name in parts[:-1] if not name.startswith("split=")] for parts in files]
+    return read_parquet(
+        [Source(folder.joinpath(*parts), None) for parts in files], columns, request
+    )
+
+
+def _parts_of_split(files: list[Parts], split: str) -> list[Parts]:
+    splits, homes, doubtful = {}, set(), None
+    for parts in files:
         names = [name for name in parts if "=" not in name or name.startswith("split=")]
         kinds = [*map(split_of, names)]
-        splits[kind := next(filter(None, kinds), None)].append(parts)
+        splits[parts] = kind = next(filter(None, kinds), None)
         if kind and not any(split_of(re.split(r"[-_. ]", name)[0]) for name in names):
             doubtful = "/".join(parts)  # as blood_test_2020 is
         if kind == "train":
             homes.add("/".join(names[: kinds.index(kind)]))
     if len(homes) > 1:
         raise ValueError(f"it holds several data sets; give one of {', '.join(sorted(homes))}")
-    if doubtful and splits[None] and not splits["train"]:
+    if doubtful and None in splits.values() and not homes:
         raise ValueError(
             f"{doubtful} may be a split or a part like the others; rename it, or give one file"
         )
-    # Beside parts that are named train, those with other names are of other splits.
-    if not (files := splits[request.split] or splits["val" if request.split == "test" else None]):
-        raise NoSuchSplit if request.split == "test" else ValueError("it has no training parts")
-    files = files[:1] if request.glance else files
-    columns = [[name for name in parts[:-1] if not name.startswith("split=")] for parts in files]
-    return read_parquet(
-        [Source(folder.joinpath(*parts), None) for parts in files], columns, request
-    )
+    if not (found := of_split(splits, split)):
+        raise NoSuchSplit if split == "test" else ValueError("it has no training parts")
+    return found
 
 
 def _is(path: Path, name: re.Pattern[str], start: re.Pattern[bytes]) -> bool:
@@ -99,15 +103,8 @@ def _read_images(
     folder: Path, files: list[Parts], every: list[Parts], request: Request
 ) -> Examples:
     root, fault = folder, NoSuchSplit if request.split == "test" else ValueError
-    if name := _split_folder(files, request.split):
-        folder, files = folder / name, _subfolders(files)[name]
-    # Unpacking an archive often wraps its folder in another.
-    while len(classes := _subfolders(files)) == 1 and all(len(parts) > 2 for parts in files):
-        if (name := files[0][0]) != folder.name and not split_of(name):
-            if request.labelled:
-                raise ValueError(f"its images are all further down; give {folder / name}")
-            break
-        folder, files = folder / name, classes[name]
+    folder, files = _descend(folder, files, request)
+    classes = _subfolders(files)
     if request.labelled:
         if not classes or (len(classes) == 1 and split_of(files[0][0]) and root != folder):
             advice = f"put each class in a subfolder, or give a table with {option('labels')}"
@@ -129,22 +126,36 @@ def _read_images(
     return Examples(X, y, keys={None: lambda: (str(path.relative_to(top)) for path in paths)})
 
 
-def _split_folder(files: list[Parts], split: str) -> str | None:
-    """The subfolder of this split, if the subfolders are splits. A class may be called train."""
-    folders = _subfolders(files)
-    named = {kind: [n for n in folders if split_of(n) == kind] for kind in ("train", "test", "val")}
-    tests = named["test"] or named["val"]
-    nested = any(len(_subfolders(folders[name])) > 1 for name in named["train"] + tests)
-    only = folders and all(map(split_of, folders))
-    # Among many folders, bullet_train and test_tube are classes.
-    if not (nested or only or (named["train"] and tests and len(folders) < 6)):
-        if split == "test":
-            raise NoSuchSplit
-        return None
-    if len(found := tests if split == "test" else named["train"]) != 1:
-        fault = NoSuchSplit if split == "test" and not found else ValueError
-        raise fault(f"it has no one folder for {split}; give one of {', '.join(found or folders)}")
-    return found[0]
+def _descend(folder: Path, files: list[Parts], request: Request) -> tuple[Path, list[Parts]]:
+    """Into the split's folder, and through those in which unpacking wraps an archive's."""
+    found = False
+    while folders := _subfolders(files):
+        name = files[0][0]
+        if not found and _are_splits(folders):
+            names = of_split({n: split_of(n) for n in folders if split_of(n)}, request.split)
+            if len(names) != 1:
+                fault = NoSuchSplit if request.split == "test" and not names else ValueError
+                choices = ", ".join(names or folders)
+                raise fault(f"it has no one folder for {request.split}; give one of {choices}")
+            name, found = names[0], True
+        elif len(folders) > 1 or any(len(parts) < 3 for parts in files):
+            break
+        elif not (name == folder.name or split_of(name) or _are_splits(_subfolders(folders[name]))):
+            if request.labelled:
+                raise ValueError(f"its images are all further down; give {folder / name}")
+            break
+        folder, files = folder / name, folders[name]
+    if request.split == "test" and not found:
+        raise NoSuchSplit
+    return folder, files
+
+
+def _are_splits(folders: dict[str, list[Parts]]) -> bool:
+    """Whether they are no classes, as bullet_train and test_tube are among many."""
+    kinds = {name: split_of(name) for name in folders}
+    nested = any(len(_subfolders(folders[name])) > 1 for name in folders if kinds[name])
+    both = "train" in kinds.values() and bool(of_split(kinds, "test"))
+    return nested or all(kinds.values()) or (both and len(folders) < 6)
 
 
 def _check_classes(folder: Path, classes: dict[str, list[Parts]], every: list[Parts]) -> None:

@@ -1,8 +1,10 @@
-"""What the names of files say: which of them make a data set, and which hold its test examples."""
+"""What names say: which files make a data set, and which split a file, sheet or array holds."""
 
 import re
 from pathlib import Path
+from typing import TypeVar
 
+T = TypeVar("T")
 _PACKED = r"(\.gz|\.bz2|\.xz)?"
 CIFAR = re.compile(rf"(data_batch_\d+|test_batch|train|test)\.bin{_PACKED}")
 # The group `set` is the same for all the files of one data set.
@@ -24,9 +26,9 @@ _TO_TEST = (
 _IS_TEST = re.compile(
     rf"t10k-images|test-images|_TEST|^test(_batch)?\.bin|^test_32x32|\.t{_PACKED}$"
 )
-_SPLIT = re.compile(
-    r"(?<![a-z])(?:(train|test)(?:ing)?|val(?:id(?:ation)?)?)(?:set|data|images)?(?![a-z])"
-)
+_WORDS = {"train": "train(?:ing)?", "test": "test(?:ing)?", "val": "val(?:id(?:ation)?)?"}
+_ANY_WORD = "|".join(f"(?P<{split}>{word})" for split, word in _WORDS.items())
+_SPLIT = re.compile(rf"(?<![a-z])(?:{_ANY_WORD})(?:set|data|images)?(?![a-z])")
 HOLDS_BOTH = (".npz", ".mat", ".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 
 
@@ -75,7 +77,20 @@ def test_file(path: Path) -> Path | None:
 def split_of(name: str) -> str | None:
     """The split that a word of the name stands for, as in seg_train, TestImages or valid."""
     found = _SPLIT.search(re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).lower())
-    return found and (found[1] or "val")
+    return found and found.lastgroup
+
+
+def stem_of(name: str, split: str) -> str | None:
+    """The rest of a name that begins or ends with this split, as x_train, trainX and xtrain do."""
+    stem, count = re.subn(rf"(?i)^{_WORDS[split]}[ _-]*|[ _-]*{_WORDS[split]}$", "", name, count=1)
+    return stem if count else None
+
+
+def of_split(splits: dict[T, str | None], split: str) -> list[T]:
+    """A folder's entries of this split. For want of any, val is for testing, and None training."""
+    kinds = (split, "val" if split == "test" else None)
+    named, others = ([one for one in splits if splits[one] == kind] for kind in kinds)
+    return named or others
 
 
 def relatives(path: Path) -> list[Path]:
