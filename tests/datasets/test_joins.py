@@ -178,3 +178,28 @@ def test_splits_in_a_wrapping_folder_are_no_classes(wrapper):
     assert_equal(load("set", split="test"), (np.full((1, 2, 2), 2), ["cat"]))
     with pytest.raises(ValueError, match="have no labels"):
         load("flat/set")
+
+
+def test_a_test_split_does_not_take_labels_that_are_named_for_training():
+    np.savez("x.npz", x_train=X, x_test=X)
+    for name in ("train/0.png", "test/0.png"):
+        put(f"set/{name}", picture(np.zeros((2, 2), np.uint8)))
+    for path, rows in (("x.npz", ROWS[["label"]].to_csv()), ("set", "id,label\n0,a\n")):
+        with pytest.raises(ValueError, match="named for training"):
+            load(path, labels=put("trainLabels.csv", rows), split="test")
+        assert load(path, labels=put("train_and_test.csv", rows), split="test")[1][0] == "a"
+
+
+@pytest.mark.parametrize("header", ["species", "label", None])
+@pytest.mark.parametrize("form", ["csv", "txt", "xlsx"])
+def test_an_empty_row_among_labels_shifts_none(header, form):
+    np.save("x.npy", X)
+    labels = pd.Series(["a", "b", None, "a", "b", "b"], name=header)
+    labels.to_excel("y.xlsx", index=False, header=bool(header))
+    put("y.csv", text := labels.to_csv(index=False, header=bool(header)))
+    put("y.txt", text.replace('""', ""))
+    with pytest.raises(ValueError, match=f"row {3 + bool(header)} has no label"):
+        load("x.npy", labels=f"y.{form}")
+    with pytest.warns(UserWarning, match="dropped 1 of 6"):
+        found = load("x.npy", labels=f"y.{form}", missing="drop")
+    assert_equal(found, (np.delete(X, 2, 0), list("ababb")))

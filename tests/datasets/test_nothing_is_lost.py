@@ -443,8 +443,33 @@ def test_a_row_that_is_commented_out_makes_no_class():
         load(put("a", "label,p,q\na,1.5,2\n# a,2.5,3\nb,3.5,4\n"))
 
 
-def test_keeping_gaps_makes_no_example_of_a_header():
-    path = put("a", "400,410,conc\n" + "".join(f"{at}.5,2.5,{at}.25\n" for at in range(6)))
+@pytest.mark.parametrize("count", [2, 6])
+def test_keeping_gaps_makes_no_example_of_a_header(count):
+    path = put("a", "400,410,conc\n" + "".join(f"{at}.5,2.5,{at}.25\n" for at in range(count)))
     with pytest.raises(ValueError, match="header=True"):
         load(path, label=-1, missing="keep")
-    assert len(load(path, label=-1, missing="keep", header=True)[1]) == 6
+    assert len(load(path, label=-1, missing="keep", header=True)[1]) == count
+
+
+def test_a_missing_image_or_one_hot_row_is_a_gap():
+    images = [{"bytes": picture(RGB)}, None, {"bytes": picture(RGB + 2)}]
+    put("a.parquet", pd.DataFrame({"image": images, "label": [0, 1, 1]}).to_parquet())
+    np.savez("a.npz", x=[RGB, RGB + 1, RGB + 2], y=[[1, 0], [np.nan, np.nan], [0, 1]])
+    for path, message in (("a.parquet", "row 2 has no image"), ("a.npz", "example 1, .* label")):
+        with pytest.raises(ValueError, match=f"{message}.*--missing drop"):
+            load(path, missing="keep")
+        with pytest.warns(UserWarning, match="dropped 1 of 3"):
+            assert_equal(load(path, missing="drop"), ([RGB, RGB + 2], [0, 1]))
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("p,q,label\n1.5,2,a\n2.5,3,b\nSource: a survey\n", "row 4.*a note, delete it"),
+        ("@relation r\n@attribute p real\n@attribute c {a}\n@data\n1,a,{2}\n", "has a weight"),
+        ("X (m),Y,cluster\n1.5,2,0\n2.5,3,1\n", "name the one with the labels"),
+    ],
+)
+def test_what_is_no_feature_or_label_is_named(text, message):
+    with pytest.raises(ValueError, match=message):
+        load(put("a", text))

@@ -1,18 +1,20 @@
 """Weka's ARFF, with the additions of KEEL and MEKA."""
 
-import dataclasses
 import itertools
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 # liac-arff's splitter of rows. Its `load` knows no dates or relations, and truncates a fraction
 # where an integer is declared.
 from arff import ArffException, _parse_values
 
+from ibfast.datasets._label_column import named_like_labels
+from ibfast.datasets._labels import multi_label
 from ibfast.datasets._layout import Row
 from ibfast.datasets._limits import SPARSE_RATIO, require_room
-from ibfast.datasets._request import LABEL_NAMES, NAME_ENCODING, Examples, Request, option, plain
+from ibfast.datasets._request import NAME_ENCODING, Examples, Request
 from ibfast.datasets._series import series_examples, series_of
 from ibfast.datasets._source import Source
 from ibfast.datasets._table import Table
@@ -52,12 +54,14 @@ def read_arff(source: Source, request: Request) -> Table | Examples:
         labels = {line: cells[1] for line, cells in rows()} if kinds[1:] else {}
         return series_examples(series, labels, 1 in nominal, request)
     worded = {*nominal, *(at for at, kind in enumerate(kinds) if kind == "string")}
-    table = dataclasses.replace(table_of(rows, names, ".", "."), worded=worded, typed=True, last=())
+    table = replace(table_of(rows, names, ".", "."), worded=worded, typed=True, last=())
     return _with_roles(table, [line for _, line in header], request)
 
 
 def _values(line: int, text: str) -> Any:
     """A list or, for a sparse row, a dictionary. A missing value is None."""
+    if re.search(r",\s*\{[\d.]+\}$", text):
+        raise ValueError(f"row {line} has a weight, which would be lost; delete the weights")
     text = text.rstrip(",") if re.search("[,{]", text) else text.replace("\t", ",")
     if not re.search("['\"{]", text):  # files written by hand leave out the quotes around spaces
         cells = (part.strip(" \t") for part in text.split(","))
@@ -103,15 +107,13 @@ def _with_roles(table: Table, header: list[str], request: Request) -> Table:
     if found := re.search(r"[:\s]-C (-?\d+)", header[0]):
         outputs = list(every[: int(found[1])] if int(found[1]) > 0 else every[int(found[1]) :])
     if len(outputs) > 1 and request.label is None and request.labelled:
-        choices = ", ".join(repr(table.address(at)) for at in outputs[:12])
-        raise ValueError(f"it is multi-label; pick one with {option('label')} from {choices}")
-    names = [plain(name) for name in table.names or ()]
-    likely = set(LABEL_NAMES) - ({"y"} if "x" in names else set())  # beside x, y is a coordinate
+        raise multi_label(repr(table.address(at)) for at in outputs)
+    likely = named_like_labels(table, every)
     # An attribute that is named as labels are goes before the last, and a nominal one before both.
-    ranks = [(at in table.worded, names[at] in likely, at) for at in outputs or every]
+    ranks = [(at in table.worded, at in likely, at) for at in outputs or every]
     nominal, named, label = max([rank for rank in ranks if rank[1]] + ranks[-1:])
     chosen = label if request.label is None else table.find(request.label)
     inputs = {*listed.get("input", every)} - {*outputs}
     unused = [at for at in every if at != chosen and at not in inputs]
     labelled = request.labelled or request.width or nominal or named or outputs
-    return dataclasses.replace(table, label=label if labelled else None, unused=unused)
+    return replace(table, label=label if labelled else None, unused=unused)

@@ -1,10 +1,10 @@
 """Files of arrays: .npy, .npz, IDX and CIFAR. A header's claim is checked before it is believed."""
 
-import dataclasses
 import functools
 import math
 import zipfile
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import IO, Any
 
 import numpy as np
@@ -82,7 +82,7 @@ def read_npz(source: Source, sizes: dict[str, int]) -> "Archive":
     return Archive(names, read)
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclass(frozen=True)
 class Archive:
     """Arrays by name."""
 

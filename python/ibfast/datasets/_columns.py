@@ -1,18 +1,18 @@
 """Sorts a table's columns into features, labels, and those that are neither."""
 
 import functools
-import itertools
 import re
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ibfast._util.checks import Floats
-from ibfast.datasets._cells import MIXED, is_number, is_word
-from ibfast.datasets._label_column import read_labels
-from ibfast.datasets._labels import is_one_hot, is_whole
-from ibfast.datasets._request import DROP, INDEX, SERIAL, Examples, Request, is_id, option, plain
+from ibfast.datasets._cells import MIXED, is_number
+from ibfast.datasets._label_column import label_column, read_labels
+from ibfast.datasets._labels import from_one_hot, is_whole
+from ibfast.datasets._request import INDEX, SERIAL, Examples, Request, is_id, plain
 from ibfast.datasets._table import SAMPLE, Table
 
 _STORED_INDEX = re.compile(r"indexlevel\d+|nulldaskindex")  # as pandas and Dask write to Parquet
@@ -32,7 +32,7 @@ def examples_of(table: Table, request: Request, label_first: bool = False) -> Ex
         return Examples(table.numbers, None, table.names)
     _check_totals(table)
     free = _data_columns(table, request)
-    label = _label_column(table, free, request, label_first)
+    label = label_column(table, free, request, label_first)
     features = [column for column in free if column != label]
     if table.images is not None and features:
         advice = table.leaving_out(features, request)
@@ -55,18 +55,22 @@ def examples_of(table: Table, request: Request, label_first: bool = False) -> Ex
         for at in sorted(set(range(table.width)) - set(free) | ids)
     }
     if table.images is not None:
-        return Examples(table.images.X, y, keys=keys | table.images.keys)
+        return replace(table.images, y=y, keys=keys | table.images.keys)
     names = table.names and [table.names[column] for column in features]
-    return Examples(table.give_up(features), y, names, keys=keys)
+
+    def cell(row: int, feature: int) -> ValueError:
+        return table.refuse(row, features[feature], "a number")
+
+    return Examples(table.give_up(features), y, names, keys=keys, cell=cell)
 
 
 def labels_of(table: Table, request: Request) -> NDArray[Any]:
     """From a table that holds labels alone."""
     named = {plain(name) for name in table.names or ()} & set(request.label_names)
     free = table.used(request) if named or table.width == 1 else _data_columns(table, request)
-    if request.label is None and not named and is_one_hot(table.numbers[:, free]):
-        return np.asarray(table.numbers[:, free].argmax(axis=1))
-    column = free[0] if len(free) == 1 else _label_column(table, free, request, False)
+    if request.label is None and not named and (y := from_one_hot(table.numbers[:, free])).ndim < 2:
+        return y
+    column = free[0] if len(free) == 1 else label_column(table, free, request, False)
     assert column is not None
     return read_labels(table, column, request)
 
@@ -112,31 +116,21 @@ def _is_summary(word: str) -> bool:
 
 
 def _check_features(table: Table, features: list[int], request: Request) -> None:
-    """Faults come in the order in which their advice can be followed."""
-    if np.isfinite(table.numbers)[:, features].all():
+    """Refuse words, and columns with nothing in them."""
+    bad = (np.isinf(table.numbers) | np.isnan(table.numbers).all(axis=0))[:, features]
+    if not bad.any():
         return
-    gaps = np.isnan(table.numbers)[:, features]
-    bad = np.isinf(table.numbers)[:, features] | gaps.all(axis=0)
-    if not bad.any() and gaps.any(axis=1).all() and request.missing != "keep":
-        bad = gaps  # since dropping rows would leave none
-    if not bad.any() and request.missing != "error":
-        return
-    row, at = divmod(int((bad if bad.any() else gaps).argmax()), len(features))
+    row, at = divmod(int(bad.argmax()), len(features))
     columns = [features[at] for at in np.flatnonzero(bad.any(axis=0))]
-    if not columns:
-        advice = f". Fill it in, or {DROP}"
-    elif (text := table.text(row, features[at])).lstrip("+-").isdecimal():
-        advice = f" that float64 holds exactly. Drop it with {table.leaving_out(columns, request)}"
+    leave = table.leaving_out(columns, request)
+    if (text := table.text(row, features[at])).lstrip("+-").isdecimal():
+        advice = f" that float64 holds exactly. Drop it with {leave}"
     elif is_number(text):
         advice = MIXED
-    elif bad is gaps:
-        advice = (
-            f". Every row has a gap: fill them in, or keep NaN with {option('missing', 'keep')}"
-        )
-    elif len(columns) < len(features):
-        advice = f". Correct it, or drop such columns with {table.leaving_out(columns, request)}"
+    elif row and np.isnan(table.numbers[row]).sum() == table.width - 1:
+        advice = ". If the row is a note, delete it"
     else:
-        advice = ""
+        advice = f". Correct it, or drop such columns with {leave}" * (columns != features)
     raise table.refuse(row, features[at], f"a number{advice}")
 
 
@@ -204,63 +198,3 @@ def _is_serial(table: Table, column: int) -> bool:
     # Few measurements are whole numbers of six digits, all of one length. Unix times are such.
     alike = column == 0 or (count >= least and 10 * low > high and not 5e8 < low < high < 3e9)
     return alike and bool(np.median(values) >= 1e5)
-
-
-def _label_column(table: Table, free: list[int], request: Request, label_first: bool) -> int | None:
-    if not free or (not request.labelled and len(free) == request.width):
-        return None
-    if request.label is not None:
-        at = table.find(request.label)
-        return table.column(request.label, "label") if request.labelled else at
-    if table.label in free:
-        return table.label
-    if table.names is None:
-        if not request.labelled and request.width is None:
-            return None
-        return free[0] if label_first else _unnamed_label(table, free)
-    names = {column: plain(table.names[column]) for column in free}
-    found = [column for column, name in names.items() if name in request.label_names]
-    if "x" in map(plain, table.names) and len(free) > 2:
-        found = [column for column in found if names[column] != "y"]  # which is a coordinate
-    if len(found) > 1:
-        titles = " and ".join(map(table.title, found))
-        choices = " or ".join(option("label", table.address(column)) for column in found)
-        raise ValueError(f"{titles} may each hold the labels; choose with {choices}")
-    if not found and request.labelled:
-        raise ValueError(f"{table.listing()}; name the one with the labels with {option('label')}")
-    return found[0] if found else None
-
-
-def _unnamed_label(table: Table, free: list[int]) -> int:
-    """The only column of words, or else the only end column that holds a few whole numbers."""
-
-    def classes(column: int) -> float:
-        values = table.numbers[:, column]
-        count = len(np.unique(values[np.isfinite(values)]))
-        return count if is_whole(values) and 1 < count <= max(2, len(values) // 2) else np.inf
-
-    def wordy(columns: list[int]) -> list[int]:
-        """Two are enough to show a doubt, and each takes a reading of the file."""
-        return list(itertools.islice((at for at in columns if _has_only_words(table, at)), 2))
-
-    found = wordy([column for column in free if np.isinf(table.numbers[:, column]).any()])
-    if not found and len(truths := wordy(free)) == 1:  # true and false, which may be features
-        found = truths
-    if not found:
-        # A narrow table may be of ratings, which follow a user and an item.
-        most = min(map(classes, free)) if len(free) <= 4 else len(table.numbers)
-        found = [column for column in {free[0], free[-1]} if classes(column) < np.inf]
-        found = found if all(classes(column) <= most for column in found) else []
-    if len(found) != 1:
-        shown = free if len(free) <= 6 else [*free[:3], *free[-3:]]
-        places = ", ".join(f"{at} ({table.text(0, at):.20}, ...)" for at in shown)
-        raise ValueError(
-            "it has no header, and its values do not show which column holds the labels; "
-            f"give its position with {option('label')} from {places}"
-        )
-    return found[0]
-
-
-def _has_only_words(table: Table, column: int) -> bool:
-    texts = table.sample(column) if column in table.worded else set()
-    return any(map(is_word, texts)) and not any(map(is_number, texts))

@@ -1,9 +1,9 @@
 """Workbooks. A sheet is laid out as freely as a text table, and is read like one."""
 
-import dataclasses
 import io
 import re
 import zipfile
+from dataclasses import replace
 from typing import Any
 
 from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
@@ -52,7 +52,7 @@ def read_workbook(source: Source, entries: list[str], request: Request) -> Table
                 "spreadsheet program, recalculate it, and save it as .xlsx"
             )
     # A number has one spelling here, so only text can spell it in two ways.
-    return dataclasses.replace(table, worded=range(table.width))
+    return replace(table, worded=range(table.width))
 
 
 def _marking_formulas(data: io.BytesIO) -> io.BytesIO:

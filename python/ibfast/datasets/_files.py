@@ -1,10 +1,10 @@
 """Gathers examples and their labels from the files that hold them."""
 
 import contextlib
-import dataclasses
 import lzma
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +15,7 @@ from ibfast._util.storage import DAMAGE
 from ibfast.datasets import _names
 from ibfast.datasets._arrays import Archive
 from ibfast.datasets._formats import Content, read_content
-from ibfast.datasets._labels import EXACT, is_one_hot, number_labels
+from ibfast.datasets._labels import EXACT, from_one_hot, number_labels
 from ibfast.datasets._request import NAME_ENCODING, Examples, NoSuchSplit, Request, option
 from ibfast.datasets._source import Source
 from ibfast.datasets._table import Table
@@ -51,7 +51,7 @@ def _opened(path: Path, request: Request) -> Iterator[tuple[Content, Request]]:
         source = Source(path, request.encoding)
         try:
             content = read_content(source, request)
-            yield content, dataclasses.replace(request, guessed=source.guessed)
+            yield content, replace(request, guessed=source.guessed)
         except ValueError as error:
             if source.guessed and NAME_ENCODING not in str(error):
                 raise ValueError(f"{error}. If it is not Windows-1252, {NAME_ENCODING}") from error
@@ -71,10 +71,10 @@ def read_examples(path: Path, labels: Path | None, request: Request) -> Examples
 
 
 def _read_file(path: Path, labels: Path | None, asked: Request) -> Examples:
-    request = dataclasses.replace(asked, labelled=False) if labels else asked
+    request = replace(asked, labelled=False) if labels else asked
     spare = _TABLE_OPTIONS  # those that the examples have no use for serve their labels
     if _names.is_test_file(path) and path.suffix != ".npz":  # it sets no test examples apart
-        request = dataclasses.replace(request, split="train")
+        request = replace(request, split="train")
     with _opened(path, request) as (content, request):
         matlab = isinstance(content, Archive) and content.matlab
         if isinstance(content, Archive):
@@ -120,11 +120,13 @@ def _with_labels(found: Examples, path: Path, asked: Request, spare: tuple[str, 
 
     shared = ("label", "split", "decimal", "encoding", "missing", *spare)
     request = Request(**{name: getattr(asked, name) for name in shared}, alone=True)
-    with _opened(path, dataclasses.replace(request, split="train")) as (content, own):
+    with _opened(path, replace(request, split="train")) as (content, own):
         if isinstance(content, Examples):
             raise ValueError("it holds examples; expected labels alone")
+        if asked.split == "test" and _names.is_only_for_training(path):
+            raise ValueError("it is named for training; give the test examples' labels")
         if isinstance(content, Table):
-            return with_table(found, content, own, bool(asked.header))
+            return with_table(found, content, own, asked.header)
         if len(request.ignore):
             raise ValueError(_NO_TABLE)
         if not isinstance(content, Archive):
@@ -138,7 +140,7 @@ def _with_labels(found: Examples, path: Path, asked: Request, spare: tuple[str, 
 
 
 def _matlab_labels(y: NDArray[Any]) -> NDArray[Any]:
-    y = y.ravel() if 1 in y.shape else y if is_one_hot(y) else y.T
+    y = y.ravel() if 1 in y.shape else from_one_hot(from_one_hot(y).T)
     return number_labels(y) if y.dtype.kind in "iuf" else y
 
 
@@ -155,4 +157,4 @@ def _by_rows(found: Examples, matlab: bool, request: Request) -> Examples:
             )
         axis = -1
     X = np.moveaxis(X, -1, 0) if axis == -1 and X.ndim else X
-    return dataclasses.replace(found, X=np.ascontiguousarray(X) if matlab or axis else X, y=y)
+    return replace(found, X=np.ascontiguousarray(X) if matlab or axis else X, y=y)

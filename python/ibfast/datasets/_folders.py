@@ -8,10 +8,11 @@ import numpy as np
 
 from ibfast.datasets._images import stacked
 from ibfast.datasets._join import natural
-from ibfast.datasets._labels import coded, integers, with_gaps
+from ibfast.datasets._labels import coded, integers
+from ibfast.datasets._missing import with_gaps
 from ibfast.datasets._names import entries, of_split, split_of
 from ibfast.datasets._parquet import read_parquet
-from ibfast.datasets._request import DROP, Examples, NoSuchSplit, Request, option
+from ibfast.datasets._request import Examples, NoSuchSplit, Request, option
 from ibfast.datasets._source import Source
 from ibfast.datasets._table import Table
 
@@ -115,12 +116,11 @@ def _read_images(
         )
     paths = [folder.joinpath(*parts) for parts in files]
     loose = np.array([len(parts) == 1 for parts in files])
-    if request.labelled and loose.any() and request.missing != "drop":
-        raise ValueError(f"{paths[loose.argmax()]} is in no class's folder; move it, or {DROP}")
     y = None
     if not loose.any() or request.labelled:
         words, codes = coded(parts[0] if parts[1:] else next(iter(classes)) for parts in files)
-        y = with_gaps((words if (whole := integers(words)) is None else whole)[codes], loose)
+        y = (words if (whole := integers(words)) is None else whole)[codes]
+        y = with_gaps(y, loose, request, lambda at: f"{paths[at]} is in no class's folder; move it")
     X = stacked({str(path): path for path in paths}, sum(path.stat().st_size for path in paths))
     top = root.parent if split_of(root.name) else root
     return Examples(X, y, keys={None: lambda: (str(path.relative_to(top)) for path in paths)})

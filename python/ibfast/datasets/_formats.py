@@ -3,10 +3,10 @@
 Each reader is imported when it is needed, since its library loads slowly.
 """
 
-import dataclasses
 import itertools
 import re
 import zipfile
+from dataclasses import replace
 from typing import Any
 
 from numpy.typing import NDArray
@@ -77,7 +77,7 @@ def _read_text(source: Source, request: Request) -> Content:
     lines = (line.partition("#")[0].strip().lower() for line in source.lines())
     rows = itertools.islice((line for line in lines if line and line[0] != "%"), 1000)
     first = next((row for row in rows if not _LIBSVM_ZEROS.fullmatch(row)), "")
-    request = dataclasses.replace(request, guessed=source.guessed)
+    request = replace(request, guessed=source.guessed)
     if first.startswith(_TS_TAGS):
         return _series.read_ts(source.lines(), request)
     if re.match(r"@(relation|attribute)\b", first):

@@ -2,6 +2,7 @@
 
 import io
 import warnings
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +18,7 @@ _BITS, _SAMPLES, _SAMPLE_FORMAT = 258, 277, 339  # TIFF's tags
 _AS_ARRAYS = "read the images with another library, and save them with numpy.savez"
 
 
-def stacked(files: dict[str, Path | io.BytesIO], size: int) -> NDArray[Any]:
+def stacked(files: Mapping[str, Path | io.BytesIO], size: int) -> NDArray[Any]:
     """From files by their names, which take `size` bytes in all."""
 
     def form(image: NDArray[Any]) -> str:

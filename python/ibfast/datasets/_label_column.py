@@ -1,6 +1,9 @@
-"""Reads a table's labels as numbers or as words, whichever keeps every class apart."""
+"""Finds a table's labels, and reads them as numbers or words, whichever keeps classes apart."""
 
+import functools
+import itertools
 import re
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -16,13 +19,79 @@ from ibfast.datasets._cells import (
     is_number,
     is_word,
 )
-from ibfast.datasets._labels import EXACT, coded, integers, is_whole, number_labels, with_gaps
-from ibfast.datasets._request import DROP, Request, clean, option
+from ibfast.datasets._labels import EXACT, coded, integers, is_whole, number_labels
+from ibfast.datasets._missing import with_gaps
+from ibfast.datasets._request import LABEL_NAMES, Request, clean, option, plain
 from ibfast.datasets._table import SAMPLE, Table
 
 _KEEP = f". If it is a class, keep it with {option('missing', 'keep')}"
 _HEADER = ". Say whether it is a header with header=True or False (--header or --no-header)"
+_X = re.compile(r"x([(\[]\D.*)?")  # perhaps with its unit
 _FEW = 10  # distinct labels, which may be classes even if none repeats
+
+
+def label_column(table: Table, free: list[int], request: Request, label_first: bool) -> int | None:
+    if not free or (not request.labelled and len(free) == request.width):
+        return None
+    if request.label is not None:
+        at = table.find(request.label)
+        return table.column(request.label, "label") if request.labelled else at
+    if table.label in free:
+        return table.label
+    if table.names is None:
+        if not request.labelled and request.width is None:
+            return None
+        return free[0] if label_first else _unnamed_label(table, free)
+    found = named_like_labels(table, free)
+    if len(found) > 1:
+        titles = " and ".join(map(table.title, found))
+        choices = " or ".join(option("label", table.address(column)) for column in found)
+        raise ValueError(f"{titles} may each hold the labels; choose with {choices}")
+    if not found and request.labelled:
+        raise ValueError(f"{table.listing()}; name the one with the labels with {option('label')}")
+    return found[0] if found else None
+
+
+def named_like_labels(table: Table, columns: Sequence[int]) -> list[int]:
+    """Beside x and a third column, y is a coordinate."""
+    names = list(map(plain, table.names or ()))
+    other = "y" if len(columns) > 2 and any(map(_X.fullmatch, names)) else None
+    return [at for at in columns if names[at] in LABEL_NAMES and names[at] != other]
+
+
+def _unnamed_label(table: Table, free: list[int]) -> int:
+    """The only column of words, or else the only end column that holds a few whole numbers."""
+
+    def classes(column: int) -> float:
+        values = table.numbers[:, column]
+        count = len(np.unique(values[np.isfinite(values)]))
+        return count if is_whole(values) and 1 < count <= max(2, len(values) // 2) else np.inf
+
+    def wordy(columns: list[int]) -> list[int]:
+        """Two are enough to show a doubt, and each takes a reading of the file."""
+        return list(itertools.islice((at for at in columns if _has_only_words(table, at)), 2))
+
+    found = wordy([column for column in free if np.isinf(table.numbers[:, column]).any()])
+    if not found and len(truths := wordy(free)) == 1:  # true and false, which may be features
+        found = truths
+    if not found:
+        # A narrow table may be of ratings, which follow a user and an item.
+        most = min(map(classes, free)) if len(free) <= 4 else len(table.numbers)
+        found = [column for column in {free[0], free[-1]} if classes(column) < np.inf]
+        found = found if all(classes(column) <= most for column in found) else []
+    if len(found) != 1:
+        shown = free if len(free) <= 6 else [*free[:3], *free[-3:]]
+        places = ", ".join(f"{at} ({table.text(0, at):.20}, ...)" for at in shown)
+        raise ValueError(
+            "it has no header, and its values do not show which column holds the labels; "
+            f"give its position with {option('label')} from {places}"
+        )
+    return found[0]
+
+
+def _has_only_words(table: Table, column: int) -> bool:
+    texts = table.sample(column) if column in table.worded else set()
+    return any(map(is_word, texts)) and not any(map(is_number, texts))
 
 
 def read_labels(table: Table, column: int, request: Request) -> NDArray[Any]:
@@ -36,13 +105,10 @@ def read_labels(table: Table, column: int, request: Request) -> NDArray[Any]:
         raise table.refuse(0, column, "a label")
     if y.dtype.kind == "f" and request.decimal is None:
         _check_lists(table, column)
-    if gaps.any() and request.missing != "drop":
-        row = int(gaps.argmax())
-        text = table.text(row, column)
-        may_be_class = text and (y.dtype.kind == "U" or is_word(text))
-        keep = _KEEP * bool(may_be_class)
-        raise table.refuse(row, column, f"a label. Fill it in, or {DROP}{keep}")
-    return with_gaps(y, gaps)
+    text = table.text(int(gaps.argmax()), column) if gaps.any() else ""
+    keep = _KEEP if text and (y.dtype.kind == "U" or is_word(text)) else ""
+    fault = functools.partial(table.refuse, column=column, expected="a label. Fill it in")
+    return np.asarray(with_gaps(y, gaps, request, fault, keep))
 
 
 def _check_lists(table: Table, column: int) -> None:
@@ -94,9 +160,9 @@ def _spelt_labels(table: Table, column: int, request: Request) -> tuple[NDArray[
     if marks == GAPS and others in (["."], ["-"], ["None"]) and given.sum() > 1:
         given, others = given & (words != others[0]), []  # as SAS, people and Python mark a gap
     # The one word among numbers is a slip, and a spreadsheet's error is no class.
-    lone = len(others) == 1 and (words == others[0])[codes].sum() == 1 and given[codes].sum() > 4
+    lone = len(others) == 1 and (words == others[0])[codes].sum() == 1 and given[codes].sum() > 2
     heads = lone and table.names is None and request.header is None and words[codes[0]] in others
-    lone = lone and (heads or request.missing != "keep")
+    lone = lone and (heads or (request.missing != "keep" and given[codes].sum() > 4))
     if not table.typed and (slips := [word for word in others if lone or is_error(word)]):
         row = int(np.argmax((words == slips[0])[codes]))
         advice = _HEADER if heads else _KEEP * (not is_error(slips[0]))

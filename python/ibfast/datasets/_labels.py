@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ibfast.datasets._limits import require_room
-from ibfast.datasets._request import NAME_ENCODING, clean
+from ibfast.datasets._request import NAME_ENCODING, clean, option
 
 EXACT = 2.0**53  # float64 holds every whole number below this
 _LONGEST = 1000  # characters of a label
@@ -56,13 +56,16 @@ def number_labels(values: NDArray[Any]) -> NDArray[Any]:
     return values.astype(np.int64 if whole else np.float64)
 
 
-def with_gaps(y: NDArray[Any], gaps: NDArray[Any]) -> NDArray[Any]:
-    return np.where(gaps, np.nan, y.astype(object)) if gaps.any() else y
+def multi_label(names: Iterable[str]) -> ValueError:
+    choices = ", ".join(list(names)[:12])
+    return ValueError(f"it is multi-label; pick one with {option('label')} from {choices}")
 
 
-def is_one_hot(y: NDArray[Any]) -> bool:
-    """Whether each row has a 1 for its class, and 0 or -1 for the others."""
+def from_one_hot(y: NDArray[Any]) -> NDArray[Any]:
+    """Class numbers, if each row that is no gap has 1 for its class, and 0 or -1 for the others."""
     if y.ndim != 2 or y.shape[1] < 2 or y.dtype.kind not in "biuf":
-        return False
-    hot = y == 1
-    return bool((hot.sum(axis=1) == 1).all() and np.unique(y[~hot]).tolist() in ([0], [-1]))
+        return y
+    given = y[~(gaps := np.isnan(y).all(axis=1))]
+    if ((given == 1).sum(axis=1) != 1).any() or np.unique(given).tolist() not in ([0, 1], [-1, 1]):
+        return y
+    return np.where(gaps, np.nan, y.argmax(1).astype(object)) if gaps.any() else y.argmax(1)

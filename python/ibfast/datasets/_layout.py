@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 
 from ibfast.datasets._cells import GAPS, TRUTHS, is_error, is_number, is_word
-from ibfast.datasets._request import Request, clean, plain
+from ibfast.datasets._request import NO_DATA, Request, clean, plain
 
 Row = tuple[int, list[str]]  # its line, counted from 1, and its cells
 Rows = Callable[[], Iterator[Row]]  # each call gives the rows again
@@ -109,7 +109,7 @@ def find_layout(rows: Rows, request: Request) -> tuple[list[str] | None, int, in
     if names[0].startswith("# ") or (names[0] == "#" and len(names) > width):  # as NumPy writes
         names = [names[0][2:], *names[1:]] if names[0] != "#" else names[1:]
     if at + 1 == len(head):
-        raise ValueError("it has a header and no data")
+        raise ValueError(NO_DATA)
     units = at < first and all(_is_units(cells, head[first:]) for _, cells in head[at + 1 : first])
     below = head[first if units else at + 1 :]
     # R's header has no cell, not even an empty one, above the rows' names.

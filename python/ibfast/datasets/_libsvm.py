@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from ibfast.datasets._labels import multi_label
 from ibfast.datasets._limits import SPARSE_RATIO, require_room
 from ibfast.datasets._names import relatives
-from ibfast.datasets._request import Examples, Request, option
+from ibfast.datasets._request import Examples, Request
 from ibfast.datasets._series import exact, require_no_choice, row_labels
 from ibfast.datasets._source import Source
 
@@ -28,9 +29,7 @@ def read_libsvm(source: Source, request: Request) -> Examples:
     if any("," in text for text in labels.values()):
         y = np.array([str(request.label) in text.split(",") for text in labels.values()], np.int64)
         if not y.any() and request.labelled:
-            held = sorted({name for text in labels.values() for name in text.split(",") if name})
-            choices = ", ".join(held[:12])
-            raise ValueError(f"it is multi-label; pick one with {option('label')} from {choices}")
+            raise multi_label(sorted({*",".join(labels.values()).split(",")} - {""}))
         y = None if request.label is None else y
     elif any(labels.values()):
         require_no_choice(request)

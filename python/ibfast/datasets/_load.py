@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import dataclasses
 import math
 import numbers
 import warnings
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -19,9 +19,10 @@ from ibfast._util.checks import Shape
 from ibfast._util.storage import PathLike
 from ibfast.datasets._align import aligned, widened
 from ibfast.datasets._files import naming, read_examples
-from ibfast.datasets._labels import coded, integers, is_one_hot
+from ibfast.datasets._labels import coded, from_one_hot, integers
+from ibfast.datasets._missing import complete
 from ibfast.datasets._names import may_have_split
-from ibfast.datasets._request import DROP, Examples, Request, clean, option, plain
+from ibfast.datasets._request import Examples, Request, clean, option, plain
 
 Arrays = tuple[NDArray[Any], NDArray[Any]]
 
@@ -99,7 +100,7 @@ def load(
 
 def _in_training_order(found: Examples, path: Path, request: Request) -> NDArray[Any]:
     """Arrays have no names, so a test split's columns must come as the training split's do."""
-    asked = dataclasses.replace(request, split="train", labelled=False, glance=True)
+    asked = replace(request, split="train", labelled=False, glance=True)
     try:
         names = read_examples(path, None, asked).columns
     except ValueError:  # a training split that cannot be read has no order to keep
@@ -118,13 +119,10 @@ def load_examples(
     path: PathLike, labels: PathLike | None, request: Request, image_shape: Shape | None
 ) -> Examples:
     _check(request)
-    found = read_examples(Path(path), None if labels is None else Path(labels), request)
+    whole = read_examples(Path(path), None if labels is None else Path(labels), request)
     with naming(Path(path)):
-        X = checks.real_array("X", found.X)
-        if X.ndim < 2 or X.size == 0:
-            raise ValueError(f"X has shape {X.shape}; expected one example per row")
-        found = _complete(dataclasses.replace(found, X=X), request)
-    if dropped := len(X) - len(found.X) + found.absent:
+        found = _checked(whole, request)
+    if dropped := len(whole.X) - len(found.X) + found.absent:
         report = f"dropped {dropped} of {len(found.X) + dropped} rows, which have missing values"
         warnings.warn(f"{path}: {report}", stacklevel=3)
     if image_shape is None:
@@ -133,37 +131,24 @@ def load_examples(
     X = widened(X, math.prod(shape)) if found.sparse else X
     if math.prod(shape) != math.prod(X.shape[1:]):
         raise ValueError(f"image_shape is {shape}, but the examples have shape {X.shape[1:]}")
-    return dataclasses.replace(found, X=X.reshape(len(X), *shape))
+    return replace(found, X=X.reshape(len(X), *shape))
 
 
-def _complete(found: Examples, request: Request) -> Examples:
-    """Whatever the format: with checked values, and without incomplete examples if those may go."""
-    X, y, kept = found.X, found.y, None
-    if y is not None and is_one_hot(y):
-        y = y.argmax(axis=1)
-    if y is not None and y.shape not in ((len(X),), (len(X), 1)):
+def _checked(found: Examples, request: Request) -> Examples:
+    """Whatever the format: with finite values, and one label for each example."""
+    X, y = checks.real_array("X", found.X), found.y
+    if X.ndim < 2 or X.size == 0:
+        raise ValueError(f"X has shape {X.shape}; expected one example per row")
+    if y is not None and (y := from_one_hot(y)).shape not in ((len(X),), (len(X), 1)):
         label_array(y, len(X))  # which refuses its shape
     axes = tuple(range(1, X.ndim))
     if (infinite := np.isinf(np.fmax.reduce(X, axes)) | np.isinf(np.fmin.reduce(X, axes))).any():
         raise ValueError(f"example {infinite.argmax()}, counted from 0, holds infinity")
-    unlabelled = np.zeros(len(X), bool) if y is None else ((y != y) | (y == "")).ravel()
-    gaps = unlabelled | (np.isnan(X.max(axes)) & (request.missing != "keep"))
-    if gaps.any() and request.missing != "drop":
-        at = gaps.argmax()
-        keep = "" if unlabelled[at] else f", or keep NaN with {option('missing', 'keep')}"
-        lacks = "its label" if unlabelled[at] else "a value"
-        raise ValueError(f"example {at}, counted from 0, lacks {lacks}; {DROP}{keep}")
-    if gaps.all():
-        raise ValueError("every example lacks a value")
-    if gaps.any():
-        kept = np.flatnonzero(~gaps)
-        X, y = X[kept], None if y is None else y[kept]
-    if y is not None and isinstance(y.flat[0], str | bytes):
+    found = complete(replace(found, X=X, y=y), request)
+    if (y := found.y) is not None and isinstance(y.flat[0], str | bytes):
         words, codes = coded(w.decode() if isinstance(w, bytes) else w for w in y.flat)
         y = words[codes]
-    return dataclasses.replace(
-        found, X=X, y=None if y is None else label_array(y, len(X)), kept=kept
-    )
+    return replace(found, y=None if y is None else label_array(y, len(y)))
 
 
 def _check(request: Request) -> None:

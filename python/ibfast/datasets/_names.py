@@ -80,6 +80,10 @@ def split_of(name: str) -> str | None:
     return found and found.lastgroup
 
 
+def is_only_for_training(path: Path) -> bool:
+    return {split_of(word) for word in re.split(r"[\W_]", path.name)} - {None} == {"train"}
+
+
 def stem_of(name: str, split: str) -> str | None:
     """The rest of a name that begins or ends with this split, as x_train, trainX and xtrain do."""
     stem, count = re.subn(rf"(?i)^{_WORDS[split]}[ _-]*|[ _-]*{_WORDS[split]}$", "", name, count=1)

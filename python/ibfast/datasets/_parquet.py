@@ -1,10 +1,10 @@
 """Parquet files and folders of them, and any other table whose columns have types."""
 
 import contextlib
-import dataclasses
 import io
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 from urllib.parse import unquote
 
@@ -17,7 +17,8 @@ from ibfast._util.checks import Floats
 from ibfast.datasets._cells import TEXT, convert
 from ibfast.datasets._images import stacked
 from ibfast.datasets._limits import COLUMN, require_room
-from ibfast.datasets._request import Examples, Request, plain
+from ibfast.datasets._missing import refuse_gaps
+from ibfast.datasets._request import NO_DATA, Examples, Request, plain
 from ibfast.datasets._source import Source
 from ibfast.datasets._table import ROWS, Table
 
@@ -72,7 +73,7 @@ def read_parquet(
         column = column.storage if isinstance(column.type, pa.FixedShapeTensorType) else column
         is_image = pa.types.is_struct(column.type) and column.type.get_field_index("bytes") >= 0
         if is_image and images is None and plain(name) not in ignored:
-            images = _images(column, size)
+            images = _images(column, size, request)
             unused.append(len(columns))
         elif name in index and plain(name) not in request.label_names:
             indexed.append(len(columns))
@@ -81,7 +82,7 @@ def read_parquet(
         listed = (at for at, (name, _) in enumerate(columns) if name.startswith(picked[1]))
         unused += [at for at in listed if columns[at][0] != request.label]  # the other labels
     table = typed_table(columns, request)
-    table = dataclasses.replace(table, unused=unused, index=indexed, images=images)
+    table = replace(table, unused=unused, index=indexed, images=images)
     for at in table.used(request):
         if len(lengths := _lengths(columns[at][1])) > 1:
             raise ValueError(
@@ -95,14 +96,17 @@ def _index_name(entry: Any) -> str:
     return str(entry["name"] or ROWS if isinstance(entry, dict) else entry)
 
 
-def _images(column: Any, size: int) -> Examples:
+def _images(column: Any, size: int, request: Request) -> Examples:
     """From a column of {bytes, path}, as Hugging Face writes them."""
-    files = [io.BytesIO(data or b"") for data in _values(column.field("bytes"))]
-    X = stacked({f"row {at}'s image": file for at, file in enumerate(files, 1)}, size)
-    paths: list[Any] = (
-        _values(column.field("path")) if column.type.get_field_index("path") >= 0 else [None]
-    )
-    return Examples(X, None, keys={"path": lambda: paths} if all(paths) else {})
+    data = _values(pc.struct_field(column, "bytes"))
+    if (void := np.array([not one for one in data])).all():
+        raise ValueError("it holds no image's bytes; give the folder of the images")
+    refuse_gaps(void, request, lambda at: f"row {at + 1} has no image; add it")
+    spare = data[void.argmin()]
+    files = {f"row {at}'s image": io.BytesIO(one or spare) for at, one in enumerate(data, 1)}
+    paths = _values(column.field("path")) if column.type.get_field_index("path") >= 0 else [None]
+    keys: Any = {"path": lambda: paths} if all(paths) else {}
+    return Examples(stacked(files, size), None, keys=keys, void=void)
 
 
 def _lengths(column: Any) -> list[int]:
@@ -121,7 +125,7 @@ def _spread(name: str, column: Any) -> list[Column]:
 
 def typed_table(named: list[Column], request: Request) -> Table:
     if not named or not len(named[0][1]):
-        raise ValueError("it has a header and no data")
+        raise ValueError(NO_DATA)
     columns, rows = [_decoded(pa.array(one)) for _, one in named], range(1, len(named[0][1]) + 1)
 
     def texts(at: int) -> list[str]:

@@ -1,10 +1,10 @@
 """What a reader is asked for, and what it gives back."""
 
-import dataclasses
 import re
 import shlex
 import unicodedata
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 from numpy.typing import NDArray
@@ -15,7 +15,7 @@ INDEX = re.compile(  # the plain name of a column that identifies the rows
 )
 # patient_id, PatientId, serial_no, Sample code number
 SERIAL = re.compile(r".*[a-z]I[dD]|(?i:.*[\W_](id|n[or]\.?|number)|serial.*)")
-DROP = 'leave out such examples with missing="drop" (--missing drop)'
+NO_DATA = "it has a header and no data"
 NAME_ENCODING = "name its code page, such as cp850, cp1252 or gbk, with encoding= (--encoding)"
 _INVISIBLE = "[\u00ad\u200b\u200e\u200f\u202a-\u202e\u2060\ufeff]"  # breaks and marks of direction
 
@@ -28,7 +28,7 @@ class NoSuchSplit(ValueError):
         super().__init__(message or f"it has no test examples; {advice}")
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclass(frozen=True)
 class Request:
     label: str | int | None = None
     split: str = "train"
@@ -52,7 +52,7 @@ class Request:
         return (plain(self.label),) if isinstance(self.label, str) else LABEL_NAMES
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclass(frozen=True)
 class Examples:
     """Until incomplete examples are dropped, X and y have NaN where a value is missing."""
 
@@ -61,7 +61,9 @@ class Examples:
     columns: list[str] | None = None  # the features' names. A sparse file names only its first
     sparse: bool = False  # whether features that the file never mentions are zero
     # The examples' names, from each column that may hold them. None stands for their files.
-    keys: dict[str | None, Callable[[], Iterable[str]]] = dataclasses.field(default_factory=dict)
+    keys: dict[str | None, Callable[[], Iterable[str]]] = field(default_factory=dict)
+    cell: Callable[[int, int], object] | None = None  # says where an example's feature is missing
+    void: NDArray[Any] | bool = False  # examples that only hold a place, since X has no NaN
     absent: int = 0  # examples that a table of labels names, but the data lack
     kept: NDArray[Any] | None = None  # the examples' positions, if others were dropped
 

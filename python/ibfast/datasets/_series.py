@@ -1,8 +1,8 @@
 """The .ts files of the UCR archive, and other formats whose rows hold an example and a label."""
 
-import dataclasses
 import re
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,7 @@ from ibfast._util.checks import Floats
 from ibfast.datasets._cells import loses_digits
 from ibfast.datasets._columns import labels_of
 from ibfast.datasets._labels import EXACT
-from ibfast.datasets._request import LABEL_NAMES, Examples, Request, option
+from ibfast.datasets._request import LABEL_NAMES, NO_DATA, Examples, Request, option
 from ibfast.datasets._text import table_of
 
 
@@ -60,7 +60,7 @@ def series_examples(
 ) -> Examples:
     """From each row's (channels, length) array, and the labels if there are any."""
     if not series:
-        raise ValueError("it has a header and no data")
+        raise ValueError(NO_DATA)
     shape = next(iter(series.values())).shape
     for at, one in series.items():
         if one.shape != shape:
@@ -76,5 +76,5 @@ def series_examples(
 def row_labels(labels: dict[int, str], nominal: bool, request: Request) -> NDArray[Any]:
     """Read as a table's are. Only for nominal ones is 1.1 other than 1.10."""
     table = table_of(lambda: ((at, [text]) for at, text in labels.items()), ["class"], ".", ".")
-    table = dataclasses.replace(table, worded=[0] * nominal, typed=nominal)
-    return labels_of(table, request if nominal else dataclasses.replace(request, decimal="."))
+    table = replace(table, worded=[0] * nominal, typed=nominal)
+    return labels_of(table, request if nominal else replace(request, decimal="."))

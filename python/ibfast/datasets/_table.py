@@ -1,9 +1,9 @@
 """A table's cells, whatever its format, and how its columns are named and found."""
 
-import dataclasses
 import itertools
 import re
 from collections.abc import Callable, Container, Iterable, Sequence
+from dataclasses import dataclass
 
 from ibfast._util.checks import Floats
 from ibfast.datasets._request import Examples, Request, option, plain
@@ -13,7 +13,7 @@ SAMPLE = 10_000  # first rows, which show whether a column is an index, or of wo
 ROWS = "(row)"  # the name of the row numbers that pandas stores in Parquet, unseen
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclass(frozen=True)
 class Table:
     names: list[str] | None
     numbers: Floats  # (rows, columns): 1 and 0 for true and false, NaN for a gap, TEXT for a word

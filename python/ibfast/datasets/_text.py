@@ -18,7 +18,8 @@ import pyarrow.compute as pc
 from ibfast.datasets._cells import PADDED, Block, convert, is_number, is_word
 from ibfast.datasets._layout import Row, Rows, body, find_delimiter, find_layout
 from ibfast.datasets._limits import require_room
-from ibfast.datasets._request import DROP, Request
+from ibfast.datasets._missing import refuse_gaps
+from ibfast.datasets._request import NO_DATA, Request
 from ibfast.datasets._source import Source
 from ibfast.datasets._table import BLOCK, SAMPLE, Table
 
@@ -28,11 +29,10 @@ def read_delimited(source: Source, request: Request) -> Table:
     usual = None if delimiter == ";" else "."
     rows = functools.partial(_split, source, delimiter, strict=True)
     table = read_rows(rows, source.size, source.height, request, usual)
-    if delimiter == " " and request.missing != "drop" and not request.glance:
-        last = table.width - 1  # where a row ends early, spaces do not show which cell it lacks
-        gaps = np.isnan(table.numbers[:, last]).any()
-        if gaps and "" in (texts := list(table.texts(last))):
-            raise table.refuse(texts.index(""), last, f"a cell in each column. Put NA, or {DROP}")
+    last = table.width - 1  # where a row ends early, spaces do not show which cell it lacks
+    if delimiter == " " and not request.glance and np.isnan(table.numbers[:, last]).any():
+        short = np.array([not text for text in table.texts(last)])
+        refuse_gaps(short, request, lambda at: table.refuse(at, last, "a full row. Put NA"))
     return table
 
 
@@ -76,7 +76,7 @@ def table_of(rows: Rows, names: list[str] | None, mark: str | None, usual: str |
         codes = np.flatnonzero(pc.match_substring_regex(cells, PADDED))
         padded.update((codes % len(filled)).tolist())
     if not lines:
-        raise ValueError("it has a header and no data")
+        raise ValueError(NO_DATA)
     last = cells[-len(filled) :].to_pylist()
     pa.default_memory_pool().release_unused()
     # A spreadsheet's blank columns have neither a name nor a value.
