@@ -1,6 +1,7 @@
 """What a format declares beats any guess, and a doubt is an error that names its option."""
 
 import io
+import json
 import struct
 
 import numpy as np
@@ -217,3 +218,26 @@ def test_a_parquet_column_of_tensors():
     table = pa.table({"x": pa.FixedShapeTensorArray.from_numpy_ndarray(X), "label": [0, 1, 0]})
     pq.write_table(table, "a.parquet")
     assert_equal(load("a.parquet", image_shape=(2, 2))[0], X)
+
+
+def test_hugging_face_marks_a_missing_class_by_minus_one():
+    about = {"info": {"features": {"label": {"names": ["a", "b"], "_type": "ClassLabel"}}}}
+    table = pa.table({"p": [1.5, 2.5, 3.5], "label": [0, -1, 1]})
+    pq.write_table(table.replace_schema_metadata({"huggingface": json.dumps(about)}), "a.parquet")
+    with pytest.warns(UserWarning, match="dropped 1 of 3"):
+        assert_equal(load("a.parquet", missing="drop"), ([[1.5], [3.5]], [0, 1]))
+
+
+def test_one_hot_lists_in_parquet():
+    pq.write_table(pa.table({"p": [1.5, 2.5], "label": [[0, 1], [1, 0]]}), "a.parquet")
+    assert_equal(load("a.parquet"), ([[1.5], [2.5]], [1, 0]))
+
+
+def test_labels_that_are_declared_numeric_hold_no_words():
+    with pytest.raises(ValueError, match="'oops'; expected a number, as its type declares"):
+        load(arff("p real;class real", "1,1.5\n2,oops\n3,2.5"))
+
+
+def test_a_nominal_attribute_before_the_last_may_hold_the_labels():
+    with pytest.raises(ValueError, match="If it holds the labels, give label='kind'"):
+        load(arff("kind {a,b};p real;q real", "a,1,1.5\nb,2,2.5"))

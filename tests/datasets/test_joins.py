@@ -148,48 +148,6 @@ def test_a_lone_sheet_is_not_its_own_test_split(name):
         load("a.xlsx", split="test")
 
 
-@pytest.mark.parametrize("form", ["{}_{}", "{}{}", "{1}ing {0}", "{1}{0}"])
-def test_arrays_and_sheets_name_their_split_alike(form):
-    arrays = {"data": X, "labels": Y}
-    named = {form.format(name, "train"): values for name, values in arrays.items()}
-    named |= {form.format(name, "test"): values[:3] for name, values in arrays.items()}
-    np.savez("a.npz", **named)
-    with pd.ExcelWriter("a.xlsx") as book:
-        for split, part in (("test", ROWS[:3]), ("train", ROWS)):
-            part.to_excel(book, sheet_name=form.format("data", split), index=False)
-    for path in ("a.npz", "a.xlsx"):
-        assert_equal(load(path), (X, Y))
-        assert_equal(load(path, split="test"), (X[:3], Y[:3]))
-
-
-def test_the_one_array_beside_the_labels_holds_the_examples():
-    np.savez("a.npz", X, Y)
-    with pytest.raises(ValueError, match=r"it holds arr_0, arr_1.*label="):
-        load("a.npz")
-    assert_equal(load("a.npz", label="arr_1"), (X, Y))
-
-
-@pytest.mark.parametrize("wrapper", ["set", "data"])
-def test_splits_in_a_wrapping_folder_are_no_classes(wrapper):
-    for split, shade in (("train", 1), ("test", 2)):
-        image = picture(np.full((2, 2), shade, np.uint8))
-        put(f"flat/set/{wrapper}/{split}/0.png", image)
-        put(f"set/{wrapper}/{split}/cat/0.png", image)
-    assert_equal(load("set", split="test"), (np.full((1, 2, 2), 2), ["cat"]))
-    with pytest.raises(ValueError, match="have no labels"):
-        load("flat/set")
-
-
-def test_a_test_split_does_not_take_labels_that_are_named_for_training():
-    np.savez("x.npz", x_train=X, x_test=X)
-    for name in ("train/0.png", "test/0.png"):
-        put(f"set/{name}", picture(np.zeros((2, 2), np.uint8)))
-    for path, rows in (("x.npz", ROWS[["label"]].to_csv()), ("set", "id,label\n0,a\n")):
-        with pytest.raises(ValueError, match="named for training"):
-            load(path, labels=put("trainLabels.csv", rows), split="test")
-        assert load(path, labels=put("train_and_test.csv", rows), split="test")[1][0] == "a"
-
-
 @pytest.mark.parametrize("header", ["species", "label", None])
 @pytest.mark.parametrize("form", ["csv", "txt", "xlsx"])
 def test_an_empty_row_among_labels_shifts_none(header, form):
@@ -198,8 +156,96 @@ def test_an_empty_row_among_labels_shifts_none(header, form):
     labels.to_excel("y.xlsx", index=False, header=bool(header))
     put("y.csv", text := labels.to_csv(index=False, header=bool(header)))
     put("y.txt", text.replace('""', ""))
-    with pytest.raises(ValueError, match=f"row {3 + bool(header)} has no label"):
+    with pytest.raises(ValueError, match=rf"row {3 + bool(header)}\b.* label.*--missing drop"):
         load("x.npy", labels=f"y.{form}")
     with pytest.warns(UserWarning, match="dropped 1 of 6"):
         found = load("x.npy", labels=f"y.{form}", missing="drop")
     assert_equal(found, (np.delete(X, 2, 0), list("ababb")))
+
+
+@pytest.mark.parametrize("at", [0, 5])
+@pytest.mark.parametrize("labels", [pd.Series(list("ababab"), name="kind"), ROWS.label])
+def test_a_first_or_last_label_may_be_missing(labels, at):
+    np.save("x.npy", X)
+    path = put("y.csv", labels.mask(labels.index == at).to_csv(index=False))
+    with pytest.warns(UserWarning, match="dropped 1 of 6"):
+        found = load("x.npy", labels=path, missing="drop")
+    assert_equal(found, (np.delete(X, at, 0), list(labels.drop(at))))
+
+
+def test_an_example_without_values_shifts_no_label():
+    path = put("x.csv", ROWS[["p", "q"]].mask(ROWS.label == "b").to_csv(index=False))
+    np.save("y.npy", Y)
+    gapped = put("y.csv", ROWS[["label"]].mask(ROWS.label == "c").to_csv(index=False))
+    for labels, left in (("y.npy", "acdef"), (gapped, "adef")):
+        with pytest.raises(ValueError, match=r"row \d.*--missing drop"):
+            load(path, labels=labels)
+        with pytest.warns(UserWarning, match="of 6 rows"):
+            check(found := load(path, labels=labels, missing="drop"))
+        assert list(found[1]) == list(left)
+
+
+def test_empty_rows_that_stand_for_nothing_are_passed_over():
+    path = put("x.csv", "p,q\n\n" + ROWS[["p", "q"]].to_csv(index=False, header=False) + ",\n")
+    for text in ("label\na\nb\n \nc\nd\ne\nf\n \n", "kind\n\na\nb\nc\nd\ne\nf\n\n"):
+        assert_equal(load(path, labels=put("y.csv", text)), (X, Y))
+
+
+@pytest.mark.parametrize("first", [0, 1])
+def test_row_numbers_do_not_cover_for_a_wrong_id(first):
+    ids, index = np.arange(6) * 11, range(first, first + 6)
+    path = put("x.csv", ROWS[["p", "q"]].assign(id=ids).set_axis(index).to_csv())
+    for wrong, message in ((ids == 22, "is for '22'"), (1, "examples' names")):
+        labels = ROWS[["label"]].assign(id=ids + wrong).iloc[ORDER].set_axis(index)
+        with pytest.raises(ValueError, match=message):
+            load(path, labels=put("y.csv", labels.to_csv()))
+
+
+def test_r_s_row_numbers_are_not_the_names_of_images():
+    for number in (1, 2, 3):
+        put(f"set/{number}.png", picture(np.full((2, 2), number, np.uint8)))
+    labels = put("y.csv", '"","image","label"\n"1",3,"c"\n"2",1,"a"\n"3",2,"b"\n')
+    assert list(load("set", labels=labels)[1]) == list("abc")
+    for text in ("id,file,label\n1,3.png,c\n2,1.png,a\n3,4.png,b\n", "3.png,1\n1.png,0\n"):
+        with pytest.raises(ValueError, match=r"is for '2\.png'"):
+            load("set", labels=put("y.csv", text))
+    with pytest.raises(ValueError, match=r"row 1.*'4\.png'"):
+        load("set", labels=put("y.csv", "4.png,1\n1.png,0\n2.png,1\n3.png,0\n"))
+
+
+@pytest.mark.parametrize("form", ["csv", "parquet"])
+def test_a_feature_that_both_files_have_names_the_examples(form):
+    rows = ROWS.assign(userid=[11, 25, 38, 40, 57, 63])
+    path = saved("x", rows[["p", "q", "userid"]], form)
+    check(load(path, labels=saved("y", rows.iloc[ORDER, 2:].reset_index(drop=True), "csv")))
+    scaled = saved("x", rows[["p", "q"]] + 0.25, form)
+    check(load(scaled, labels=saved("y", rows, "csv")))
+
+
+def test_names_that_repeat_do_not_hide_others_that_disagree():
+    rows = ROWS.assign(subject=[1, 1, 1, 2, 2, 2], trial=[1, 2, 3] * 2)
+    path = put("x.csv", rows.drop(columns="label").to_csv(index=False))
+    options = {"labels": "y.csv", "ignore": ["subject", "trial"]}
+    put("y.csv", rows.iloc[:, 2:].to_csv(index=False))
+    check(load(path, **options))
+    put("y.csv", rows.iloc[[1, 0, 2, 3, 4, 5], 2:].to_csv(index=False))
+    with pytest.raises(ValueError, match="each once"):
+        load(path, **options)
+
+
+def test_names_are_not_taken_for_labels():
+    np.save("x.npy", X)
+    labels = put("y.csv", "".join(f"{name}.wav,{at % 2}\n" for at, name in enumerate(Y)))
+    table = put("a.csv", "".join(f"{name},{at}.5,{at % 2}\n" for at, name in enumerate(Y)))
+    for path, options in (("x.npy", {"labels": labels}), (table, {})):
+        with pytest.raises(ValueError, match="label="):
+            load(path, **options)
+    assert list(load("x.npy", labels=labels, label=1)[1]) == [0, 1] * 3
+
+
+def test_a_second_file_of_labels_costs_no_feature():
+    path = put("x.csv", ROWS[["p", "q"]].set_axis(["p", "class"], axis=1).to_csv(index=False))
+    labels = put("y.csv", "survived\n" + "0\n1\n" * 3)
+    with pytest.raises(ValueError, match=r"'class' may be a feature.*ignore=\['class'\]"):
+        load(path, labels=labels)
+    assert_equal(load(path, labels=labels, label="survived")[0], X)

@@ -473,3 +473,22 @@ def test_a_missing_image_or_one_hot_row_is_a_gap():
 def test_what_is_no_feature_or_label_is_named(text, message):
     with pytest.raises(ValueError, match=message):
         load(put("a", text))
+
+
+@pytest.mark.parametrize(
+    "cell", ['"9,007,199,254,740,993"', "\u22129007199254740993", "9007199254740993.0"]
+)
+def test_no_spelling_of_a_whole_number_loses_a_digit(cell):
+    with pytest.raises(ValueError, match="that float64 holds exactly"):
+        load(put("a", f"p,q,label\n{cell},1.5,a\n2,2.5,b\n"))
+
+
+def test_a_number_in_a_workbook_gains_no_digit():
+    pd.DataFrame({"p": [1, 2, 4], 0.375: 1, "label": [0.125, "none", "0.125"]}).to_excel("a.xlsx")
+    assert_equal(load("a.xlsx", ignore=["0.375"]), ([[1], [2], [4]], ["0.125", "none", "0.125"]))
+
+
+def test_an_axis_is_only_for_arrays():
+    for form in ("csv", "libsvm"):
+        with pytest.raises(ValueError, match="no use for example_axis="):
+            load(WRITERS[form](X, y), example_axis=-1)

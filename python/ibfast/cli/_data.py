@@ -117,7 +117,7 @@ def select(data: Data, options: argparse.Namespace) -> Data:
         if not known.any() or not (options.classes or known.all() or len(classes) == 1):
             raise ValueError(
                 f"the test examples have classes {listing(np.unique(test[1]))}; "
-                f"expected {listing(classes)}"
+                f"expected {listing(classes)}. Give other test examples with --test"
             )
         test = (test[0][known], test[1][known]) if options.classes else test
     limit = None if options.limit is None else integer("--limit", options.limit, least=1)

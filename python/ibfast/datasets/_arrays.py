@@ -4,7 +4,7 @@ import functools
 import math
 import zipfile
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import IO, Any
 
 import numpy as np
@@ -13,7 +13,15 @@ from numpy.typing import NDArray
 
 from ibfast._util.checks import require_memory
 from ibfast.datasets._names import split_of, stem_of
-from ibfast.datasets._request import Examples, NoSuchSplit, Request, is_id, option, plain
+from ibfast.datasets._request import (
+    LABEL_NAMES,
+    Examples,
+    NoSuchSplit,
+    Request,
+    is_id,
+    option,
+    plain,
+)
 from ibfast.datasets._source import Source
 
 IDX_TYPES = {8: "u1", 9: "i1", 11: ">i2", 12: ">i4", 13: ">f4", 14: ">f8"}
@@ -64,7 +72,7 @@ def read_cifar(data: bytes, request: Request) -> Examples | None:
             continue
         records = np.frombuffer(data, np.uint8).reshape(-1, size)
         if (records[:, : len(names)] < list(labels.values())).all():
-            if (name := request.label or names[-1]) not in names:
+            if (name := names[-1] if request.label is None else request.label) not in names:
                 raise ValueError(f"label is {name!r}; expected {' or '.join(map(repr, names))}")
             images = records[:, len(names) :].reshape(-1, 3, 32, 32).transpose(0, 2, 3, 1)
             return Examples(images.copy(), records[:, names.index(str(name))].astype(np.int64))
@@ -89,53 +97,71 @@ class Archive:
     names: list[str]
     read: Callable[[str], NDArray[Any]]
     matlab: bool = False  # whose users as often run their examples along the last axis
+    split: str = "train"
+
+    def of(self, split: str) -> "Archive":
+        chosen = replace(self, split=split)
+        if split == "test" and not chosen._stems():
+            raise chosen._lacks("x")
+        return chosen
 
     def examples(self, request: Request) -> Examples:
-        names: tuple[str, ...] = _EXAMPLE_NAMES
-        stems = {plain(stem) for stem in self._stems(request.split).values()}
-        if request.label is not None and len(rest := stems - {*request.label_names}) == 1:
-            names += tuple(rest)  # whatever it is called
-        X = self._require(names, request.split)
+        label = self._label(request)
+        rest = [name for name in self._stems() if name != label]
+        alone = label and request.label is not None and len(rest) == 1  # whatever it is called
+        # An array that is called train, and no more, holds the examples.
+        if not (name := rest[0] if alone else self._find(_EXAMPLE_NAMES) or self._find([""])):
+            raise self._lacks("x", not label)
+        X = self.read(name)
         counts = X.shape[:1] + X.shape[-1:] * (self.matlab or request.example_axis == -1)
-        keys: Any = self.ids(request.split, counts)
+        keys: Any = self.ids(counts)
         return Examples(X, self.labels(request), keys=keys)
 
-    def ids(self, split: str, counts: Sequence[int]) -> dict[str, Callable[[], list[str]]]:
+    def ids(self, counts: Sequence[int]) -> dict[str, Callable[[], list[str]]]:
         """Readers of the arrays that may name examples. One of another size gives no names."""
 
         def read(name: str) -> list[str]:
             values = self.read(name).ravel()
             return list(values.astype(str).tolist()) if len(values) in counts else []
 
-        stems = self._stems(split).items()
-        return {plain(stem): functools.partial(read, name) for name, stem in stems if is_id(stem)}
+        stems = self._stems().items()
+        return {
+            plain(stem): functools.partial(read, name)
+            for name, stem in stems
+            if stem and is_id(stem)
+        }
 
     def labels(self, request: Request) -> NDArray[Any] | None:
-        # Many MATLAB sets of faces and documents have fea and gnd.
-        names = request.label_names + ("gnd",) * (self.matlab and request.label is None)
-        if not request.labelled and not self._find(names, request.split):
-            return None
-        return self._require(names, request.split)
+        if not (name := self._label(request)) and request.labelled:
+            raise self._lacks(request.label_names[0], not isinstance(request.label, str))
+        return self.read(name) if name else None
 
-    def _stems(self, split: str) -> dict[str, str]:
+    def _label(self, request: Request) -> str | None:
+        if not isinstance(label := request.label, str):
+            # Many MATLAB sets of faces and documents have fea and gnd.
+            return self._find(LABEL_NAMES + ("gnd",) * self.matlab)
+        if label in self.names and self.split == "train":
+            return label
+        # Beside y_train, the test labels are y_test.
+        return self._find([plain(stem_of(label, "train") or stem_of(label, "test") or label)])
+
+    def _stems(self) -> dict[str, str]:
         """The split's entries, each with the rest of its name. One that names none is to train."""
-        stems = {name: stem_of(name, split) for name in self.names}
-        rest = {name: name for name in self.names if split == "train" and not split_of(name)}
-        return rest | {name: stem for name, stem in stems.items() if stem}
+        stems = {name: stem_of(name, self.split) for name in self.names}
+        rest = {name: name for name in self.names if self.split == "train" and not split_of(name)}
+        return rest | {name: stem for name, stem in stems.items() if stem is not None}
 
-    def _find(self, names: Sequence[str], split: str) -> str | None:
-        """The one entry that has one of these names, for this split."""
-        found = [name for name, stem in self._stems(split).items() if plain(stem) in names]
-        found = found or [name for name in self.names if split == "train" and plain(name) in names]
+    def _find(self, stems: Sequence[str]) -> str | None:
+        found = [name for name, stem in self._stems().items() if plain(stem) in stems]
         if len(found) > 1:
             raise ValueError(f"it holds {' and '.join(found)}; expected only one of them")
         return found[0] if found else None
 
-    def _require(self, names: Sequence[str], split: str) -> NDArray[Any]:
-        if found := self._find(names, split):
-            return self.read(found)
-        held = ", ".join(self.names)
-        if split == "test":
-            raise NoSuchSplit(f"it holds {held}; expected {names[0]}_test too")
-        advice = f", or the labels' name in {option('label')}"
-        raise ValueError(f"it holds {held}; expected {names[0]} or {names[0]}_train{advice}")
+    def _lacks(self, stem: str, unlabelled: bool = False) -> ValueError:
+        held = f"it holds {', '.join(self.names)}"
+        if self.split == "test":
+            return NoSuchSplit(f"{held}; expected {stem}_test too")
+        advice = f", or the labels' name in {option('label')}" * unlabelled
+        if all(split_of(name) == "test" for name in self.names):
+            advice = f", or {option('split', 'test')}"
+        return ValueError(f"{held}; expected {stem} or {stem}_train{advice}")

@@ -50,10 +50,12 @@ def is_error(cell: str) -> bool:
     return re.fullmatch(r"#([^\sa-z]+[!?]|N/?[AVD])|Err:\d{3}", cell) is not None
 
 
-def loses_digits(word: str) -> bool:
+def loses_digits(word: str, mark: str = ".") -> bool:
     """Whether it is a whole number that float64 would round."""
-    value = float(word) if word.isdecimal() else None
-    return value is not None and Decimal(word) not in (Decimal(value), Decimal(repr(value)))
+    whole, _, fraction = word.partition(mark)
+    digits = re.sub(f"[-+{_MINUS}.,{_GROUPING}]", "", whole)
+    value = float(digits) if digits.isdecimal() and not fraction.strip("0'") else None
+    return value is not None and Decimal(digits) not in (Decimal(value), Decimal(repr(value)))
 
 
 def convert(
@@ -79,7 +81,7 @@ def _values(words: Any, mark: str) -> Floats:
         numbers = pc.replace_substring_regex(numbers, f"[,{_GROUPING}]|^'?[+]", "")
         values[is_number] = pc.replace_substring(numbers, _MINUS, "-").cast(pa.float64())
     for at in np.flatnonzero(np.abs(values) >= EXACT):  # a whole number may not lose a digit
-        if loses_digits(words[at].as_py().strip("'+-")):
+        if loses_digits(words[at].as_py(), mark):
             values[at] = TEXT
     others = pc.utf8_trim(pc.utf8_lower(words.filter(~is_number)), "'")
     values[~is_number] = _MEANINGS[pc.index_in(others, _WORDS).fill_null(-1)]

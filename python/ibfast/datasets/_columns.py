@@ -9,10 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ibfast._util.checks import Floats
-from ibfast.datasets._cells import MIXED, is_number
+from ibfast.datasets._cells import MIXED, is_number, loses_digits
 from ibfast.datasets._label_column import label_column, read_labels
 from ibfast.datasets._labels import from_one_hot, is_whole
-from ibfast.datasets._request import INDEX, SERIAL, Examples, Request, is_id, plain
+from ibfast.datasets._request import INDEX, SERIAL, Examples, Request, is_id, option, plain
 from ibfast.datasets._table import SAMPLE, Table
 
 _STORED_INDEX = re.compile(r"indexlevel\d+|nulldaskindex")  # as pandas and Dask write to Parquet
@@ -27,7 +27,6 @@ _FEW_ROWS = 4  # fewer may add up by chance, so their total must also be called 
 
 
 def examples_of(table: Table, request: Request, label_first: bool = False) -> Examples:
-    """`label_first` says that the file's name follows the UCR archive's."""
     if request.glance:
         return Examples(table.numbers, None, table.names)
     _check_totals(table)
@@ -61,7 +60,7 @@ def examples_of(table: Table, request: Request, label_first: bool = False) -> Ex
     def cell(row: int, feature: int) -> ValueError:
         return table.refuse(row, features[feature], "a number")
 
-    return Examples(table.give_up(features), y, names, keys=keys, cell=cell)
+    return Examples(table.give_up(features), y, names, keys=keys, rows=table.rows, cell=cell)
 
 
 def labels_of(table: Table, request: Request) -> NDArray[Any]:
@@ -123,7 +122,8 @@ def _check_features(table: Table, features: list[int], request: Request) -> None
     row, at = divmod(int(bad.argmax()), len(features))
     columns = [features[at] for at in np.flatnonzero(bad.any(axis=0))]
     leave = table.leaving_out(columns, request)
-    if (text := table.text(row, features[at])).lstrip("+-").isdecimal():
+    text = table.text(row, features[at])
+    if is_number(text) and (loses_digits(text) or loses_digits(text, ",")):
         advice = f" that float64 holds exactly. Drop it with {leave}"
     elif is_number(text):
         advice = MIXED
@@ -131,6 +131,8 @@ def _check_features(table: Table, features: list[int], request: Request) -> None
         advice = ". If the row is a note, delete it"
     else:
         advice = f". Correct it, or drop such columns with {leave}" * (columns != features)
+        if request.label is None and table.label is not None and table.label not in table.worded:
+            advice += f". If it holds the labels, give {option('label', table.address(columns[0]))}"
     raise table.refuse(row, features[at], f"a number{advice}")
 
 

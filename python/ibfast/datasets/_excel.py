@@ -15,7 +15,7 @@ from ibfast.datasets._source import Source
 from ibfast.datasets._table import Table
 
 _UNCALCULATED = "#FORMULA!"  # stands for a formula without a result, and is read as errors are
-_SHEET_STEMS = ("", "set", "data")  # beside its split, as in Training data
+_SHEET_STEMS = ("", "data", "df")  # beside its split, as in Training data
 _NUMBER = re.compile(rf"[-+]?[\d.,]+(e.\d+)?|{_UNCALCULATED}")
 # Cells with a formula and no result. In XLSX, one that results in empty text has the type "str".
 _XLSX_FORMULA = (
@@ -91,7 +91,8 @@ def _rows(data: io.BytesIO, entries: list[str], request: Request) -> list[tuple[
             if any(value != "" for value in row):
                 row[left : left + 1] = values[top][left : left + 1]
     rows = ((at, row) for at, row in enumerate(values, 1) if row.count("") < len(row))
-    return [(at, [_text(value, request.decimal) for value in row]) for at, row in rows]
+    commas = any(isinstance(one, str) and re.search(r"\d,\d", one) for row in values for one in row)
+    return [(at, [_text(value, request.decimal, commas) for value in row]) for at, row in rows]
 
 
 def _choose(book: CalamineWorkbook, request: Request) -> str:
@@ -101,28 +102,34 @@ def _choose(book: CalamineWorkbook, request: Request) -> str:
         rows = book.get_sheet_by_name(name, load_merged_cells=False).to_python(nrows=200)
         return sum(any(_NUMBER.fullmatch(str(value)) for value in row) for row in rows) > 1
 
+    def is_named(name: str, split: str) -> bool:
+        return stem_of(plain(name), split) in _SHEET_STEMS
+
     shown = [one.name for one in book.sheets_metadata if one.visible == SheetVisibleEnum.Visible]
     names = book.sheet_names if request.sheet or not shown else shown
     if request.sheet:
         found = [name for name in names if plain(name) == plain(request.sheet)]
     else:
-        found = [name for name in names if stem_of(plain(name), request.split) in _SHEET_STEMS]
+        found = [name for name in names if is_named(name, request.split)]
     if request.split == "test":  # a workbook's only data are for training, whatever their name
-        others = (has_numbers(name) for name in names if name not in found)
+        others = (request.alone or has_numbers(name) for name in names if name not in found)
         if not (found and any(others)) or (request.sheet and split_of(request.sheet) != "test"):
             raise NoSuchSplit
     if not found and request.sheet is not None:
         raise ValueError(f"sheet is {request.sheet!r}, but its sheets are {names}")
-    found = found or (names if len(names) == 1 else list(filter(has_numbers, names)) or names)
+    if not found:  # beside a test sheet, the other one is for training
+        found = names if len(names) == 1 else list(filter(has_numbers, names)) or names
+        found = [name for name in found if not is_named(name, "test")] or found
     if len(found) != 1 and request.sheet not in found:
         choices = " or ".join(option("sheet", name) for name in found)
         raise ValueError(f"{len(found)} of its sheets may hold the data; choose with {choices}")
     return request.sheet if request.sheet in found else found[0]
 
 
-def _text(value: Any, mark: str | None) -> str:
+def _text(value: Any, mark: str | None, commas: bool) -> str:
+    """`commas` says that some text in the sheet may have a decimal comma."""
     if not isinstance(value, float):
         return str(getattr(value, "value", value))  # an error has its text there
-    # A fourth decimal shows that a true number's point is no separator of thousands.
-    text = re.sub(r"\.\d{3}$", r"\g<0>0", repr(value or 0.0).removesuffix(".0"))
-    return text.replace(".", mark or ".")
+    text = repr(value or 0.0).removesuffix(".0")
+    # A fourth decimal then shows that a true number's point is no separator of thousands.
+    return (re.sub(r"\.\d{3}$", r"\g<0>0", text) if commas else text).replace(".", mark or ".")

@@ -2,7 +2,6 @@
 
 import contextlib
 import lzma
-import re
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -41,19 +40,28 @@ def naming(path: Path) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def _opened(path: Path, request: Request) -> Iterator[tuple[Content, Request]]:
+def _opened(path: Path, request: Request, own: bool) -> Iterator[tuple[Content, Request]]:
+    """`own` says that if the file sets no test examples apart, all that it holds are such."""
     with naming(path):
-        if path.is_dir():
+        source = None if path.is_dir() else Source(path, request.encoding)
+
+        def read(split: str) -> Content:
+            if source is not None:
+                return read_content(source, replace(request, split=split))
             from ibfast.datasets._folders import read_folder
 
-            yield read_folder(path, request), request
-            return
-        source = Source(path, request.encoding)
+            return read_folder(path, replace(request, split=split))
+
         try:
-            content = read_content(source, request)
-            yield content, replace(request, guessed=source.guessed)
+            try:
+                content = read(request.split)
+            except NoSuchSplit:
+                if not own:
+                    raise
+                content = read("train")
+            yield content, replace(request, guessed=bool(source and source.guessed))
         except ValueError as error:
-            if source.guessed and NAME_ENCODING not in str(error):
+            if source and source.guessed and NAME_ENCODING not in str(error):
                 raise ValueError(f"{error}. If it is not Windows-1252, {NAME_ENCODING}") from error
             raise
 
@@ -62,31 +70,32 @@ def read_examples(path: Path, labels: Path | None, request: Request) -> Examples
     with naming(path):
         files = _names.data_files(path, request.split) or [path]
     labels = labels or _names.idx_labels(files[0])
+    own = _names.is_test_file(files[0]) or (files != [path] and path.is_file())
     if len(files) == 1:
-        return _read_file(files[0], labels, request)
-    batches = [_read_file(file, None, request) for file in files]
+        return _read_file(files[0], labels, request, own)
+    batches = [_read_file(file, None, request, own) for file in files]
     X, y = zip(*((batch.X, batch.y) for batch in batches), strict=True)
     found = Examples(np.concatenate(X), np.concatenate(y))
     return _with_labels(found, labels, request, _TABLE_OPTIONS) if labels else found
 
 
-def _read_file(path: Path, labels: Path | None, asked: Request) -> Examples:
+def _read_file(path: Path, labels: Path | None, asked: Request, own: bool) -> Examples:
     request = replace(asked, labelled=False) if labels else asked
     spare = _TABLE_OPTIONS  # those that the examples have no use for serve their labels
-    if _names.is_test_file(path) and path.suffix != ".npz":  # it sets no test examples apart
-        request = replace(request, split="train")
-    with _opened(path, request) as (content, request):
+    with _opened(path, request, own) as (content, request):
         matlab = isinstance(content, Archive) and content.matlab
+        if request.example_axis == -1 and isinstance(content, Table | Examples):
+            raise ValueError(f"it is no array, and has no use for {option('example_axis')}")
         if isinstance(content, Archive):
-            alone = len(content.names) == 1 and request.split == "train"
+            alone = len(content.names) == 1
             content = content.read(content.names[0]) if alone else content.examples(request)
         if isinstance(content, np.ndarray):
             content = _from_matrix(content, request)
         if isinstance(content, Table):
             from ibfast.datasets._columns import examples_of
 
-            found = examples_of(content, request, bool(re.search(r"_(TRAIN|TEST)\b", path.name)))
-            spare = () if path.suffix.lower() in _names.HOLDS_BOTH else ("sheet",)
+            found = examples_of(content, request, _names.is_ucr(path))
+            spare = () if _names.holds_both(path) else ("sheet",)
         elif len(request.ignore) and not labels:
             raise ValueError(_NO_TABLE)
         else:
@@ -120,23 +129,24 @@ def _with_labels(found: Examples, path: Path, asked: Request, spare: tuple[str, 
 
     shared = ("label", "split", "decimal", "encoding", "missing", *spare)
     request = Request(**{name: getattr(asked, name) for name in shared}, alone=True)
-    with _opened(path, replace(request, split="train")) as (content, own):
+    with _opened(path, request, own=True) as (content, request):
         if isinstance(content, Examples):
             raise ValueError("it holds examples; expected labels alone")
-        if asked.split == "test" and _names.is_only_for_training(path):
+        names = [path.name, *(content.names if isinstance(content, Archive) else ())]
+        if request.split == "test" and set(_names.splits_of(" ".join(names))) == {"train"}:
             raise ValueError("it is named for training; give the test examples' labels")
         if isinstance(content, Table):
-            return with_table(found, content, own, asked.header)
+            return with_table(found, content, request, asked.header)
         if len(request.ignore):
             raise ValueError(_NO_TABLE)
         if not isinstance(content, Archive):
-            return with_array(found, content, None, own)
+            return with_array(found, content, None, request)
         y = content.read(content.names[0]) if len(content.names) == 1 else content.labels(request)
         assert y is not None
         y = _matlab_labels(y) if content.matlab else y
-        readers = content.ids(request.split, [len(y)]) if found.keys else {}
+        readers = content.ids([len(y)]) if found.keys else {}
         ids = [(name, names) for name, read in readers.items() if (names := read())]
-        return with_array(found, y, typed_table(ids, own) if ids else None, own)
+        return with_array(found, y, typed_table(ids, request) if ids else None, request)
 
 
 def _matlab_labels(y: NDArray[Any]) -> NDArray[Any]:

@@ -1,16 +1,16 @@
 """Folders of Parquet parts, and of images with a subfolder for each class and perhaps split."""
 
 import collections
+import itertools
 import re
 from pathlib import Path
 
 import numpy as np
 
 from ibfast.datasets._images import stacked
-from ibfast.datasets._join import natural
 from ibfast.datasets._labels import coded, integers
 from ibfast.datasets._missing import with_gaps
-from ibfast.datasets._names import entries, of_split, split_of
+from ibfast.datasets._names import entries, natural, of_split, split_of, splits_of
 from ibfast.datasets._parquet import read_parquet
 from ibfast.datasets._request import Examples, NoSuchSplit, Request, option
 from ibfast.datasets._source import Source
@@ -50,15 +50,19 @@ def read_folder(folder: Path, request: Request) -> Examples | Table:
 
 
 def _parts_of_split(files: list[Parts], split: str) -> list[Parts]:
+    names = [[name for name in p if "=" not in name or name.startswith("split=")] for p in files]
+    words = [splits_of("/".join(path)) for path in names]
+    # The first word that tells parts apart names their splits, as test does in training_data/test.
+    places = enumerate(itertools.zip_longest(*words))
+    first = next((at for at, kinds in places if len(set(kinds) - {None}) > 1), 0)
     splits, homes, doubtful = {}, set(), None
-    for parts in files:
-        names = [name for name in parts if "=" not in name or name.startswith("split=")]
-        kinds = [*map(split_of, names)]
-        splits[parts] = kind = next(filter(None, kinds), None)
-        if kind and not any(split_of(re.split(r"[-_. ]", name)[0]) for name in names):
+    for parts, path, kinds in zip(files, names, words, strict=True):
+        splits[parts] = kind = kinds[first] if kinds[first:] else None
+        if kind and not any(split_of(re.split(r"[-_. ]", name)[0]) for name in path):
             doubtful = "/".join(parts)  # as blood_test_2020 is
         if kind == "train":
-            homes.add("/".join(names[: kinds.index(kind)]))
+            depths = [at for at, name in enumerate(path) for _ in splits_of(name)]
+            homes.add("/".join(path[: depths[first]]))
     if len(homes) > 1:
         raise ValueError(f"it holds several data sets; give one of {', '.join(sorted(homes))}")
     if doubtful and None in splits.values() and not homes:
@@ -155,7 +159,8 @@ def _are_splits(folders: dict[str, list[Parts]]) -> bool:
     kinds = {name: split_of(name) for name in folders}
     nested = any(len(_subfolders(folders[name])) > 1 for name in folders if kinds[name])
     both = "train" in kinds.values() and bool(of_split(kinds, "test"))
-    return nested or all(kinds.values()) or (both and len(folders) < 6)
+    only = all(kinds.values()) and len(set(kinds.values())) == len(kinds)
+    return nested or only or (both and len(folders) < 6)
 
 
 def _check_classes(folder: Path, classes: dict[str, list[Parts]], every: list[Parts]) -> None:
@@ -169,3 +174,6 @@ def _check_classes(folder: Path, classes: dict[str, list[Parts]], every: list[Pa
             f"the classes may be {', '.join(list(classes)[:3])} or {', '.join(shared[:3])}; give "
             f"one of its subfolders, or a table of paths and labels with {option('labels')}"
         )
+    for name, files in classes.items():
+        if len(below := _subfolders(files)) > 1 and _are_splits(below):
+            raise ValueError(f"{name} holds splits, so it is no class; give {folder / name}")

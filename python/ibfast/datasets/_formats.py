@@ -43,11 +43,11 @@ def read_content(source: Source, request: Request) -> Content:
 
         return read_workbook(source, list(entries), request)
     if is_zip:
-        return read_npz(source, entries)
+        return read_npz(source, entries).of(request.split)
     if b"\0" in start[:128] and (start.startswith(b"MATLAB") or path.suffix == ".mat"):
         from ibfast.datasets._matlab import read_matlab
 
-        return read_matlab(source)
+        return read_matlab(source).of(request.split)
     if request.split == "test":  # the formats below hold one split
         raise NoSuchSplit
     if start.startswith(b"\x93NUMPY"):

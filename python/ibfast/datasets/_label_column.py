@@ -18,6 +18,7 @@ from ibfast.datasets._cells import (
     is_error,
     is_number,
     is_word,
+    loses_digits,
 )
 from ibfast.datasets._labels import EXACT, coded, integers, is_whole, number_labels
 from ibfast.datasets._missing import with_gaps
@@ -27,6 +28,7 @@ from ibfast.datasets._table import SAMPLE, Table
 _KEEP = f". If it is a class, keep it with {option('missing', 'keep')}"
 _HEADER = ". Say whether it is a header with header=True or False (--header or --no-header)"
 _X = re.compile(r"x([(\[]\D.*)?")  # perhaps with its unit
+_VAGUE = ("y", "class")  # names that features have too
 _FEW = 10  # distinct labels, which may be classes even if none repeats
 
 
@@ -41,14 +43,22 @@ def label_column(table: Table, free: list[int], request: Request, label_first: b
     if table.names is None:
         if not request.labelled and request.width is None:
             return None
-        return free[0] if label_first else _unnamed_label(table, free)
+        return _unnamed_label(table, free, label_first)
     found = named_like_labels(table, free)
     if len(found) > 1:
         titles = " and ".join(map(table.title, found))
         choices = " or ".join(option("label", table.address(column)) for column in found)
         raise ValueError(f"{titles} may each hold the labels; choose with {choices}")
     if not found and request.labelled:
-        raise ValueError(f"{table.listing()}; name the one with the labels with {option('label')}")
+        other = f", or give their file with {option('labels')}" * (not request.alone)
+        raise ValueError(
+            f"{table.listing()}; name the one with the labels with {option('label')}{other}"
+        )
+    if found and not (request.labelled or request.width) and plain(table.names[found[0]]) in _VAGUE:
+        raise ValueError(
+            f"{table.title(found[0])} may be a feature, or labels that the second file replaces; "
+            f"leave it out with {table.leaving_out(found, request)}, or rename it"
+        )
     return found[0] if found else None
 
 
@@ -59,8 +69,11 @@ def named_like_labels(table: Table, columns: Sequence[int]) -> list[int]:
     return [at for at in columns if names[at] in LABEL_NAMES and names[at] != other]
 
 
-def _unnamed_label(table: Table, free: list[int]) -> int:
-    """The only column of words, or else the only end column that holds a few whole numbers."""
+def _unnamed_label(table: Table, free: list[int], first: bool) -> int:
+    """The only column of words, or else the only end column that holds a few whole numbers.
+
+    `first` says that the file's name follows the UCR archive's, whose labels come first.
+    """
 
     def classes(column: int) -> float:
         values = table.numbers[:, column]
@@ -71,15 +84,19 @@ def _unnamed_label(table: Table, free: list[int]) -> int:
         """Two are enough to show a doubt, and each takes a reading of the file."""
         return list(itertools.islice((at for at in columns if _has_only_words(table, at)), 2))
 
+    if first and (is_whole(table.numbers[:, free[0]]) or classes(free[-1]) == np.inf):
+        return free[0]
+    ends = [column for column in {free[0], free[-1]} if classes(column) < np.inf]
     found = wordy([column for column in free if np.isinf(table.numbers[:, column]).any()])
+    if found and len(table.sample(found[0])) > max(3, min(len(table.rows), SAMPLE) // 2):
+        found += ends  # words that seldom repeat may be the examples' names
     if not found and len(truths := wordy(free)) == 1:  # true and false, which may be features
         found = truths
     if not found:
         # A narrow table may be of ratings, which follow a user and an item.
         most = min(map(classes, free)) if len(free) <= 4 else len(table.numbers)
-        found = [column for column in {free[0], free[-1]} if classes(column) < np.inf]
-        found = found if all(classes(column) <= most for column in found) else []
-    if len(found) != 1:
+        found = ends if all(classes(column) <= most for column in ends) else []
+    if len(found) != 1 or first:
         shown = free if len(free) <= 6 else [*free[:3], *free[-3:]]
         places = ", ".join(f"{at} ({table.text(0, at):.20}, ...)" for at in shown)
         raise ValueError(
@@ -96,7 +113,7 @@ def _has_only_words(table: Table, column: int) -> bool:
 
 def read_labels(table: Table, column: int, request: Request) -> NDArray[Any]:
     gaps = np.isnan(numbers := table.numbers[:, column])
-    spelt = column in table.worded or (np.abs(numbers) >= EXACT).any()
+    spelt = column in table.worded or (np.abs(numbers) >= EXACT).any()  # as a word's value is
     if spelt or _has_codes(table, column, request):
         y, gaps = _spelt_labels(table, column, request)
     else:
@@ -106,7 +123,7 @@ def read_labels(table: Table, column: int, request: Request) -> NDArray[Any]:
     if y.dtype.kind == "f" and request.decimal is None:
         _check_lists(table, column)
     text = table.text(int(gaps.argmax()), column) if gaps.any() else ""
-    keep = _KEEP if text and (y.dtype.kind == "U" or is_word(text)) else ""
+    keep = _KEEP if text and (y.dtype.kind == "U" or is_word(text)) and not is_error(text) else ""
     fault = functools.partial(table.refuse, column=column, expected="a label. Fill it in")
     return np.asarray(with_gaps(y, gaps, request, fault, keep))
 
@@ -153,6 +170,10 @@ def _spelt_labels(table: Table, column: int, request: Request) -> tuple[NDArray[
     words, codes = coded(table.texts(column), request.guessed)
     values = np.empty(len(words))
     values[codes] = table.numbers[:, column]
+
+    def refuse(word: str, expected: str) -> ValueError:
+        return table.refuse(int(np.argmax((words == word)[codes])), column, expected)
+
     # Na is sodium, and Nan a name. A typed format has a mark of its own for what is missing.
     marks = ("",) if table.typed or request.missing == "keep" else GAPS
     given = np.array([word.strip().lower() not in marks or word in ("Na", "Nan") for word in words])
@@ -163,21 +184,20 @@ def _spelt_labels(table: Table, column: int, request: Request) -> tuple[NDArray[
     lone = len(others) == 1 and (words == others[0])[codes].sum() == 1 and given[codes].sum() > 2
     heads = lone and table.names is None and request.header is None and words[codes[0]] in others
     lone = lone and (heads or (request.missing != "keep" and given[codes].sum() > 4))
+    if table.typed and column not in table.worded and 0 < len(others) < given.sum():
+        raise refuse(others[0], "a number, as its type declares")
     if not table.typed and (slips := [word for word in others if lone or is_error(word)]):
-        row = int(np.argmax((words == slips[0])[codes]))
         advice = _HEADER if heads else _KEEP * (not is_error(slips[0]))
-        raise table.refuse(row, column, f"a label like the others{advice}")
+        raise refuse(slips[0], f"a label like the others{advice}")
     known = set(words)
-    if not table.typed and (
-        hashed := [w for w in words if w[:1] == "#" and w[1:].strip() in known]
-    ):
-        row = int(np.argmax((words == hashed[0])[codes]))
-        raise table.refuse(row, column, "a label without #. If the row is a comment, delete it")
+    hashed = [word for word in words if word[:1] == "#" and word[1:].strip() in known]
+    if hashed and not table.typed:
+        raise refuse(hashed[0], "a label without #. If the row is a comment, delete it")
     # A number that was not read has the other decimal mark, unless it is like 1.234.567.
     unread = np.isinf(values) & given
-    mixed = unread & (np.strings.count(words, ".") + np.strings.count(words, ",") == 1)
-    if not (others or table.typed) and mixed.any() and request.decimal is None:
-        raise table.refuse(int(mixed[codes].argmax()), column, f"a label{MIXED}")
+    mixed = [w for w in words[unread] if w.count(".") + w.count(",") == 1 and not loses_digits(w)]
+    if mixed and not (others or table.typed) and request.decimal is None:
+        raise refuse(mixed[0], f"a label{MIXED}")
     if all(word.lower() in TRUTHS for word in words[given]):
         labels = values == 1
     elif (whole := integers(words[given])) is not None:

@@ -19,7 +19,7 @@ _CHOICE = "say which with header=True or False (--header or --no-header)"
 
 def body(rows: Iterable[Row], first_line: int, width: int) -> Iterator[Row]:
     """Each row of data at full width."""
-    for line, cells in _without_blanks(rows):
+    for line, cells in _without_blanks(rows, width == 1):
         if line < first_line or _is_comment(cells, width):
             continue
         if len(cells) > width:
@@ -38,14 +38,14 @@ def _is_comment(cells: list[str], width: int) -> bool:
     return numbers < width // 2 if spaced else not numbers and len(cells) < width
 
 
-def _without_blanks(rows: Iterable[Row]) -> Iterator[Row]:
-    """Rows that are not empty, without the empty cells that end them."""
+def _without_blanks(rows: Iterable[Row], narrow: bool = False) -> Iterator[Row]:
+    """Without empty rows, or empty cells that end one. In a `narrow` table, "" is a gap."""
     for line, cells in rows:
         end = len(cells)
         while end and not cells[end - 1].strip():
             end -= 1
-        if end:
-            yield line, cells[:end]
+        if end or (narrow and cells == [""]):
+            yield line, cells[: end or 1]
 
 
 def _head(rows: Iterable[Row]) -> list[Row]:
@@ -118,7 +118,7 @@ def find_layout(rows: Rows, request: Request) -> tuple[list[str] | None, int, in
     if len(names) == width - 1 and len(keys) == len(below) and not measured:
         whole = next(cells for line, cells in rows() if line == head[at][0])
         names = ["", *names] if whole[-1].strip() else names
-    return list(map(clean, names)), below[0][0], len(names)
+    return list(map(clean, names)), below[0][0] if units else head[at][0] + 1, len(names)
 
 
 def _is_value(cell: str) -> bool:

@@ -17,19 +17,21 @@ from ibfast.datasets._source import Source
 def read_libsvm(source: Source, request: Request) -> Examples:
     """The files of one data set are read together, since each may omit some features."""
     X, labels, first = _parse(source)
-    width = X.shape[1]
+    width, every = X.shape[1], set(labels.values())
     for path in relatives(source.path):
         if re.search(rb"\s\d+:", (other := Source(path, request.encoding)).start):
-            features, _, start = _parse(other)
+            features, others, start = _parse(other)
+            every.update(others.values())
             width, first = max(width, features.shape[1]), min(first, start)
     what = f"its table of {width - first} features, made dense,"
     require_room(what, 8 * len(labels) * width, source.size, SPARSE_RATIO)
     X.resize(len(labels), width)
     y = None
-    if any("," in text for text in labels.values()):
+    if any("," in text for text in every):
+        held = sorted({*",".join(every).split(",")} - {""})
+        if str(request.label) not in held and request.labelled:
+            raise multi_label(held)
         y = np.array([str(request.label) in text.split(",") for text in labels.values()], np.int64)
-        if not y.any() and request.labelled:
-            raise multi_label(sorted({*",".join(labels.values()).split(",")} - {""}))
         y = None if request.label is None else y
     elif any(labels.values()):
         require_no_choice(request)

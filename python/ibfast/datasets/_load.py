@@ -100,7 +100,7 @@ def load(
 
 def _in_training_order(found: Examples, path: Path, request: Request) -> NDArray[Any]:
     """Arrays have no names, so a test split's columns must come as the training split's do."""
-    asked = replace(request, split="train", labelled=False, glance=True)
+    asked = replace(request, split="train", sheet=None, labelled=False, glance=True)
     try:
         names = read_examples(path, None, asked).columns
     except ValueError:  # a training split that cannot be read has no order to keep

@@ -24,18 +24,23 @@ _TO_TEST = (
     (rf"^(.+?)(\.tr)?{_PACKED}$", r"\1.t\3"),
 )
 _IS_TEST = re.compile(
-    rf"t10k-images|test-images|_TEST|^test(_batch)?\.bin|^test_32x32|\.t{_PACKED}$"
+    rf"t10k-images|test-images|_TEST(?![A-Z])|^test(_batch)?\.bin|^test_32x32|\.t{_PACKED}$"
 )
 _WORDS = {"train": "train(?:ing)?", "test": "test(?:ing)?", "val": "val(?:id(?:ation)?)?"}
 _ANY_WORD = "|".join(f"(?P<{split}>{word})" for split, word in _WORDS.items())
 _SPLIT = re.compile(rf"(?<![a-z])(?:{_ANY_WORD})(?:set|data|images)?(?![a-z])")
-HOLDS_BOTH = (".npz", ".mat", ".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+_HOLDS_BOTH = (".npz", ".mat", ".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 
 
 def entries(folder: Path) -> list[Path]:
     """In order, and without what systems and editors leave behind."""
     found = (path for path in folder.iterdir() if not path.name.startswith((".", "__MACOSX")))
     return sorted(found, key=lambda path: path.name)
+
+
+def natural(name: str) -> str:
+    """A key that sorts 2 before 10."""
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), name)
 
 
 def data_files(path: Path, split: str) -> list[Path]:
@@ -65,8 +70,18 @@ def _rank(path: Path) -> tuple[bool, int]:
     return test_file(path) is None, (".tsv", ".ts", ".arff", path.suffix).index(path.suffix)
 
 
+def is_ucr(path: Path) -> bool:
+    return re.search(r"_(TRAIN|TEST)\b", path.name) is not None
+
+
 def is_test_file(path: Path) -> bool:
-    return _IS_TEST.search(path.name) is not None
+    """Whether it is a data set's file of test examples, and so has no others."""
+    found = _IS_TEST.search(path.name)
+    return bool(found and path.is_file() and not (found[0] == "_TEST" and holds_both(path)))
+
+
+def holds_both(path: Path) -> bool:
+    return any(suffix.lower() in _HOLDS_BOTH for suffix in path.suffixes)
 
 
 def test_file(path: Path) -> Path | None:
@@ -74,19 +89,20 @@ def test_file(path: Path) -> Path | None:
     return next((other for other in others if other != path and other.is_file()), None)
 
 
+def splits_of(name: str) -> list[str]:
+    """The splits that words of the name stand for, as in seg_train, TestImages or valid."""
+    words = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).lower()
+    return [str(found.lastgroup) for found in _SPLIT.finditer(words)]
+
+
 def split_of(name: str) -> str | None:
-    """The split that a word of the name stands for, as in seg_train, TestImages or valid."""
-    found = _SPLIT.search(re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).lower())
-    return found and found.lastgroup
-
-
-def is_only_for_training(path: Path) -> bool:
-    return {split_of(word) for word in re.split(r"[\W_]", path.name)} - {None} == {"train"}
+    return next(iter(splits_of(name)), None)
 
 
 def stem_of(name: str, split: str) -> str | None:
     """The rest of a name that begins or ends with this split, as x_train, trainX and xtrain do."""
-    stem, count = re.subn(rf"(?i)^{_WORDS[split]}[ _-]*|[ _-]*{_WORDS[split]}$", "", name, count=1)
+    word = rf"[ _-]*{_WORDS[split]}(?:[ _-]*set)?[ _-]*"
+    stem, count = re.subn(rf"(?i)^{word}|{word}$", "", name, count=1)
     return stem if count else None
 
 
@@ -115,9 +131,7 @@ def relatives(path: Path) -> list[Path]:
 
 def may_have_split(path: Path) -> bool:
     """Spares a second reading of a table, or of a pipe."""
-    if path.is_dir() or path.suffix.lower() in HOLDS_BOTH:
-        return True
-    return "-images" in path.name or test_file(path) is not None
+    return path.is_dir() or holds_both(path) or test_file(path) is not None
 
 
 def idx_labels(path: Path) -> Path | None:

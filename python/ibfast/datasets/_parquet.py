@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import json
 import re
 from collections.abc import Sequence
 from dataclasses import replace
@@ -16,6 +17,7 @@ import pyarrow.parquet as pq
 from ibfast._util.checks import Floats
 from ibfast.datasets._cells import TEXT, convert
 from ibfast.datasets._images import stacked
+from ibfast.datasets._labels import from_one_hot
 from ibfast.datasets._limits import COLUMN, require_room
 from ibfast.datasets._missing import refuse_gaps
 from ibfast.datasets._request import NO_DATA, Examples, Request, plain
@@ -77,6 +79,8 @@ def read_parquet(
             unused.append(len(columns))
         elif name in index and plain(name) not in request.label_names:
             indexed.append(len(columns))
+        if plain(name) in request.label_names:
+            column = _labels(name, column, stored.schema.metadata or {})
         columns += [(name, column)] if plain(name) in ignored else _spread(name, column)
     if picked := re.fullmatch(r"((?i:labels?|class|targets?)\[)\d+]", str(request.label)):
         listed = (at for at, (name, _) in enumerate(columns) if name.startswith(picked[1]))
@@ -94,6 +98,17 @@ def read_parquet(
 
 def _index_name(entry: Any) -> str:
     return str(entry["name"] or ROWS if isinstance(entry, dict) else entry)
+
+
+def _labels(name: str, column: Any, metadata: dict[bytes, bytes]) -> Any:
+    """As class numbers if they are one-hot, and with the gaps that Hugging Face marks by -1."""
+    about = json.loads(metadata.get(b"huggingface", "{}")).get("info", {}).get("features", {})
+    if isinstance(about.get(name), dict) and about[name].get("_type") == "ClassLabel":
+        return pc.if_else(pc.equal(column, -1), None, column)
+    if len(spread := _spread(name, column)) > 1:
+        y = from_one_hot(np.column_stack([_numbers(_decoded(one), ".") for _, one in spread]))
+        return column if y.ndim > 1 else pa.array(y, from_pandas=True)
+    return column
 
 
 def _images(column: Any, size: int, request: Request) -> Examples:

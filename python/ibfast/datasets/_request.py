@@ -62,6 +62,7 @@ class Examples:
     sparse: bool = False  # whether features that the file never mentions are zero
     # The examples' names, from each column that may hold them. None stands for their files.
     keys: dict[str | None, Callable[[], Iterable[str]]] = field(default_factory=dict)
+    rows: Sequence[int] = ()  # where a table has the examples, since empty rows are passed over
     cell: Callable[[int, int], object] | None = None  # says where an example's feature is missing
     void: NDArray[Any] | bool = False  # examples that only hold a place, since X has no NaN
     absent: int = 0  # examples that a table of labels names, but the data lack

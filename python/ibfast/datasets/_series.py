@@ -50,7 +50,7 @@ def series_of(row: int, channels: list[str]) -> Floats:
 def exact(values: Floats, text: Callable[[], str]) -> Floats:
     """The values, unless a whole number in their text has lost a digit."""
     for word in re.split(r"[\s,:]", text()) if (np.abs(values) >= EXACT).any() else ():
-        if loses_digits(word.lstrip("+-")):
+        if loses_digits(word):
             raise ValueError(f"it holds {word:.40}; expected numbers that float64 holds exactly")
     return values
 

@@ -37,7 +37,7 @@ def read_delimited(source: Source, request: Request) -> Table:
 
 
 def _split(source: Source, delimiter: str, strict: bool = False) -> Iterator[Row]:
-    lines = source.lines()
+    lines = (line if line.strip() else "\n" for line in source.lines())
     if delimiter == " ":
         lines = (line.replace("\t", " ").strip() + "\n" for line in lines)
     elif delimiter == "::":  # as in MovieLens
