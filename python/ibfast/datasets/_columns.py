@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 
 from ibfast._util.checks import Floats
 from ibfast.datasets._cells import MIXED, is_number, loses_digits
-from ibfast.datasets._label_column import label_column, read_labels
+from ibfast.datasets._label_cells import read_labels
+from ibfast.datasets._label_column import label_column
 from ibfast.datasets._labels import from_one_hot, is_whole
 from ibfast.datasets._request import INDEX, SERIAL, Examples, Request, is_id, option, plain
 from ibfast.datasets._table import SAMPLE, Table

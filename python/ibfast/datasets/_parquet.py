@@ -103,7 +103,7 @@ def _index_name(entry: Any) -> str:
 def _labels(name: str, column: Any, metadata: dict[bytes, bytes]) -> Any:
     """As class numbers if they are one-hot, and with the gaps that Hugging Face marks by -1."""
     about = json.loads(metadata.get(b"huggingface", "{}")).get("info", {}).get("features", {})
-    if isinstance(about.get(name), dict) and about[name].get("_type") == "ClassLabel":
+    if pa.types.is_signed_integer(column.type) and "ClassLabel" in str(about.get(name)):
         return pc.if_else(pc.equal(column, -1), None, column)
     if len(spread := _spread(name, column)) > 1:
         y = from_one_hot(np.column_stack([_numbers(_decoded(one), ".") for _, one in spread]))
