@@ -249,3 +249,13 @@ def test_a_second_file_of_labels_costs_no_feature():
     with pytest.raises(ValueError, match=r"'class' may be a feature.*ignore=\['class'\]"):
         load(path, labels=labels)
     assert_equal(load(path, labels=labels, label="survived")[0], X)
+
+
+@pytest.mark.parametrize(
+    "top", ["", "label\n", 'Birds\n""\nLabel\n', "Site: A\nYear: one\nclass\n"]
+)
+@pytest.mark.parametrize("end", ["", ",", ";"])
+def test_one_column_of_words_under_a_title_or_before_a_delimiter(top, end):
+    np.save("x.npy", X)
+    text = (top + "\n".join(Y) + "\n").replace("\n", end + "\n")
+    assert list(load("x.npy", labels=put("y.csv", text))[1]) == Y

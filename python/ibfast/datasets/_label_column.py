@@ -6,10 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ibfast.datasets._cells import (
-    is_number,
-    is_word,
-)
+from ibfast.datasets._cells import is_number, is_word
 from ibfast.datasets._labels import is_whole
 from ibfast.datasets._request import LABEL_NAMES, Request, option, plain
 from ibfast.datasets._table import SAMPLE, Table

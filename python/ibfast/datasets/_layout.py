@@ -1,6 +1,7 @@
 """Finds a table's delimiter, its header and its first row of data, from its first rows."""
 
 import collections
+import itertools
 import re
 from collections.abc import Callable, Iterable, Iterator
 
@@ -10,6 +11,7 @@ from ibfast.datasets._request import NO_DATA, Request, clean, plain
 Row = tuple[int, list[str]]  # its line, counted from 1, and its cells
 Rows = Callable[[], Iterator[Row]]  # each call gives the rows again
 _HEAD = {0: 200, 200_000: 20, 4_000_000: 3}  # rows that show the layout, by their characters
+_TITLES = 6  # first rows, among which the header of a column of words is sought
 _NEAR_NUMBER = re.compile(  # what people write in place of a number
     r"(?i)[<>≤≥~$€£] ?[\d.,]+|-?[\d.,]+ ?[%€]|[-+]?inf(inity)?"
     r"|n[./]? ?d\.?|n\. ?a\.?|missing|unknown|refused|bdl|<?lo[dq]"
@@ -68,8 +70,8 @@ def find_delimiter(rows_with: Callable[[str], Iterable[Row]], labels: bool) -> s
         except ValueError:
             return -1, False
         split = [cells for cells in rows if len(cells) > 1]
-        if 2 * len(split) < len(rows):
-            return 0, False
+        if 2 * len(split) < len(rows):  # one column, unless each row ends with the delimiter
+            return 0, all(cells[1:] for _, cells in itertools.islice(rows_with(delimiter), 3))
         # Labels such as "Stage 2" repeat, or begin alike. Rows of a name and a label do neither.
         alike = len(set(map(tuple, split))) < len(split) or len({row[0] for row in split}) == 1
         if labels and delimiter == " " and alike and any(map(is_word, split[-1])):
@@ -92,7 +94,10 @@ def find_layout(rows: Rows, request: Request) -> tuple[list[str] | None, int, in
     data = [cells for _, cells in head if any(map(_is_value, cells))] or [head[-1][1]]
     width = collections.Counter(map(len, reversed(data))).most_common(1)[0][0]
     # Without numbers, it can only be a file of labels.
-    wordy = 0 if len(head[0][1]) == width else len(head) - 1
+    firsts = [plain(cells[0]) for _, cells in head]
+    once = {name for name in request.label_names if firsts.count(name) == 1} - {"y"}
+    wordy = next((at for at, name in enumerate(firsts[:_TITLES]) if name in once), 0)
+    wordy = wordy if len(head[wordy][1]) == width else len(head) - 1
     first = next((i for i, (_, cells) in enumerate(head) if _is_data(cells, width)), wordy)
     at = _header(head, first, width, request)
     if at is None:
