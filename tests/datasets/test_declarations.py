@@ -241,3 +241,13 @@ def test_labels_that_are_declared_numeric_hold_no_words():
 def test_a_nominal_attribute_before_the_last_may_hold_the_labels():
     with pytest.raises(ValueError, match="If it holds the labels, give label='kind'"):
         load(arff("kind {a,b};p real;q real", "a,1,1.5\nb,2,2.5"))
+
+
+def test_an_option_of_weka_s_is_not_meka_s():
+    relation = "'iris-weka.filters.AddClassification-Wweka.classifiers.SMO -C 1.0 -L 0.001'"
+    path = arff("a real;b real;kind {0,1}", "1.5,2,0\n2.5,3,1", relation)
+    assert_equal(load(path), ([[1.5, 2], [2.5, 3]], [0, 1]))
+
+
+def test_y_beside_several_xs_is_the_label():
+    assert list(load(put("a", "x[t],x[t-1],y\n1.5,2,0\n2.5,3,1\n"))[1]) == [0, 1]

@@ -156,10 +156,15 @@ def test_an_empty_row_among_labels_shifts_none(header, form):
     labels.to_excel("y.xlsx", index=False, header=bool(header))
     put("y.csv", text := labels.to_csv(index=False, header=bool(header)))
     put("y.txt", text.replace('""', ""))
+    options = {"labels": f"y.{form}"}
+    if header == "species" and form != "csv":  # which may be a first label, beside a stray blank
+        with pytest.raises(ValueError, match="header=True"):
+            load("x.npy", missing="drop", **options)
+        options["header"] = True
     with pytest.raises(ValueError, match=rf"row {3 + bool(header)}\b.* label.*--missing drop"):
-        load("x.npy", labels=f"y.{form}")
+        load("x.npy", **options)
     with pytest.warns(UserWarning, match="dropped 1 of 6"):
-        found = load("x.npy", labels=f"y.{form}", missing="drop")
+        found = load("x.npy", missing="drop", **options)
     assert_equal(found, (np.delete(X, 2, 0), list("ababb")))
 
 
@@ -186,7 +191,8 @@ def test_an_example_without_values_shifts_no_label():
 
 
 def test_empty_rows_that_stand_for_nothing_are_passed_over():
-    path = put("x.csv", "p,q\n\n" + ROWS[["p", "q"]].to_csv(index=False, header=False) + ",\n")
+    rows = ROWS[["p", "q"]].to_csv(index=False).replace("\n1.5", "\n\n1.5")
+    path = put("x.csv", rows + ",\n")
     for text in ("label\na\nb\n \nc\nd\ne\nf\n \n", "kind\n\na\nb\nc\nd\ne\nf\n\n"):
         assert_equal(load(path, labels=put("y.csv", text)), (X, Y))
 
@@ -259,3 +265,77 @@ def test_one_column_of_words_under_a_title_or_before_a_delimiter(top, end):
     np.save("x.npy", X)
     text = (top + "\n".join(Y) + "\n").replace("\n", end + "\n")
     assert list(load("x.npy", labels=put("y.csv", text))[1]) == Y
+
+
+def test_a_first_label_that_is_a_number_is_no_header():
+    np.save("x.npy", X[:5])
+    with pytest.warns(UserWarning, match="dropped 1 of 5"):
+        found = load("x.npy", labels=put("y", "0.25\nNA\n\n0.75\n1.25\n3.25\n"), missing="drop")
+    assert list(found[1]) == [0.25, 0.75, 1.25, 3.25]
+    with pytest.raises(ValueError, match="6 labels for 5 examples"):
+        load("x.npy", labels=put("y", "0.25\nNA\n0.5\n0.75\n1.25\n3.25\n"), missing="drop")
+
+
+@pytest.mark.parametrize("other", [[1.5, 2.5, 3.5, 4.5, 5.5, 6.5], [0.5, 1.5, 2.5, 3.5, 1.5, 1.5]])
+def test_a_measurement_that_both_files_have_may_differ(other):
+    path = put("x.csv", ROWS[["p", "q"]].to_csv(index=False))
+    check(load(path, labels=put("y.csv", ROWS.assign(p=other)[["p", "label"]].to_csv(index=False))))
+
+
+@pytest.mark.parametrize("names", [[f"s{at}" for at in (0, 2, 3, 4, 5, 6)], list("uvwxyz")])
+def test_ids_under_two_titles_must_agree(names):
+    ids = [f"s{at}" for at in range(6)]
+    path = put("x.csv", ROWS[["p", "q"]].assign(id=ids).to_csv(index=False))
+    with pytest.raises(ValueError, match=r"is for 's1'|examples' names"):
+        load(path, labels=put("y.csv", ROWS[["label"]].assign(sample=names).to_csv(index=False)))
+
+
+@pytest.mark.parametrize(
+    ("ours", "theirs"),
+    [
+        ([f"TCGA.{at}" for at in range(6)], [f"TCGA-{at}" for at in range(6)]),
+        (pd.date_range("2020", periods=6), pd.date_range("2020", periods=6)),
+    ],
+)
+def test_names_as_two_programs_spell_them(ours, theirs):
+    path = saved("x", ROWS[["p", "q"]].set_axis(ours), "parquet")
+    check(load(path, labels=saved("y", ROWS[["label"]].set_axis(theirs).iloc[ORDER], "csv")))
+
+
+def test_ids_without_a_header_or_under_one_of_numbers():
+    rows = ROWS.assign(id=[101, 205, 309, 411, 412, 650])
+    path = put("x.csv", rows[["id", "p"]].to_csv(index=False, header=False))
+    labels = put("y.csv", rows.iloc[ORDER][["id", "label"]].to_csv(index=False, header=False))
+    assert list(load(path, labels=labels)[1]) == Y
+    path = put("x.csv", rows[["id", "p"]].to_csv(index=False))
+    labels = put("y.csv", pd.Series(range(6), rows.id).iloc[ORDER].to_csv())
+    assert list(load(path, labels=labels)[1]) == list(range(6))
+
+
+def test_the_header_that_pandas_gives_a_series():
+    np.save("x.npy", X)
+    labels = put("y.csv", pd.Series([1, 1, 0, 2, 0, 1]).to_csv())
+    assert list(load("x.npy", labels=labels)[1]) == [1, 1, 0, 2, 0, 1]
+
+
+@pytest.mark.parametrize("labels", [Y, list(range(6))])
+def test_labels_on_another_sheet(labels):
+    with pd.ExcelWriter("a.xlsx") as book:
+        ROWS[["p", "q"]].to_excel(book, sheet_name="features", index=False)
+        pd.DataFrame({"label": labels}).to_excel(book, sheet_name="Labels", index=False)
+    assert_equal(load("a.xlsx", labels="a.xlsx"), (X, labels))
+
+
+@pytest.mark.parametrize("name", ["p{0}/0", "s{0}.left", "1.{0}.0", "train/{0}"])
+def test_images_whose_names_have_folders_or_points(name):
+    for at in range(3):
+        put(f"set/{name.format(at)}.png", picture(np.full((2, 2), at, np.uint8)))
+    rows = "".join(f"{name.format(at)},{at}\n" for at in (2, 0, 1))
+    rows += "test/0,7\n" * name.startswith("train")
+    assert list(load("set", labels=put("y.csv", "file,label\n" + rows))[1]) == [0, 1, 2]
+
+
+def test_no_examples_for_a_file_of_labels():
+    np.save("x.npy", np.zeros((0, 3)))
+    with pytest.raises(ValueError, match="one example per row"):
+        load("x.npy", labels=put("y.csv", "label\na\nb\n"))

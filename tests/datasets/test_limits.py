@@ -45,10 +45,10 @@ def saved(save):
     return file.getvalue()
 
 
-def stray_cell(file):
+def stray_cell(file, cell="ZZ100000"):
     (book := openpyxl.Workbook()).active.append(["a", "label"])
     book.active.append([1.5, 0])
-    book.active["ZZ100000"] = 1
+    book.active[cell] = 1
     book.save(file)
 
 
@@ -77,12 +77,16 @@ def parquet(**columns):
 
 def cases():
     many = np.zeros(10**5, int)
+    tall = np.zeros((2 * 10**7, 1), np.int8)
     repeated = pa.DictionaryArray.from_arrays(many, [LONG])
     nothing = pa.nulls(10**7, pa.int8())
     sparse = {"X": scipy.sparse.csc_array((10**6, 10**4)), "y": [0]}
     wide = "".join(f"@attribute a{at} real\n" for at in range(20_000))
     return {
         "far.xlsx": (saved(stray_cell), "size limit.*ZZ100000"),
+        "last.xlsx": (saved(lambda file: stray_cell(file, "XFD1048576")), "limit.*XFD1048576"),
+        "rows.npz": (saved(lambda file: np.savez_compressed(file, x=tall, y=tall)), "size limit"),
+        "rows.parquet": (parquet(a=tall[:, 0], y=tall[:, 0]), "size limit"),
         "wide.svm": ("1 1:1 100000000:2\n", "size limit"),
         "wider.svm": ("1 1:1 10000000000:2\n", "size limit"),
         "wide.arff": (f"@relation r\n{wide}@data\n" + "{}\n" * 20_000, "size limit"),

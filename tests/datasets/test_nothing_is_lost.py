@@ -492,3 +492,17 @@ def test_an_axis_is_only_for_arrays():
     for form in ("csv", "libsvm"):
         with pytest.raises(ValueError, match="no use for example_axis="):
             load(WRITERS[form](X, y), example_axis=-1)
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("1.pgm", picture(RGB[..., 0], "PPM") * 2, "several frames"),
+        ("1.tif", picture(RGB[..., 0].astype("u2"), "TIFF", tiffinfo={262: 0}), "white as zero"),
+    ],
+    ids=["pgm", "tiff"],
+)
+def test_frames_and_shades_that_would_be_lost(name, content, message):
+    put(f"set/a/{name}", content)
+    with pytest.raises(ValueError, match=message):
+        load("set")

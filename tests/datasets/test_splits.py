@@ -70,8 +70,6 @@ def test_what_holds_both_splits_may_be_named_like_a_test_file(name):
     put(f"{name}/test.parquet", ROWS[:3].to_parquet())
     for path in (f"{name}.mat", workbook(f"{name}.xlsx", train=ROWS, test=ROWS[:3]), name):
         check(path)
-    with pytest.raises(ValueError, match="no test examples"):
-        load(workbook(f"{name}.xlsx", data=ROWS), split="test")
 
 
 def test_a_name_like_ucr_s_does_not_make_labels_of_measurements():
@@ -104,12 +102,13 @@ def test_a_test_split_does_not_take_labels_that_are_named_for_training():
         load("x.npz", labels="y.npz", split="test")
 
 
-@pytest.mark.parametrize("first", ["train", "data", "train_df"])
+@pytest.mark.parametrize("first", ["train", "data", "Iris train"])
 def test_a_test_sheet_has_the_other_sheet_s_order_of_columns(first):
-    path = workbook("a.xlsx", **{first: ROWS, "test": ROWS.iloc[:3, ::-1]})
-    check(path)
-    check(put("a.xlsx.gz", gzip.compress(Path(path).read_bytes())))
-    assert_equal(load(path, split="test", sheet="test")[0], X[:3])
+    workbook("a.xlsx", **{first: ROWS, "test": ROWS.iloc[:3, ::-1]})
+    for path in ("a.xlsx", put("a.xlsx.gz", gzip.compress(Path("a.xlsx").read_bytes()))):
+        assert_equal(load(path, sheet=first)[0], X)
+        for sheet in (None, "test"):
+            assert_equal(load(path, split="test", sheet=sheet)[0], X[:3])
 
 
 @pytest.mark.parametrize("name", ["train_test_split/{}", "training_data/{}/0", "blood_test_{}"])
@@ -130,7 +129,7 @@ def test_splits_in_a_wrapping_folder_are_no_classes(wrapper):
         load("flat/set")
     for other in ("preview.png", "samples/0.png"):
         put(f"set/{other}", image)
-        with pytest.raises(ValueError, match=f"holds splits.*give set/{wrapper}"):
+        with pytest.raises(ValueError, match=f"holds splits.*give set/{wrapper},"):
             load("set", missing="drop")
 
 
@@ -144,3 +143,62 @@ def test_classes_may_share_the_word_for_a_split(classes):
 def test_a_multi_label_test_file_may_lack_lists_and_the_chosen_label():
     put("a.t", "2 1:1\n3 1:2\n")
     assert list(load(put("a", "1,2 1:1\n2 1:2\n"), label=1, split="test")[1]) == [0, 0]
+
+
+@pytest.mark.parametrize("label", ["strain", "latest", "testosterone"])
+def test_the_labels_name_may_hold_the_word_for_a_split(label):
+    np.savez("a.npz", x_train=X, x_test=X[:3], **{f"{label}_train": Y, f"{label}_test": Y[:3]})
+    check("a.npz", label=label)
+
+
+def test_short_names_of_splits():
+    np.savez("a.npz", Xtr=X, Ytr=Y, X_te=X[:3], y_te=Y[:3])
+    check("a.npz")
+
+
+def test_test_labels_beside_the_training_labels():
+    for split, rows in (("TRAIN", ROWS), ("TEST", ROWS[:3])):
+        put(f"X_{split}.csv", rows[["p", "q"]].to_csv(index=False))
+        put(f"Y_{split}.csv", rows[["label"]].to_csv(index=False))
+    check("X_TRAIN.csv", labels="Y_TRAIN.csv")
+    np.savez("y.npz", y=Y[:3], y_val=Y[:3])
+    with pytest.raises(ValueError, match="_test too"):
+        load("X_TRAIN.csv", labels="y.npz", split="test")
+
+
+@pytest.mark.parametrize(
+    "names",
+    [("Xtrain.svm", "Xtest.svm"), ("dTrain", "dTest"), ("d.tr", "d.te"), ("train.txt", "vali.txt")],
+)
+def test_names_of_libsvm_files_that_share_their_features(names):
+    put(names[0], "1 0:1 2:3\n")
+    assert_equal(load(put(names[1], "1 1:5\n"))[0], [[0, 5, 0]])
+
+
+def test_a_sheet_called_test_leaves_the_choice_of_sheet_open():
+    with pytest.raises(ValueError, match="sheet='Control'"):
+        load(workbook("a.xlsx", Control=ROWS, Test=ROWS))
+
+
+def test_parts_in_a_training_folder_do_not_vanish():
+    for name in ("blood_test", "urine_val", "other"):
+        put(f"set/train/{name}.parquet", ROWS.to_parquet())
+    with pytest.raises(ValueError, match="may be a split or a part"):
+        load("set")
+
+
+@pytest.mark.parametrize(
+    ("names", "split", "message"),
+    [
+        (["a/1.png", "b/1.png", "copy/a/1.png", "copy/b/1.png"], "train", "copy holds"),
+        ([f"{s}_{c}/1.png" for s in ("train", "test") for c in "abc"], "train", "no one folder"),
+        (["train/a/1.png", "train/b/1.png", "test/images/1.png"], "test", "have no labels"),
+        (["a/1.png", "a/2.png", "b/IM0001"], "train", "IM0001 is no image"),
+    ],
+)
+def test_folders_that_are_no_classes(names, split, message):
+    for name in names:
+        kind = "PNG" if name.endswith("png") else "BMP"
+        put(f"set/{name}", picture(np.zeros((2, 2), np.uint8), kind))
+    with pytest.raises(ValueError, match=message):
+        load("set", split=split)

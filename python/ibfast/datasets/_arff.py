@@ -103,8 +103,9 @@ def _with_roles(table: Table, header: list[str], request: Request) -> Table:
         if (found := re.fullmatch(r"(?i)@(input|output)s?\s+(.+)", line))
     }
     outputs = listed.get("output", [])
-    # MEKA's -C n makes labels of the first n attributes, and -C -n of the last.
-    if found := re.search(r"[:\s]-C (-?\d+)", header[0]):
+    # MEKA's -C n makes labels of the first n attributes, and -C -n of the last. Weka's own
+    # options, which its filters append to the relation's name, mean other things.
+    if found := re.search(r"[:\s]-C (-?\d+)", header[0].partition("weka.")[0]):
         outputs = list(every[: int(found[1])] if int(found[1]) > 0 else every[int(found[1]) :])
     if len(outputs) > 1 and request.label is None and request.labelled:
         raise multi_label(repr(table.address(at)) for at in outputs)

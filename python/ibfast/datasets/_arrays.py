@@ -12,6 +12,7 @@ from numpy.lib import format as npy
 from numpy.typing import NDArray
 
 from ibfast._util.checks import require_memory
+from ibfast.datasets._limits import ROW, require_room
 from ibfast.datasets._names import split_of, stem_of
 from ibfast.datasets._request import (
     LABEL_NAMES,
@@ -82,7 +83,9 @@ def read_cifar(data: bytes, request: Request) -> Examples | None:
 def read_npz(source: Source, sizes: dict[str, int]) -> "Archive":
     def read(name: str) -> NDArray[Any]:
         with source.open() as file, zipfile.ZipFile(file).open(f"{name}.npy") as entry:
-            return read_npy(entry, sizes[f"{name}.npy"])
+            array = read_npy(entry, sizes[f"{name}.npy"])
+        require_room(f"the array {name}", ROW * math.prod(array.shape[:1]), source.size)
+        return array
 
     names = [name.removesuffix(".npy") for name in sizes if name.endswith(".npy")]
     if not names:
@@ -143,7 +146,8 @@ class Archive:
         if label in self.names and self.split == "train":
             return label
         # Beside y_train, the test labels are y_test.
-        return self._find([plain(stem_of(label, "train") or stem_of(label, "test") or label)])
+        stem = stem_of(label, "train") or stem_of(label, "test") or label
+        return self._find([plain(label)]) or self._find([plain(stem)])
 
     def _stems(self) -> dict[str, str]:
         """The split's entries, each with the rest of its name. One that names none is to train."""

@@ -19,7 +19,8 @@ from ibfast.datasets._table import SAMPLE, Table
 _STORED_INDEX = re.compile(r"indexlevel\d+|nulldaskindex")  # as pandas and Dask write to Parquet
 _SERIAL_SHARE = 0.9  # that are distinct: a patient may come twice
 _SUMMARY = re.compile(
-    r"(.*\b)?(sub)?totals?|sum(me)?|gesamt|mean|average|avg|median|st?d|std?.?dev"
+    r"(.*\b)?(sub)?totals?|sum(me)?|gesamt|overall|mean|average|avg|median|st?d|std?.?dev"
+    r"|mittelwert|durchschnitt|moyenne|promedio"
 )
 _STATISTIC = re.compile(r"(?i)(min|max)(imum)?|sem?|var(iance)?|count|n|range|cv|.*error")
 _FOOT = 8  # last rows, in which such statistics may follow a summary

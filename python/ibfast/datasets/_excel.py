@@ -10,7 +10,7 @@ from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
 from ibfast.datasets._limits import isolated
 from ibfast.datasets._names import split_of, stem_of
-from ibfast.datasets._request import NoSuchSplit, Request, option, plain
+from ibfast.datasets._request import LABEL_NAMES, NoSuchSplit, Request, option, plain
 from ibfast.datasets._source import Source
 from ibfast.datasets._table import Table
 
@@ -82,6 +82,8 @@ def _rows(data: io.BytesIO, entries: list[str], request: Request) -> list[tuple[
         unsaved = not (entries or book.workbook_properties.application)
         values: list[Any] = sheet.to_python(False, preserve_errors=True, empty_as_none=unsaved)
     except CalamineError as error:
+        if "limit exceeded" in str(error):
+            raise MemoryError(error) from error
         raise ValueError(f"it is damaged, locked, or no workbook ({error})") from error
     for row in values if unsaved else ():
         row[:] = ("" if one is None else _UNCALCULATED if one == "" else one for one in row)
@@ -117,9 +119,13 @@ def _choose(book: CalamineWorkbook, request: Request) -> str:
             raise NoSuchSplit
     if not found and request.sheet is not None:
         raise ValueError(f"sheet is {request.sheet!r}, but its sheets are {names}")
-    if not found:  # beside a test sheet, the other one is for training
-        found = names if len(names) == 1 else list(filter(has_numbers, names)) or names
-        found = [name for name in found if not is_named(name, "test")] or found
+    found = found or (names if len(names) == 1 else list(filter(has_numbers, names)) or names)
+    if request.sheet is None and not request.labelled:  # labels may have a sheet of their own
+        found = [name for name in found if plain(name) not in LABEL_NAMES] or found
+    elif request.sheet is None and request.alone:
+        found = [name for name in names if plain(name) in LABEL_NAMES] or found
+    if request.glance:  # for the test sheet's order of columns
+        found = [name for name in found if split_of(name) != "test"] or found
     if len(found) != 1 and request.sheet not in found:
         choices = " or ".join(option("sheet", name) for name in found)
         raise ValueError(f"{len(found)} of its sheets may hold the data; choose with {choices}")

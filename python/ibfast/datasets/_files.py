@@ -40,8 +40,8 @@ def naming(path: Path) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def _opened(path: Path, request: Request, own: bool) -> Iterator[tuple[Content, Request]]:
-    """`own` says that if the file sets no test examples apart, all that it holds are such."""
+def _opened(path: Path, request: Request, whole: bool) -> Iterator[tuple[Content, Request]]:
+    """`whole` says that if the file sets no test examples apart, all that it holds are such."""
     with naming(path):
         source = None if path.is_dir() else Source(path, request.encoding)
 
@@ -56,7 +56,7 @@ def _opened(path: Path, request: Request, own: bool) -> Iterator[tuple[Content, 
             try:
                 content = read(request.split)
             except NoSuchSplit:
-                if not own:
+                if not whole:
                     raise
                 content = read("train")
             yield content, replace(request, guessed=bool(source and source.guessed))
@@ -70,19 +70,20 @@ def read_examples(path: Path, labels: Path | None, request: Request) -> Examples
     with naming(path):
         files = _names.data_files(path, request.split) or [path]
     labels = labels or _names.idx_labels(files[0])
-    own = _names.is_test_file(files[0]) or (files != [path] and path.is_file())
+    # A test file that was given, or that lies beside the training file, needs no test split.
+    whole = _names.is_test_file(files[0]) or (files != [path] and path.is_file())
     if len(files) == 1:
-        return _read_file(files[0], labels, request, own)
-    batches = [_read_file(file, None, request, own) for file in files]
+        return _read_file(files[0], labels, request, whole)
+    batches = [_read_file(file, None, request, whole) for file in files]
     X, y = zip(*((batch.X, batch.y) for batch in batches), strict=True)
     found = Examples(np.concatenate(X), np.concatenate(y))
     return _with_labels(found, labels, request, _TABLE_OPTIONS) if labels else found
 
 
-def _read_file(path: Path, labels: Path | None, asked: Request, own: bool) -> Examples:
+def _read_file(path: Path, labels: Path | None, asked: Request, whole: bool) -> Examples:
     request = replace(asked, labelled=False) if labels else asked
     spare = _TABLE_OPTIONS  # those that the examples have no use for serve their labels
-    with _opened(path, request, own) as (content, request):
+    with _opened(path, request, whole) as (content, request):
         matlab = isinstance(content, Archive) and content.matlab
         if request.example_axis == -1 and isinstance(content, Table | Examples):
             raise ValueError(f"it is no array, and has no use for {option('example_axis')}")
@@ -129,7 +130,8 @@ def _with_labels(found: Examples, path: Path, asked: Request, spare: tuple[str, 
 
     shared = ("label", "split", "decimal", "encoding", "missing", *spare)
     request = Request(**{name: getattr(asked, name) for name in shared}, alone=True)
-    with _opened(path, request, own=True) as (content, request):
+    path = (request.split == "test" and _names.test_file(path)) or path
+    with _opened(path, request, whole=True) as (content, request):
         if isinstance(content, Examples):
             raise ValueError("it holds examples; expected labels alone")
         names = [path.name, *(content.names if isinstance(content, Archive) else ())]
@@ -141,7 +143,8 @@ def _with_labels(found: Examples, path: Path, asked: Request, spare: tuple[str, 
             raise ValueError(_NO_TABLE)
         if not isinstance(content, Archive):
             return with_array(found, content, None, request)
-        y = content.read(content.names[0]) if len(content.names) == 1 else content.labels(request)
+        content = content.of(request.split) if content.names[1:] else content
+        y = content.labels(request) if content.names[1:] else content.read(content.names[0])
         assert y is not None
         y = _matlab_labels(y) if content.matlab else y
         readers = content.ids([len(y)]) if found.keys else {}

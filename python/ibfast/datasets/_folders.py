@@ -20,10 +20,10 @@ Parts = tuple[str, ...]  # of a path within the folder
 # A file that may be an image is read or refused, and never passed over.
 _IMAGE = re.compile(
     r"(?i).*\.(a?png|jp(e?g|[e2fx])|jfif|j2[ck]|jxl|bmp|dib|gif|tiff?|webp|p[bgpnfa]m|avif|hei[cf]"
-    r"|tga|pcx|qoi|svg|psd|ico|exr|dcm|dng|cr2|nef|raw|fits?|nii)(\.gz|\.bz2|\.xz)?"
+    r"|tga|pcx|qoi|svg|psd|ico|exr|dcm|dng|cr[23]|nef|arw|orf|raw|eps|fits?|nii)(\.gz|\.bz2|\.xz)?"
 )
 _IMAGE_START = re.compile(rb"(?s)\x89PNG|\xff\xd8\xff|GIF8|P[56]\s|II\*\0|MM\0\*|RIFF....WEBP")
-_NOTE = re.compile(r"(?i).*\.(txt|md|csv|json|xml|ya?ml|html|log|ini|db|py|pyc|ipynb)|[^.]*")
+_NOTE = re.compile(r"(?i).*\.(txt|md|csv|json|xml|ya?ml|html|log|ini|db|py|pyc|ipynb)|[^.\d]*")
 _PARQUET = re.compile(r"(?i).*\.(parquet|parq|pq)")
 _PARQUET_START = re.compile(rb"PAR1\x15")
 
@@ -58,14 +58,14 @@ def _parts_of_split(files: list[Parts], split: str) -> list[Parts]:
     splits, homes, doubtful = {}, set(), None
     for parts, path, kinds in zip(files, names, words, strict=True):
         splits[parts] = kind = kinds[first] if kinds[first:] else None
-        if kind and not any(split_of(re.split(r"[-_. ]", name)[0]) for name in path):
+        if kind and (first or not any(split_of(re.split(r"[-_. ]", name)[0]) for name in path)):
             doubtful = "/".join(parts)  # as blood_test_2020 is
         if kind == "train":
             depths = [at for at, name in enumerate(path) for _ in splits_of(name)]
             homes.add("/".join(path[: depths[first]]))
     if len(homes) > 1:
         raise ValueError(f"it holds several data sets; give one of {', '.join(sorted(homes))}")
-    if doubtful and None in splits.values() and not homes:
+    if doubtful and None in splits.values() and (first or not homes):
         raise ValueError(
             f"{doubtful} may be a split or a part like the others; rename it, or give one file"
         )
@@ -111,7 +111,8 @@ def _read_images(
     folder, files = _descend(folder, files, request)
     classes = _subfolders(files)
     if request.labelled:
-        if not classes or (len(classes) == 1 and split_of(files[0][0]) and root != folder):
+        vague = split_of(files[0][0]) or files[0][0].lower() == "images"  # as in test/images
+        if not classes or (len(classes) == 1 and vague and root != folder):
             advice = f"put each class in a subfolder, or give a table with {option('labels')}"
             raise fault(f"the images in {folder} have no labels; {advice}")
         depth = folder.relative_to(root).parts
@@ -160,7 +161,7 @@ def _are_splits(folders: dict[str, list[Parts]]) -> bool:
     nested = any(len(_subfolders(folders[name])) > 1 for name in folders if kinds[name])
     both = "train" in kinds.values() and bool(of_split(kinds, "test"))
     only = all(kinds.values()) and len(set(kinds.values())) == len(kinds)
-    return nested or only or (both and len(folders) < 6)
+    return nested or only or (both and (len(folders) < 6 or all(kinds.values())))
 
 
 def _check_classes(folder: Path, classes: dict[str, list[Parts]], every: list[Parts]) -> None:
@@ -175,5 +176,8 @@ def _check_classes(folder: Path, classes: dict[str, list[Parts]], every: list[Pa
             f"one of its subfolders, or a table of paths and labels with {option('labels')}"
         )
     for name, files in classes.items():
-        if len(below := _subfolders(files)) > 1 and _are_splits(below):
-            raise ValueError(f"{name} holds splits, so it is no class; give {folder / name}")
+        below = _subfolders(files)
+        if len(below) > 1 and (_are_splits(below) or below.keys() <= classes.keys()):
+            raise ValueError(
+                f"{name} holds splits or other classes; give {folder / name}, or move it away"
+            )

@@ -14,7 +14,7 @@ from ibfast.datasets._limits import require_room
 
 # Pillow would hand some other formats to outside programs.
 _FORMATS = {"PNG", "JPEG", "BMP", "GIF", "TIFF", "WEBP", "PPM", "JPEG2000", "AVIF", "TGA", "PCX"}
-_BITS, _SAMPLES, _SAMPLE_FORMAT = 258, 277, 339  # TIFF's tags
+_BITS, _PHOTOMETRIC, _SAMPLES, _SAMPLE_FORMAT = 258, 262, 277, 339  # TIFF's tags
 _AS_ARRAYS = "read the images with another library, and save them with numpy.savez"
 
 
@@ -92,6 +92,10 @@ def _loss(image: Any, data: bytes, deep: bool, largest: int | None) -> str | Non
             return f"{bands} bands"
         if (bits, signed) in ((8, True), (32, False)):
             return "a type of integer"
+        if deep and tags.get(_PHOTOMETRIC) == 0:
+            return "white as zero"
+    elif image.format == "PPM" and data.count(data[: image.tile[0][2]]) > 1:  # its header again
+        return "several frames"
     # The further frames of a camera's JPEG file are previews.
     if getattr(image, "n_frames", 1) > 1 and image.format != "MPO":
         return f"{image.n_frames} pages or frames"

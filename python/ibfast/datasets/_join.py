@@ -21,17 +21,19 @@ def with_table(found: Examples, table: Table, request: Request, header: bool | N
     match = best_match(found, table, request) if table.width > 1 else None
     y = labels_of(replace(table, unused=[*table.unused, match.column]) if match else table, request)
     # Above text, or as pandas' 0 above numbers, a column's name looks like a label.
-    titled = table.names is None and (header or (y.dtype.kind in "UO" and y[0] not in y[1:]))
+    titled = table.names is None and (header or (isinstance(y[0], str) and y[0] not in y[1:]))
     if match:
         return _by_name(found, y, table, match, request, titled)
-    count, rows, span = len(found.X), table.rows, _places(found.rows, len(found.X))[-1]
-    spare = rows[-1] - rows[0] - span  # rows beyond the examples', the empty ones too
-    if titled and (len(y) == count + 1 or (spare == 1 and header is not False)):
+    count, rows = len(found.X), table.rows
+    # With a name on top, the labels are one too many, or an empty row among them makes up for it.
+    extra = table.names is None and len(y) == count + 1
+    masked = titled and len(y) <= count and rows[-1] == _rows_of(found, rows[0] + 1)[-1]
+    if (extra and titled) or (masked and header):
         return _by_row(found, y[1:], rows[1:], rows[0] + 1, request)
-    if table.names is None and len(y) == count + 1 and spare:
+    if (extra or masked) and header is None:
         raise ValueError(
-            f"it has {len(y)} labels for {count} examples; if the first is the column's name, "
-            "give header=True (--header)"
+            f"it has {len(y)} labels for {count} examples; if the first is the column's name, give "
+            f"header=True (--header){', or else delete its empty rows' * bool(masked)}"
         )
     return _by_row(found, y, rows, rows[0], request)
 
@@ -43,8 +45,10 @@ def with_array(found: Examples, y: NDArray[Any], ids: Table | None, request: Req
     return _by_row(found, y, range(1, len(np.atleast_1d(y)) + 1), 1, request)
 
 
-def _places(rows: Sequence[int], count: int) -> NDArray[Any]:
-    return np.subtract(rows, rows[0]) if len(rows) else np.arange(count)
+def _rows_of(found: Examples, first: int) -> NDArray[Any]:
+    """The row of each example, if they began in this one."""
+    rows = np.array(found.rows or range(max(len(found.X), 1)))
+    return np.asarray(rows - rows[0] + first)
 
 
 def _by_row(found: Examples, y: Any, rows: Sequence[int], first: int, request: Request) -> Examples:
@@ -53,40 +57,29 @@ def _by_row(found: Examples, y: Any, rows: Sequence[int], first: int, request: R
     files = list(found.keys[None]()) if None in found.keys else []
     if any(files != sorted(files, key=order) for order in (natural, str.lower)):
         raise lacks_names(files[0])
-    ours = first + _places(found.rows, len(found.X))
-    if not (len(rows) and len(ours)) or rows[-1] != ours[-1] or np.array_equal(rows, ours):
+    ours = _rows_of(found, first)
+    if len(rows) in (0, len(ours)) or rows[-1] != ours[-1]:
         return replace(found, y=y)
     # Both files end together only with their empty rows, so those are gaps.
     places = np.where(np.isin(ours, rows), np.searchsorted(rows, ours), -1)
-    return _paired(
-        found,
-        y,
-        places,
-        request,
-        lambda example: f"row {ours[example]} has no label; fill it in",
-        lambda at: f"row {rows[at]} is for an empty row of the examples' file; fill that in",
-    )
+    y = _placed(y, places, request, lambda example: f"row {ours[example]} has no label; fill it in")
+    absent = ~np.isin(rows, ours)
+    refuse_gaps(absent, request, lambda at: f"row {rows[at]} is for an empty example; fill that in")
+    return replace(found, y=y, absent=int(absent.sum()))
 
 
 def _by_name(
     found: Examples, y: Any, table: Table, match: Match, request: Request, titled: bool
 ) -> Examples:
-    skipped = int(titled and 0 not in match.rows)
-    return _paired(
-        found,
-        y[skipped:],
-        np.subtract(match.rows, skipped),
-        request,
-        lambda example: f"no row, or more than one, is for {match.names[example]!r}; correct that",
-        lambda at: table.refuse(at + skipped, match.column, "the name of an example. Add it"),
-    )
-
-
-def _paired(
-    found: Examples, y: Any, places: Any, request: Request, unlabelled: Fault, unused: Fault
-) -> Examples:
-    """Each example has the label at its place, or none if that is negative."""
-    absent = ~np.isin(range(len(y)), places)
-    y = with_gaps(from_one_hot(y)[np.maximum(places, 0)], places < 0, request, unlabelled)
-    refuse_gaps(absent, request, unused)
+    absent = match.absent()
+    absent[0] &= not (titled or (table.names is None and match.is_headed()))
+    fault = "no row, or more than one, is for {!r}; correct that".format
+    y = _placed(y, np.array(match.rows), request, lambda example: fault(match.ours[example]))
+    expected = "the name of an example. Add it"
+    refuse_gaps(absent, request, lambda at: table.refuse(at, match.column, expected))
     return replace(found, y=y, absent=int(absent.sum()))
+
+
+def _placed(y: Any, places: NDArray[Any], request: Request, fault: Fault) -> Any:
+    """The label at each place, or a gap where that is -1."""
+    return with_gaps(from_one_hot(y)[places], places < 0, request, fault)

@@ -20,7 +20,7 @@ from ibfast.datasets._cells import (
 )
 from ibfast.datasets._labels import EXACT, coded, integers, is_whole, number_labels
 from ibfast.datasets._missing import with_gaps
-from ibfast.datasets._request import Request, clean, option
+from ibfast.datasets._request import NoSuchSplit, Request, clean, option
 from ibfast.datasets._table import SAMPLE, Table
 
 _KEEP = f". If it is a class, keep it with {option('missing', 'keep')}"
@@ -36,7 +36,8 @@ def read_labels(table: Table, column: int, request: Request) -> NDArray[Any]:
     else:
         y = number_labels(np.where(gaps, 0, numbers))
     if gaps.all():
-        raise table.refuse(0, column, "a label")
+        empty = table.refuse(0, column, "a label")
+        raise NoSuchSplit(str(empty)) if request.split == "test" else empty
     if y.dtype.kind == "f" and request.decimal is None:
         _check_lists(table, column)
     text = table.text(int(gaps.argmax()), column) if gaps.any() else ""

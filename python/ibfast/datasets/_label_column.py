@@ -48,7 +48,7 @@ def label_column(table: Table, free: list[int], request: Request, label_first: b
 def named_like_labels(table: Table, columns: Sequence[int]) -> list[int]:
     """Beside x and a third column, y is a coordinate."""
     names = list(map(plain, table.names or ()))
-    other = "y" if len(columns) > 2 and any(map(_X.fullmatch, names)) else None
+    other = "y" if len(columns) > 2 and sum(bool(_X.fullmatch(one)) for one in names) == 1 else None
     return [at for at in columns if names[at] in LABEL_NAMES and names[at] != other]
 
 

@@ -17,6 +17,7 @@ RATIO = 250  # of the expanded size to the file's, beyond that. Bombs reach 1000
 SPARSE_RATIO = 1000  # for formats that omit zeros, as bags of words do
 # What a line of text and a column of its own count as, in bytes, since each also costs time.
 LINE, COLUMN = RATIO, 2**12
+ROW = 32  # bytes that checking an example and its label takes, however small they are
 
 
 def allowance(size: int, ratio: int = RATIO) -> int:

@@ -21,7 +21,6 @@ from ibfast.datasets._align import aligned, widened
 from ibfast.datasets._files import naming, read_examples
 from ibfast.datasets._labels import coded, from_one_hot, integers
 from ibfast.datasets._missing import complete
-from ibfast.datasets._names import may_have_split
 from ibfast.datasets._request import Examples, Request, clean, option, plain
 
 Arrays = tuple[NDArray[Any], NDArray[Any]]
@@ -93,7 +92,7 @@ def load(
     found = load_examples(path, labels, request, image_shape)
     assert found.y is not None
     X = found.X
-    if split == "test" and found.columns and not found.sparse and may_have_split(Path(path)):
+    if split == "test" and found.columns and not found.sparse:
         X = _in_training_order(found, Path(path), request)
     return (X, found.y) if classes is None else only(classes, X, found.y)
 

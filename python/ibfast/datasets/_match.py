@@ -4,17 +4,19 @@ import collections
 import functools
 import re
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
+from ibfast.datasets._labels import is_whole
 from ibfast.datasets._names import split_of
 from ibfast.datasets._request import Examples, Request, clean, is_id, option, plain
 from ibfast.datasets._table import ROWS, Table
 
 _PANDAS = {"", "unnamed:0", "indexlevel0"}  # the plain names of its index in CSV and Parquet
 # How surely two columns name the same things. Above _CHANCE, they must agree.
-_NUMBERED, _CHANCE, _LIKELY, _SURE = range(4)
+_WEAK, _CHANCE, _LIKELY, _SURE = range(4)
 
 
 class _Names(NamedTuple):
@@ -25,22 +27,40 @@ class _Names(NamedTuple):
 
     def counts(self) -> bool:
         """From 0 as in Python, or from 1 as in R."""
-        values = [name.strip() for name in self.values]
-        return any(values == [str(at + first) for at in range(len(values))] for first in (0, 1))
+        numbered = (enumerate(self.values, first) for first in (0, 1))
+        return any(all(name.strip() == str(at) for at, name in pairs) for pairs in numbered)
+
+    def repeats(self) -> bool:
+        return len(set(self.values)) < len(self.values)
+
+    def are_ids(self) -> bool:
+        """A pandas index of numbers is seldom more than the rows' places in some other table."""
+        if self.title in _PANDAS:
+            return not self.values[0].strip().isdecimal()
+        return bool(self.title and (self.title.endswith("id") or is_id(self.title)))
 
 
 class Match(NamedTuple):
     merit: tuple[int, ...]  # its bond, the examples that it places, and signs that it is no chance
-    names: list[str]  # the examples'
+    ours: list[str]  # the examples' names
+    theirs: list[str]  # those in the table
     column: int
     rows: list[int]  # each example's, or -1
+
+    def absent(self) -> NDArray[np.bool_]:
+        """The rows that lack their example."""
+        unused = ~np.isin(range(len(self.theirs)), self.rows)
+        return unused & ~_of_other_splits(self.ours, self.theirs) if unused.any() else unused
+
+    def is_headed(self) -> bool:
+        """Whether the first name has another form than the rest, as image has above 1.png."""
+        forms = [re.sub(r"\d+", "0", re.sub(r"[^\W\d]+", "a", name)) for name in self.theirs]
+        return forms[0] not in forms[1:]
 
 
 def best_match(found: Examples, table: Table, request: Request) -> Match | None:
     matches, unmatched = [], None
     for column, ours, theirs in _pairs(found, table, request):
-        if ours.values == theirs.values and len(set(ours.values)) < len(ours.values):
-            continue  # they agree with the order of the rows, but tell no two apart
         worded = bool(np.isinf(table.numbers[-1, column]))
         named = bool(table.names and is_id(table.names[column]))
         if (bond := _bond(ours, theirs, worded, named)) > _CHANCE:
@@ -49,7 +69,8 @@ def best_match(found: Examples, table: Table, request: Request) -> Match | None:
             known = [row for row in rows if row >= 0]
             shuffled = bond == _CHANCE and 2 * len(known) > len(rows) and known != sorted(known)
             if len(known) == len(rows) or (bond > _CHANCE and known) or shuffled:
-                matches.append(Match((bond, len(known), worded, named), ours.values, column, rows))
+                merit = bond, len(known), worded, named
+                matches.append(Match(merit, ours.values, theirs.values, column, rows))
     best = max(matches, key=lambda match: match.merit, default=None)
     # Of two columns, the one that does not match holds the labels.
     if unmatched is not None and not (best and (best.merit[0] > _CHANCE or table.width == 2)):
@@ -73,18 +94,20 @@ def lacks_names(name: str) -> ValueError:
 def _pairs(found: Examples, table: Table, request: Request) -> Iterator[tuple[int, _Names, _Names]]:
     """Each column that may name the examples, with each set of their own names."""
     label = None if request.label is None else table.find(request.label)
-    labelled = label is not None or {*map(plain, table.names or ())} & {*request.label_names}
-    features = {plain(name): at for at, name in enumerate(found.columns or ()) if labelled}
     own = functools.cache(lambda key: _Names(key, list(found.keys[key]())))
-    for column, values in enumerate(table.numbers.T):
-        title = plain(table.names[column]) if table.names else None
+    titles = [plain(name) for name in table.names] if table.names else [None] * table.width
+    features: dict[str | None, int] = {plain(one): at for at, one in enumerate(found.columns or ())}
+    if table.names is None and found.rows and not features:
+        features[None] = 0
+    elif label is None and not {*titles} & {*request.label_names}:
+        features.clear()  # since the last column left would be taken for the labels
+    for column, (title, values) in enumerate(zip(titles, table.numbers.T, strict=True)):
         if column == label or title in request.label_names:
             continue
-        if title in features and title not in found.keys:  # both files have this feature
-            both = found.X[:, features[title]], values
-            if np.isin(*both).mean() > 0.5:
-                ours, theirs = (_Names(title, list(map(str, one.tolist()))) for one in both)
-                yield column, ours, theirs
+        if title in features and _is_key(feature := found.X[:, features[title]], values):
+            features.clear()  # one is enough
+            ours, theirs = (_Names(title, [*map(str, one.tolist())]) for one in (feature, values))
+            yield column, ours, theirs
         varied = np.isinf(values).any() or 2 * len(np.unique(values)) > len(values)
         # Parquet's unseen row numbers can only be the other half of a pandas index.
         keys = [key for key in found.keys if ROWS not in (key, title) or _PANDAS & {key, title}]
@@ -93,22 +116,37 @@ def _pairs(found: Examples, table: Table, request: Request) -> Iterator[tuple[in
             yield from ((column, own(key), theirs) for key in keys if own(key).values)
 
 
+def _is_key(ours: NDArray[Any], theirs: NDArray[Any]) -> bool:
+    """Whether a feature that both files have shows their rows to differ."""
+    if np.array_equal(ours, theirs) or any(len(np.unique(v)) < len(v) for v in (ours, theirs)):
+        return False
+    shared = np.isin(ours, theirs)  # measurements may overlap in part, as a day's and the next's do
+    return bool(shared.all() or (is_whole(ours) and shared.mean() > 0.5))
+
+
 def _bond(ours: _Names, theirs: _Names, worded: bool, named: bool) -> int:
     # The numbers that pandas and R give any rows say nothing, unless all agree.
     sides = (ours, theirs) if len(ours.values) == len(theirs.values) else (theirs,)
     if ROWS in (ours.title, theirs.title) or any(one.title == "" and one.counts() for one in sides):
-        return _NUMBERED
+        return _WEAK
+    if ours.values == theirs.values and ours.repeats():
+        return _WEAK
     if ours.title is None:  # any numbers may happen to be those in the names of files
         return _SURE if worded else _LIKELY
-    ids = named and all(one.title and one.title.endswith("id") for one in (ours, theirs))
-    return _SURE if ours.title == theirs.title or (ids and not theirs.counts()) else _CHANCE
+    if ours.title == theirs.title:
+        return _SURE
+    ids = ours.are_ids() and theirs.are_ids() and (named or theirs.title in _PANDAS)
+    unrelated = theirs.repeats() or theirs.counts() or (worded and ours.counts())
+    return _SURE if ids and not unrelated else _CHANCE
 
 
 def _rows(ours: list[str], theirs: list[str]) -> Iterator[list[int]]:
     """For each way to spell names, the row of each of ours, where neither side repeats it."""
-    if len(splits := set(map(_split, ours))) == 1 and None not in splits:
-        # The images of two splits may have the same names.
-        theirs = [name if _split(name) in (None, *splits) else "/" for name in theirs]
+    if ours == theirs:  # even if some repeat
+        yield list(range(len(ours)))
+        return
+    others = _of_other_splits(ours, theirs)  # whose images may have the same names
+    theirs = ["/" if other else name for name, other in zip(theirs, others, strict=True)]
     spelt = (zip(*map(_spellings, names), strict=True) for names in (ours, theirs))
     for wanted, given in zip(*spelt, strict=True):
         counts = collections.Counter(wanted + given)
@@ -116,13 +154,23 @@ def _rows(ours: list[str], theirs: list[str]) -> Iterator[list[int]]:
         yield [rows.get(name, -1) for name in wanted]
 
 
-def _split(name: str) -> str | None:
-    """That which the nearest of a file's two folders is named for."""
-    return next(filter(None, map(split_of, re.split(r"[/\\]", name)[-2:-4:-1])), None)
+def _of_other_splits(ours: list[str], theirs: list[str]) -> NDArray[np.bool_]:
+    def split(path: str) -> str | None:
+        """That which the nearest of a file's two folders is named for."""
+        return next(filter(None, map(split_of, re.split(r"[/\\]", path)[-2:-4:-1])), None)
+
+    if (own := split(ours[0])) is None or any(split(name) != own for name in ours):
+        return np.zeros(len(theirs), bool)
+    return np.array([split(name) not in (None, own) for name in theirs])
 
 
 def _spellings(name: str) -> tuple[str, ...]:
-    """With fewer and fewer of its folders, and then without its suffix, case and leading zeros."""
+    """With fewer and fewer folders, and then without suffix, case, punctuation and padding."""
     parts = clean(name).replace("\\", "/").split("/")
-    stem = re.sub(r"\.([a-z]\w{1,3}|0)$", "", parts[-1].casefold()).lstrip("0")
-    return (*("/".join(parts[-count:]) for count in (3, 2, 1)), stem)
+    stem = re.sub(r"(\.[a-z]\w{1,3}|(?<=\d)\.0)+$| 00:00:00$", "", parts[-1].casefold())
+    stem = re.sub(r"(?<=\w)[-. ]", "_", stem).lstrip("0")
+    return (
+        *("/".join(parts[-count:]) for count in (3, 2, 1)),
+        "/".join([*parts[-2:-1], stem]),
+        stem,
+    )

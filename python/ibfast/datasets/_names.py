@@ -24,7 +24,7 @@ _TO_TEST = (
     (rf"^(.+?)(\.tr)?{_PACKED}$", r"\1.t\3"),
 )
 _IS_TEST = re.compile(
-    rf"t10k-images|test-images|_TEST(?![A-Z])|^test(_batch)?\.bin|^test_32x32|\.t{_PACKED}$"
+    rf"t10k-images|test-images|_TEST|^test(_batch)?\.bin|^test_32x32|\.t{_PACKED}$"
 )
 _WORDS = {"train": "train(?:ing)?", "test": "test(?:ing)?", "val": "val(?:id(?:ation)?)?"}
 _ANY_WORD = "|".join(f"(?P<{split}>{word})" for split, word in _WORDS.items())
@@ -34,7 +34,9 @@ _HOLDS_BOTH = (".npz", ".mat", ".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 
 def entries(folder: Path) -> list[Path]:
     """In order, and without what systems and editors leave behind."""
-    found = (path for path in folder.iterdir() if not path.name.startswith((".", "__MACOSX")))
+    found = (
+        path for path in folder.iterdir() if not path.name.startswith((".", "__MACOSX", "@eaDir"))
+    )
     return sorted(found, key=lambda path: path.name)
 
 
@@ -75,9 +77,8 @@ def is_ucr(path: Path) -> bool:
 
 
 def is_test_file(path: Path) -> bool:
-    """Whether it is a data set's file of test examples, and so has no others."""
-    found = _IS_TEST.search(path.name)
-    return bool(found and path.is_file() and not (found[0] == "_TEST" and holds_both(path)))
+    """Whether it is named as a data set's file of test examples is."""
+    return path.is_file() and _IS_TEST.search(path.name) is not None
 
 
 def holds_both(path: Path) -> bool:
@@ -101,9 +102,12 @@ def split_of(name: str) -> str | None:
 
 def stem_of(name: str, split: str) -> str | None:
     """The rest of a name that begins or ends with this split, as x_train, trainX and xtrain do."""
-    word = rf"[ _-]*{_WORDS[split]}(?:[ _-]*set)?[ _-]*"
-    stem, count = re.subn(rf"(?i)^{word}|{word}$", "", name, count=1)
-    return stem if count else None
+    word = rf"{_WORDS[split]}(?:[ _-]*set)?"
+    short = "trn?" if split == "train" else "(te|tst)"  # as in Xtr and y_te
+    # A word that stands apart goes first, as in testosterone_test.
+    forms = (rf"^{word}[ _-]+|[ _-]+{word}$", rf"^{word}|{word}$|(?<=^[xy])_?{short}$")
+    stems = (re.sub(form, "", name, count=1, flags=re.IGNORECASE) for form in forms)
+    return next((stem for stem in stems if stem != name), None)
 
 
 def of_split(splits: dict[T, str | None], split: str) -> list[T]:
@@ -117,9 +121,8 @@ def relatives(path: Path) -> list[Path]:
     """The files whose names, or whose folders' names, differ from its own only in the split."""
 
     def family(name: str) -> str:
-        return re.sub(
-            r"[\W_]", "", _SPLIT.sub("", re.sub(rf"(\.tr?)?{_PACKED}$", "", name.lower()))
-        )
+        marks = rf"(dev|eval|vali\b|{_ANY_WORD})(set|data)?|\.(t|t[re]|trn|tst)\b|{_PACKED}$"
+        return re.sub(r"[\W_]", "", re.sub(marks, "", name.lower()))
 
     folders = [home := path.absolute().parent]
     if split_of(home.name):
@@ -130,8 +133,8 @@ def relatives(path: Path) -> list[Path]:
 
 
 def may_have_split(path: Path) -> bool:
-    """Spares a second reading of a table, or of a pipe."""
-    return path.is_dir() or holds_both(path) or test_file(path) is not None
+    """Whether it may have test examples beside its own. This spares a second reading of a pipe."""
+    return not is_test_file(path) and (path.is_dir() or holds_both(path) or bool(test_file(path)))
 
 
 def idx_labels(path: Path) -> Path | None:

@@ -18,7 +18,7 @@ from ibfast._util.checks import Floats
 from ibfast.datasets._cells import TEXT, convert
 from ibfast.datasets._images import stacked
 from ibfast.datasets._labels import from_one_hot
-from ibfast.datasets._limits import COLUMN, require_room
+from ibfast.datasets._limits import COLUMN, ROW, require_room
 from ibfast.datasets._missing import refuse_gaps
 from ibfast.datasets._request import NO_DATA, Examples, Request, plain
 from ibfast.datasets._source import Source
@@ -39,7 +39,7 @@ def read_parquet(
                 about = pq.read_metadata(file)
                 for group in map(about.row_group, range(about.num_row_groups)):
                     values = sum(group.column(at).num_values for at in range(group.num_columns))
-                    needed += group.total_byte_size + 8 * values
+                    needed += group.total_byte_size + 8 * values + ROW * group.num_rows
                     require_room("a row", COLUMN * values / max(group.num_rows, 1), size)
                 require_room("its table", needed, size)
                 # As a dictionary, a long text that repeats takes its memory once.
@@ -102,9 +102,9 @@ def _index_name(entry: Any) -> str:
 
 def _labels(name: str, column: Any, metadata: dict[bytes, bytes]) -> Any:
     """As class numbers if they are one-hot, and with the gaps that Hugging Face marks by -1."""
-    about = json.loads(metadata.get(b"huggingface", "{}")).get("info", {}).get("features", {})
-    if pa.types.is_signed_integer(column.type) and "ClassLabel" in str(about.get(name)):
-        return pc.if_else(pc.equal(column, -1), None, column)
+    with contextlib.suppress(LookupError, TypeError, ValueError, pa.ArrowException):
+        if json.loads(metadata[b"huggingface"])["info"]["features"][name]["_type"] == "ClassLabel":
+            return pc.if_else(pc.equal(column, -1), None, column)
     if len(spread := _spread(name, column)) > 1:
         y = from_one_hot(np.column_stack([_numbers(_decoded(one), ".") for _, one in spread]))
         return column if y.ndim > 1 else pa.array(y, from_pandas=True)

@@ -15,6 +15,7 @@ INDEX = re.compile(  # the plain name of a column that identifies the rows
 )
 # patient_id, PatientId, serial_no, Sample code number
 SERIAL = re.compile(r".*[a-z]I[dD]|(?i:.*[\W_](id|n[or]\.?|number)|serial.*)")
+_IDS = r"(f|file|image|img|sample)?(name|path)|file|sample|subject|patient|key|barcode|uuid"
 NO_DATA = "it has a header and no data"
 NAME_ENCODING = "name its code page, such as cp850, cp1252 or gbk, with encoding= (--encoding)"
 _INVISIBLE = "[\u00ad\u200b\u200e\u200f\u202a-\u202e\u2060\ufeff]"  # breaks and marks of direction
@@ -64,7 +65,7 @@ class Examples:
     keys: dict[str | None, Callable[[], Iterable[str]]] = field(default_factory=dict)
     rows: Sequence[int] = ()  # where a table has the examples, since empty rows are passed over
     cell: Callable[[int, int], object] | None = None  # says where an example's feature is missing
-    void: NDArray[Any] | bool = False  # examples that only hold a place, since X has no NaN
+    void: NDArray[Any] | bool = False  # the images that are missing, since pixels have no NaN
     absent: int = 0  # examples that a table of labels names, but the data lack
     kept: NDArray[Any] | None = None  # the examples' positions, if others were dropped
 
@@ -83,7 +84,7 @@ def plain(name: str) -> str:
 def is_id(name: str) -> bool:
     """Whether a column or an array of this name may hold the examples' names."""
     name = re.sub(r"(?<=..)[sS]$", "", name)  # an array's is often plural
-    listed = re.fullmatch(r"(file)?(name|path)|file|sample|subject", plain(name))
+    listed = re.fullmatch(_IDS, plain(name))
     return bool(listed or INDEX.fullmatch(plain(name)) or SERIAL.fullmatch(name))
 
 
