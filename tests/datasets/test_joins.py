@@ -228,10 +228,11 @@ def test_a_feature_that_both_files_have_names_the_examples(form):
     check(load(scaled, labels=saved("y", rows, "csv")))
 
 
-def test_names_that_repeat_do_not_hide_others_that_disagree():
+@pytest.mark.parametrize("ignore", [["subject", "trial"], []])
+def test_names_that_repeat_do_not_hide_others_that_disagree(ignore):
     rows = ROWS.assign(subject=[1, 1, 1, 2, 2, 2], trial=[1, 2, 3] * 2)
     path = put("x.csv", rows.drop(columns="label").to_csv(index=False))
-    options = {"labels": "y.csv", "ignore": ["subject", "trial"]}
+    options = {"labels": "y.csv", "ignore": ignore}
     put("y.csv", rows.iloc[:, 2:].to_csv(index=False))
     check(load(path, **options))
     put("y.csv", rows.iloc[[1, 0, 2, 3, 4, 5], 2:].to_csv(index=False))

@@ -4,7 +4,7 @@ import collections
 import functools
 import re
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -40,6 +40,9 @@ class _Names(NamedTuple):
         return bool(self.title and (self.title.endswith("id") or is_id(self.title)))
 
 
+_Pair = tuple[int, _Names, _Names]  # a column of the table, the examples' names, and its own
+
+
 class Match(NamedTuple):
     merit: tuple[int, ...]  # its bond, the examples that it places, and signs that it is no chance
     ours: list[str]  # the examples' names
@@ -59,12 +62,12 @@ class Match(NamedTuple):
 
 
 def best_match(found: Examples, table: Table, request: Request) -> Match | None:
-    matches, unmatched = [], None
+    matches, bound = [], {}
     for column, ours, theirs in _pairs(found, table, request):
         worded = bool(np.isinf(table.numbers[-1, column]))
         named = bool(table.names and is_id(table.names[column]))
         if (bond := _bond(ours, theirs, worded, named)) > _CHANCE:
-            unmatched = ours.values[0]
+            bound[column] = ours.values[0]
         for rows in _rows(ours.values, theirs.values):
             known = [row for row in rows if row >= 0]
             shuffled = bond == _CHANCE and 2 * len(known) > len(rows) and known != sorted(known)
@@ -72,9 +75,10 @@ def best_match(found: Examples, table: Table, request: Request) -> Match | None:
                 merit = bond, len(known), worded, named
                 matches.append(Match(merit, ours.values, theirs.values, column, rows))
     best = max(matches, key=lambda match: match.merit, default=None)
-    # Of two columns, the one that does not match holds the labels.
-    if unmatched is not None and not (best and (best.merit[0] > _CHANCE or table.width == 2)):
-        raise lacks_names(unmatched)
+    # Of two columns, the one that does not match may hold the labels.
+    excused = best and table.width == 2 and best.column not in bound
+    if bound and not excused and not (best and best.merit[0] > _CHANCE):
+        raise lacks_names(bound[min(bound)])
     for other in matches:
         rival = best and other.merit == best.merit and other.column != best.column
         if best and rival and other.rows != best.rows:
@@ -91,23 +95,18 @@ def lacks_names(name: str) -> ValueError:
     )
 
 
-def _pairs(found: Examples, table: Table, request: Request) -> Iterator[tuple[int, _Names, _Names]]:
+def _pairs(found: Examples, table: Table, request: Request) -> Iterator[_Pair]:
     """Each column that may name the examples, with each set of their own names."""
     label = None if request.label is None else table.find(request.label)
     own = functools.cache(lambda key: _Names(key, list(found.keys[key]())))
     titles = [plain(name) for name in table.names] if table.names else [None] * table.width
-    features: dict[str | None, int] = {plain(one): at for at, one in enumerate(found.columns or ())}
-    if table.names is None and found.rows and not features:
-        features[None] = 0
-    elif label is None and not {*titles} & {*request.label_names}:
-        features.clear()  # since the last column left would be taken for the labels
-    for column, (title, values) in enumerate(zip(titles, table.numbers.T, strict=True)):
-        if column == label or title in request.label_names:
-            continue
-        if title in features and _is_key(feature := found.X[:, features[title]], values):
-            features.clear()  # one is enough
-            ours, theirs = (_Names(title, [*map(str, one.tolist())]) for one in (feature, values))
-            yield column, ours, theirs
+    others = [at for at, title in enumerate(titles) if title not in request.label_names]
+    others = [at for at in others if at != label]
+    # Unless the labels are known, the last column left would be taken for them.
+    if len(others) < table.width or table.names is None:
+        yield from _shared_feature(found, table, {at: titles[at] for at in others})
+    for column in others:
+        title, values = titles[column], table.numbers[:, column]
         varied = np.isinf(values).any() or 2 * len(np.unique(values)) > len(values)
         # Parquet's unseen row numbers can only be the other half of a pandas index.
         keys = [key for key in found.keys if ROWS not in (key, title) or _PANDAS & {key, title}]
@@ -116,12 +115,24 @@ def _pairs(found: Examples, table: Table, request: Request) -> Iterator[tuple[in
             yield from ((column, own(key), theirs) for key in keys if own(key).values)
 
 
-def _is_key(ours: NDArray[Any], theirs: NDArray[Any]) -> bool:
-    """Whether a feature that both files have shows their rows to differ."""
-    if np.array_equal(ours, theirs) or any(len(np.unique(v)) < len(v) for v in (ours, theirs)):
-        return False
-    shared = np.isin(ours, theirs)  # measurements may overlap in part, as a day's and the next's do
-    return bool(shared.all() or (is_whole(ours) and shared.mean() > 0.5))
+def _shared_feature(found: Examples, table: Table, titles: dict[int, str | None]) -> list[_Pair]:
+    """Of the features that show the two files' rows to differ, the most varied, if there is one."""
+    features: dict[str | None, int] = {plain(one): at for at, one in enumerate(found.columns or ())}
+    features = features or ({None: 0} if found.rows else {})  # without a header, ids come first
+    keys = []
+    for column, title in ((at, title) for at, title in titles.items() if title in features):
+        ours, theirs = found.X[:, features[title]], table.numbers[:, column]
+        count = len(np.unique(ours))
+        # Measurements may overlap in part, as a day's and the next day's do. Ids may not.
+        ids = count == len(ours) and is_whole(ours) and np.isin(ours, theirs).mean() > 0.5
+        shuffled = title and np.array_equal(np.sort(ours), np.sort(theirs))
+        if (ids or shuffled) and not np.array_equal(ours, theirs):
+            keys.append((count, column, title, ours, theirs))
+    if not keys:
+        return []
+    _, column, title, *both = max(keys, key=lambda key: key[0])
+    first, second = (_Names(title, [*map(str, values.tolist())]) for values in both)
+    return [(column, first, second)]
 
 
 def _bond(ours: _Names, theirs: _Names, worded: bool, named: bool) -> int:
