@@ -255,7 +255,8 @@ def test_a_second_file_of_labels_costs_no_feature():
     labels = put("y.csv", "survived\n" + "0\n1\n" * 3)
     with pytest.raises(ValueError, match=r"'class' may be a feature.*ignore=\['class'\]"):
         load(path, labels=labels)
-    assert_equal(load(path, labels=labels, label="survived")[0], X)
+    for label in ("survived", 0, -1):
+        assert_equal(load(path, labels=labels, label=label)[0], X)
 
 
 @pytest.mark.parametrize(
@@ -313,9 +314,10 @@ def test_ids_without_a_header_or_under_one_of_numbers():
     assert list(load(path, labels=labels)[1]) == list(range(6))
 
 
-def test_the_header_that_pandas_gives_a_series():
+@pytest.mark.parametrize("name", [None, "species"])
+def test_the_header_that_pandas_gives_a_series(name):
     np.save("x.npy", X)
-    labels = put("y.csv", pd.Series([1, 1, 0, 2, 0, 1]).to_csv())
+    labels = put("y.csv", pd.Series([1, 1, 0, 2, 0, 1], name=name).to_csv())
     assert list(load("x.npy", labels=labels)[1]) == [1, 1, 0, 2, 0, 1]
 
 

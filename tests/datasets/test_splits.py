@@ -145,7 +145,7 @@ def test_a_multi_label_test_file_may_lack_lists_and_the_chosen_label():
     assert list(load(put("a", "1,2 1:1\n2 1:2\n"), label=1, split="test")[1]) == [0, 0]
 
 
-@pytest.mark.parametrize("label", ["strain", "latest", "testosterone"])
+@pytest.mark.parametrize("label", ["strain", "latest", "testosterone", "training_outcome"])
 def test_the_labels_name_may_hold_the_word_for_a_split(label):
     np.savez("a.npz", x_train=X, x_test=X[:3], **{f"{label}_train": Y, f"{label}_test": Y[:3]})
     check("a.npz", label=label)

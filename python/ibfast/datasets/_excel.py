@@ -15,7 +15,7 @@ from ibfast.datasets._source import Source
 from ibfast.datasets._table import Table
 
 _UNCALCULATED = "#FORMULA!"  # stands for a formula without a result, and is read as errors are
-_SHEET_STEMS = ("", "data", "df")  # beside its split, as in Training data
+_SHEET_STEMS = ("", "data")  # beside its split, as in Training data
 _NUMBER = re.compile(rf"[-+]?[\d.,]+(e.\d+)?|{_UNCALCULATED}")
 # Cells with a formula and no result. In XLSX, one that results in empty text has the type "str".
 _XLSX_FORMULA = (

@@ -18,15 +18,16 @@ _VAGUE = ("y", "class")  # names that features have too
 def label_column(table: Table, free: list[int], request: Request, label_first: bool) -> int | None:
     if not free or (not request.labelled and len(free) == request.width):
         return None
+    elsewhere = not (request.labelled or request.width)  # a second file holds the labels
     if request.label is not None:
+        if elsewhere and str(request.label).lstrip("-").isdecimal():  # a position in that file
+            return None
         at = table.find(request.label)
         return table.column(request.label, "label") if request.labelled else at
     if table.label in free:
         return table.label
     if table.names is None:
-        if not request.labelled and request.width is None:
-            return None
-        return _unnamed_label(table, free, label_first)
+        return None if elsewhere else _unnamed_label(table, free, label_first)
     found = named_like_labels(table, free)
     if len(found) > 1:
         titles = " and ".join(map(table.title, found))
@@ -37,7 +38,7 @@ def label_column(table: Table, free: list[int], request: Request, label_first: b
         raise ValueError(
             f"{table.listing()}; name the one with the labels with {option('label')}{other}"
         )
-    if found and not (request.labelled or request.width) and plain(table.names[found[0]]) in _VAGUE:
+    if found and elsewhere and plain(table.names[found[0]]) in _VAGUE:
         raise ValueError(
             f"{table.title(found[0])} may be a feature, or labels that the second file replaces; "
             f"leave it out with {table.leaving_out(found, request)}, or rename it"

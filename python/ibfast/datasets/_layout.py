@@ -175,7 +175,7 @@ def _header(head: list[Row], first: int, width: int, request: Request) -> int | 
     full = [
         at
         for at, (_, cells) in enumerate(head[:first])
-        if len(cells) >= width and (width == 1 or sum(map(bool, cells)) > 1)
+        if len(cells) >= width and (width <= 2 or sum(map(bool, cells)) > 1)
         if request.header or _is_heading(cells, head[first:])
     ]
     # The widest row that names the labels. Of two, the second has units, such as y for years.

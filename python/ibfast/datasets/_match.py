@@ -144,7 +144,7 @@ def _bond(ours: _Names, theirs: _Names, worded: bool, named: bool) -> int:
         return _WEAK
     if ours.title is None:  # any numbers may happen to be those in the names of files
         return _SURE if worded else _LIKELY
-    if ours.title == theirs.title:
+    if ours.title == theirs.title or {ours.title, theirs.title} <= _PANDAS:
         return _SURE
     ids = ours.are_ids() and theirs.are_ids() and (named or theirs.title in _PANDAS)
     unrelated = theirs.repeats() or theirs.counts() or (worded and ours.counts())

@@ -105,7 +105,7 @@ def stem_of(name: str, split: str) -> str | None:
     word = rf"{_WORDS[split]}(?:[ _-]*set)?"
     short = "trn?" if split == "train" else "(te|tst)"  # as in Xtr and y_te
     # A word that stands apart goes first, as in testosterone_test.
-    forms = (rf"^{word}[ _-]+|[ _-]+{word}$", rf"^{word}|{word}$|(?<=^[xy])_?{short}$")
+    forms = (rf"[ _-]+{word}$", rf"^{word}[ _-]+", rf"^{word}|{word}$|(?<=^[xy])_?{short}$")
     stems = (re.sub(form, "", name, count=1, flags=re.IGNORECASE) for form in forms)
     return next((stem for stem in stems if stem != name), None)
 
