@@ -244,7 +244,8 @@ def test_names_are_not_taken_for_labels():
     np.save("x.npy", X)
     labels = put("y.csv", "".join(f"{name}.wav,{at % 2}\n" for at, name in enumerate(Y)))
     table = put("a.csv", "".join(f"{name},{at}.5,{at % 2}\n" for at, name in enumerate(Y)))
-    for path, options in (("x.npy", {"labels": labels}), (table, {})):
+    ages = put("ages.csv", "".join(f"{name}.wav,{at}.5\n" for at, name in enumerate(Y)))
+    for path, options in (("x.npy", {"labels": labels}), ("x.npy", {"labels": ages}), (table, {})):
         with pytest.raises(ValueError, match="label="):
             load(path, **options)
     assert list(load("x.npy", labels=labels, label=1)[1]) == [0, 1] * 3

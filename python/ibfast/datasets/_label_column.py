@@ -27,7 +27,7 @@ def label_column(table: Table, free: list[int], request: Request, label_first: b
     if table.label in free:
         return table.label
     if table.names is None:
-        return None if elsewhere else _unnamed_label(table, free, label_first)
+        return None if elsewhere else _unnamed_label(table, free, label_first, request.alone)
     found = named_like_labels(table, free)
     if len(found) > 1:
         titles = " and ".join(map(table.title, found))
@@ -53,7 +53,7 @@ def named_like_labels(table: Table, columns: Sequence[int]) -> list[int]:
     return [at for at in columns if names[at] in LABEL_NAMES and names[at] != other]
 
 
-def _unnamed_label(table: Table, free: list[int], first: bool) -> int:
+def _unnamed_label(table: Table, free: list[int], first: bool, alone: bool) -> int:
     """The only column of words, or else the only end column that holds a few whole numbers.
 
     `first` says that the file's name follows the UCR archive's, whose labels come first.
@@ -73,7 +73,7 @@ def _unnamed_label(table: Table, free: list[int], first: bool) -> int:
     ends = [column for column in {free[0], free[-1]} if classes(column) < np.inf]
     found = wordy([column for column in free if np.isinf(table.numbers[:, column]).any()])
     if found and len(table.sample(found[0])) > max(3, min(len(table.rows), SAMPLE) // 2):
-        found += ends  # words that seldom repeat may be the examples' names
+        found += free if alone else ends  # words that seldom repeat may be the examples' names
     if not found and len(truths := wordy(free)) == 1:  # true and false, which may be features
         found = truths
     if not found:
