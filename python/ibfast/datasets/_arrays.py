@@ -128,11 +128,8 @@ class Archive:
             return list(values.astype(str).tolist()) if len(values) in counts else []
 
         stems = self._stems().items()
-        return {
-            plain(stem): functools.partial(read, name)
-            for name, stem in stems
-            if stem and is_id(stem)
-        }
+        names = {plain(stem): name for name, stem in stems if stem and is_id(stem)}
+        return {key: functools.partial(read, name) for key, name in names.items()}
 
     def labels(self, request: Request) -> NDArray[Any] | None:
         if not (name := self._label(request)) and request.labelled:

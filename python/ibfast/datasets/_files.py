@@ -130,7 +130,7 @@ def _with_labels(found: Examples, path: Path, asked: Request, spare: tuple[str, 
 
     shared = ("label", "split", "decimal", "encoding", "missing", *spare)
     request = Request(**{name: getattr(asked, name) for name in shared}, alone=True)
-    path = (request.split == "test" and _names.test_file(path)) or path
+    path = (request.split == "test" and path.is_file() and _names.test_file(path)) or path
     with _opened(path, request, whole=True) as (content, request):
         if isinstance(content, Examples):
             raise ValueError("it holds examples; expected labels alone")

@@ -95,7 +95,8 @@ def find_layout(rows: Rows, request: Request) -> tuple[list[str] | None, int, in
     width = collections.Counter(map(len, reversed(data))).most_common(1)[0][0]
     # Without numbers, it can only be a file of labels.
     firsts = [plain(cells[0]) for _, cells in head]
-    once = {name for name in request.label_names if firsts.count(name) == 1} - {"y", "target"}
+    once = {name for name in request.label_names if firsts.count(name) == 1}
+    once -= {"y", "target"}  # which may be classes
     wordy = next((at for at, name in enumerate(firsts[:_TITLES]) if name in once), 0)
     wordy = wordy if len(head[wordy][1]) == width else len(head) - 1
     first = next((i for i, (_, cells) in enumerate(head) if _is_data(cells, width)), wordy)
@@ -187,7 +188,8 @@ def _header(head: list[Row], first: int, width: int, request: Request) -> int | 
     line, cells = head[first]
     numbers = [cell for cell in cells if is_number(cell)]
     counting = any(numbers == [str(n + start) for n in range(len(numbers))] for start in (0, 1))
-    if request.header or (counting and not cells[0] and len(numbers) > 1 - request.alone):
+    # pandas numbers columns that have no names, beside an empty cell above its index.
+    if request.header or (counting and not cells[0] and len(numbers) > (0 if request.alone else 1)):
         return first
     texts = [i for i, cell in enumerate(cells) if not (_is_value(cell) or cell.lower() in GAPS)]
     # A text that never recurs, in a column whose other texts do, may be that column's name.

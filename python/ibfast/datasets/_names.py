@@ -29,14 +29,13 @@ _IS_TEST = re.compile(
 _WORDS = {"train": "train(?:ing)?", "test": "test(?:ing)?", "val": "val(?:id(?:ation)?)?"}
 _ANY_WORD = "|".join(f"(?P<{split}>{word})" for split, word in _WORDS.items())
 _SPLIT = re.compile(rf"(?<![a-z])(?:{_ANY_WORD})(?:set|data|images)?(?![a-z])")
+_LITTER = (".", "__MACOSX", "@eaDir")
 _HOLDS_BOTH = (".npz", ".mat", ".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 
 
 def entries(folder: Path) -> list[Path]:
     """In order, and without what systems and editors leave behind."""
-    found = (
-        path for path in folder.iterdir() if not path.name.startswith((".", "__MACOSX", "@eaDir"))
-    )
+    found = (path for path in folder.iterdir() if not path.name.startswith(_LITTER))
     return sorted(found, key=lambda path: path.name)
 
 
@@ -133,7 +132,7 @@ def relatives(path: Path) -> list[Path]:
 
 
 def may_have_split(path: Path) -> bool:
-    """Whether it may have test examples beside its own. This spares a second reading of a pipe."""
+    """Whether to seek test examples beside its own. A pipe cannot be read again for them."""
     return not is_test_file(path) and (path.is_dir() or holds_both(path) or bool(test_file(path)))
 
 
