@@ -7,6 +7,7 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
+from writers import put
 
 import ibfast as ib
 
@@ -277,3 +278,12 @@ def test_a_feature_that_counts_for_long_and_then_restarts(tmp_path):
     rows = np.column_stack([steps, steps % 7, steps % 2])
     np.savetxt(tmp_path / "long.csv", rows, "%d", ",", header="step,x,label", comments="")
     np.testing.assert_array_equal(ib.datasets.load(tmp_path / "long.csv")[0], rows[:, :2])
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "utf-16-le"])
+@pytest.mark.parametrize("shift", [-3, -2, -1, 0])
+def test_a_first_accent_far_into_a_file(encoding, shift):
+    head = "a,label\n" + ("1.5".ljust(1000, "0") + ",u\n") * 1045 + "2.5"
+    text = head.ljust(2**20 + shift, "0") + ",é€\n" + "3.5,€é\n" * 3
+    y = ib.datasets.load(put("a", text.encode(encoding)))[1]
+    assert list(y[-4:]) == ["é€", *["€é"] * 3]

@@ -19,15 +19,16 @@ def coded(texts: Iterable[str], guessed: bool = False) -> tuple[NDArray[Any], ND
     """The distinct labels, cleaned, and each example's place among them."""
     seen: dict[str, int] = {}
     codes = np.fromiter((seen.setdefault(text, len(seen)) for text in texts), "i4")
-    lengths = np.array([len(text.strip()) for text in seen])[codes]
-    if (longest := lengths.max()) > _LONGEST:
+    lengths = np.array([len(text.strip()) for text in seen], "i4")
+    if (longest := int(lengths.max())) > _LONGEST:
         raise ValueError(
-            f"the label of example {lengths.argmax()}, counted from 0, is too long: it has "
+            f"the label of example {lengths[codes].argmax()}, counted from 0, is too long: it has "
             f"{longest} characters, and the size limit is {_LONGEST}"
         )
     if broken := [text for text in seen if re.search(r"\n.*[,;\t|]", text.strip())]:
         raise ValueError(f"the label {broken[0]!r:.40} has swallowed rows; look for a stray quote")
-    require_room("the array of its labels", 4 * longest * len(codes), lengths.sum(), _PADDING)
+    size = lengths[codes].sum()
+    require_room("the array of its labels", 4 * longest * len(codes), size, _PADDING)
     # Windows-1252's no-break space is a letter in other code pages.
     stems: dict[str, str] = {}
     for text in (text.strip(" \t") for text in seen if guessed):

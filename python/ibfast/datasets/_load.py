@@ -146,7 +146,7 @@ def _checked(found: Examples, request: Request) -> Examples:
     found = complete(replace(found, X=X, y=y), request)
     if (y := found.y) is not None and isinstance(y.flat[0], str | bytes):
         words, codes = coded(w.decode() if isinstance(w, bytes) else w for w in y.flat)
-        y = words[codes]
+        y = y if y.dtype == words.dtype and {*y.flat} == {*words} else words[codes]  # spares a copy
     return replace(found, y=None if y is None else label_array(y, len(y)))
 
 

@@ -5,6 +5,7 @@ import contextlib
 import functools
 import gzip
 import io
+import itertools
 import lzma
 from collections.abc import Iterator
 from pathlib import Path
@@ -13,6 +14,7 @@ from typing import IO, Any
 from ibfast.datasets._limits import LINE, RATIO, allowance, require_room
 from ibfast.datasets._request import NAME_ENCODING
 
+_BLOCK = 2**20  # bytes that are held at once
 _PACKINGS: dict[bytes, Any] = {b"\x1f\x8b": gzip.open, b"BZh": bz2.open, b"\xfd7zXZ": lzma.open}
 # A table has too few letters to tell one code page from another, so the others must be named.
 _ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
@@ -34,7 +36,7 @@ class Source:
         self.size = self.unpacked = path.stat().st_size if self._piped is None else len(self._piped)
         if self._unpack:
             with self._raw() as raw, self._unpack(raw) as file:
-                while file.read(2**20):  # the ratio so far shows a bomb long before its end
+                while file.read(_BLOCK):  # the ratio so far shows a bomb long before its end
                     require_room("its unpacked content", file.tell(), raw.tell())
                 self.unpacked = file.tell()
         self.start = self.read(4096)  # by which its format is recognised
@@ -51,19 +53,24 @@ class Source:
         with self.open() as file:
             return file.read(count or self.unpacked)
 
+    def _blocks(self) -> Iterator[bytes]:
+        with self.open() as file:
+            yield from iter(lambda: file.read(_BLOCK), b"")
+
     @functools.cached_property
     def height(self) -> int:
         """About as many as its lines."""
-        with self.open() as file:
-            blocks = iter(lambda: file.read(2**20), b"")
-            return sum(max(block.count(b"\n"), block.count(b"\r")) for block in blocks)
+        return sum(max(block.count(b"\n"), block.count(b"\r")) for block in self._blocks())
 
     def lines(self) -> Iterator[str]:
         require_room("its table", LINE * self.height, self.size)
         if self.encoding is None:
             from chardet import detect
 
-            found = detect(self.read(), max_bytes=self.unpacked + 1, include_encodings=_ENCODINGS)
+            # The whole file would take too much memory, and its ASCII blocks suit any code page.
+            rest = itertools.dropwhile(bytes.isascii, self._blocks())
+            sample = b"".join(itertools.islice(rest, 2)) or self.start
+            found = detect(sample, max_bytes=_BLOCK + 4, include_encodings=_ENCODINGS)
             if not found["encoding"]:
                 raise ValueError(_BINARY)
             self.encoding, self.guessed = found["encoding"], found["encoding"] == "Windows-1252"
