@@ -128,3 +128,24 @@ def test_a_test_file_s_labels_have_their_own_flag(capsys):
     assert main(words) == 2
     assert "(--test-labels)" in capsys.readouterr().err
     assert main([*words, "--test-labels", "y.npy"]) == 0
+
+
+def test_one_hot_columns_in_another_order_are_no_other_classes(capsys):
+    np.save("x.npy", X)
+    for name, header in (("a.csv", "cat,dog"), ("b.csv", "dog,cat")):
+        Path(name).write_text(header + "".join(f"\n{at % 2},{1 - at % 2}" for at in range(len(X))))
+    words = [
+        "train",
+        "x.npy",
+        "--labels",
+        "a.csv",
+        "--net",
+        "fc",
+        "--steps",
+        "5",
+        "--test",
+        "x.npy",
+    ]
+    assert main([*words, "--test-labels", "a.csv"]) == 0
+    assert main([*words, "--test-labels", "b.csv"]) != 0
+    assert "columns 'dog', 'cat'; expected 'cat', 'dog'" in capsys.readouterr().err

@@ -43,7 +43,8 @@ def read(options: argparse.Namespace) -> Data:
     """All of DATA and its test examples, before --classes and --limit."""
     train = read_file(options, options.data, options.labels)
     assert train.y is not None
-    X, y, test = train.X, train.y, read_test(options, train.X.shape[1:], train.columns)
+    X, y = train.X, train.y
+    test = read_test(options, train.X.shape[1:], train.columns, train.classes)
     if (share := options.hold_out) is not None:
         if test is not None:
             raise ValueError("--hold-out is for data that have no test examples, and these do")
@@ -86,7 +87,10 @@ def read_file(
 
 
 def read_test(
-    options: argparse.Namespace, shape: Shape, columns: list[str] | None
+    options: argparse.Namespace,
+    shape: Shape,
+    columns: list[str] | None,
+    classes: list[str] | None = None,
 ) -> Arrays | None:
     if options.test_labels and not options.test:
         raise ValueError("--test-labels needs --test")
@@ -103,6 +107,11 @@ def read_test(
     except ValueError as error:  # here, a file of labels has another flag
         raise ValueError(str(error).replace("(--labels)", "(--test-labels)")) from error
     assert test.y is not None
+    if classes and test.classes and classes != test.classes:
+        raise ValueError(
+            f"the test labels have the one-hot columns {listing(np.array(test.classes))}; "
+            f"expected {listing(np.array(classes))}, in that order"
+        )
     return aligned(test, shape, columns, source), test.y
 
 

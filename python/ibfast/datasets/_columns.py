@@ -65,15 +65,15 @@ def examples_of(table: Table, request: Request, label_first: bool = False) -> Ex
     return Examples(table.give_up(features), y, names, keys=keys, rows=table.rows, cell=cell)
 
 
-def labels_of(table: Table, request: Request) -> NDArray[Any]:
-    """From a table that holds labels alone."""
+def labels_of(table: Table, request: Request) -> tuple[NDArray[Any], list[str] | None]:
+    """From a table that holds labels alone. One-hot columns may also name the classes."""
     named = {plain(name) for name in table.names or ()} & set(request.label_names)
     free = table.used(request) if named or table.width == 1 else _data_columns(table, request)
     if request.label is None and not named and (y := from_one_hot(table.numbers[:, free])).ndim < 2:
-        return y
+        return y, table.names and [plain(table.names[at]) for at in free]
     column = free[0] if len(free) == 1 else label_column(table, free, request, False)
     assert column is not None
-    return read_labels(table, column, request)
+    return read_labels(table, column, request), None
 
 
 def _check_totals(table: Table) -> None:

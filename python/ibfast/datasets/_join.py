@@ -19,7 +19,9 @@ from ibfast.datasets._table import Table
 def with_table(found: Examples, table: Table, request: Request, header: bool | None) -> Examples:
     """With the labels in the table, which may name the examples too, or have a `header`."""
     match = best_match(found, table, request) if table.width > 1 else None
-    y = labels_of(replace(table, unused=[*table.unused, match.column]) if match else table, request)
+    table = replace(table, unused=[*table.unused, match.column]) if match else table
+    y, classes = labels_of(table, request)
+    found = replace(found, classes=classes)
     # Above text, or as pandas' 0 above numbers, a column's name looks like a label.
     titled = table.names is None and (header or (isinstance(y[0], str) and y[0] not in y[1:]))
     if match:

@@ -60,6 +60,7 @@ class Examples:
     X: NDArray[Any]
     y: NDArray[Any] | None
     columns: list[str] | None = None  # the features' names. A sparse file names only its first
+    classes: list[str] | None = None  # the names of one-hot columns, which y only numbers
     sparse: bool = False  # whether features that the file never mentions are zero
     # The examples' names, from each column that may hold them. None stands for their files.
     keys: dict[str | None, Callable[[], Iterable[str]]] = field(default_factory=dict)

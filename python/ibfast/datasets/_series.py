@@ -77,4 +77,4 @@ def row_labels(labels: dict[int, str], nominal: bool, request: Request) -> NDArr
     """Read as a table's are. Only for nominal ones is 1.1 other than 1.10."""
     table = table_of(lambda: ((at, [text]) for at, text in labels.items()), ["class"], ".", ".")
     table = replace(table, worded=[0] * nominal, typed=nominal)
-    return labels_of(table, request if nominal else replace(request, decimal="."))
+    return labels_of(table, request if nominal else replace(request, decimal="."))[0]
