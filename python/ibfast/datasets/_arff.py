@@ -60,12 +60,12 @@ def read_arff(source: Source, request: Request) -> Table | Examples:
 
 def _values(line: int, text: str) -> Any:
     """A list or, for a sparse row, a dictionary. A missing value is None."""
-    if re.search(r",\s*\{[\d.]+\}$", text):
-        raise ValueError(f"row {line} has a weight, which would be lost; delete the weights")
     text = text.rstrip(",") if re.search("[,{]", text) else text.replace("\t", ",")
     if not re.search("['\"{]", text):  # files written by hand leave out the quotes around spaces
         cells = (part.strip(" \t") for part in text.split(","))
         return [None if cell in ("?", "<null>") else cell for cell in cells]  # KEEL has the second
+    if re.search(r",\s*\{[\d.]+\}$", text):
+        raise ValueError(f"row {line} has a weight, which would be lost; delete the weights")
     try:
         return _parse_values(text)
     except ArffException:

@@ -143,9 +143,11 @@ def _with_labels(found: Examples, path: Path, asked: Request, spare: tuple[str, 
             raise ValueError(_NO_TABLE)
         if not isinstance(content, Archive):
             return with_array(found, content, None, request)
-        content = content.of(request.split) if content.names[1:] else content
-        y = content.labels(request) if content.names[1:] else content.read(content.names[0])
-        assert y is not None
+        if len(content.names) == 1:
+            y: Any = content.read(content.names[0])
+        else:  # among several arrays, only a name shows the test labels
+            content = content.of(request.split)
+            y = content.labels(request)
         y = _matlab_labels(y) if content.matlab else y
         readers = content.ids([len(y)]) if found.keys else {}
         ids = [(name, names) for name, read in readers.items() if (names := read())]

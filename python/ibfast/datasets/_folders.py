@@ -169,14 +169,13 @@ def _check_classes(folder: Path, classes: dict[str, list[Parts]], every: list[Pa
         if name not in classes and (odd := [p for p in files if not _NOTE.fullmatch(p[-1])]):
             path = folder.joinpath(name, *odd[0])
             raise ValueError(f"{path} is no image; convert it, or move {name} if it is no class")
-    inner = [set(_subfolders(files)) for files in classes.values()]
-    if len(inner) > 1 and len(shared := sorted(inner[0].intersection(*inner))) > 1:
+    inner = {name: _subfolders(files) for name, files in classes.items()}
+    if len(inner) > 1 and len(shared := sorted(set.intersection(*map(set, inner.values())))) > 1:
         raise ValueError(
             f"the classes may be {', '.join(list(classes)[:3])} or {', '.join(shared[:3])}; give "
             f"one of its subfolders, or a table of paths and labels with {option('labels')}"
         )
-    for name, files in classes.items():
-        below = _subfolders(files)
+    for name, below in inner.items():
         if len(below) > 1 and (_are_splits(below) or below.keys() <= classes.keys()):
             raise ValueError(
                 f"{name} holds splits or other classes; give {folder / name}, or move it away"

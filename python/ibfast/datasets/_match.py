@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from ibfast._util.checks import Floats
 from ibfast.datasets._labels import is_whole
 from ibfast.datasets._names import split_of
 from ibfast.datasets._request import Examples, Request, clean, is_id, option, plain
@@ -107,12 +108,16 @@ def _pairs(found: Examples, table: Table, request: Request) -> Iterator[_Pair]:
         yield from _shared_feature(found, table, {at: titles[at] for at in others})
     for column in others:
         title, values = titles[column], table.numbers[:, column]
-        varied = np.isinf(values).any() or 2 * len(np.unique(values)) > len(values)
         # Parquet's unseen row numbers can only be the other half of a pandas index.
         keys = [key for key in found.keys if ROWS not in (key, title) or _PANDAS & {key, title}]
-        if keys and (varied or title in keys):
+        if keys and (title in keys or _is_varied(values)):
             theirs = _Names(title, list(table.texts(column)))
             yield from ((column, own(key), theirs) for key in keys if own(key).values)
+
+
+def _is_varied(values: Floats) -> bool:
+    """Whether a column has words, or numbers of which most differ."""
+    return bool(np.isinf(values).any() or 2 * len(np.unique(values)) > len(values))
 
 
 def _shared_feature(found: Examples, table: Table, titles: dict[int, str | None]) -> list[_Pair]:
@@ -122,11 +127,13 @@ def _shared_feature(found: Examples, table: Table, titles: dict[int, str | None]
     keys = []
     for column, title in ((at, title) for at, title in titles.items() if title in features):
         ours, theirs = found.X[:, features[title]], table.numbers[:, column]
+        if np.array_equal(ours, theirs):
+            continue
         count = len(np.unique(ours))
         # Measurements may overlap in part, as a day's and the next day's do. Ids may not.
         ids = count == len(ours) and is_whole(ours) and np.isin(ours, theirs).mean() > 0.5
         shuffled = title and np.array_equal(np.sort(ours), np.sort(theirs))
-        if (ids or shuffled) and not np.array_equal(ours, theirs):
+        if ids or shuffled:
             keys.append((count, column, title, ours, theirs))
     if not keys:
         return []
